@@ -1,0 +1,37 @@
+"""Batched decoding strategies for speech recognisers, written once for every model.
+
+The names in `__all__` are the public API. All else may change between releases.
+"""
+
+from importlib import import_module
+from typing import Any
+
+# Imported on first use, so that the command line starts fast and the searches need torch alone.
+_MODULES = {
+    "data.manifest": ["read_manifest"],
+    "data.utterance": ["Utterance"],
+    "errors": ["InputError"],
+    "harness.evaluate": ["run"],
+    "harness.folder": ["Run", "load_run"],
+    "harness.score": ["score"],
+    "models.loading": ["load_model"],
+    "recognizer": ["Recognizer", "Result"],
+    "scorers.base": ["Batch", "Scorer"],
+    "scorers.length": ["LengthBonus"],
+    "search.hypothesis": ["Hypothesis", "Token", "Word"],
+    "search.strategies": ["Beam", "Greedy", "Sample"],
+    "vocabulary": ["Vocabulary"],
+}
+_HOME = {name: module for module, names in _MODULES.items() for name in names}
+
+__all__ = sorted(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module 'asrdecode' has no attribute {name!r}")
+    return getattr(import_module(f"asrdecode.{_HOME[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,118 @@
+"""Utterances to encoded batches, sorted by length. A bad clip fails alone."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from asrdecode.data.audio import audio_seconds, load_audio, source_name
+from asrdecode.data.utterance import Utterance
+from asrdecode.errors import InputError
+from asrdecode.models.base import Model
+from asrdecode.search.networks import Encoded
+from asrdecode.search.rows import select
+
+_SHORTEST_SECONDS = 0.1  # shorter clips are padded with silence, since encoders need a few frames
+
+
+@dataclass(frozen=True)
+class Clip:
+    index: int  # in the caller's list
+    utterance: Utterance
+    seconds: float
+    language: str | None  # as the model names it
+
+
+@dataclass(frozen=True)
+class Failure:
+    index: int
+    message: str
+
+
+@dataclass(frozen=True)
+class EncodedBatch:
+    clips: list[Clip]
+    encoded: Encoded
+    encode_s: float
+
+
+def now(device: torch.device) -> float:
+    """The time once the device has finished its work."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter()
+
+
+def encode_batches(
+    model: Model,
+    utterances: Sequence[Utterance],
+    language: str | None,
+    batch_size: int,
+    batch_seconds: float,
+) -> Iterator[EncodedBatch | Failure]:
+    """Only one batch's audio is in memory at a time."""
+    clips = []
+    for index, utterance in enumerate(utterances):
+        try:
+            clips.append(_inspect(model, index, utterance, language or utterance.lang))
+        except InputError as error:
+            yield Failure(index, str(error))
+    for batch in plan_batches(clips, batch_size, batch_seconds):
+        yield from _encode(model, batch)
+
+
+def plan_batches(clips: Sequence[Clip], size: int, seconds: float) -> Iterator[list[Clip]]:
+    """`seconds` bounds a batch with its padding. The longest go first, so memory fails early."""
+    batch: list[Clip] = []
+    for clip in sorted(clips, key=lambda clip: -clip.seconds):
+        if batch and (len(batch) == size or (len(batch) + 1) * batch[0].seconds > seconds):
+            yield batch
+            batch = []
+        batch.append(clip)
+    if batch:
+        yield batch
+
+
+def _inspect(model: Model, index: int, utterance: Utterance, language: str | None) -> Clip:
+    seconds = audio_seconds(utterance, model.sample_rate)
+    if seconds > model.max_seconds:
+        raise InputError(
+            f"{source_name(utterance)}: {seconds:.2f} s is past the model's window of "
+            f"{model.max_seconds:g} s; split the clip"
+        )
+    return Clip(index, utterance, seconds, model.language_code(language) if language else None)
+
+
+def _encode(model: Model, batch: list[Clip]) -> Iterator[EncodedBatch | Failure]:
+    clips, waves = [], []
+    for clip in batch:
+        try:
+            waves.append(_wave(model, clip.utterance))
+            clips.append(clip)
+        except InputError as error:
+            yield Failure(clip.index, str(error))
+    if not clips:
+        return
+
+    began = now(model.device)
+    with torch.inference_mode():
+        encoded = model.encode(waves)
+    encode_s = now(model.device) - began
+
+    broken = encoded.frames.isnan().flatten(1).any(1)
+    if broken.any():
+        for row in broken.nonzero()[:, 0].tolist():
+            name = source_name(clips[row].utterance)
+            yield Failure(clips[row].index, f"{name}: the encoder overflowed on these samples")
+        sound = (~broken).nonzero()[:, 0]
+        clips, encoded = [clips[row] for row in sound.tolist()], select(encoded, sound)
+    if clips:
+        yield EncodedBatch(clips, encoded, encode_s)
+
+
+def _wave(model: Model, utterance: Utterance) -> Tensor:
+    wave = torch.from_numpy(load_audio(utterance, model.sample_rate))
+    lacking = round(_SHORTEST_SECONDS * model.sample_rate) - len(wave)
+    return torch.nn.functional.pad(wave, (0, max(lacking, 0)))

@@ -1,0 +1,75 @@
+"""Audio files to mono samples."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from asrdecode.data.utterance import Utterance
+from asrdecode.errors import InputError
+
+_ROUNDING_SECONDS = 0.1  # by which a manifest's stretch may run past the end of its file
+
+
+def source_name(utterance: Utterance) -> str:
+    return str(utterance.audio) if isinstance(utterance.audio, str | Path) else utterance.id
+
+
+def audio_seconds(utterance: Utterance, sample_rate: int) -> float:
+    """The clip's length, from the file's header: a manifest's duration may be stale."""
+    if not isinstance(utterance.audio, str | Path):
+        return len(_given_samples(utterance)) / sample_rate
+    with _opened(utterance) as (file, frames):
+        return frames / file.samplerate
+
+
+def load_audio(utterance: Utterance, sample_rate: int) -> np.ndarray:
+    """Float32 samples at `sample_rate`, with the channels averaged."""
+    if isinstance(utterance.audio, str | Path):
+        with _opened(utterance) as (file, frames):
+            samples, rate = file.read(frames, "float32", always_2d=True).mean(1), file.samplerate
+    else:
+        samples, rate = _given_samples(utterance), sample_rate
+    if len(samples) == 0:
+        raise InputError(f"{source_name(utterance)}: holds no audio")
+    if not np.isfinite(samples).all():
+        raise InputError(f"{source_name(utterance)}: some samples are NaN or infinite")
+    return samples if rate == sample_rate else soxr.resample(samples, rate, sample_rate)
+
+
+def _given_samples(utterance: Utterance) -> np.ndarray:
+    samples = np.asarray(utterance.audio)
+    if samples.ndim != 1 or samples.dtype.kind != "f":
+        raise InputError(
+            f"{utterance.id}: audio must be a path or one channel of floating-point samples, "
+            f"not {samples.dtype} of shape {samples.shape}"
+        )
+    return samples.astype(np.float32)
+
+
+@contextmanager
+def _opened(utterance: Utterance) -> Iterator[tuple[soundfile.SoundFile, int]]:
+    """The file, positioned at the clip's start, and the clip's length in frames."""
+    path = str(utterance.audio)
+    try:
+        with open(path, "rb") as raw, soundfile.SoundFile(raw) as file:
+            if utterance.offset is None:
+                yield file, file.frames
+                return
+            total = file.frames / file.samplerate
+            end = utterance.offset + (utterance.duration or 0)
+            if utterance.offset >= total or end > total + _ROUNDING_SECONDS:
+                raise InputError(f"{path}: the clip runs to {end:.2f} s, the file to {total:.2f} s")
+            left = file.frames - file.seek(int(utterance.offset * file.samplerate + 0.5))
+            yield file, min(left, round((utterance.duration or total) * file.samplerate))
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except soundfile.LibsndfileError as error:
+        raise InputError(f"{path}: not readable as audio: {error.error_string}") from error
+    except (TypeError, ValueError) as error:  # a .raw name, or a NUL in the path
+        raise InputError(f"{path}: not readable as audio: {error}") from error

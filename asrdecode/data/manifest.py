@@ -1,0 +1,102 @@
+"""JSON Lines manifests, in NeMo's form."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from asrdecode.data.utterance import Utterance
+from asrdecode.errors import InputError, check_number
+from asrdecode.textfile import read_lines
+
+
+def read_manifest(path: str | Path) -> Iterator[Utterance]:
+    """Yield a manifest's utterances as they are read. Audio paths are relative to the manifest."""
+    path = Path(path)
+
+    def utterances() -> Iterator[tuple[str, Utterance]]:
+        for place, row in read_json_lines(path):
+            if not row.get("audio_filepath"):
+                raise InputError(f'{place}: no "audio_filepath"')
+            yield place, parse_row(place, row, path.parent)
+
+    return with_unique_ids(path, utterances())
+
+
+def read_json_lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    for place, line in read_lines(path):
+        row = parse_json(place, line)
+        if not isinstance(row, dict):
+            raise InputError(f"{place}: expected one JSON object on each line")
+        yield place, row
+
+
+def parse_json(place: str, text: str) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{place}: not valid JSON: {error.msg} (column {error.colno})") from error
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{place}: not valid JSON: {error}") from error
+
+
+def parse_row(place: str, row: dict[str, Any], folder: Path) -> Utterance:
+    try:
+        audio, offset = _text(row, "audio_filepath"), _seconds(row, "offset")
+        default_id = f"{audio}@{offset:.10g}" if audio and offset else audio
+        name = _name(row, "id") or default_id
+        if not name:
+            raise InputError('no "id"')
+        return Utterance(
+            name,
+            folder / Path(audio).expanduser() if audio else None,
+            offset=offset,
+            duration=_seconds(row, "duration"),
+            text=_text(row, "text"),
+            lang=_name(row, "lang"),
+            speaker=_name(row, "speaker"),
+            rare_words=_texts(row, "rare_words"),
+            hotwords=_texts(row, "hotwords") or (),
+        )
+    except (InputError, RuntimeError) as error:  # the second from an unknown ~user
+        raise InputError(f"{place}: {error}") from error
+
+
+def with_unique_ids(path: Path, placed: Iterable[tuple[str, Utterance]]) -> Iterator[Utterance]:
+    seen: set[str] = set()
+    for place, utterance in placed:
+        if utterance.id in seen:
+            raise InputError(f"{place}: the id {utterance.id!r} is used on an earlier line too")
+        seen.add(utterance.id)
+        yield utterance
+    if not seen:
+        raise InputError(f"{path}: the file holds no utterances")
+
+
+def _text(row: dict[str, Any], key: str) -> str | None:
+    value = row.get(key)
+    if value is not None and not isinstance(value, str):
+        raise InputError(f'"{key}" must be text in quotes, not {value!r}')
+    return value
+
+
+def _name(row: dict[str, Any], key: str) -> str | None:
+    if type(row.get(key)) is int:
+        return str(row[key])
+    return (_text(row, key) or "").strip() or None
+
+
+def _seconds(row: dict[str, Any], key: str) -> float | None:
+    if row.get(key) is None:
+        return None
+    check_number(f'"{key}"', row[key], 0)
+    return float(row[key])
+
+
+def _texts(row: dict[str, Any], key: str) -> tuple[str, ...] | None:
+    value = row.get(key)
+    if value is None:
+        return None
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise InputError(f'"{key}" must be a list of texts, such as ["Ann", "New York"]')
+    return tuple(value)

@@ -1,0 +1,33 @@
+"""The error for mistakes that a user can put right, and checks of settings that raise it."""
+
+import math
+from collections.abc import Collection
+
+
+class InputError(ValueError):
+    """A bad file, setting or clip. The command line prints it without a traceback."""
+
+
+def check_number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+        raise InputError(f"{name} must be a number, not {value!r}")
+    if value < low:
+        raise InputError(f"{name} must be at least {low:g}, not {value!r}")
+    if value > high:
+        raise InputError(f"{name} must be at most {high:g}, not {value!r}")
+
+
+def check_integer(name: str, value: object, low: float = 1, high: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise InputError(f"{name} must be a whole number, not {value!r}")
+    check_number(name, value, low, high)
+
+
+def check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be true or false, not {value!r}")
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")

@@ -1,0 +1,43 @@
+"""Token times from cross-attention, by dynamic time warping."""
+
+import torch
+from torch import Tensor
+
+
+def align_by_attention(weights: Tensor) -> list[tuple[int, int]]:
+    """Each token's first frame and the frame after its last.
+
+    `weights` is `[heads, tokens + 1, frames]`; the last row belongs to the end of text.
+    """
+    # Unit columns, so that a frame which every token looks at counts for no more than another.
+    weights = weights.mean(0)
+    affinity = weights / weights.norm(dim=0).clamp(min=1e-9)
+    starts = _warp(affinity.double())
+    frames = weights.shape[1]
+    return [
+        (start, min(max(end, start + 1), frames))
+        for start, end in zip(starts, starts[1:], strict=False)
+    ]
+
+
+def _warp(affinity: Tensor) -> list[int]:
+    """The frame at which each row takes over, on the monotonic path with the most affinity."""
+    # before[r, f] sums row r over the frames before f.
+    before = torch.nn.functional.pad(affinity.cumsum(1), (1, 0))
+    best = torch.zeros_like(before[0])  # of the rows so far, handing over at each frame
+    took_over = []
+    for row in before:
+        entry, start = (best - row).cummax(0)
+        best = entry + row
+        took_over.append(start.tolist())
+    frames = affinity.shape[1]
+    frame, starts = frames, []
+    for start_for in reversed(took_over):
+        frame = start_for[frame]
+        starts.append(min(frame, frames - 1))
+    return starts[::-1]
+
+
+def upper_heads(layers: int, heads: int) -> list[tuple[int, int]]:
+    """All heads of the upper half of the layers, for a checkpoint that names no better ones."""
+    return [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]

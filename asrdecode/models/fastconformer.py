@@ -1,0 +1,40 @@
+"""The FastConformer encoder, which NVIDIA's families share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+from transformers import AutoFeatureExtractor, AutoTokenizer
+
+from asrdecode.models.base import Checkpoint, Model
+from asrdecode.models.tokenizers import sentencepiece_vocabulary
+from asrdecode.search.networks import Encoded
+
+
+class FastConformer(Model):
+    encoder: Any
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint)
+        config = checkpoint.config
+        self.features = AutoFeatureExtractor.from_pretrained(checkpoint.name)
+        self.tokenizer = AutoTokenizer.from_pretrained(checkpoint.name)
+        self.vocabulary = sentencepiece_vocabulary(self.tokenizer, config.vocab_size)
+        hop = self.features.hop_length * config.encoder_config.subsampling_factor
+        self.frame_seconds = hop / self.sample_rate
+        self.max_seconds = config.encoder_config.max_position_embeddings * self.frame_seconds
+
+    def head(self, frames: Tensor) -> Tensor:
+        """What the search reads, made from the encoder's frames."""
+        return frames
+
+    def encode(self, waves: Sequence[Tensor]) -> Encoded:
+        inputs = self.features(
+            [wave.numpy() for wave in waves], sampling_rate=self.sample_rate, return_tensors="pt"
+        )
+        output = self.encoder(
+            self.place(inputs.input_features), attention_mask=inputs.attention_mask.to(self.device)
+        )
+        is_audio = output.attention_mask.bool()  # subsampled
+        frames = output.last_hidden_state.masked_fill(~is_audio[:, :, None], 0)
+        return Encoded(self.head(frames), is_audio.sum(1))

@@ -1,0 +1,217 @@
+"""A pre-norm transformer decoder over a static cache, run on a checkpoint's own modules.
+
+All hypotheses of an utterance share one cache. Each step appends a slot for every beam, and a mask
+says which slots are a hypothesis's own past. So reordering the beam moves masks, never keys or
+values, and the prompt and the cross-attention are stored once an utterance.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from asrdecode.models.alignment import align_by_attention
+from asrdecode.search import rows
+from asrdecode.search.networks import Decoder, Encoded
+from asrdecode.search.pruning import NEVER
+
+Module = Callable[[Tensor], Tensor]
+KeysAndValues = tuple[tuple[Tensor, Tensor], ...]  # for each layer, [batch, heads, slots, size]
+
+
+class Attention(NamedTuple):
+    norm: Module
+    query: Module
+    key: Module
+    value: Module
+    out: Module
+
+
+class Layer(NamedTuple):
+    own: Attention
+    cross: Attention
+    feed_forward: Module  # with its norm
+
+
+@dataclass(frozen=True)
+class Transformer:
+    """The parts of a checkpoint's decoder."""
+
+    embed: Callable[[Tensor, Tensor], Tensor]  # of tokens and their positions
+    layers: Sequence[Layer]
+    logits: Module  # with the last norm
+    heads: int
+    positions: int
+    eos: int
+    barred: Tensor  # tokens that are never written
+    barred_first: Tensor  # and those that are not written first
+    alignment_heads: Sequence[tuple[int, int]]  # (layer, head) pairs that follow the audio
+    reads_padding: bool  # trained on a whole window, silence included
+
+    def split_heads(self, hidden: Tensor) -> Tensor:
+        return hidden.unflatten(2, (self.heads, -1)).transpose(1, 2)
+
+
+class Audio(NamedTuple):
+    """Encoder frames as cross-attention reads them."""
+
+    memory: KeysAndValues
+    visible: Tensor | None  # [batch, 1, 1, frames]
+
+
+class Cache(NamedTuple):
+    audio: Audio
+    past: KeysAndValues
+    visible: Tensor  # [batch, beam, slots]
+    position: Tensor  # [batch, 1], of the next token
+    filled: Tensor  # [batch], slots in use; the same for all
+
+
+def read_audio(transformer: Transformer, encoded: Encoded) -> Audio:
+    frames, split = encoded.frames, transformer.split_heads
+    memory = tuple(
+        (split(cross.key(frames)).contiguous(), split(cross.value(frames)).contiguous())
+        for _, cross, _ in transformer.layers
+    )
+    if transformer.reads_padding:
+        return Audio(memory, None)
+    visible = torch.arange(frames.shape[1], device=frames.device) < encoded.lengths[:, None]
+    return Audio(memory, visible[:, None, None])
+
+
+def forward(
+    transformer: Transformer,
+    audio: Audio,
+    tokens: Tensor,
+    positions: Tensor,
+    visible: Tensor,
+    remember: Callable[[int, Tensor, Tensor], tuple[Tensor, Tensor]] | None = None,
+    cross_queries: list[Tensor] | None = None,
+) -> Tensor:
+    """Hidden states for `tokens`, `[batch, n]`, each of which sees the `visible` slots.
+
+    `remember` stores a layer's new keys and values and gives back all slots. Without it, the
+    tokens are the only slots.
+    """
+    split = transformer.split_heads
+
+    def attend(part: Attention, query: Tensor, pair: Sequence[Tensor], mask: Tensor | None) -> Tensor:
+        mixed = scaled_dot_product_attention(query, pair[0], pair[1], mask)
+        return part.out(mixed.transpose(1, 2).flatten(2))
+
+    hidden = transformer.embed(tokens, positions.clamp(0, transformer.positions - 1))
+    for index, (own, cross, feed_forward) in enumerate(transformer.layers):
+        normed = own.norm(hidden)
+        pair = split(own.key(normed)), split(own.value(normed))
+        if remember:
+            pair = remember(index, *pair)
+        hidden = hidden + attend(own, split(own.query(normed)), pair, visible[:, None])
+        query = split(cross.query(cross.norm(hidden)))
+        if cross_queries is not None:
+            cross_queries.append(query)
+        hidden = hidden + attend(cross, query, audio.memory[index], audio.visible)
+        hidden = hidden + feed_forward(hidden)
+    return hidden
+
+
+class TransformerDecoder(Decoder):
+    def __init__(
+        self, transformer: Transformer, audio: Audio, lengths: Tensor, prompts: Sequence[list[int]]
+    ) -> None:
+        self.transformer, self.audio, self.lengths = transformer, audio, lengths
+        self.prompts, self.device = prompts, lengths.device
+        self.eos, self.max_steps = transformer.eos, transformer.positions
+        limits = [transformer.positions - len(prompt) for prompt in prompts]
+        self.token_limits = torch.tensor(limits, device=self.device)
+        self.steps = max(limits) + 1  # beam search takes one more to close at the limit
+        self.prefilled = max(map(len, prompts)) - 1
+
+    def allocate(self, batch: int, slots: int) -> KeysAndValues:
+        like = self.audio.memory[0][0]
+        # A CPU never reads unused slots, and memory that is never touched costs nothing.
+        new = like.new_empty if rows.skips_work(self.device) else like.new_zeros
+        shape = batch, like.shape[1], slots, like.shape[3]
+        return tuple((new(shape), new(shape)) for _ in self.transformer.layers)
+
+    def start(self, beam: int) -> tuple[Cache, Tensor]:
+        batch, width = len(self.prompts), self.prefilled
+        padded = [[self.eos] * (width + 1 - len(prompt)) + prompt for prompt in self.prompts]
+        tokens = torch.tensor(padded, device=self.device)
+        position = torch.tensor([[len(prompt) - 1] for prompt in self.prompts], device=self.device)
+        slots = torch.arange(width, device=self.device)
+        positions = slots + position - width  # negative in the padding on the left
+        past = self.allocate(batch, width + self.steps * beam)
+
+        def remember(layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+            past[layer][0].narrow(2, 0, width).copy_(keys)
+            past[layer][1].narrow(2, 0, width).copy_(values)
+            return keys, values
+
+        earlier = (slots[:, None] > slots) & (positions >= 0)[:, None]
+        causal = earlier | (slots[:, None] == slots)
+        forward(self.transformer, self.audio, tokens[:, :-1], positions, causal, remember)
+        unused = torch.zeros(batch, self.steps * beam, dtype=torch.bool, device=self.device)
+        visible = torch.cat([positions >= 0, unused], 1)[:, None].repeat(1, beam, 1)
+        filled = torch.full((batch,), width, device=self.device)
+        return Cache(self.audio, past, visible, position, filled), tokens[:, -1:].repeat(1, beam)
+
+    def step(self, cache: Cache, tokens: Tensor) -> tuple[Cache, Tensor]:
+        batch, beam, capacity = cache.visible.shape
+        # A GPU may take a few steps past the limit before it is asked whether all is done.
+        first = cache.filled[0].clamp(max=capacity - beam)
+        slots = first + torch.arange(beam, device=self.device)
+        visible = cache.visible.scatter(2, slots[None, :, None].expand(batch, -1, -1), True)
+        used = int(first) + beam if rows.skips_work(self.device) else capacity
+
+        def remember(layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+            all_keys, all_values = cache.past[layer]
+            all_keys.index_copy_(2, slots, keys)
+            all_values.index_copy_(2, slots, values)
+            return all_keys[:, :, :used], all_values[:, :, :used]
+
+        transformer = self.transformer
+        hidden = forward(
+            transformer, cache.audio, tokens, cache.position, visible[:, :, :used], remember
+        )
+        logits = transformer.logits(hidden).float().index_fill_(2, transformer.barred, NEVER)
+        opening = logits.index_select(2, transformer.barred_first)
+        opening = opening.masked_fill(first == self.prefilled, NEVER)
+        logits.index_copy_(2, transformer.barred_first, opening)
+        cache = Cache(cache.audio, cache.past, visible, cache.position + 1, cache.filled + beam)
+        return cache, logits.log_softmax(2)
+
+    def reorder(self, cache: Cache, parents: Tensor) -> Cache:
+        return cache._replace(visible=rows.take(cache.visible, parents))
+
+    def keep(self, cache: Cache, utterances: Tensor) -> Cache:
+        used = int(cache.filled[0])
+
+        def copy_used(new: Tensor, old: Tensor) -> Tensor:
+            new[:, :, :used] = old[:, :, :used][utterances]
+            return new
+
+        room = self.allocate(len(utterances), cache.visible.shape[2])
+        past = rows.map_tensors(copy_used, room, cache.past)
+        return rows.select(cache._replace(past=()), utterances)._replace(past=past)
+
+    def align(self, utterance: int, tokens: Sequence[int]) -> list[tuple[int, int]]:
+        if not tokens:
+            return []
+        audio = rows.map_tensors(lambda tensor: tensor[utterance : utterance + 1], self.audio)
+        forced = torch.tensor([[*self.prompts[utterance], *tokens]], device=self.device)
+        positions = torch.arange(forced.shape[1], device=self.device)[None]
+        queries: list[Tensor] = []
+        causal = positions[:, :, None] >= positions
+        forward(self.transformer, audio, forced, positions, causal, cross_queries=queries)
+
+        # The position before a token looks at that token's audio, and the last at what follows.
+        frames = int(self.lengths[utterance])
+        scores = [
+            queries[layer][0, head, -len(tokens) - 1 :] @ audio.memory[layer][0][0, head, :frames].T
+            for layer, head in self.transformer.alignment_heads
+        ]
+        weights = (torch.stack(scores).float() / queries[0].shape[3] ** 0.5).softmax(2)
+        return align_by_attention(weights.cpu())

@@ -1,0 +1,1 @@
+"""Scores that join the acoustic score in every search. Needs torch alone."""

@@ -1,0 +1,66 @@
+"""The scorer interface."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor
+
+from asrdecode.vocabulary import Vocabulary
+
+State = TypeVar("State")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What a scorer may know about the utterances that are decoded together."""
+
+    vocabulary: Vocabulary
+    device: torch.device
+    ids: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+class Scorer(ABC, Generic[State]):
+    """Adds `weight` times a gain to a hypothesis for each token that it writes.
+
+    A state is a tensor with one row per hypothesis, or (named) tuples of them, nested as you like.
+    The search copies, reorders and drops the rows itself. Anything else inside a state, such as an
+    object that holds lookup tables, is shared by all rows and passed along untouched.
+
+    Methods return new tensors and leave their arguments as they are. Blank, a repeated CTC label
+    and the end-of-text token never count as tokens. A scorer whose weight is 0 is never called.
+    """
+
+    def __init__(self, weight: float = 1.0) -> None:
+        self.weight = weight
+
+    @abstractmethod
+    def start(self, batch: Batch) -> State:
+        """The state of the empty transcript, one row per utterance."""
+
+    @abstractmethod
+    def gains(self, state: State, log_probs: Tensor) -> Tensor:
+        """Each row's gain for each next token, in natural-log units; `-inf` bars a token.
+
+        `log_probs` are this step's acoustic log-probabilities, `[rows, vocab]`. The result has
+        that shape or broadcasts to it.
+        """
+
+    def advance(self, state: State, tokens: Tensor, log_probs: Tensor) -> State:
+        """The state after `tokens`, which had the acoustic `log_probs`. Both are `[rows]`."""
+        return state
+
+    def close(self, state: State) -> Tensor | None:
+        """Each row's gain if its transcript ends here, `[rows]`. None stands for 0."""
+        return None
+
+    def key(self, state: State) -> Tensor | None:
+        """An integer for each row, `[rows]`, or None.
+
+        Beam search keeps the best hypothesis of each key before it fills the beam by score.
+        """
+        return None

@@ -1,0 +1,1 @@
+"""The CTC, transducer and attention searches. Needs torch alone."""

@@ -1,0 +1,231 @@
+"""Greedy search, sampling and beam search for attention decoders. A step writes one token."""
+
+import zlib
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from asrdecode.search.driver import Search
+from asrdecode.search.fusion import Fusion, States
+from asrdecode.search.lattice import NO_TOKEN, Move, Outcome
+from asrdecode.search.networks import Decoder
+from asrdecode.search.pruning import NEVER, first_slot_alive, prune, ranked
+from asrdecode.search.rows import flat_rows, keep_utterances, select, take
+from asrdecode.search.strategies import Beam, Sample, Strategy
+
+
+class Live(NamedTuple):
+    """The hypotheses that are being written. Tensors are `[batch, beam]`."""
+
+    written: Tensor  # [batch, 1], steps so far
+    limit: Tensor  # [batch, 1]
+    token: Tensor  # to feed next
+    acoustic: Tensor
+    parts: Tensor  # [batch, beam, scorers]
+    scorers: States
+
+
+class RolloutState(NamedTuple):
+    cache: Any
+    live: Live
+    length: Tensor  # [batch, beam]
+    ended: Tensor  # [batch, beam], by writing the end of text
+    draws: Tensor  # [batch, steps, beam], uniform; no steps for greedy search
+
+
+class BeamState(NamedTuple):
+    cache: Any
+    live: Live
+    ended: Outcome
+
+
+State = TypeVar("State", RolloutState, BeamState)
+
+
+def length_normalised(score: Tensor, length: Tensor, penalty: float | None) -> Tensor:
+    if penalty is None:
+        return score / length.clamp(min=1)
+    return score / ((5 + length) / 6) ** penalty
+
+
+class _AttentionSearch(Search[State], Generic[State]):
+    def __init__(self, decoder: Decoder, fusion: Fusion, settings: Strategy) -> None:
+        self.decoder, self.fusion = decoder, fusion
+        self.limits = decoder.token_limits
+        if settings.max_tokens is not None:
+            self.limits = self.limits.clamp(max=settings.max_tokens)
+
+    def start_live(self, acoustic: Tensor) -> tuple[Any, Live]:
+        batch, beam = acoustic.shape
+        cache, tokens = self.decoder.start(beam)
+        limit = self.limits[:, None]
+        parts, scorers = self.fusion.zeros(batch, beam), self.fusion.start(beam)
+        return cache, Live(torch.zeros_like(limit), limit, tokens, acoustic, parts, scorers)
+
+    def keep(self, state: State, utterances: Tensor, batch: int) -> State:
+        rest = keep_utterances(state._replace(cache=None), utterances, batch)
+        return rest._replace(cache=self.decoder.keep(state.cache, utterances))
+
+
+class AttentionRollout(_AttentionSearch[RolloutState]):
+    """Independent transcripts: `best_of` sampled ones, or the single greedy one."""
+
+    def __init__(self, decoder: Decoder, fusion: Fusion, settings: Strategy) -> None:
+        super().__init__(decoder, fusion, settings)
+        samples = isinstance(settings, Sample) and settings.temperature > 0
+        self.settings = settings if samples and isinstance(settings, Sample) else _GREEDY
+
+    def start(self) -> RolloutState:
+        shape = len(self.limits), self.settings.best_of
+        cache, live = self.start_live(torch.zeros(shape, device=self.limits.device))
+        length = torch.zeros_like(live.token)
+        return RolloutState(cache, live, length, length.bool(), self.draw())
+
+    def draw(self) -> Tensor:
+        """All random numbers at once, from each utterance's own seed: a batch changes nothing."""
+        steps = self.decoder.max_steps if self.settings.temperature else 0
+        draws = []
+        for utterance in self.fusion.batch.ids:
+            seed = zlib.crc32(f"{self.settings.seed} {utterance!a}".encode())
+            generator = torch.Generator().manual_seed(seed)
+            draws.append(torch.rand(steps, self.settings.best_of, generator=generator))
+        return torch.stack(draws).to(self.limits.device)
+
+    def choose(self, fused: Tensor, state: RolloutState) -> Tensor:
+        if not self.settings.temperature:
+            return fused.argmax(1)
+        draws = take(state.draws, state.live.written.clamp(max=state.draws.shape[1] - 1))
+        cumulative = (fused / self.settings.temperature).softmax(1).cumsum(1)
+        # In (0, total], so a token without probability is never drawn.
+        target = (1 - draws.reshape(-1, 1)) * cumulative[:, -1:]
+        return torch.searchsorted(cumulative, target)[:, 0].clamp(max=fused.shape[1] - 1)
+
+    def step(self, state: RolloutState) -> tuple[RolloutState, Move]:
+        live, eos = state.live, self.decoder.eos
+        batch, beam = live.token.shape
+        cache, log_probs = self.decoder.step(state.cache, live.token)
+        fused, gains = self.fusion.fuse(live.scorers, log_probs.flatten(0, 1))
+        closing = self.fusion.close(live.scorers, batch, beam).sum(2)
+        fused[:, eos] = (log_probs[:, :, eos] + closing).flatten()
+        token = self.choose(fused, state).view(batch, beam)
+
+        active = ~state.ended & (live.written < live.limit)
+        emitted = active & (token != eos)
+        log_prob = log_probs.gather(2, token[:, :, None])[:, :, 0].masked_fill(~active, 0)
+        slots = torch.arange(beam, device=token.device).expand(batch, beam)
+        gain = self.fusion.gather(gains, flat_rows(slots, beam).view_as(slots), token)
+        gain = gain.masked_fill(~emitted[:, :, None], 0)
+        live = Live(
+            live.written + 1,
+            live.limit,
+            token,
+            live.acoustic + log_prob,
+            live.parts + gain,
+            self.fusion.advance(live.scorers, token, log_prob, emitted),
+        )
+        ended = state.ended | (active & ~emitted)
+        untimed = torch.zeros_like(token)
+        move = Move(slots, token.masked_fill(~emitted, NO_TOKEN), log_prob, gain, untimed, untimed)
+        return RolloutState(cache, live, state.length + emitted, ended, state.draws), move
+
+    def done(self, state: RolloutState) -> Tensor:
+        return (state.ended | (state.live.written >= state.live.limit)).all(1)
+
+    def outcome(self, state: RolloutState) -> Outcome:
+        live = state.live
+        parts = live.parts + self.fusion.close(live.scorers, *live.token.shape)
+        score = live.acoustic + parts.sum(2)
+        rank = length_normalised(score, state.length, self.settings.length_penalty)
+        return Outcome(live.acoustic, parts, rank, ~state.ended)
+
+
+_GREEDY = Sample(temperature=0, best_of=1)
+
+
+class AttentionBeam(_AttentionSearch[BeamState]):
+    """In the lattice, the slots of ended hypotheses come first and the live slots after them."""
+
+    def __init__(self, decoder: Decoder, fusion: Fusion, settings: Beam) -> None:
+        super().__init__(decoder, fusion, settings)
+        self.settings = settings
+        self.room = round(settings.beam_size * (settings.patience or 1))  # for ended hypotheses
+
+    def start(self) -> BeamState:
+        batch, device = len(self.limits), self.limits.device
+        cache, live = self.start_live(first_slot_alive(batch, self.settings.beam_size, device))
+        empty = torch.full((batch, self.room), NEVER, device=device)
+        ended = Outcome(empty, self.fusion.zeros(batch, self.room), empty, empty > 0)
+        return BeamState(cache, live, ended)
+
+    def step(self, state: BeamState) -> tuple[BeamState, Move]:
+        live = state.live
+        batch, beam = live.token.shape
+        cache, log_probs = self.decoder.step(state.cache, live.token)
+        options = self.fusion.options(live.scorers, log_probs.flatten(0, 1), self.decoder.eos, beam)
+        token, log_prob, gains = (field.unflatten(0, (batch, beam)) for field in options)
+        full = live.written >= live.limit  # then all must end here, at no cost
+        end_log_prob = log_prob[:, :, 0].masked_fill(full, 0)
+
+        # Candidates that go on, [batch, beam * width].
+        parent = torch.arange(beam, device=token.device).repeat_interleave(token.shape[2] - 1)
+        parent = parent.expand(batch, -1)
+        token, log_prob, gains = (x[:, :, 1:].flatten(1, 2) for x in (token, log_prob, gains))
+        acoustic = (take(live.acoustic, parent) + log_prob).masked_fill(full, NEVER)
+        parts = take(live.parts, parent) + gains
+        total = acoustic + parts.sum(2)
+        keys = self.fusion.keys(live.scorers, beam, parent, token, log_prob, total > NEVER)
+        kept = prune(total, beam, keys, self.settings.diversity_margin)
+        parent, token, log_prob, gains, acoustic, parts, total = (
+            take(field, kept) for field in (parent, token, log_prob, gains, acoustic, parts, total)
+        )
+
+        ended, origin = self.collect(state, end_log_prob, full, total)
+        acoustic = acoustic.masked_fill(self.stops(ended, total), NEVER)
+        scorers = select(live.scorers, flat_rows(parent, beam))
+        scorers = self.fusion.advance(scorers, token, log_prob, acoustic > NEVER)
+
+        untimed = token.new_zeros(batch, self.room + beam)
+        move = Move(
+            torch.cat([origin, parent + self.room], 1),
+            torch.cat([torch.full_like(origin, NO_TOKEN), token], 1),
+            torch.cat([torch.zeros_like(ended.acoustic), log_prob], 1),
+            torch.cat([torch.zeros_like(ended.parts), gains], 1),
+            untimed,
+            untimed,
+        )
+        live = Live(live.written + 1, live.limit, token, acoustic, parts, scorers)
+        return BeamState(self.decoder.reorder(cache, parent), live, ended), move
+
+    def collect(
+        self, state: BeamState, end_log_prob: Tensor, full: Tensor, kept_scores: Tensor
+    ) -> tuple[Outcome, Tensor]:
+        """Add the hypotheses that end at this step; also give the slot that each came from."""
+        live, settings = state.live, self.settings
+        acoustic = live.acoustic + end_log_prob
+        parts = live.parts + self.fusion.close(live.scorers, *acoustic.shape)
+        score = acoustic + parts.sum(2)
+        # An ending competes for the beam like any other token.
+        acoustic = acoustic.masked_fill(score < kept_scores.amin(1, keepdim=True), NEVER)
+        rank = length_normalised(acoustic + parts.sum(2), live.written, settings.length_penalty)
+        new = Outcome(acoustic, parts, rank, full.expand_as(rank))
+
+        both = Outcome(*(torch.cat(pair, 1) for pair in zip(state.ended, new, strict=True)))
+        priority = both.rank
+        if settings.patience is not None:  # first come, first served
+            held = state.ended.rank.masked_fill(state.ended.rank > NEVER, -NEVER)
+            priority = torch.cat([held, rank], 1)
+        origin = ranked(priority)[:, : self.room]
+        return Outcome(*(take(field, origin) for field in both)), origin
+
+    def stops(self, ended: Outcome, live_scores: Tensor) -> Tensor:
+        if self.settings.patience is not None:
+            return (ended.rank > NEVER).all(1, keepdim=True)
+        to_beat = (ended.acoustic + ended.parts.sum(2)).topk(self.settings.nbest).values[:, -1:]
+        return to_beat >= live_scores.amax(1, keepdim=True)
+
+    def done(self, state: BeamState) -> Tensor:
+        return (state.live.acoustic == NEVER).all(1)
+
+    def outcome(self, state: BeamState) -> Outcome:
+        return state.ended

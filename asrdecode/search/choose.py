@@ -1,0 +1,44 @@
+"""Which algorithm serves a kind of model and a strategy."""
+
+from typing import Any
+
+from asrdecode.errors import InputError
+from asrdecode.search.attention import AttentionBeam, AttentionRollout
+from asrdecode.search.ctc import CtcBeam, CtcGreedy
+from asrdecode.search.driver import Search
+from asrdecode.search.fusion import Fusion
+from asrdecode.search.networks import (
+    AttentionNetwork,
+    CtcNetwork,
+    Decoder,
+    Encoded,
+    TransducerNetwork,
+)
+from asrdecode.search.strategies import Beam, Sample, Strategy
+from asrdecode.search.transducer import TransducerBeam, TransducerGreedy
+
+
+def check_strategy(network: type, strategy: Strategy) -> None:
+    if isinstance(strategy, Sample) and not issubclass(network, AttentionNetwork):
+        raise InputError(
+            f"search=sample needs an attention model, which {network.__name__} is not; "
+            "use search=greedy or search=beam"
+        )
+
+
+def choose_search(
+    network: object, encoded: Encoded, fusion: Fusion, strategy: Strategy
+) -> Search[Any]:
+    """`network` is the model itself, or for an attention model its decoder for this batch."""
+    if isinstance(network, Decoder):
+        if isinstance(strategy, Beam):
+            return AttentionBeam(network, fusion, strategy)
+        return AttentionRollout(network, fusion, strategy)
+    if isinstance(network, TransducerNetwork):
+        if isinstance(strategy, Beam):
+            return TransducerBeam(network, encoded, fusion, strategy)
+        return TransducerGreedy(network, encoded, fusion, strategy)
+    assert isinstance(network, CtcNetwork)
+    if isinstance(strategy, Beam):
+        return CtcBeam(network, encoded, fusion, strategy)
+    return CtcGreedy(network, encoded, fusion)

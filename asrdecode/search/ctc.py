@@ -1,0 +1,222 @@
+"""CTC greedy search and prefix beam search. A step reads one frame."""
+
+from typing import Generic, NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from asrdecode.search.driver import Search
+from asrdecode.search.fusion import Fusion, States
+from asrdecode.search.lattice import NO_TOKEN, Move, Outcome, ranked_by_score
+from asrdecode.search.networks import CtcNetwork, Encoded
+from asrdecode.search.pruning import NEVER, first_slot_alive, mix, prune, top_columns
+from asrdecode.search.rows import flat_rows, select, take
+from asrdecode.search.strategies import Beam
+
+
+class Clock(NamedTuple):
+    utterance: Tensor  # [batch], the row of the encoder's output
+    frame: Tensor  # [batch]
+    length: Tensor  # [batch]
+
+    def tick(self) -> "Clock":
+        return self._replace(frame=torch.minimum(self.frame + 1, self.length))
+
+
+class GreedyState(NamedTuple):
+    clock: Clock
+    heard: Tensor  # [batch], the acoustically best label of the last frame
+    label: Tensor  # [batch], the label that the path took there
+    acoustic: Tensor  # [batch]
+    parts: Tensor  # [batch, scorers]
+    scorers: States
+
+
+class PrefixState(NamedTuple):
+    """Tensors are `[batch, beam]`."""
+
+    clock: Clock
+    ends_in_blank: Tensor  # the acoustic score of the prefix's paths that end in a blank
+    ends_in_label: Tensor  # and of those that end in its last label
+    parts: Tensor  # [batch, beam, scorers]
+    last: Tensor  # blank for the empty prefix
+    hash: Tensor
+    stem_hash: Tensor  # of the prefix without its last label
+    scorers: States
+
+
+State = TypeVar("State", GreedyState, PrefixState)
+
+
+class _CtcSearch(Search[State], Generic[State]):
+    def __init__(self, network: CtcNetwork, encoded: Encoded, fusion: Fusion) -> None:
+        self.blank, self.encoded, self.fusion = network.blank, encoded, fusion
+        vocab = torch.arange(encoded.frames.shape[2], device=encoded.frames.device)
+        self.sure_blank = torch.where(vocab == self.blank, 0.0, NEVER)
+
+    def start_clock(self) -> Clock:
+        lengths = self.encoded.lengths
+        utterances = torch.arange(len(lengths), device=lengths.device)
+        return Clock(utterances, torch.zeros_like(lengths), lengths)
+
+    def read(self, clock: Clock) -> Tensor:
+        """This frame's log-probabilities, `[batch, vocab]`. Past the end, blank is certain."""
+        frames = self.encoded.frames
+        log_probs = frames[clock.utterance, clock.frame.clamp(max=frames.shape[1] - 1)]
+        return torch.where((clock.frame < clock.length)[:, None], log_probs, self.sure_blank)
+
+    def done(self, state: State) -> Tensor:
+        return state.clock.frame >= state.clock.length
+
+
+class CtcGreedy(_CtcSearch[GreedyState]):
+    """The acoustic scores decide where a label starts; scorers have a say in which label it is."""
+
+    def start(self) -> GreedyState:
+        clock = self.start_clock()
+        blank = torch.full_like(clock.frame, self.blank)
+        acoustic = torch.zeros_like(blank, dtype=torch.float32)
+        parts = self.fusion.zeros(len(blank))
+        return GreedyState(clock, blank, blank, acoustic, parts, self.fusion.start(1))
+
+    def step(self, state: GreedyState) -> tuple[GreedyState, Move]:
+        log_probs = self.read(state.clock)
+        heard = log_probs.argmax(1)
+        options = self.fusion.options(state.scorers, log_probs, self.blank, 1)
+        silent = heard == self.blank
+        held = (heard == state.heard) | (heard == state.label)
+        label = torch.where(silent, heard, torch.where(held, state.label, options.token[:, 1]))
+        emitted = ~silent & (label != state.label)
+
+        log_prob = log_probs.gather(1, label[:, None])[:, 0]
+        gains = options.gains[:, 1].masked_fill(~emitted[:, None], 0)
+        frame = state.clock.frame
+        token = label.masked_fill(~emitted, NO_TOKEN)
+        move = Move(torch.zeros_like(frame), token, log_prob, gains, frame, (frame + 1) * ~silent)
+        return GreedyState(
+            state.clock.tick(),
+            heard,
+            label,
+            state.acoustic + log_prob,
+            state.parts + gains,
+            self.fusion.advance(state.scorers, label, log_prob, emitted),
+        ), Move(*(field[:, None] for field in move))
+
+    def outcome(self, state: GreedyState) -> Outcome:
+        closing = self.fusion.close(state.scorers, len(state.parts), 1)
+        return ranked_by_score(state.acoustic[:, None], state.parts[:, None] + closing)
+
+
+class CtcBeam(_CtcSearch[PrefixState]):
+    """Prefix beam search: a prefix's acoustic score sums those of its paths that were kept."""
+
+    def __init__(
+        self, network: CtcNetwork, encoded: Encoded, fusion: Fusion, settings: Beam
+    ) -> None:
+        super().__init__(network, encoded, fusion)
+        self.settings = settings
+
+    def start(self) -> PrefixState:
+        clock = self.start_clock()
+        batch, beam = len(clock.frame), self.settings.beam_size
+        scores = first_slot_alive(batch, beam, clock.frame.device)
+        zeros = torch.zeros_like(scores, dtype=torch.long)
+        return PrefixState(
+            clock,
+            ends_in_blank=scores,
+            ends_in_label=torch.full_like(scores, NEVER),
+            parts=self.fusion.zeros(batch, beam),
+            last=zeros + self.blank,
+            hash=zeros,
+            stem_hash=zeros - 1,
+            scorers=self.fusion.start(beam),
+        )
+
+    def step(self, state: PrefixState) -> tuple[PrefixState, Move]:
+        batch, beam = state.last.shape
+        log_probs = self.read(state.clock)  # [batch, vocab]
+        vocab = log_probs.shape[1]
+        slots = torch.arange(beam, device=log_probs.device).expand(batch, beam)
+        acoustic = torch.logaddexp(state.ends_in_blank, state.ends_in_label)
+        alive = acoustic > NEVER
+
+        def before(parent: Tensor, label: Tensor) -> Tensor:
+            """The score of the parent's paths that `label` can follow as a new label."""
+            repeats = label == take(state.last, parent)
+            return torch.where(repeats, take(state.ends_in_blank, parent), take(acoustic, parent))
+
+        # A prefix stays as it is through a blank, or by holding its last label.
+        last_log_prob = log_probs.gather(1, state.last)
+        stay_blank = acoustic + log_probs[:, self.blank, None]
+        stay_label = state.ends_in_label + last_log_prob
+
+        # It is also reached from its stem, if that is in the beam. When most of its score now
+        # comes that way, this frame is where its last label starts.
+        is_stem = (state.stem_hash[:, :, None] == state.hash[:, None, :]) & alive[:, None, :]
+        has_stem, stem = is_stem.max(2)
+        has_stem = has_stem & alive
+        from_stem = (before(stem, state.last) + last_log_prob).masked_fill(~has_stem, NEVER)
+        restarts = from_stem > torch.logaddexp(stay_blank, stay_label)
+        stay_label = torch.logaddexp(stay_label, from_stem)
+
+        # Any other label makes a new prefix.
+        fused, gains = self.fusion.fuse(state.scorers, log_probs.repeat_interleave(beam, 0))
+        fused = fused.view(batch, beam, vocab) + state.parts.sum(2, keepdim=True)
+        last = state.last[:, :, None]
+        repeated = fused.gather(2, last) + state.ends_in_blank[:, :, None]
+        grown = (fused + acoustic[:, :, None]).scatter(2, last, repeated)
+        grown[:, :, self.blank] = NEVER
+        merged = torch.where(has_stem, stem * vocab + state.last, self.blank)
+        best, chosen = self.shortlist(grown.flatten(1).scatter(1, merged, NEVER), log_probs)
+        new_parent, new_label = chosen // vocab, chosen % vocab
+        new_score = before(new_parent, new_label) + log_probs.gather(1, new_label)
+
+        # Candidates, [batch, beam + shortlist]: the prefixes that stay, then the new ones.
+        parent = torch.cat([torch.where(restarts, stem, slots), new_parent], 1)
+        label = torch.cat([state.last, new_label], 1)
+        emitted = torch.cat([restarts, best > NEVER], 1)
+        in_blank = torch.cat([stay_blank, torch.full_like(best, NEVER)], 1)
+        in_label = torch.cat([stay_label, new_score.masked_fill(best == NEVER, NEVER)], 1)
+        log_prob = log_probs.gather(1, label)
+        gain = self.fusion.gather(gains, flat_rows(parent, beam).view_as(parent), label)
+        gain = gain.masked_fill(~emitted[:, :, None], 0)
+        parts = take(state.parts, parent) + gain
+
+        total = torch.logaddexp(in_blank, in_label) + parts.sum(2)
+        keys = self.fusion.keys(state.scorers, beam, parent, label, log_prob, emitted)
+        kept = prune(total, beam, keys, self.settings.diversity_margin)
+        parent, label, emitted, in_blank, in_label, log_prob, gain, parts = (
+            take(field, kept)
+            for field in (parent, label, emitted, in_blank, in_label, log_prob, gain, parts)
+        )
+
+        frame = state.clock.frame[:, None].expand(batch, beam)
+        end = (frame + 1) * (emitted | (in_label > in_blank))
+        parent_hash = take(state.hash, parent)
+        scorers = select(state.scorers, flat_rows(parent, beam))
+        return PrefixState(
+            state.clock.tick(),
+            in_blank,
+            in_label,
+            parts,
+            label,
+            torch.where(emitted, mix(parent_hash, label), parent_hash),
+            torch.where(emitted, parent_hash, take(state.stem_hash, parent)),
+            self.fusion.advance(scorers, label, log_prob, emitted),
+        ), Move(parent, label.masked_fill(~emitted, NO_TOKEN), log_prob, gain, frame, end)
+
+    def shortlist(self, grown: Tensor, log_probs: Tensor) -> tuple[Tensor, Tensor]:
+        """The new prefixes that may be kept, out of `grown`, `[batch, beam * vocab]`."""
+        beam, vocab = self.settings.beam_size, log_probs.shape[1]
+        if not self.fusion.keyed:
+            return top_columns(grown, beam)
+        # Diverse pruning looks further down, and always at each prefix's plain reading.
+        first_columns = torch.arange(0, beam * vocab, vocab, device=grown.device)
+        plain = first_columns + log_probs.argmax(1, keepdim=True)
+        best, chosen = top_columns(grown.scatter(1, plain, NEVER), 2 * beam)
+        return torch.cat([grown.gather(1, plain), best], 1), torch.cat([plain, chosen], 1)
+
+    def outcome(self, state: PrefixState) -> Outcome:
+        acoustic = torch.logaddexp(state.ends_in_blank, state.ends_in_label)
+        closing = self.fusion.close(state.scorers, *acoustic.shape)
+        return ranked_by_score(acoustic, state.parts + closing)

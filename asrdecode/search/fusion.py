@@ -1,0 +1,116 @@
+"""Any number of scorers, weighted and summed, as the searches use them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from asrdecode.scorers.base import Batch, Scorer
+from asrdecode.search.pruning import NEVER, mix, top_columns
+from asrdecode.search.rows import flat_rows, repeat, select, where_rows
+
+States = tuple[Any, ...]  # one for each scorer
+
+
+class Options(NamedTuple):
+    """The tokens that each row may take next. Column 0 is blank, or the end of text."""
+
+    token: Tensor  # [rows, options]
+    log_prob: Tensor  # [rows, options], acoustic
+    gains: Tensor  # [rows, options, scorers], weighted
+
+
+class Fusion:
+    def __init__(self, scorers: Mapping[str, Scorer[Any]], batch: Batch) -> None:
+        self.batch = batch
+        self.names = [name for name, scorer in scorers.items() if scorer.weight != 0]
+        self.scorers = [scorers[name] for name in self.names]
+        self.initial = tuple(scorer.start(batch) for scorer in self.scorers)
+        self.keyed = [
+            index
+            for index, scorer in enumerate(self.scorers)
+            if scorer.key(self.initial[index]) is not None
+        ]
+
+    def start(self, beam: int) -> States:
+        return repeat(self.initial, beam)
+
+    def zeros(self, *shape: int) -> Tensor:
+        """No gain from any scorer, `[*shape, scorers]`."""
+        return torch.zeros(*shape, len(self.scorers), device=self.batch.device)
+
+    def fuse(self, states: States, log_probs: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """A new tensor of `log_probs` plus all gains, and each scorer's own unweighted gains."""
+        gains = [
+            scorer.gains(state, log_probs).expand_as(log_probs)
+            for scorer, state in zip(self.scorers, states, strict=True)
+        ]
+        fused = log_probs if gains else log_probs.clone()
+        for scorer, gain in zip(self.scorers, gains, strict=True):
+            fused = fused.add(gain, alpha=scorer.weight)
+        return fused, gains
+
+    def gather(self, gains: list[Tensor], rows: Tensor, tokens: Tensor) -> Tensor:
+        """The weighted gains at `rows` and `tokens`, which broadcast, as `[..., scorers]`."""
+        if not gains:
+            return self.zeros(*tokens.shape)
+        weighted = zip(self.scorers, gains, strict=True)
+        return torch.stack([scorer.weight * gain[rows, tokens] for scorer, gain in weighted], -1)
+
+    def options(self, states: States, log_probs: Tensor, special: int, count: int) -> Options:
+        """The `special` token without any gain, then each row's `count` best others."""
+        fused, gains = self.fuse(states, log_probs)
+        fused[:, special] = NEVER
+        best, tokens = top_columns(fused, min(count, fused.shape[1] - 1))
+        if self.keyed and count > 1:
+            # Keep the plain reading on offer, however many tokens the scorers lift above it.
+            plain = log_probs.argmax(1, keepdim=True)
+            on_offer = (tokens == plain).any(1, keepdim=True)
+            best = torch.cat([best, fused.gather(1, plain).masked_fill(on_offer, NEVER)], 1)
+            tokens = torch.cat([tokens, plain], 1)
+        rows = torch.arange(len(tokens), device=tokens.device)[:, None]
+        log_prob = log_probs.gather(1, tokens).masked_fill(best == NEVER, NEVER)
+        return Options(
+            torch.cat([torch.full_like(rows, special), tokens], 1),
+            torch.cat([log_probs[:, special, None], log_prob], 1),
+            torch.cat([self.zeros(len(rows), 1), self.gather(gains, rows, tokens)], 1),
+        )
+
+    def advance(self, states: States, tokens: Tensor, log_probs: Tensor, emitted: Tensor) -> States:
+        """Advance the rows that emitted. The tensors have one element per row, in any shape."""
+        if not self.scorers:
+            return states
+
+        def advance_all(states: States, tokens: Tensor, log_probs: Tensor) -> States:
+            paired = zip(self.scorers, states, strict=True)
+            return tuple(scorer.advance(state, tokens, log_probs) for scorer, state in paired)
+
+        arguments = (states, tokens.flatten(), log_probs.flatten())
+        return where_rows(emitted.flatten(), advance_all, arguments, states)
+
+    def close(self, states: States, batch: int, beam: int) -> Tensor:
+        """The weighted closing gains, `[batch, beam, scorers]`."""
+        closing = self.zeros(batch * beam)
+        for index, (scorer, state) in enumerate(zip(self.scorers, states, strict=True)):
+            gain = scorer.close(state)
+            if gain is not None:
+                closing[:, index] = scorer.weight * gain
+        return closing.unflatten(0, (batch, beam))
+
+    def keys(
+        self, states: States, beam: int, parents: Tensor, tokens: Tensor, log_probs: Tensor,
+        emitted: Tensor,
+    ) -> Tensor | None:
+        """The key that each candidate, `[batch, candidates]`, would have; None without keys."""
+        if not self.keyed or beam == 1:
+            return None
+        rows = flat_rows(parents, beam)
+        keys = torch.zeros_like(rows)
+        for index in self.keyed:
+            scorer, state = self.scorers[index], select(states[index], rows)
+            arguments = (state, tokens.flatten(), log_probs.flatten())
+            key = scorer.key(where_rows(emitted.flatten(), scorer.advance, arguments, state))
+            assert key is not None
+            keys = mix(keys, key)
+        return keys.view_as(parents)

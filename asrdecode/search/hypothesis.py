@@ -1,0 +1,92 @@
+"""A finished transcript with its scores and times."""
+
+import math
+import re
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from asrdecode.script import UNSPACED
+from asrdecode.search.lattice import Path
+from asrdecode.vocabulary import Vocabulary
+
+# A run of non-space, but each character of a script without spaces stands alone.
+_WORD = re.compile(rf"[^\s\w]*[{UNSPACED}][^\s\w]*|[^\s{UNSPACED}]+")
+
+
+@dataclass(frozen=True)
+class Token:
+    id: int
+    text: str
+    log_prob: float
+    """Acoustic alone: no scorer's gain and no TDT duration."""
+    gains: Mapping[str, float]
+    start: float
+    end: float
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    start: float
+    end: float
+    confidence: float
+    """The product of the acoustic probabilities of its tokens."""
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    text: str
+    words: tuple[Word, ...]
+    tokens: tuple[Token, ...]
+    parts: Mapping[str, float]
+    """The "acoustic" total and each scorer's, in natural-log units."""
+    truncated: bool = False
+    """Stopped by the token limit, not by the model."""
+
+    @property
+    def score(self) -> float:
+        return sum(self.parts.values())
+
+
+def spell_out(
+    path: Path,
+    times: Sequence[tuple[float, float]],
+    scorers: Sequence[str],
+    vocabulary: Vocabulary,
+) -> Hypothesis:
+    tokens = tuple(
+        Token(
+            token,
+            vocabulary.pieces[token].decode(errors="backslashreplace"),
+            log_prob,
+            dict(zip(scorers, gains, strict=True)),
+            *time,
+        )
+        for token, log_prob, gains, time in zip(
+            path.tokens, path.log_probs, path.gains, times, strict=True
+        )
+    )
+    parts = {"acoustic": path.acoustic, **dict(zip(scorers, path.parts, strict=True))}
+    text = vocabulary.decode(path.tokens)
+    return Hypothesis(text, _words(tokens, vocabulary), tokens, parts, path.truncated)
+
+
+def _words(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...]:
+    pieces = [vocabulary.pieces[token.id] for token in tokens]
+    piece_ends = list(accumulate(map(len, pieces)))
+    # With surrogate escapes even broken UTF-8 encodes back to as many bytes as it had.
+    text = b"".join(pieces).decode(errors="surrogateescape")
+    offsets = [0, *accumulate(len(char.encode(errors="surrogateescape")) for char in text)]
+    words = []
+    for match in _WORD.finditer(text):
+        first = bisect_right(piece_ends, offsets[match.start()])
+        last = bisect_right(piece_ends, offsets[match.end()] - 1)
+        own = tokens[first : last + 1]
+        # Models often write punctuation late, in the pause after the word.
+        spoken = [token for token in own if any(map(str.isalnum, token.text))] or own
+        written = match[0].encode(errors="surrogateescape").decode(errors="replace")
+        confidence = math.exp(sum(token.log_prob for token in spoken))
+        words.append(Word(written, spoken[0].start, spoken[-1].end, confidence))
+    return tuple(words)

@@ -1,0 +1,91 @@
+"""The back-pointers that a search leaves, and how they unroll into paths."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from asrdecode.search.pruning import NEVER, ranked
+
+NO_TOKEN = -1
+
+
+class Move(NamedTuple):
+    """What each slot of the beam did in one step. Tensors are `[batch, slots]`."""
+
+    parent: Tensor  # the slot that it went on from
+    token: Tensor  # or NO_TOKEN
+    log_prob: Tensor  # the token's acoustic log-probability
+    gains: Tensor  # [batch, slots, scorers]
+    start: Tensor  # the frame that was read
+    end: Tensor  # where the latest token now ends; 0 leaves that as it was
+
+
+class Outcome(NamedTuple):
+    """The slots of the beam at the end. Tensors are `[batch, slots]`."""
+
+    acoustic: Tensor
+    parts: Tensor  # [batch, slots, scorers], with the closing gains
+    rank: Tensor  # what the n-best list is sorted by; NEVER for a slot to leave out
+    truncated: Tensor  # stopped by the token limit
+
+
+@dataclass(frozen=True)
+class Path:
+    """One slot's transcript. The lists have an item for each token."""
+
+    tokens: list[int]
+    log_probs: list[float]
+    gains: list[list[float]]
+    frames: list[tuple[int, int]]
+    acoustic: float
+    parts: list[float]
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """One utterance's search, on the CPU."""
+
+    moves: Move  # [steps, slots]
+    outcome: Outcome  # [slots]
+
+    def best_slots(self, count: int) -> list[int]:
+        order = ranked(self.outcome.rank[None])[0, :count]
+        return order[self.outcome.rank[order] > NEVER].tolist()
+
+    def trace(self, slot: int) -> Move:
+        """The moves that led to `slot`, `[steps]`."""
+        parents = self.moves.parent.tolist()
+        slots = [0] * len(parents)
+        for step in reversed(range(len(parents))):
+            slots[step], slot = slot, parents[step][slot]
+        where = torch.arange(len(slots)), torch.tensor(slots, dtype=torch.long)
+        return Move(*(field[where] for field in self.moves))
+
+    def path(self, slot: int) -> Path:
+        moves = self.trace(slot)
+        emitted = moves.token != NO_TOKEN
+        frames: list[tuple[int, int]] = []
+        for new, start, end in zip(
+            emitted.tolist(), moves.start.tolist(), moves.end.tolist(), strict=True
+        ):
+            if new:
+                frames.append((start, end))
+            elif end and frames:
+                frames[-1] = (frames[-1][0], end)
+        return Path(
+            moves.token[emitted].tolist(),
+            moves.log_prob[emitted].tolist(),
+            moves.gains[emitted].tolist(),
+            frames,
+            float(self.outcome.acoustic[slot]),
+            self.outcome.parts[slot].tolist(),
+            bool(self.outcome.truncated[slot]),
+        )
+
+
+def ranked_by_score(acoustic: Tensor, parts: Tensor) -> Outcome:
+    rank = acoustic + parts.sum(-1)
+    return Outcome(acoustic, parts, rank, torch.zeros_like(rank, dtype=torch.bool))

@@ -1,0 +1,81 @@
+"""Choosing among candidates: hashes, merging, top-k and diverse pruning."""
+
+import math
+
+import torch
+from torch import Tensor
+
+NEVER = -math.inf  # the score of an empty slot or an impossible candidate
+
+
+def mix(hashes: Tensor, values: Tensor) -> Tensor:
+    """Extend running 64-bit hashes. The products are meant to wrap around."""
+    mixed = (hashes + values + 1) * 0x2545F4914F6CDD1D
+    return mixed ^ (mixed >> 29)
+
+
+def first_slot_alive(batch: int, beam: int, device: torch.device) -> Tensor:
+    """The scores of a beam that holds the empty transcript alone."""
+    scores = torch.full((batch, beam), NEVER, device=device)
+    scores[:, 0] = 0
+    return scores
+
+
+def top_columns(scores: Tensor, count: int, block: int = 64) -> tuple[Tensor, Tensor]:
+    """`scores.topk(count)` for `[rows, columns]`, faster where there are many columns.
+
+    The best columns lie in the blocks with the best maxima, and a maximum is vectorised where
+    top-k is not.
+    """
+    rows, columns = scores.shape
+    if columns < 8 * count * block:
+        return scores.topk(count)
+    whole = columns - columns % block
+    blocks = scores[:, :whole].unflatten(1, (-1, block)).amax(2).topk(count).indices
+    offsets = torch.arange(block, device=scores.device)
+    rest = torch.arange(whole, columns, device=scores.device).expand(rows, -1)
+    shortlist = torch.cat([(blocks[:, :, None] * block + offsets).flatten(1), rest], 1)
+    best, places = scores.gather(1, shortlist).topk(count)
+    return best, shortlist.gather(1, places)
+
+
+def ranked(scores: Tensor) -> Tensor:
+    """Candidates from best to worst; of equals, the earlier comes first."""
+    return scores.argsort(dim=1, descending=True, stable=True)
+
+
+def leaders(keys: Tensor, scores: Tensor) -> Tensor:
+    """For each candidate, `[batch, candidates]`, the best candidate that has its key."""
+    by_score = ranked(scores)
+    sorted_keys, by_key = keys.gather(1, by_score).sort(dim=1, stable=True)
+    order = by_score.gather(1, by_key)
+    group_start = torch.searchsorted(sorted_keys, sorted_keys)
+    return torch.empty_like(order).scatter(1, order, order.gather(1, group_start))
+
+
+def is_leader(leader: Tensor) -> Tensor:
+    return leader == torch.arange(leader.shape[1], device=leader.device)
+
+
+def merge(keys: Tensor, acoustic: Tensor, total: Tensor, rule: str) -> Tensor:
+    """Acoustic scores once candidates with equal keys have merged into the best by `total`."""
+    if rule == "none":
+        return acoustic
+    leader = leaders(keys, total)
+    if rule == "logsumexp":
+        share = (acoustic - acoustic.gather(1, leader)).exp().masked_fill(total == NEVER, 0)
+        acoustic = acoustic + torch.zeros_like(share).scatter_add(1, leader, share).log()
+    return acoustic.masked_fill(~is_leader(leader), NEVER)
+
+
+def prune(scores: Tensor, beam: int, keys: Tensor | None, margin: float) -> Tensor:
+    """The candidates to keep, `[batch, beam]`.
+
+    With keys, the best candidate of each key comes first if it is within `margin` of the best of
+    all. Otherwise hypotheses that a scorer has lifted for the same reason would fill the beam.
+    """
+    if keys is not None:
+        behind = scores - scores.amax(1, keepdim=True).nan_to_num(neginf=0)
+        favoured = is_leader(leaders(keys, scores)) & (behind >= -margin)
+        scores = behind + favoured * (margin + 1)
+    return ranked(scores)[:, :beam]

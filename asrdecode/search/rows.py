@@ -1,0 +1,76 @@
+"""States as nested tuples of tensors whose first dimension is rows."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+State = TypeVar("State")
+
+
+def skips_work(device: torch.device) -> bool:
+    """Whether to look at the data to avoid work. On a GPU each look stalls the stream."""
+    return device.type == "cpu"
+
+
+def map_tensors(function: Callable[..., Tensor], state: Any, *others: Any) -> Any:
+    if isinstance(state, Tensor):
+        return function(state, *others)
+    if not isinstance(state, tuple):
+        return state
+    fields = [map_tensors(function, *field) for field in zip(state, *others, strict=True)]
+    return type(state)(*fields) if hasattr(state, "_fields") else tuple(fields)
+
+
+def select(state: State, rows: Tensor) -> State:
+    return map_tensors(lambda tensor: tensor.index_select(0, rows), state)
+
+
+def repeat(state: State, times: int) -> State:
+    """Give each utterance's row to all its beams."""
+    return map_tensors(lambda tensor: tensor.repeat_interleave(times, dim=0), state)
+
+
+def keep_utterances(state: State, kept: Tensor, batch: int) -> State:
+    """Select utterances from tensors that are `[batch, ...]` or `[batch * beam, ...]`."""
+
+    def keep(tensor: Tensor) -> Tensor:
+        return tensor.unflatten(0, (batch, len(tensor) // batch))[kept].flatten(0, 1)
+
+    return map_tensors(keep, state)
+
+
+def flat_rows(slots: Tensor, beam: int) -> Tensor:
+    """Turn slots within each utterance's beam, `[batch, n]`, into rows, `[batch * n]`."""
+    first = torch.arange(0, len(slots) * beam, beam, device=slots.device)
+    return (slots + first[:, None]).flatten()
+
+
+def take(values: Tensor, slots: Tensor) -> Tensor:
+    """Pick `slots`, `[batch, n]`, out of `values`, `[batch, slots, ...]`."""
+    if values.dim() == 2:
+        return values.gather(1, slots)
+    return values.gather(1, slots[:, :, None].expand(-1, -1, values.shape[2]))
+
+
+def where_rows(
+    wanted: Tensor, function: Callable[..., State], arguments: tuple[Any, ...], otherwise: State
+) -> State:
+    """`function(*arguments)` for the wanted rows and `otherwise` for the rest.
+
+    A CPU computes the wanted rows alone. A GPU computes all of them, so shapes never change.
+    """
+    if not skips_work(wanted.device):
+
+        def choose(old: Tensor, new: Tensor) -> Tensor:
+            return torch.where(wanted.view(-1, *[1] * (old.dim() - 1)), new, old)
+
+        return map_tensors(choose, otherwise, function(*arguments))
+    rows = wanted.nonzero()[:, 0]
+    if len(rows) == 0:
+        return otherwise
+    if len(rows) == len(wanted):
+        return function(*arguments)
+    computed = function(*select(arguments, rows))
+    return map_tensors(lambda old, new: old.index_copy(0, rows, new), otherwise, computed)

@@ -1,0 +1,200 @@
+"""Greedy and modified beam search for RNN-T and TDT. A step takes one token or blank."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from asrdecode.search.driver import Search
+from asrdecode.search.fusion import Fusion, Options, States
+from asrdecode.search.lattice import NO_TOKEN, Move, Outcome, ranked_by_score
+from asrdecode.search.networks import Encoded, TransducerNetwork
+from asrdecode.search.pruning import NEVER, first_slot_alive, merge, mix, prune
+from asrdecode.search.rows import flat_rows, select, take, where_rows
+from asrdecode.search.strategies import Beam, Strategy
+
+
+class State(NamedTuple):
+    """Tensors are `[batch, beam]`; predictor and scorer states have `batch * beam` rows."""
+
+    utterance: Tensor  # the row of the encoder's output
+    length: Tensor
+    frame: Tensor
+    symbols: Tensor  # tokens so far on this frame
+    hash: Tensor
+    acoustic: Tensor
+    parts: Tensor  # [batch, beam, scorers]
+    predictor: tuple[Tensor, Any]  # its last output, and its state
+    scorers: States
+
+
+class _TransducerSearch(Search[State]):
+    def __init__(
+        self, network: TransducerNetwork, encoded: Encoded, fusion: Fusion, settings: Strategy
+    ) -> None:
+        self.network, self.encoded, self.fusion = network, encoded, fusion
+        self.beam = settings.beam_size if isinstance(settings, Beam) else 1
+        self.max_symbols = settings.max_symbols
+        self.durations = torch.tensor(network.durations, device=encoded.frames.device)
+
+    def start(self) -> State:
+        lengths = self.encoded.lengths
+        batch, beam = len(lengths), self.beam
+        zeros = lengths.new_zeros(batch, beam)
+        return State(
+            utterance=zeros + torch.arange(batch, device=lengths.device)[:, None],
+            length=zeros + lengths[:, None],
+            frame=zeros,
+            symbols=zeros,
+            hash=zeros,
+            acoustic=first_slot_alive(batch, beam, lengths.device),
+            parts=self.fusion.zeros(batch, beam),
+            predictor=self.network.start_predictor(batch * beam),
+            scorers=self.fusion.start(beam),
+        )
+
+    def joint(self, utterance: Tensor, frame: Tensor, predicted: Tensor) -> tuple[Tensor, Tensor]:
+        frames = self.encoded.frames
+        return self.network.joint(frames[utterance, frame.clamp(max=frames.shape[1] - 1)], predicted)
+
+    def move_on(self, symbols: Tensor, emitted: Tensor, duration: Tensor) -> tuple[Tensor, Tensor]:
+        """The frames to jump, and the tokens on the frame after that.
+
+        A blank moves on whatever its duration, and so does the last token that a frame may hold.
+        """
+        stays = emitted & (duration == 0) & (symbols + 1 < self.max_symbols)
+        return duration.clamp(min=1) * ~stays, (symbols + 1) * stays
+
+    def predict(self, predictor: tuple[Tensor, Any], tokens: Tensor, emitted: Tensor) -> Any:
+        arguments = (predictor[1], tokens.flatten())
+        return where_rows(emitted.flatten(), self.network.predict, arguments, predictor)
+
+    def done(self, state: State) -> Tensor:
+        return ((state.frame >= state.length) | (state.acoustic == NEVER)).all(1)
+
+    def outcome(self, state: State) -> Outcome:
+        closing = self.fusion.close(state.scorers, *state.frame.shape)
+        return ranked_by_score(state.acoustic, state.parts + closing)
+
+
+class TransducerGreedy(_TransducerSearch):
+    """Each utterance moves through its frames at its own pace, and only tokens run the predictor.
+
+    Blank against non-blank is decided on acoustic scores; scorers have a say in which token.
+    """
+
+    def step(self, state: State) -> tuple[State, Move]:
+        blank = self.network.blank
+        active = state.frame < state.length  # [batch, 1]
+        log_probs, duration_log_probs = self.joint(
+            state.utterance[:, 0], state.frame[:, 0], state.predictor[0]
+        )
+        options = self.fusion.options(state.scorers, log_probs, blank, 1)
+        emitted = active & (log_probs.argmax(1, keepdim=True) != blank)
+        token, log_prob, gains = (take(field, emitted.long()) for field in options)
+        duration_log_prob, duration = duration_log_probs.max(1, keepdim=True)
+        jump, symbols = self.move_on(state.symbols, emitted, self.durations[duration])
+
+        end = (state.frame + jump.clamp(min=1)) * emitted
+        written = token.masked_fill(~emitted, NO_TOKEN)
+        return state._replace(
+            frame=state.frame + jump * active,
+            symbols=symbols,
+            acoustic=state.acoustic + (log_prob + duration_log_prob).masked_fill(~active, 0),
+            parts=state.parts + gains,
+            predictor=self.predict(state.predictor, token, emitted),
+            scorers=self.fusion.advance(state.scorers, token, log_prob, emitted),
+        ), Move(torch.zeros_like(token), written, log_prob, gains, state.frame, end)
+
+
+class TransducerBeam(_TransducerSearch):
+    """A step expands an utterance's earliest hypotheses; those that jumped ahead wait."""
+
+    def __init__(
+        self, network: TransducerNetwork, encoded: Encoded, fusion: Fusion, settings: Beam
+    ) -> None:
+        super().__init__(network, encoded, fusion, settings)
+        self.settings = settings
+        self.waiting = self.waiting_options()
+
+    def options(
+        self, utterance: Tensor, frame: Tensor, predicted: Tensor, scorers: States
+    ) -> tuple[Options, Tensor]:
+        log_probs, duration_log_probs = self.joint(utterance, frame, predicted)
+        options = self.fusion.options(scorers, log_probs, self.network.blank, self.beam)
+        return options, duration_log_probs
+
+    def waiting_options(self) -> tuple[Options, Tensor]:
+        """One row of what `options` gives, in which all that is possible is a free blank."""
+        device = self.durations.device
+        blank = self.network.blank
+        certain = torch.full((1, len(self.fusion.batch.vocabulary)), NEVER, device=device)
+        certain[:, blank] = 0
+        first_row = select(self.fusion.initial, torch.zeros(1, dtype=torch.long, device=device))
+        options = self.fusion.options(first_row, certain, blank, self.beam)
+        options = options._replace(gains=torch.zeros_like(options.gains))
+        return options, first_slot_alive(1, len(self.durations), device)
+
+    def step(self, state: State) -> tuple[State, Move]:
+        batch, beam = state.frame.shape
+        unfinished = (state.acoustic > NEVER) & (state.frame < state.length)
+        earliest = torch.where(unfinished, state.frame, state.length).amin(1, keepdim=True)
+        active = unfinished & (state.frame == earliest)
+
+        where = (state.utterance.flatten(), state.frame.flatten())
+        options, duration_log_probs = where_rows(
+            active.flatten(),
+            self.options,
+            (*where, state.predictor[0], state.scorers),
+            select(self.waiting, torch.zeros_like(where[0])),
+        )
+        token, log_prob, gains = (field.unflatten(0, (batch, beam)) for field in options)
+        width, spans = token.shape[2], len(self.durations)
+
+        # Each option of each hypothesis, [batch, beam, width].
+        emitted = (torch.arange(width, device=token.device) > 0).expand_as(token)
+        parent = torch.arange(beam, device=token.device)[:, None].expand_as(token)
+        parts = state.parts[:, :, None] + gains
+        hashes = torch.where(emitted, mix(state.hash[:, :, None], token), state.hash[:, :, None])
+
+        # Each of those with each duration is a candidate, [batch, beam, width, spans].
+        jump, symbols = self.move_on(
+            state.symbols[:, :, None, None], emitted[..., None], self.durations
+        )
+        frame = state.frame[:, :, None, None] + jump * active[:, :, None, None]
+        acoustic = (state.acoustic[:, :, None] + log_prob)[..., None]
+        acoustic = (acoustic + duration_log_probs.view(batch, beam, 1, spans)).flatten(1)
+        gained = parts.sum(3).flatten(1).repeat_interleave(spans, 1)
+        same_future = mix(hashes[..., None], frame * self.max_symbols + symbols).flatten(1)
+        acoustic = merge(same_future, acoustic, acoustic + gained, self.settings.merge)
+
+        per_option = [
+            field.flatten(1, 2) for field in (parent, token, log_prob, emitted, gains, parts, hashes)
+        ]
+        keys = self.fusion.keys(state.scorers, beam, *per_option[:4])
+        keys = None if keys is None else keys.repeat_interleave(spans, 1)
+        kept = prune(acoustic + gained, beam, keys, self.settings.diversity_margin)
+        acoustic, frame, symbols = (take(x.flatten(1), kept) for x in (acoustic, frame, symbols))
+        parent, token, log_prob, emitted, gains, parts, hashes = (
+            take(field, kept // spans) for field in per_option
+        )
+
+        emitted = emitted & (acoustic > NEVER)
+        start = take(state.frame, parent)
+        end = torch.maximum(frame, start + 1) * emitted
+        predictor, scorers = select((state.predictor, state.scorers), flat_rows(parent, beam))
+        return state._replace(
+            frame=frame,
+            symbols=symbols,
+            hash=hashes,
+            acoustic=acoustic,
+            parts=parts,
+            predictor=self.predict(predictor, token, emitted),
+            scorers=self.fusion.advance(scorers, token, log_prob, emitted),
+        ), Move(parent, token.masked_fill(~emitted, NO_TOKEN), log_prob, gains, start, end)
+
+    def outcome(self, state: State) -> Outcome:
+        # Paths to one text may have jumped past the last frame by different amounts.
+        closed = super().outcome(state)
+        rule = "max" if self.settings.merge == "none" else self.settings.merge
+        return ranked_by_score(merge(state.hash, closed.acoustic, closed.rank, rule), closed.parts)
