@@ -1,7 +1,7 @@
 """A model, a search and scorers, put together."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,18 @@ from asrdecode.batching import EncodedBatch, Failure, encode_batches
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError, check_integer, check_number
 from asrdecode.models.base import Model
-from asrdecode.scorers.base import Batch, Scorer
-from asrdecode.search.choose import check_strategy, choose_search
+from asrdecode.scorers.base import Batch, Rescorer, Scorer, Setup
+from asrdecode.search.choose import check_strategy, choose_search, kind_of
 from asrdecode.search.driver import drive
 from asrdecode.search.fusion import Fusion
 from asrdecode.search.hypothesis import Hypothesis, Word, spell_out
 from asrdecode.search.lattice import Lattice
+from asrdecode.search.nbest import best_paths
 from asrdecode.search.networks import AttentionNetwork, Decoder, Prompt
-from asrdecode.search.strategies import Greedy, Strategy
+from asrdecode.search.strategies import Beam, Greedy, Strategy
 
 Audio = str | Path | ArrayLike | Utterance
+Scorers = Mapping[str, Scorer[Any] | Rescorer]
 
 
 @dataclass(frozen=True)
@@ -57,16 +59,22 @@ class Recognizer:
         model: Model,
         search: Strategy | None = None,
         *,
-        scorers: Mapping[str, Scorer[Any]] | None = None,
+        scorers: Scorers | None = None,
         language: str | None = None,
         batch_size: int = 16,
         batch_seconds: float = 120.0,
     ) -> None:
-        self.model, self.search, self.scorers = model, search or Greedy(), dict(scorers or {})
+        self.model, self.search, scorers = model, search or Greedy(), scorers or {}
         self.language, self.batch_size, self.batch_seconds = language, batch_size, batch_seconds
-        check_settings(type(model), self.search, self.scorers, language, batch_size, batch_seconds)
+        check_settings(type(model), self.search, scorers, language, batch_size, batch_seconds)
         if language:
             model.language_code(language)
+        greedy = not isinstance(self.search, Beam) or self.search.beam_size == 1
+        defaults = {name: pair[0 if greedy else 1] for name, pair in model.calibrated.items()}
+        setup = Setup(model.vocabulary, model.device, kind_of(type(model)), greedy, defaults, model)
+        self.scorers = {name: scorer.prepare(setup) for name, scorer in scorers.items()}
+        for name, scorer in self.scorers.items():
+            check_number(f"the weight of {name}", getattr(scorer, "weight", None))
 
     def transcribe(self, audio: Audio) -> Result:
         """Decode a file, or mono samples at 16 kHz. A bad clip raises InputError."""
@@ -97,14 +105,23 @@ class Recognizer:
     @torch.inference_mode()
     def _decode(self, batch: EncodedBatch) -> list[Result]:
         network, fusion, lattices = self._search(batch)
+        rescorers = {
+            name: scorer
+            for name, scorer in self.scorers.items()
+            if isinstance(scorer, Rescorer) and scorer.weight != 0
+        }
+        normalised = isinstance(network, Decoder)
         results = []
         for row, (clip, lattice) in enumerate(zip(batch.clips, lattices, strict=True)):
             nbest = []
-            for slot in lattice.best_slots(getattr(self.search, "nbest", 1)):
-                path = lattice.path(slot)
+            for path, rescored in best_paths(
+                lattice, self.search, rescorers.values(), self.model.vocabulary, normalised
+            ):
                 frames = network.align(row, path.tokens) if isinstance(network, Decoder) else None
                 times = [self._seconds(span, clip.seconds) for span in frames or path.frames]
-                nbest.append(spell_out(path, times, fusion.names, self.model.vocabulary))
+                hypothesis = spell_out(path, times, fusion.names, self.model.vocabulary)
+                parts = {**hypothesis.parts, **dict(zip(rescorers, rescored, strict=True))}
+                nbest.append(replace(hypothesis, parts=parts))
             error = None if nbest else "the scorers barred every transcript, or gave NaN"
             results.append(Result(clip.utterance.id, tuple(nbest), clip.seconds, error))
         return results
@@ -116,7 +133,9 @@ class Recognizer:
         if isinstance(model, AttentionNetwork):
             network = model.decoder(batch.encoded, [Prompt(clip.language) for clip in batch.clips])
         ids = tuple(clip.utterance.id for clip in batch.clips)
-        fusion = Fusion(self.scorers, Batch(model.vocabulary, model.device, ids))
+        hotwords = tuple(clip.utterance.hotwords for clip in batch.clips)
+        scorers = {name: each for name, each in self.scorers.items() if isinstance(each, Scorer)}
+        fusion = Fusion(scorers, Batch(model.vocabulary, model.device, ids, hotwords))
         return network, fusion, drive(choose_search(network, batch.encoded, fusion, self.search))
 
     def _seconds(self, span: tuple[int, int], duration: float) -> tuple[float, float]:
@@ -127,7 +146,7 @@ class Recognizer:
 def check_settings(
     adapter: type[Model],
     search: Strategy,
-    scorers: Mapping[str, Scorer[Any]],
+    scorers: Scorers,
     language: str | None,
     batch_size: int,
     batch_seconds: float,
@@ -141,11 +160,10 @@ def check_settings(
             f"model.language must be a code such as en, not {language!r}; in YAML, quote 'no'"
         )
     for name, scorer in scorers.items():
-        if not isinstance(scorer, Scorer):
+        if not isinstance(scorer, Scorer | Rescorer):
             raise InputError(f"the scorer {name!r} must be an instance of asrdecode.Scorer")
         if name == "acoustic":
             raise InputError('a scorer cannot be called "acoustic"')
-        check_number(f"the weight of {name}", getattr(scorer, "weight", None))
 
 
 def _utterance(audio: Audio) -> Utterance:

@@ -1,7 +1,7 @@
 """What every adapter has, whatever its kind."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -44,6 +44,8 @@ class Model(ABC):
     """The longest clip that it takes."""
     frame_seconds: float
     vocabulary: Vocabulary
+    calibrated: ClassVar[Mapping[str, tuple[float, float]]] = {}
+    """Scorers' default weights for this family, for greedy search and for beam search."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint

@@ -41,7 +41,9 @@ def load_model(
 def open_checkpoint(checkpoint: str | Path, device: str, dtype: str) -> Checkpoint:
     check_choice("dtype", dtype, ("float32", "float16", "bfloat16"))
     chosen = _device(device)
-    name = str(Path(checkpoint).expanduser()) if str(checkpoint).startswith("~") else str(checkpoint)
+    name = (
+        str(Path(checkpoint).expanduser()) if str(checkpoint).startswith("~") else str(checkpoint)
+    )
     with _explained(name):
         if Path(name).is_file() or name.startswith(("/", ".")) and not Path(name).is_dir():
             raise ValueError("no such folder")

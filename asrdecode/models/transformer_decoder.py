@@ -98,7 +98,9 @@ def forward(
     """
     split = transformer.split_heads
 
-    def attend(part: Attention, query: Tensor, pair: Sequence[Tensor], mask: Tensor | None) -> Tensor:
+    def attend(
+        part: Attention, query: Tensor, pair: Sequence[Tensor], mask: Tensor | None
+    ) -> Tensor:
         mixed = scaled_dot_product_attention(query, pair[0], pair[1], mask)
         return part.out(mixed.transpose(1, 2).flatten(2))
 

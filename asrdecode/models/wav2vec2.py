@@ -30,7 +30,9 @@ class Wav2Vec2(Model, CtcNetwork):
         # so padding would change its output.
         clips = []
         for wave in waves:
-            inputs = self.features(wave.numpy(), sampling_rate=self.sample_rate, return_tensors="pt")
+            inputs = self.features(
+                wave.numpy(), sampling_rate=self.sample_rate, return_tensors="pt"
+            )
             logits = self.network(self.place(inputs.input_values)).logits[0]
             clips.append(logits.float().log_softmax(1))
         lengths = torch.tensor([len(clip) for clip in clips], device=self.device)

@@ -91,13 +91,17 @@ class Whisper(Model, AttentionNetwork):
             return torch.tensor(ids, dtype=torch.long, device=self.device)
 
         return Transformer(
-            embed=lambda tokens, positions: decoder.embed_tokens(tokens)
-            + nn.functional.embedding(positions, decoder.embed_positions.weight),
+            embed=lambda tokens, positions: (
+                decoder.embed_tokens(tokens)
+                + nn.functional.embedding(positions, decoder.embed_positions.weight)
+            ),
             layers=[
                 Layer(
                     attention(layer.self_attn_layer_norm, layer.self_attn),
                     attention(layer.encoder_attn_layer_norm, layer.encoder_attn),
-                    nn.Sequential(layer.final_layer_norm, layer.fc1, layer.activation_fn, layer.fc2),
+                    nn.Sequential(
+                        layer.final_layer_norm, layer.fc1, layer.activation_fn, layer.fc2
+                    ),
                 )
                 for layer in decoder.layers
             ],

@@ -1,8 +1,9 @@
 """The scorer interface."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Generic, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,12 +14,28 @@ State = TypeVar("State")
 
 
 @dataclass(frozen=True)
+class Setup:
+    """The model and the search that a scorer is about to serve."""
+
+    vocabulary: Vocabulary
+    device: torch.device
+    kind: Literal["ctc", "transducer", "attention"]
+    greedy: bool
+    """Whether a choice is final, as in greedy search, sampling and a beam of 1."""
+    defaults: Mapping[str, float] = field(default_factory=dict)
+    """The weights that were calibrated for this family of models and this search."""
+    model: Any = None
+
+
+@dataclass(frozen=True)
 class Batch:
     """What a scorer may know about the utterances that are decoded together."""
 
     vocabulary: Vocabulary
     device: torch.device
     ids: tuple[str, ...]
+    hotwords: tuple[tuple[str, ...], ...] = ()
+    """Each utterance's own list."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -37,6 +54,14 @@ class Scorer(ABC, Generic[State]):
 
     def __init__(self, weight: float = 1.0) -> None:
         self.weight = weight
+
+    def prepare(self, setup: Setup) -> "Scorer[Any]":
+        """The scorer that searches for `setup`. Called once, before any batch.
+
+        To build tables or take a model's default weight, return a new scorer and leave this one
+        as it is, so that it can serve other models too.
+        """
+        return self
 
     @abstractmethod
     def start(self, batch: Batch) -> State:
@@ -64,3 +89,18 @@ class Scorer(ABC, Generic[State]):
         Beam search keeps the best hypothesis of each key before it fills the beam by score.
         """
         return None
+
+
+class Rescorer(ABC):
+    """Adds `weight` times a score of the whole text to each hypothesis that a search ends with."""
+
+    def __init__(self, weight: float = 1.0) -> None:
+        self.weight = weight
+
+    def prepare(self, setup: Setup) -> "Rescorer":
+        """As `Scorer.prepare`."""
+        return self
+
+    @abstractmethod
+    def score(self, texts: Sequence[str]) -> Sequence[float]:
+        """A score for each text, in natural-log units."""

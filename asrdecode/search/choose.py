@@ -1,6 +1,6 @@
 """Which algorithm serves a kind of model and a strategy."""
 
-from typing import Any
+from typing import Any, Literal
 
 from asrdecode.errors import InputError
 from asrdecode.search.attention import AttentionBeam, AttentionRollout
@@ -16,6 +16,12 @@ from asrdecode.search.networks import (
 )
 from asrdecode.search.strategies import Beam, Sample, Strategy
 from asrdecode.search.transducer import TransducerBeam, TransducerGreedy
+
+
+def kind_of(network: type) -> Literal["ctc", "transducer", "attention"]:
+    if issubclass(network, AttentionNetwork):
+        return "attention"
+    return "transducer" if issubclass(network, TransducerNetwork) else "ctc"
 
 
 def check_strategy(network: type, strategy: Strategy) -> None:

@@ -99,7 +99,12 @@ class Fusion:
         return closing.unflatten(0, (batch, beam))
 
     def keys(
-        self, states: States, beam: int, parents: Tensor, tokens: Tensor, log_probs: Tensor,
+        self,
+        states: States,
+        beam: int,
+        parents: Tensor,
+        tokens: Tensor,
+        log_probs: Tensor,
         emitted: Tensor,
     ) -> Tensor | None:
         """The key that each candidate, `[batch, candidates]`, would have; None without keys."""

@@ -55,7 +55,9 @@ class _TransducerSearch(Search[State]):
 
     def joint(self, utterance: Tensor, frame: Tensor, predicted: Tensor) -> tuple[Tensor, Tensor]:
         frames = self.encoded.frames
-        return self.network.joint(frames[utterance, frame.clamp(max=frames.shape[1] - 1)], predicted)
+        return self.network.joint(
+            frames[utterance, frame.clamp(max=frames.shape[1] - 1)], predicted
+        )
 
     def move_on(self, symbols: Tensor, emitted: Tensor, duration: Tensor) -> tuple[Tensor, Tensor]:
         """The frames to jump, and the tokens on the frame after that.
@@ -169,7 +171,8 @@ class TransducerBeam(_TransducerSearch):
         acoustic = merge(same_future, acoustic, acoustic + gained, self.settings.merge)
 
         per_option = [
-            field.flatten(1, 2) for field in (parent, token, log_prob, emitted, gains, parts, hashes)
+            field.flatten(1, 2)
+            for field in (parent, token, log_prob, emitted, gains, parts, hashes)
         ]
         keys = self.fusion.keys(state.scorers, beam, *per_option[:4])
         keys = None if keys is None else keys.repeat_interleave(spans, 1)

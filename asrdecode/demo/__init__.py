@@ -1,0 +1,1 @@
+"""Synthetic clips for trying things out."""

@@ -1,0 +1,1 @@
+"""Error rates, insertions and latency."""
