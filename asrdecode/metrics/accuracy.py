@@ -1,0 +1,99 @@
+"""Error counts summed over a set, and the rates that follow from them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+
+from asrdecode.metrics.normalize import get_normalizer
+from asrdecode.metrics.phrases import PhraseSet, phrase_counts, units
+from asrdecode.metrics.words import biased_errors, character_errors, has_loop, word_errors
+
+Metrics = dict[str, float | int | str | None]
+
+_ERRORS = ("substitutions", "deletions", "insertions")
+_WORD_COUNTS = [side + name for side in ("", "u_", "b_") for name in (*_ERRORS, "reference_words")]
+_HOTWORD_COUNTS = ["hotwords_said", "hotwords_found", "hotword_false_insertions"]
+
+
+class Accuracy:
+    """`phrases` are listed for every utterance."""
+
+    def __init__(self, normalizer: str = "basic", phrases: Iterable[str] = ()) -> None:
+        self.normalizer, self.normalize = normalizer, get_normalizer(normalizer)
+        self.listed = PhraseSet(map(self.normalize, phrases))
+        self.counts: Counter[str] = Counter()
+        self.nonspeech_minutes = 0.0
+
+    def add(
+        self,
+        reference: str | None,
+        hypothesis: str,
+        *,
+        seconds: float | None = None,
+        rare_words: Iterable[str] | None = None,
+        phrases: Iterable[str] = (),
+        baseline: str | None = None,
+    ) -> Mapping[str, int]:
+        """Count an utterance, and give its own counts. Without a reference, only loops count."""
+        written = self.normalize(hypothesis)
+        counts = Counter(utterances=1, loops=int(has_loop(units(written))))
+        if reference is not None:
+            said = self.normalize(reference)
+            counts["scored"] = 1
+            counts.update(word_errors(said, written))
+            counts.update(character_errors(said, written))
+            if rare_words is not None:
+                rare = {word for each in rare_words for word in self.normalize(each).split()}
+                counts.update(biased_errors(said, written, rare))
+            own = PhraseSet(map(self.normalize, phrases))
+            if own.phrases or self.listed.phrases:
+                before = None if baseline is None else self.normalize(baseline)
+                counts.update(phrase_counts([self.listed, own], said, written, before))
+            if not said and seconds:
+                counts["nonspeech_words"] = len(written.split())
+                self.nonspeech_minutes += seconds / 60
+        self.counts.update(counts)
+        return counts
+
+    def metrics(self) -> Metrics:
+        """Rates are in percent. One that has nothing to be measured on is None."""
+        counts = self.counts
+
+        def error_rate(side: str) -> float | None:
+            errors = sum(counts[side + name] for name in _ERRORS)
+            return _percent(errors, counts[f"{side}reference_words"])
+
+        minutes = self.nonspeech_minutes
+        return {
+            "normalizer": self.normalizer,
+            "wer": error_rate(""),
+            "cer": _percent(counts["character_errors"], counts["reference_characters"]),
+            "u_wer": error_rate("u_"),
+            "b_wer": error_rate("b_"),
+            **{name: counts[name] for name in (*_WORD_COUNTS, "utterances", "scored", "loops")},
+            "insertion_rate": _percent(counts["insertions"], counts["reference_words"]),
+            "nonspeech_words_per_minute": counts["nonspeech_words"] / minutes if minutes else None,
+            **self._hotword_metrics(),
+        }
+
+    def _hotword_metrics(self) -> Metrics:
+        counts = self.counts
+        written = counts["hotwords_written"]
+        right = written - counts["hotword_false_insertions"]
+        precision = _percent(right, written)
+        recall = _percent(counts["hotwords_found"], counts["hotwords_said"])
+        if precision and recall:
+            f_score: float | None = 2 * precision * recall / (precision + recall)
+        else:
+            f_score = None if precision is None and recall is None else 0.0
+        return {
+            "hotword_precision": precision,
+            "hotword_recall": recall,
+            "hotword_f1": f_score,
+            **{name: counts.get(name) for name in _HOTWORD_COUNTS},
+            "hotwords_gained": counts.get("hotwords_gained"),
+            "hotwords_lost": counts.get("hotwords_lost"),
+        }
+
+
+def _percent(part: int, whole: int) -> float | None:
+    return 100 * part / whole if whole else None
