@@ -1,0 +1,108 @@
+"""Run a search's step on tensors that claim to be on a GPU but hold no data.
+
+That raises on a device mix-up, a host read and a shape that depends on data. It proves the step's
+form, not its results or its speed.
+"""
+
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
+
+from asrdecode.models.base import Checkpoint
+from asrdecode.scorers.base import Batch, Setup
+from asrdecode.search.choose import choose_search, kind_of
+from asrdecode.search.fusion import Fusion
+from asrdecode.search.networks import AttentionNetwork, Encoded, Prompt
+from asrdecode.search.strategies import Beam
+
+CUDA = torch.device("cuda", 0)
+
+
+class HostTraffic(AssertionError):
+    pass
+
+
+def step_on_fake_cuda(model, strategy, scorers=None, hotwords=((), ())):
+    """Take two steps for two utterances, with a small `model`'s own network. Returns the search.
+
+    `scorers` are unprepared, as `Recognizer` takes them. `hotwords` has each utterance's list.
+    """
+    if not torch.backends.cuda.is_built():
+        pytest.skip("fake CUDA tensors need a build of torch with CUDA")
+    fake = FakeTensorMode(allow_non_fake_inputs=True)
+    with torch.no_grad():
+        encoded = model.encode([torch.zeros(8000), torch.zeros(4000)])
+        with _FakeOnlyCuda(fake):
+            model = type(model)(_FakeCheckpoint(**{**vars(model.checkpoint), "device": CUDA}))
+            search = _search(model, encoded, strategy, scorers or {}, hotwords)
+            state = search.start()
+        form = _form(state)
+        with fake, _NoHostTraffic():
+            for _ in range(2):
+                state, _ = search.step(state)
+                assert _form(state) == form, "a step changed the state's shapes or types"
+            search.done(state)
+            search.outcome(state)
+    return search
+
+
+def _search(model, encoded, strategy, scorers, hotwords):
+    encoded = Encoded(*(tensor.to(CUDA) for tensor in encoded))
+    greedy = not isinstance(strategy, Beam) or strategy.beam_size == 1
+    defaults = {name: pair[0 if greedy else 1] for name, pair in model.calibrated.items()}
+    setup = Setup(model.vocabulary, CUDA, kind_of(type(model)), greedy, defaults, model)
+    prepared = {name: scorer.prepare(setup) for name, scorer in scorers.items()}
+    fusion = Fusion(prepared, Batch(model.vocabulary, CUDA, ("first", "second"), hotwords))
+    if isinstance(model, AttentionNetwork):
+        model = model.decoder(encoded, [Prompt("en")] * 2)
+    return choose_search(model, encoded, fusion, strategy)
+
+
+def _tensors(nested):
+    return [leaf for leaf in tree_leaves(nested) if isinstance(leaf, torch.Tensor)]
+
+
+def _form(state):
+    return [(tensor.shape, tensor.dtype, tensor.device) for tensor in _tensors(state)]
+
+
+class _FakeCheckpoint(Checkpoint):
+    def load(self, network_class):
+        on_cpu = Checkpoint(**{**vars(self), "device": torch.device("cpu")})
+        network = on_cpu.load(network_class)
+        for module in network.modules():
+            for tensors in module._parameters, module._buffers:
+                tensors.update({name: x.to(CUDA) for name, x in tensors.items() if x is not None})
+        return network
+
+
+class _FakeOnlyCuda(TorchFunctionMode):
+    """Leaves work on the CPU real, so that set-up code can build its tables and then move them."""
+
+    def __init__(self, fake):
+        super().__init__()
+        self.fake = fake
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        if any(
+            isinstance(leaf, FakeTensor)
+            or (isinstance(leaf, torch.device | str) and str(leaf).startswith("cuda"))
+            for leaf in tree_leaves((args, kwargs))
+        ):
+            with self.fake:
+                return function(*args, **kwargs)
+        return function(*args, **kwargs)
+
+
+class _NoHostTraffic(TorchFunctionMode):
+    """Catches what fake tensors let through: `.cpu()`, indices on the CPU and uploads."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        on_host = any(x.device.type == "cpu" for x in _tensors((args, kwargs, result)))
+        if on_host or function in (torch.tensor, torch.Tensor.new_tensor):
+            raise HostTraffic(f"{function.__name__} moves data between the host and the device")
+        return result

@@ -1,0 +1,216 @@
+"""Small random-weight checkpoints of the real transformers classes, and noise to feed them.
+
+Every tokenizer spells lower-case English, with apostrophes. The weights are drawn wide, so that
+transcripts depend on the audio and no choice is a near tie.
+"""
+
+import json
+import string
+
+import numpy as np
+import pytest
+import torch
+
+import asrdecode
+
+FAMILIES = ("whisper", "wav2vec2", "parakeet_ctc", "parakeet_rnnt", "parakeet_tdt")
+LETTERS = string.ascii_lowercase + "'"
+WHISPER_POSITIONS = 40
+
+
+def noise(seconds, seed=0):
+    """Samples at 16 kHz whose pitch and loudness change every 50 ms."""
+    random = np.random.default_rng(seed)
+    count = round(seconds * 16_000)
+    pitch, loudness = random.uniform(0.02, 1, (2, count // 800 + 1)).repeat(800, 1)[:, :count]
+    samples = loudness * np.sin(np.cumsum(pitch)) + 0.05 * random.standard_normal(count)
+    return (0.3 * samples).astype(np.float32)
+
+
+def clips():
+    """Utterances of different lengths."""
+    return [
+        asrdecode.Utterance(f"clip{seed}", noise(seconds, seed))
+        for seed, seconds in enumerate([1.3, 0.37, 1.9])
+    ]
+
+
+def decode(model, strategy=None, scorers=None, utterances=None, **options):
+    """Each utterance's n-best list."""
+    recognizer = asrdecode.Recognizer(model, strategy, scorers=scorers, **options)
+    results = recognizer.transcribe_all(utterances or clips())
+    assert [result.error for result in results] == [None] * len(results)
+    return [result.nbest for result in results]
+
+
+def ids(hypothesis):
+    return [token.id for token in hypothesis.tokens]
+
+
+def assert_same(found, expected):
+    """Compare lists of n-best lists: tokens and times exactly, scores to rounding."""
+    for our_list, their_list in zip(found, expected, strict=True):
+        assert list(map(ids, our_list)) == list(map(ids, their_list))
+        for ours, theirs in zip(our_list, their_list, strict=True):
+            assert [(x.start, x.end) for x in ours.tokens] == [
+                (x.start, x.end) for x in theirs.tokens
+            ]
+            assert ours.parts == pytest.approx(theirs.parts, abs=2e-3)
+            assert ours.truncated == theirs.truncated
+
+
+def save_checkpoint(family, folder):
+    """Write a checkpoint that `asrdecode.load_model(folder)` reads. It is the same every time."""
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(0)
+        build = {"whisper": _whisper, "wav2vec2": _wav2vec2}.get(family, _parakeet)
+        for part in build(family, folder):
+            part.save_pretrained(folder)
+    return folder
+
+
+def _subwords(space):
+    """Pieces and merges of a BPE in which `space` starts a word."""
+    merges = [(space, letter) for letter in "taoswh"]
+    merges += [("h", "e"), (space + "t", "he"), ("i", "n"), ("e", "r"), ("in", "g")]
+    return [space, *LETTERS, *map("".join, merges)], merges
+
+
+def _numbered(pieces):
+    return {piece: index for index, piece in enumerate(pieces)}
+
+
+def _widen(network):
+    for name, weights in network.named_parameters():
+        if weights.dim() > 1 and "embed_positions" not in name and "parametrizations" not in name:
+            weights.normal_(std=1.0 if "embed" in name else 1.5 / weights[0].numel() ** 0.5)
+    return network
+
+
+def _whisper(family, folder):
+    import transformers
+
+    pieces, merges = _subwords("Ġ")
+    controls = "startoftranscript en de translate transcribe startofprev nospeech notimestamps"
+    controls = [f"<|{name}|>" for name in controls.split()]
+    index = _numbered([*pieces, "<|endoftext|>", *controls])
+    tokenizer = transformers.WhisperTokenizer(vocab=index, merges=merges, pad_token="<|endoftext|>")
+    tokenizer.add_tokens(controls, special_tokens=True)
+    eos = index["<|endoftext|>"]
+    tokens = {
+        "bos_token_id": eos,
+        "eos_token_id": eos,
+        "pad_token_id": eos,
+        "decoder_start_token_id": index["<|startoftranscript|>"],
+    }
+    config = transformers.WhisperConfig(
+        vocab_size=len(index),
+        d_model=32,
+        encoder_layers=1,
+        decoder_layers=2,
+        encoder_attention_heads=1,
+        decoder_attention_heads=2,
+        encoder_ffn_dim=32,
+        decoder_ffn_dim=32,
+        max_target_positions=WHISPER_POSITIONS,
+        begin_suppress_tokens=None,
+        **tokens,
+    )
+    network = _widen(transformers.WhisperForConditionalGeneration(config))
+    # With tied embeddings a random decoder only echoes its input, unless its layers drown that.
+    decoder = network.model.decoder
+    decoder.embed_tokens.weight.mul_(0.4)
+    decoder.embed_positions.weight.normal_(std=2.0)
+    for layer in decoder.layers:
+        layer.encoder_attn.q_proj.weight.mul_(4)
+    # Take out what all steps have in common, or a few tokens always win; then favour the end.
+    features = transformers.WhisperFeatureExtractor()
+    heard = features(noise(2), sampling_rate=16_000, return_tensors="pt").input_features
+    written = torch.randint(eos, (1, WHISPER_POSITIONS))
+    usual = network.model(heard, decoder_input_ids=written).last_hidden_state.mean((0, 1))
+    decoder.layer_norm.bias.copy_(0.4 * decoder.embed_tokens.weight[eos] - usual)
+    network.generation_config = transformers.GenerationConfig(
+        **tokens,
+        max_length=WHISPER_POSITIONS,
+        is_multilingual=True,
+        lang_to_id={name: index[name] for name in ("<|en|>", "<|de|>")},
+        task_to_id={name: index[f"<|{name}|>"] for name in ("transcribe", "translate")},
+        no_timestamps_token_id=index["<|notimestamps|>"],
+        prev_sot_token_id=index["<|startofprev|>"],
+        suppress_tokens=[index[name] for name in controls],
+        begin_suppress_tokens=[index["Ġ"], eos],
+        alignment_heads=[[1, 0], [1, 1]],
+    )
+    return network, transformers.WhisperProcessor(features, tokenizer)
+
+
+def _wav2vec2(family, folder):
+    import transformers
+
+    index = _numbered(["<pad>", "<s>", "</s>", "<unk>", "|", *LETTERS])
+    (folder / "vocab.json").write_text(json.dumps(index))
+    config = transformers.Wav2Vec2Config(
+        vocab_size=len(index),
+        hidden_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=32,
+        conv_dim=(8,) * 7,
+        num_conv_pos_embeddings=8,
+        num_conv_pos_embedding_groups=2,
+    )
+    network = _widen(transformers.Wav2Vec2ForCTC(config))
+    network.lm_head.bias[:5] = torch.tensor([3.0, -9, -9, -9, 2])
+    tokenizer = transformers.Wav2Vec2CTCTokenizer(str(folder / "vocab.json"))
+    return network, tokenizer, transformers.Wav2Vec2FeatureExtractor()
+
+
+def _parakeet(family, folder):
+    import tokenizers
+    import transformers
+
+    pieces, merges = _subwords("▁")
+    # As in the published checkpoints, CTC's blank is the pad token and a transducer's is not.
+    is_ctc = family == "parakeet_ctc"
+    index = _numbered(["<unk>", *pieces, "<pad>", *([] if is_ctc else ["<blank>"])])
+    blank = len(index) - 1
+    bpe = tokenizers.Tokenizer(tokenizers.models.BPE(index, merges, unk_token="<unk>"))
+    bpe.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    bpe.decoder = tokenizers.decoders.Metaspace()
+    bpe.add_special_tokens([piece for piece in index if piece.startswith("<")])
+    tokenizer = transformers.ParakeetTokenizer(
+        tokenizer_object=bpe, unk_token="<unk>", pad_token="<pad>"
+    )
+    settings = {
+        "vocab_size": len(index),
+        "pad_token_id": index["<pad>"],
+        "encoder_config": {
+            "hidden_size": 32,
+            "num_hidden_layers": 1,
+            "num_attention_heads": 2,
+            "intermediate_size": 32,
+            "subsampling_conv_channels": 8,
+            "scale_input": False,
+        },
+    }
+    if is_ctc:
+        network = _widen(transformers.ParakeetForCTC(transformers.ParakeetCTCConfig(**settings)))
+        bias = network.ctc_head.bias
+    else:
+        kind = family.removeprefix("parakeet_").upper()
+        config = getattr(transformers, f"Parakeet{kind}Config")(
+            **settings, blank_token_id=blank, decoder_hidden_size=16
+        )
+        network = _widen(getattr(transformers, f"ParakeetFor{kind}")(config))
+        network.decoder.decoder_projector.weight.mul_(6)
+        # Rows that sum to 0 cancel the mean of the ReLU before them, so no token always wins.
+        weights, bias = network.joint.head.weight, network.joint.head.bias
+        weights.sub_(weights.mean(1, keepdim=True)).mul_(2)
+        network.generation_config = transformers.GenerationConfig(
+            decoder_start_token_id=blank,
+            pad_token_id=index["<pad>"],
+            suppress_tokens=list(range(len(index), len(bias))) or None,  # the durations
+        )
+    bias[[index["<unk>"], index["<pad>"]]] = -20.0
+    bias[blank] = {"parakeet_ctc": 2.0, "parakeet_rnnt": 8.0, "parakeet_tdt": 4.0}[family]
+    return network, tokenizer, transformers.ParakeetFeatureExtractor()
