@@ -96,7 +96,8 @@ class AttentionRollout(_AttentionSearch[RolloutState]):
         if not self.settings.temperature:
             return fused.argmax(1)
         draws = take(state.draws, state.live.written.clamp(max=state.draws.shape[1] - 1))
-        cumulative = (fused / self.settings.temperature).softmax(1).cumsum(1)
+        temperature = max(self.settings.temperature, 1e-20)  # any lower overflows float32
+        cumulative = (fused / temperature).softmax(1).cumsum(1)
         # In (0, total], so a token without probability is never drawn.
         target = (1 - draws.reshape(-1, 1)) * cumulative[:, -1:]
         return torch.searchsorted(cumulative, target)[:, 0].clamp(max=fused.shape[1] - 1)

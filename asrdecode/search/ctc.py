@@ -82,23 +82,28 @@ class CtcGreedy(_CtcSearch[GreedyState]):
     def step(self, state: GreedyState) -> tuple[GreedyState, Move]:
         log_probs = self.read(state.clock)
         heard = log_probs.argmax(1)
-        options = self.fusion.options(state.scorers, log_probs, self.blank, 1)
-        silent = heard == self.blank
+        # A new label differs from the last: with no blank between, that would be the last one held.
+        fused, gains = self.fusion.fuse(state.scorers, log_probs)
+        fused[:, self.blank] = NEVER
+        best, new = fused.scatter_(1, state.label[:, None], NEVER).max(1)
+        new = new.masked_fill(best == NEVER, self.blank)  # the scorers bar every label
         held = (heard == state.heard) | (heard == state.label)
-        label = torch.where(silent, heard, torch.where(held, state.label, options.token[:, 1]))
+        label = torch.where(heard == self.blank, heard, torch.where(held, state.label, new))
+        silent = label == self.blank
         emitted = ~silent & (label != state.label)
 
         log_prob = log_probs.gather(1, label[:, None])[:, 0]
-        gains = options.gains[:, 1].masked_fill(~emitted[:, None], 0)
+        rows = torch.arange(len(label), device=label.device)
+        gain = self.fusion.gather(gains, rows, label).masked_fill(~emitted[:, None], 0)
         frame = state.clock.frame
         token = label.masked_fill(~emitted, NO_TOKEN)
-        move = Move(torch.zeros_like(frame), token, log_prob, gains, frame, (frame + 1) * ~silent)
+        move = Move(torch.zeros_like(frame), token, log_prob, gain, frame, (frame + 1) * ~silent)
         return GreedyState(
             state.clock.tick(),
             heard,
             label,
             state.acoustic + log_prob,
-            state.parts + gains,
+            state.parts + gain,
             self.fusion.advance(state.scorers, label, log_prob, emitted),
         ), Move(*(field[:, None] for field in move))
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from asrdecode.scorers.base import Batch, Scorer
-from asrdecode.search.pruning import NEVER, mix, top_columns
+from asrdecode.search.pruning import NEVER, bar_undefined, mix, top_columns
 from asrdecode.search.rows import flat_rows, repeat, select, where_rows
 
 States = tuple[Any, ...]  # one for each scorer
@@ -46,17 +46,20 @@ class Fusion:
             scorer.gains(state, log_probs).expand_as(log_probs)
             for scorer, state in zip(self.scorers, states, strict=True)
         ]
-        fused = log_probs if gains else log_probs.clone()
+        if not gains:
+            return log_probs.clone(), gains
+        fused = log_probs
         for scorer, gain in zip(self.scorers, gains, strict=True):
             fused = fused.add(gain, alpha=scorer.weight)
-        return fused, gains
+        return bar_undefined(fused), gains
 
     def gather(self, gains: list[Tensor], rows: Tensor, tokens: Tensor) -> Tensor:
         """The weighted gains at `rows` and `tokens`, which broadcast, as `[..., scorers]`."""
         if not gains:
             return self.zeros(*tokens.shape)
-        weighted = zip(self.scorers, gains, strict=True)
-        return torch.stack([scorer.weight * gain[rows, tokens] for scorer, gain in weighted], -1)
+        paired = zip(self.scorers, gains, strict=True)
+        weighted = [scorer.weight * gain[rows, tokens].float() for scorer, gain in paired]
+        return bar_undefined(torch.stack(weighted, -1))
 
     def options(self, states: States, log_probs: Tensor, special: int, count: int) -> Options:
         """The `special` token without any gain, then each row's `count` best others."""
@@ -96,7 +99,7 @@ class Fusion:
             gain = scorer.close(state)
             if gain is not None:
                 closing[:, index] = scorer.weight * gain
-        return closing.unflatten(0, (batch, beam))
+        return bar_undefined(closing).unflatten(0, (batch, beam))
 
     def keys(
         self,

@@ -7,6 +7,7 @@ import torch
 from asrdecode.scorers.base import Rescorer
 from asrdecode.search.attention import length_normalised
 from asrdecode.search.lattice import Lattice, Path
+from asrdecode.search.pruning import NEVER, bar_undefined, ranked
 from asrdecode.search.strategies import Strategy
 from asrdecode.vocabulary import Vocabulary
 
@@ -20,8 +21,13 @@ def best_paths(
 ) -> list[tuple[Path, list[float]]]:
     """The best paths, each with the rescorers' weighted scores. Rescorers see the whole beam."""
     nbest = getattr(strategy, "nbest", 1)
-    slots = lattice.best_slots(len(lattice.outcome.rank) if rescorers else nbest)
-    paths = [lattice.path(slot) for slot in slots]
+    distinct: dict[tuple[int, ...], tuple[int, Path]] = {}  # samples can repeat one another
+    for slot in lattice.best_slots(len(lattice.outcome.rank)):
+        path = lattice.path(slot)
+        distinct.setdefault(tuple(path.tokens), (slot, path))
+        if len(distinct) == nbest and not rescorers:
+            break
+    paths = [path for _, path in distinct.values()]
     if not rescorers or not paths:
         return [(path, []) for path in paths]
     texts = [vocabulary.decode(path.tokens) for path in paths]
@@ -30,5 +36,6 @@ def best_paths(
     if normalised:
         lengths = torch.tensor([len(path.tokens) for path in paths])
         added = length_normalised(added, lengths, getattr(strategy, "length_penalty", None))
-    order = (lattice.outcome.rank[slots] + added).argsort(descending=True, stable=True)
-    return [(paths[index], scores[:, index].tolist()) for index in order[:nbest].tolist()]
+    rank = bar_undefined(lattice.outcome.rank[[slot for slot, _ in distinct.values()]] + added)
+    order = ranked(rank[None])[0, :nbest].tolist()
+    return [(paths[index], scores[:, index].tolist()) for index in order if rank[index] > NEVER]

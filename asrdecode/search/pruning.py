@@ -8,6 +8,14 @@ from torch import Tensor
 NEVER = -math.inf  # the score of an empty slot or an impossible candidate
 
 
+def bar_undefined(scores: Tensor) -> Tensor:
+    """Turn NaN and +inf into NEVER, in place, since top-k would put them first.
+
+    They come from a barred token under a negative weight, or a gain made from a probability of 0.
+    """
+    return scores.nan_to_num_(NEVER, NEVER, NEVER)
+
+
 def mix(hashes: Tensor, values: Tensor) -> Tensor:
     """Extend running 64-bit hashes. The products are meant to wrap around."""
     mixed = (hashes + values + 1) * 0x2545F4914F6CDD1D

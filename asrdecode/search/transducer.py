@@ -92,7 +92,8 @@ class TransducerGreedy(_TransducerSearch):
             state.utterance[:, 0], state.frame[:, 0], state.predictor[0]
         )
         options = self.fusion.options(state.scorers, log_probs, blank, 1)
-        emitted = active & (log_probs.argmax(1, keepdim=True) != blank)
+        allowed = options.log_prob[:, 1:] > NEVER  # or else the scorers bar every token
+        emitted = active & allowed & (log_probs.argmax(1, keepdim=True) != blank)
         token, log_prob, gains = (take(field, emitted.long()) for field in options)
         duration_log_prob, duration = duration_log_probs.max(1, keepdim=True)
         jump, symbols = self.move_on(state.symbols, emitted, self.durations[duration])
