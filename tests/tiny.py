@@ -206,6 +206,7 @@ def _parakeet(family, folder):
         # Rows that sum to 0 cancel the mean of the ReLU before them, so no token always wins.
         weights, bias = network.joint.head.weight, network.joint.head.bias
         weights.sub_(weights.mean(1, keepdim=True)).mul_(2)
+        bias[len(index) : len(index) + 1] = -4.0  # a TDT that likes duration 0 gets stuck
         network.generation_config = transformers.GenerationConfig(
             decoder_start_token_id=blank,
             pad_token_id=index["<pad>"],

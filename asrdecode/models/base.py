@@ -24,8 +24,12 @@ class Checkpoint:
 
     def load(self, network_class: Any) -> Any:
         network, report = network_class.from_pretrained(
-            self.name, dtype=self.dtype, output_loading_info=True
+            self.name, dtype=self.dtype, output_loading_info=True, ignore_mismatched_sizes=True
         )
+        # transformers' own error for these only points to a report, which is not shown.
+        misshapen = sorted(key for key, *_ in report["mismatched_keys"])
+        if misshapen:
+            raise ValueError(f"config.json gives another shape for {', '.join(misshapen[:3])}")
         # transformers fills missing weights at random. This one is used in training alone.
         missing = sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key)
         if missing:

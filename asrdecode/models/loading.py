@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from transformers import AutoConfig
-from transformers.utils import cached_file
+from transformers.utils import cached_file, logging
 
 from asrdecode.errors import InputError, check_choice
 from asrdecode.models.base import Checkpoint, Model
@@ -34,7 +34,7 @@ def load_model(
     accepted = list(inspect.signature(adapter).parameters)[1:]
     for name in options.keys() - accepted:
         raise InputError(f"model.{name} is not an option of {adapter.__name__} checkpoints")
-    with _explained(opened.name):
+    with _explained(opened.name), _quiet():
         return adapter(opened, **options)
 
 
@@ -44,7 +44,7 @@ def open_checkpoint(checkpoint: str | Path, device: str, dtype: str) -> Checkpoi
     name = (
         str(Path(checkpoint).expanduser()) if str(checkpoint).startswith("~") else str(checkpoint)
     )
-    with _explained(name):
+    with _explained(name), _quiet():
         if Path(name).is_file() or name.startswith(("/", ".")) and not Path(name).is_dir():
             raise ValueError("no such folder")
         config_file = Path(str(cached_file(name, "config.json")))
@@ -72,6 +72,21 @@ def _device(name: str) -> torch.device:
     if name != "cpu" and int(match[1] or 0) >= (found := torch.cuda.device_count()):
         raise InputError(f"device={name}, but PyTorch finds {found or 'no'} GPU; use device=cpu")
     return torch.device(name)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hide transformers' bars and warnings; `Checkpoint.load` checks what its report would say."""
+    # A hook, because `disable_progress_bar` would hide the hub's download bars too.
+    hook = logging.set_tqdm_hook(lambda _, args, kwargs: logging.EmptyTqdm(*args, **kwargs))
+    verbosity = logging.get_verbosity()
+    if verbosity == logging.WARNING:  # whoever asked for more still gets it
+        logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
 
 
 @contextmanager

@@ -1,0 +1,28 @@
+"""What transformers itself makes of a clip, with an adapter's own weights."""
+
+import itertools
+
+import torch
+
+from asrdecode.search.networks import AttentionNetwork, CtcNetwork
+
+
+def inputs(model, samples):
+    return model.features(samples, sampling_rate=16_000, return_tensors="pt")
+
+
+@torch.inference_mode()
+def greedy_tokens(model, samples, language="en"):
+    network, heard = model.network, inputs(model, samples)
+    if isinstance(model, CtcNetwork):
+        if hasattr(network, "generate"):  # which blanks the frames past the audio
+            labels = network.generate(**heard)[0].tolist()
+        else:
+            labels = network(**heard).logits[0].argmax(1).tolist()
+        return [x for x, _ in itertools.groupby(labels) if x != network.config.pad_token_id]
+    if isinstance(model, AttentionNetwork):
+        options = {"language": language, "task": "transcribe"} if model.languages else {}
+        written = network.generate(**heard, **options)[0].tolist()
+        return [token for token in written if token != network.config.eos_token_id]
+    written = network.generate(**heard, max_new_tokens=2000).sequences[0].tolist()
+    return [token for token in written if token != network.config.blank_token_id]
