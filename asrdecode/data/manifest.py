@@ -7,6 +7,7 @@ from typing import Any
 
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError, check_number
+from asrdecode.scorers.hotwords.lists import parse_phrases
 from asrdecode.textfile import read_lines
 
 
@@ -47,6 +48,8 @@ def parse_row(place: str, row: dict[str, Any], folder: Path) -> Utterance:
         name = _name(row, "id") or default_id
         if not name:
             raise InputError('no "id"')
+        hotwords = _texts(row, "hotwords") or ()
+        parse_phrases(('"hotwords"', item) for item in hotwords)
         return Utterance(
             name,
             folder / Path(audio).expanduser() if audio else None,
@@ -56,7 +59,7 @@ def parse_row(place: str, row: dict[str, Any], folder: Path) -> Utterance:
             lang=_name(row, "lang"),
             speaker=_name(row, "speaker"),
             rare_words=_texts(row, "rare_words"),
-            hotwords=_texts(row, "hotwords") or (),
+            hotwords=hotwords,
         )
     except (InputError, RuntimeError) as error:  # the second from an unknown ~user
         raise InputError(f"{place}: {error}") from error

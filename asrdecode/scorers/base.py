@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import torch
 from torch import Tensor
@@ -51,6 +51,9 @@ class Scorer(ABC, Generic[State]):
     Methods return new tensors and leave their arguments as they are. Blank, a repeated CTC label
     and the end-of-text token never count as tokens. A scorer whose weight is 0 is never called.
     """
+
+    kinds: ClassVar[tuple[str, ...]] = ("ctc", "transducer", "attention")
+    """The kinds of model that it works with."""
 
     def __init__(self, weight: float = 1.0) -> None:
         self.weight = weight

@@ -12,7 +12,7 @@ from asrdecode.search.lattice import Path
 from asrdecode.vocabulary import Vocabulary
 
 # A run of non-space, but each character of a script without spaces stands alone.
-_WORD = re.compile(rf"[^\s\w]*[{UNSPACED}][^\s\w]*|[^\s{UNSPACED}]+")
+WORD = re.compile(rf"[^\s\w]*[{UNSPACED}][^\s\w]*|[^\s{UNSPACED}]+")
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def _words(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...]:
     text = b"".join(pieces).decode(errors="surrogateescape")
     offsets = [0, *accumulate(len(char.encode(errors="surrogateescape")) for char in text)]
     words = []
-    for match in _WORD.finditer(text):
+    for match in WORD.finditer(text):
         first = bisect_right(piece_ends, offsets[match.start()])
         last = bisect_right(piece_ends, offsets[match.end()] - 1)
         own = tokens[first : last + 1]

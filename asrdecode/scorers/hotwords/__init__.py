@@ -1,0 +1,1 @@
+"""Scorers that favour listed phrases."""

@@ -1,0 +1,135 @@
+"""An Aho-Corasick automaton over folded bytes that credits leftmost, longest matches.
+
+A state is the text read since the start of the leftmost match that may still succeed. A path's
+credit is the sum of `earned` over the states that it enters, plus `ahead` of the state that it is
+in. One automaton holds many lists: list `i` has the states `2i`, inside a word that matches
+nothing, and `2i + 1`, at the start of a word.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from asrdecode.scorers.hotwords.folding import (
+    APOSTROPHE,
+    CONTINUATIONS,
+    GAP,
+    LONE_LEADS,
+    other_cases,
+)
+
+Patterns = Mapping[bytes, Sequence[float]]  # with the credit after each byte
+
+
+@dataclass(frozen=True)
+class Automaton:
+    """Arrays have an item for each state."""
+
+    next: np.ndarray  # [states, symbols]
+    symbol: np.ndarray  # [256]; the bytes that no pattern tells apart share one
+    byte: np.ndarray  # [symbols], one of each symbol's bytes
+    earned: np.ndarray  # for complete matches, on entering
+    ahead: np.ndarray  # lent for a partial match
+    depth: np.ndarray
+    root: np.ndarray  # the state that it falls back to in the end
+    lists: int
+
+    def read(self, states: np.ndarray, symbols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The next states and what they earn. Staying, as on a second gap, earns nothing."""
+        entered = self.next[states, symbols]
+        return entered, self.earned[entered] * (entered != states)
+
+
+class _Trie:
+    def __init__(self, lists: int) -> None:
+        self.edges: dict[int, int] = {}  # by state * 256 + byte
+        self.parent, self.byte, self.depth = [0] * 2 * lists, [0, GAP] * lists, [0, 1] * lists
+        self.lent = [0.0] * 2 * lists
+        self.complete: dict[int, tuple[float, int]] = {}  # the credit, and the root to go on from
+        for inside in range(0, 2 * lists, 2):
+            self.edges[inside << 8 | GAP], self.parent[inside + 1] = inside + 1, inside
+
+    def child(self, state: int, byte: int, lent: float) -> int:
+        child = self.edges.setdefault(state << 8 | byte, len(self.parent))
+        if child == len(self.parent):
+            self.parent.append(state)
+            self.byte.append(byte)
+            self.depth.append(self.depth[state] + 1)
+            self.lent.append(lent)
+        elif lent > self.lent[child]:
+            self.lent[child] = lent
+        return child
+
+    def add(self, inside: int, text: bytes, credits: Sequence[float], split_letters: bool) -> None:
+        path = [inside]
+        for at, (byte, credit) in enumerate(zip(text, credits, strict=True)):
+            path.append(self.child(path[-1], byte, credit))
+            if byte == GAP and at:  # an apostrophe is part of a word only if a letter follows
+                self.detour(path[-2], b"' ", path[-1])
+        last_lead = next(byte for byte in reversed(text) if byte not in CONTINUATIONS)
+        at_word_start = last_lead == GAP or last_lead in LONE_LEADS
+        self.complete[path[-1]] = credits[-1], inside + at_word_start
+        if split_letters and not text.isascii():
+            for start, end, other in other_cases(text):
+                self.detour(path[start], other, path[end])
+
+    def detour(self, state: int, text: bytes, end: int) -> None:
+        lent = self.lent[state]
+        for byte in text[:-1]:
+            state = self.child(state, byte, lent)
+        self.edges.setdefault(state << 8 | text[-1], end)
+
+
+def build_automaton(lists: Sequence[Patterns], split_letters: bool) -> Automaton:
+    """`split_letters` adds arcs for the capitals that tokens can write a byte at a time."""
+    trie = _Trie(len(lists))
+    for index, patterns in enumerate(lists):
+        for text, credits in patterns.items():
+            trie.add(2 * index, text, credits, split_letters)
+    parent, last, depth = np.array(trie.parent), np.array(trie.byte), np.array(trie.depth)
+    keys = np.fromiter(trie.edges, np.int64)
+    source, target = keys >> 8, np.fromiter(trie.edges.values(), np.int32)
+    symbol, byte = _alphabet(keys & 255)
+    own = np.full((len(parent), len(byte)), -1, np.int32)
+    own[source, symbol[keys & 255]] = target
+    states = np.arange(len(parent), dtype=np.int32)
+    for idle, after in ((GAP, GAP), (APOSTROPHE, GAP), (APOSTROPHE, APOSTROPHE)):
+        own[last == after, symbol[idle]] = states[last == after]
+
+    credit, resume = np.zeros(len(parent), np.float32), np.full(len(parent), -1)
+    for state, ending in trie.complete.items():
+        credit[state], resume[state] = ending
+    table, root = _with_roots(own, byte, len(lists)), states.copy()
+    fallback, banked, earned = states & ~1, np.zeros_like(credit), np.zeros_like(credit)
+    order = depth[2 * len(lists) :].argsort(kind="stable") + 2 * len(lists)
+    for level in np.split(order, np.flatnonzero(np.diff(depth[order])) + 1):
+        above, ends = parent[level], resume[level] >= 0
+        shorter = np.where(depth[above] == 0, above, table[fallback[above], symbol[last[level]]])
+        inner = earned[shorter] * (shorter != fallback[above])
+        # A complete match uses up its text, and replaces the matches inside it.
+        earned[level] = np.where(ends, credit[level] - banked[above], inner)
+        banked[level] = banked[above] + earned[level]
+        fallback[level] = np.where(ends, resume[level], shorter)
+        table[level] = np.where(table[level] >= 0, table[level], table[fallback[level]])
+        root[level] = root[fallback[level]]
+    ahead = np.maximum(np.array(trie.lent, np.float32) - banked, 0)
+    return Automaton(table, symbol, byte, earned, ahead, depth, root, len(lists))
+
+
+def _alphabet(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    kinds = np.full(256, 256)
+    kinds[list(LONE_LEADS)], kinds[CONTINUATIONS] = 257, 258
+    kinds[used], kinds[APOSTROPHE] = used, APOSTROPHE
+    _, byte, symbol = np.unique(kinds, return_index=True, return_inverse=True)
+    return symbol, byte
+
+
+def _with_roots(table: np.ndarray, byte: np.ndarray, lists: int) -> np.ndarray:
+    """Fill the roots' rows. The bytes of a character that is a word of its own start no word."""
+    inside = np.arange(0, 2 * lists, 2)
+    default = inside[:, None] + np.isin(byte, list(LONE_LEADS))
+    table[inside] = np.where(table[inside] >= 0, table[inside], default)
+    default = np.where(np.isin(byte, CONTINUATIONS), inside[:, None] + 1, table[inside])
+    table[inside + 1] = np.where(table[inside + 1] >= 0, table[inside + 1], default)
+    return table

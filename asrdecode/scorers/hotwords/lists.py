@@ -1,0 +1,119 @@
+"""Hotword lists: their syntax, and which of them apply to an utterance."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from asrdecode.errors import InputError, check_flag
+from asrdecode.textfile import read_lines
+
+MAX_CHARACTERS = 200
+MAX_PHRASES = 500_000
+MAX_WEIGHT = 1000
+
+_COMMENT = re.compile(r"(?:^|\s)#.*")  # but not the # of "C#"
+_WEIGHT = re.compile(r"(.*?)(?:^|\s):\s*([^:]*)")
+_LOOKS_WEIGHTED = re.compile(r"(?:[^\d\s]:\s*|\t\s*)[-+]?\d+(?:[.,]\d+)?$")
+
+
+@dataclass(frozen=True)
+class Phrase:
+    written: str
+    spoken: tuple[str, ...] = ()
+    weight: float | None = None
+    """In place of the scorer's."""
+
+    @property
+    def forms(self) -> tuple[str, ...]:
+        return (self.written, *self.spoken)
+
+
+class HotwordLists:
+    """The phrases for every utterance, and whether each utterance's own are added.
+
+    An item of `phrases` is written like a line of `file`.
+    """
+
+    def __init__(
+        self,
+        phrases: Iterable[str] = (),
+        *,
+        file: str | Path | None = None,
+        per_utterance: bool = True,
+    ) -> None:
+        check_flag("hotwords.per_utterance", per_utterance)
+        if isinstance(phrases, str | Path) or not isinstance(phrases, Iterable):
+            raise InputError("hotwords.phrases must be a list, such as [Ann,Bob]; or give a file")
+        self.file, self.per_utterance = file, per_utterance
+        placed = [("hotwords.phrases", str(item)) for item in phrases]
+        if file is not None:
+            placed += [(at, _COMMENT.sub("", line)) for at, line in read_lines(Path(str(file)))]
+        self.shared = parse_phrases(placed)
+
+    def own(self, items: Iterable[str]) -> tuple[Phrase, ...]:
+        return parse_phrases(("hotwords", item) for item in items) if self.per_utterance else ()
+
+    def no_phrases(self, utterances_have_lists: bool) -> bool:
+        return not self.shared and not (self.per_utterance and utterances_have_lists)
+
+
+def parse_phrases(placed: Iterable[tuple[str, str]]) -> tuple[Phrase, ...]:
+    """Lines for the same written form become one phrase, at the first one's place."""
+    phrases: dict[str, Phrase] = {}
+    for place, line in placed:
+        if not line.strip():
+            continue
+        try:
+            phrase = _parse(line.strip())
+            earlier = phrases.get(phrase.written)
+            phrases[phrase.written] = _joined(earlier, phrase) if earlier else phrase
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        if len(phrases) > MAX_PHRASES:
+            raise InputError(f"{place}: a list may hold at most {MAX_PHRASES:,} phrases")
+    return tuple(phrases.values())
+
+
+def _parse(line: str) -> Phrase:
+    weight = None
+    if ":" in line and (weighted := _WEIGHT.fullmatch(line)):
+        line, weight = weighted[1], _weight(weighted[2])
+    elif _LOOKS_WEIGHTED.search(line):
+        raise InputError(f"is the number in {line!r} a weight? Write that as 'phrase :2.5'")
+    written, arrow, rest = line.partition("<-")
+    spoken = [_form(form) for form in rest.split("|")] if arrow else []
+    return Phrase(_form(written), tuple(dict.fromkeys(spoken)), weight)
+
+
+def _weight(text: str) -> float:
+    try:
+        weight = float(text)
+    except ValueError:
+        weight = math.nan
+    if not 0 <= weight <= MAX_WEIGHT:
+        raise InputError(
+            f"the weight {text!r} is not a number from 0 to {MAX_WEIGHT}; end the line like ' :2.5'"
+        )
+    return weight
+
+
+def _form(text: str) -> str:
+    form = " ".join(unicodedata.normalize("NFC", text).split())
+    if not any(map(str.isalnum, form)):
+        raise InputError(f"a phrase needs a letter or a digit, and {form!r} has none")
+    if len(form) > MAX_CHARACTERS:
+        raise InputError(f"a phrase has at most {MAX_CHARACTERS} characters; put one on each line")
+    if "<-" in form or "|" in form:
+        raise InputError(f"cannot read {form!r}; write 'written form <- spoken form | another'")
+    return form
+
+
+def _joined(first: Phrase, second: Phrase) -> Phrase:
+    weights = {first.weight, second.weight} - {None}
+    if len(weights) > 1:
+        raise InputError(f"{first.written!r} was listed before with the weight {first.weight:g}")
+    spoken = tuple(dict.fromkeys(first.spoken + second.spoken))
+    return Phrase(first.written, spoken, next(iter(weights), None))

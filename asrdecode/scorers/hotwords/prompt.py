@@ -1,0 +1,24 @@
+"""Hotwords as text in an attention model's prompt: the usual way, kept for comparison."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from asrdecode.scorers.hotwords.lists import HotwordLists
+
+
+class HotwordPrompt:
+    """A recogniser's `context` that lists the phrases, with commas between them."""
+
+    def __init__(
+        self,
+        phrases: Iterable[str] = (),
+        *,
+        file: str | Path | None = None,
+        per_utterance: bool = True,
+    ) -> None:
+        self.lists = HotwordLists(phrases, file=file, per_utterance=per_utterance)
+
+    def _text(self, items: Sequence[str]) -> str:
+        # A prompt that is too long loses its start, so the utterance's own phrases come last.
+        phrases = (*self.lists.shared, *self.lists.own(items))
+        return ", ".join(dict.fromkeys(phrase.written for phrase in phrases))

@@ -1,0 +1,97 @@
+"""The automaton's moves for whole tokens, as tensors.
+
+From most states most tokens do just what they do from that state's root. So each root has a dense
+row, and another state has arcs only for the tokens that differ. Half of all tokens open a word, and
+each of them would differ at the end of every phrase; so their gap is read first, as a move of its
+own, and their arcs leave from the state after it.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asrdecode.scorers.arcs import Arcs
+from asrdecode.scorers.hotwords.automaton import Automaton
+from asrdecode.scorers.hotwords.folding import GAP
+from asrdecode.scorers.hotwords.pieces import GAP_ONLY, INNER, OPENING, Pieces, spans
+
+
+class Tables:
+    """A move's `worth` is what it earns plus what is lent in the state that it leads to."""
+
+    def __init__(self, automaton: Automaton, pieces: Pieces, device: torch.device) -> None:
+        def tensor(values: np.ndarray) -> Tensor:
+            integer = values.dtype.kind == "i"
+            return torch.as_tensor(values.astype(np.int64) if integer else values, device=device)
+
+        states = np.arange(len(automaton.root))
+        after_gap, gap_earned = automaton.read(states, automaton.symbol[GAP])
+        self.ahead, self.root = tensor(automaton.ahead), tensor(automaton.root)
+        self.after_gap, self.gap_earned = tensor(after_gap), tensor(gap_earned)
+        self.gap_goes_on = tensor(automaton.depth[after_gap] >= automaton.depth)
+        self.kind = tensor(pieces.kind)  # [vocab]
+        self.has_body = tensor(pieces.kind <= OPENING)
+        self.has_gap = tensor(np.isin(pieces.kind, (OPENING, GAP_ONLY)))
+        # [3, vocab + 1]; the last column takes what is scattered for no arc
+        self.is_kind = tensor(np.eye(4, dtype=np.float32)[:3, np.append(pieces.kind, 3)])
+
+        # Dense rows, [roots, vocab].
+        roots, count = np.arange(2 * automaton.lists), len(pieces.length)
+        target, earned = pieces.walk(
+            automaton, roots.repeat(count), np.tile(range(count), len(roots))
+        )
+        at = (roots[:, None] | (pieces.kind == OPENING)) * count + pieces.body
+        worth = earned[at] + automaton.ahead[target[at]]
+        self.root_target, self.root_earned = tensor(target[at]), tensor(earned[at])
+        self.root_worth = tensor(np.pad(worth, ((0, 0), (0, 1))))
+
+        # Arcs. State s has row 2s for inner tokens, and row 2s + 1 for opening ones.
+        source, body = _differences(automaton, pieces)
+        target, earned = pieces.walk(automaton, source, body)
+        goes_on = automaton.depth[target] >= automaton.depth[source] + pieces.length[body]
+        inner, inner_token = pieces.tokens(body, INNER)
+        starts = np.flatnonzero(after_gap[source] == source)
+        opening, opening_token = pieces.tokens(body[starts], OPENING)
+        move = np.concatenate([inner, starts[opening]])
+        token = np.concatenate([inner_token, opening_token])
+        shape = 2 * len(states), len(pieces.kind)
+        self.arcs = Arcs(2 * source[move] + pieces.kind[token], token, shape, device)
+        self.arc_target = self.arcs.column(target[move].astype(np.int64), 0)
+        self.arc_earned = self.arcs.column(earned[move], 0)
+        self.arc_worth = self.arcs.column((earned + automaton.ahead[target])[move], 0)
+        self.arc_goes_on = self.arcs.column((goes_on | (earned > 0))[move], False)
+        self.arc_rows = tensor(np.stack([2 * states, 2 * after_gap + 1], 1))
+
+    def follow(self, states: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The state that a token's body is read from, its arc, and the state that it leads to."""
+        has_gap = self.has_gap[tokens]
+        source = torch.where(has_gap, self.after_gap[states], states)
+        arc = self.arcs.find(2 * source + has_gap, tokens)
+        by_root = self.root_target[self.root[source], tokens]
+        target = torch.where(arc == self.arcs.none, by_root, self.arc_target[arc])
+        return source, arc, torch.where(self.has_body[tokens], target, source)
+
+
+def _differences(automaton: Automaton, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
+    """The (state, body) pairs that do not go as they do from the state's root.
+
+    Both walks read every prefix of a body side by side, for as long as they are apart.
+    """
+    source = own = np.arange(2 * automaton.lists, len(automaton.root))
+    plain, prefix, read = automaton.root[source], np.zeros_like(source), 0
+    sources, bodies = [source[:0]], [source[:0]]
+    while len(source):
+        pair, symbol = np.nonzero(automaton.next[own] != automaton.next[plain])
+        prefix = pieces.extend(prefix[pair], automaton.byte[symbol])
+        pair, symbol, prefix, read = *(x[prefix >= 0] for x in (pair, symbol, prefix)), read + 1
+        own, own_earned = automaton.read(own[pair], symbol)
+        plain, plain_earned = automaton.read(plain[pair], symbol)
+
+        # Once the walks have earned differently, so do all the bodies that start this way.
+        settled, first = own_earned != plain_earned, pieces.first[prefix]
+        count = np.where(settled, pieces.end[prefix] - first, pieces.length[first] == read)
+        owner, body = spans(first, count)
+        sources.append(source[pair][owner])
+        bodies.append(body)
+        source, own, plain, prefix = (x[~settled] for x in (source[pair], own, plain, prefix))
+    return np.concatenate(sources), np.concatenate(bodies)

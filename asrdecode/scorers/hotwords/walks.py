@@ -1,0 +1,95 @@
+"""Hypotheses on their way through a graph, and what each token gains them.
+
+A walk is a scorer's state: its tensors have a row for each hypothesis.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from asrdecode.scorers.hotwords.tables import Tables
+
+
+class Walk(NamedTuple):
+    """Gains are credits, so a path's total depends on its text alone."""
+
+    tables: Tables
+    state: Tensor
+
+    def gains(self, log_probs: Tensor) -> Tensor:
+        tables, state = self
+        arcs = tables.arcs.leaving(tables.arc_rows[state]).flatten(1)
+        worth = tables.root_worth.index_select(0, tables.root[state])
+        worth.scatter_(1, tables.arcs.token[arcs], tables.arc_worth[arcs])
+        closed, lent = self.close(), tables.ahead[state]
+        by_kind = torch.stack([-lent, closed, closed + tables.ahead[tables.after_gap[state]]], 1)
+        return worth.addmm_(by_kind, tables.is_kind)[:, :-1]
+
+    def advance(self, tokens: Tensor, log_probs: Tensor) -> "Walk":
+        return Walk(self.tables, self.tables.follow(self.state, tokens)[2])
+
+    def close(self) -> Tensor:
+        return self.tables.gap_earned[self.state] - self.tables.ahead[self.state]
+
+
+def bounded(credit: Tensor, probability: Tensor) -> Tensor:
+    """What multiplying the odds by exp(credit) adds to the log of `probability`.
+
+    That is at most the credit, and at most the cost, -log(probability).
+    """
+    floor = credit.clamp(0, 80).neg_().exp_()
+    return torch.minimum(torch.addcmul(floor, probability, 1 - floor).log_().neg_(), credit)
+
+
+class BoundedWalk(NamedTuple):
+    """A match gains no more than it cost, so writing a phrase again and again gains nothing."""
+
+    tables: Tables
+    state: Tensor
+    probability: Tensor  # acoustic, of the match so far
+    lent: Tensor
+
+    def after_gap(self) -> tuple[Tensor, Tensor, Tensor]:
+        """What a gap earns, the probability of the match that goes on, and what is lent on it."""
+        tables, state = self.tables, self.state
+        earned = tables.gap_earned[state]
+        probability = torch.where(tables.gap_goes_on[state] & (earned == 0), self.probability, 1)
+        lent = bounded(tables.ahead[tables.after_gap[state]], probability)
+        return bounded(earned, self.probability), probability, lent
+
+    def gains(self, log_probs: Tensor) -> Tensor:
+        tables, state = self.tables, self.state
+        earned, carried, lent = self.after_gap()
+        heard = torch.nn.functional.pad(log_probs, (0, 1)).exp_()
+        worth = bounded(tables.root_worth.index_select(0, tables.root[state]), heard)
+
+        arcs = tables.arcs.leaving(tables.arc_rows[state])  # [rows, 2, width]
+        before = torch.stack([self.probability, carried], 1)[:, :, None]
+        before = torch.where(tables.arc_goes_on[arcs], before, 1).flatten(1)
+        tokens, credit = tables.arcs.token[arcs].flatten(1), tables.arc_worth[arcs].flatten(1)
+        worth.scatter_(1, tokens, bounded(credit, before * heard.gather(1, tokens)))
+        by_kind = torch.stack([torch.zeros_like(lent), earned, earned + lent], 1)
+        return worth.addmm_(by_kind - self.lent[:, None], tables.is_kind)[:, :-1]
+
+    def advance(self, tokens: Tensor, log_probs: Tensor) -> "BoundedWalk":
+        tables = self.tables
+        source, arc, target = tables.follow(self.state, tokens)
+        _, carried, gap_lent = self.after_gap()
+        has_gap, has_body = tables.has_gap[tokens], tables.has_body[tokens]
+        before = torch.where(has_gap, carried, self.probability)
+        probability = torch.where(tables.arc_goes_on[arc], before, 1) * log_probs.exp()
+        by_root = tables.root_earned[tables.root[source], tokens]
+        earned = torch.where(arc == tables.arcs.none, by_root, tables.arc_earned[arc])
+        lent = bounded(earned + tables.ahead[target], probability) - bounded(earned, probability)
+        # What a complete match cost cannot be spent again on a longer one.
+        probability = torch.where(earned == 0, probability, 1)
+        return BoundedWalk(
+            tables,
+            target,
+            torch.where(has_body, probability, before),
+            torch.where(has_body, lent, torch.where(has_gap, gap_lent, self.lent)),
+        )
+
+    def close(self) -> Tensor:
+        return bounded(self.tables.gap_earned[self.state], self.probability) - self.lent
