@@ -1,0 +1,81 @@
+"""What the terminal shows. Results go to stdout, all else to stderr."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+from rich.table import Table
+
+_stderr = Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+# A metric, its heading and its format. A column that no row has is left out.
+_COLUMNS = (
+    ("wer", "WER", ".2f"),
+    ("u_wer", "U-WER", ".2f"),
+    ("b_wer", "B-WER", ".2f"),
+    ("cer", "CER", ".2f"),
+    ("insertions", "Ins", "d"),
+    ("hotword_recall", "Recall", ".1f"),
+    ("hotword_false_insertions", "False", "d"),
+    ("hotwords_gained", "Gained", "d"),
+    ("hotwords_lost", "Lost", "d"),
+    ("nonspeech_words_per_minute", "Words/min", ".1f"),
+    ("loops", "Loops", "d"),
+    ("failed", "Failed", "d"),
+    ("encode_s", "Encode s", ".1f"),
+    ("search_s", "Search s", ".1f"),
+    ("rtfx", "RTFx", ".1f"),
+)
+_ONLY_IF_ANY = ("loops", "failed")
+
+
+class LogLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        _stderr.print(prefix + record.getMessage(), soft_wrap=True)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[int, int], None]]:
+    """Where stderr is a file, a line for each tenth stands in for the bar."""
+    columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    shown = _stderr.is_terminal
+    with Progress(*columns, console=_stderr, transient=True, disable=not shown) as bar:
+        task = bar.add_task("", total=None)
+
+        def update(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total)
+            if not shown and total >= 100 and done * 10 // total > (done - 1) * 10 // total:
+                _stderr.print(f"{done}/{total}")
+
+        yield update
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], labels: int) -> None:
+    """The first `labels` columns hold text, the others numbers."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="left" if index < labels else "right")
+    for row in rows:
+        table.add_row(*row)
+    # Never narrower than the table, which would cut numbers short.
+    Console(width=10_000, markup=False, emoji=False, highlight=False).print(table)
+
+
+def print_metrics(labels: Sequence[Mapping[str, str]], runs: Sequence[Mapping[str, Any]]) -> None:
+    """A row for each run, after its labels. A failed run has no metrics."""
+    absent = {key: (None, 0) if key in _ONLY_IF_ANY else (None,) for key, _, _ in _COLUMNS}
+    columns = [x for x in _COLUMNS if any(run.get(x[0]) not in absent[x[0]] for run in runs)]
+    names = list(dict.fromkeys(name for label in labels for name in label))
+    rows = [
+        [label.get(name, "") for name in names]
+        + ["-" if run.get(key) is None else format(run[key], form) for key, _, form in columns]
+        for label, run in zip(labels, runs, strict=True)
+    ]
+    print_table([*names, *(heading for _, heading, _ in columns)], rows, len(names))
+    if normalizers := sorted({run["normalizer"] for run in runs if run}):
+        print(f"Rates in percent, normalizer={','.join(normalizers)}.")

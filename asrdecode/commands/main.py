@@ -1,0 +1,115 @@
+"""The `asrdecode` program. Nothing heavy is imported until a command runs."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any
+
+from asrdecode.commands.arguments import split_arguments
+from asrdecode.errors import InputError
+
+COMMANDS = {
+    "run": (
+        "decode and score a manifest; with -m, a sweep",
+        "model=parakeet_tdt data.path=set/manifest.jsonl search.beam_size=8 output_dir=out",
+    ),
+    "transcribe": ("print what is said in audio files", "call.wav model=parakeet_tdt"),
+    "score": ("score any system's output", "ref=manifest.jsonl hyp=other.tsv output_dir=out"),
+}
+SWEEPS = ("run", "score")
+_GROUPS = ("model", "data", "search", "hotwords", "lm", "guard", "fallback")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    name = arguments[0] if arguments else "--help"
+    try:
+        if name in ("-h", "--help"):
+            print(_overview())
+        elif name == "--version":
+            print(version("asrdecode"))
+        elif name not in COMMANDS:
+            raise InputError(f"no command {name!r}; the commands are {', '.join(COMMANDS)}")
+        elif {"-h", "--help"} & {*arguments}:
+            print(_help(name))
+        else:
+            _launch(name, arguments[1:])
+    except InputError as error:
+        print(f"asrdecode: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _launch(name: str, arguments: list[str]) -> None:
+    import hydra
+    from hydra.core.hydra_config import HydraConfig
+    from omegaconf import OmegaConf
+
+    from asrdecode.commands import sweep
+    from asrdecode.commands.display import LogLines
+    from asrdecode.commands.mistakes import explained
+
+    for_hydra, plain = split_arguments(arguments)
+    if plain and name != "transcribe":
+        raise InputError(
+            f"{plain[0]!r} is not a setting; write key=value (asrdecode {name} --help)"
+        )
+    if name not in SWEEPS and {"-m", "--multirun"} & {*for_hydra}:
+        raise InputError(f"only {' and '.join(SWEEPS)} take -m")
+    log = logging.getLogger("asrdecode")
+    log.handlers, log.propagate = [LogLines()], False
+    log.setLevel(logging.INFO)
+    sys.path.append(os.getcwd())  # for a user's own scorer module
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints exceptions in its own way, and exits
+
+    def task(composed: Any) -> None:
+        with explained():
+            config = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+        command = import_module(f"asrdecode.commands.{name}").command
+        if name in SWEEPS:
+            sweep.run_point(command, config, HydraConfig.get())
+        else:
+            command(config, *plain)
+
+    quiet = ["hydra/job_logging=none", "hydra/hydra_logging=none"]
+    sys.argv = [f"asrdecode {name}", *_options_first(for_hydra), *quiet]
+    with explained():
+        hydra.main("pkg://asrdecode.conf", name, version_base="1.3")(task)()
+
+
+def _options_first(arguments: list[str]) -> list[str]:
+    """Hydra's parser wants all overrides in one stretch."""
+    return sorted(arguments, key=lambda argument: not argument.startswith("-"))
+
+
+def _overview() -> str:
+    lines = [f"  {name:<12}{summary}" for name, (summary, _) in COMMANDS.items()]
+    return (
+        "\n".join(
+            ["usage: asrdecode COMMAND [key=value ...]", "", *lines, "", "asrdecode COMMAND --help"]
+        )
+        + " lists a command's settings."
+    )
+
+
+def _help(name: str) -> str:
+    conf = files("asrdecode.conf")
+    summary, example = COMMANDS[name]
+    own = (conf / f"{name}.yaml").read_text()
+    texts = [own, (conf / "decoding.yaml").read_text()] if "- decoding" in own else [own]
+    lines = [f"asrdecode {name}: {summary}", "", f"  asrdecode {name} {example}", "", "Settings:"]
+    for text in texts:
+        lines += [f"  {line}" for line in text.split("\n\n", 1)[1].splitlines()]
+    if len(texts) > 1:
+        lines += ["", "Groups:"]
+        for group in _GROUPS:
+            choices = sorted(item.name.removesuffix(".yaml") for item in (conf / group).iterdir())
+            lines.append(f"  {group}: {', '.join(choices)}")
+    lines += ["", "--cfg job shows every key and its value. --config-dir DIR adds your own groups."]
+    return "\n".join(lines)

@@ -1,0 +1,34 @@
+"""Hydra's exceptions as one message each."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from yaml import YAMLError
+
+from asrdecode.errors import InputError
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except MissingMandatoryValue as error:
+        raise InputError(f"give {error.full_key}=...") from error
+    except MissingConfigException as error:
+        group, _, choice = str(error.missing_cfg_file).rpartition("/")
+        choices = f"; the choices are {', '.join(error.options)}" if error.options else ""
+        raise InputError(f"there is no {group or 'config'}={choice}{choices}") from error
+    except OverrideParseException as error:
+        raise InputError(f"cannot read {error.override!r}; put quotes round its value") from error
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        message = " ".join(str(error).split())
+        if unknown := re.match(r"Could not override '(.+?)'", message):
+            message = f"there is no setting {unknown[1]} with these choices; --cfg job lists all"
+        elif listed := re.match(r"Ambiguous value for argument '(.+?)' 1\.", message):
+            message = f"{listed[1]} gives several values; add -m to sweep over them"
+        raise InputError(message) from error
+    except (FileExistsError, NotADirectoryError, PermissionError) as error:  # the sweep's folder
+        raise InputError(f"{error.filename}: {error.strerror}") from error

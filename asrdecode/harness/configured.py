@@ -1,0 +1,112 @@
+"""From a composed config to the objects that it describes."""
+
+import logging
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import torch
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+
+from asrdecode.errors import InputError, check_flag, check_integer, check_number
+from asrdecode.models.base import Model
+from asrdecode.models.loading import adapter_for, load_model, open_checkpoint
+from asrdecode.recognizer import Recognizer, check_settings
+from asrdecode.scorers.hotwords.lists import HotwordLists
+from asrdecode.scorers.hotwords.prompt import HotwordPrompt
+
+log = logging.getLogger("asrdecode")
+
+Config = Mapping[str, Any]  # resolved: plain dicts, lists and values
+
+_loaded: dict[str, Model] = {}  # the last model, for the next point of a sweep
+
+
+def manifest_path(config: Config) -> Path:
+    path = config["data"]["path"]
+    return Path(str(files("asrdecode.demo") / "manifest.jsonl" if path is None else path))
+
+
+def hotword_lists(config: Config) -> HotwordLists:
+    keys = ("file", "phrases", "per_utterance")
+    return HotwordLists(**{key: value for key, value in config["hotwords"].items() if key in keys})
+
+
+def build_recognizer(config: Config) -> Recognizer:
+    """All that can be checked without the weights is checked before they load."""
+    check_flag("cache", config["cache"])
+    check_integer("seed", config["seed"], 0, 2**63 - 1)
+    options = dict(config["model"])
+    checkpoint = options.pop("checkpoint")
+    language, context = options.pop("language", None), options.pop("context", None)
+    search, scorers = _search(config), _scorers(config)
+    if isinstance(scorers.get("hotwords"), HotwordPrompt):
+        if context:
+            raise InputError("hotwords=prompt and model.context both set the prompt; choose one")
+        context = scorers.pop("hotwords")
+    settings = {
+        "scorers": scorers,
+        "language": language,
+        "context": context,
+        "batch_size": config["data"]["batch_size"],
+        "batch_seconds": config["data"]["batch_seconds"],
+    }
+    opened = open_checkpoint(checkpoint, config["device"], config["dtype"])
+    check_settings(adapter_for(opened), search, **settings)
+
+    key = repr((checkpoint, config["device"], config["dtype"], options))
+    if key not in _loaded:
+        _loaded.clear()
+        log.info(f"loading {checkpoint}")
+        options.update(device=config["device"], dtype=config["dtype"])
+        _loaded[key] = load_model(checkpoint, **options)
+    torch.manual_seed(config["seed"])  # for users' scorers; our own draws have their own seeds
+    return Recognizer(_loaded[key], search, **settings)
+
+
+def warn_of_idle_keys(config: Config) -> None:
+    """Every choice of a group takes the group's main keys, so that a sweep can cross them."""
+    for group, keys, remedy in (
+        ("search", ["beam_size"], "beam"),
+        ("hotwords", ["file", "phrases", "weight"], "graph"),
+        ("lm", ["path", "weight"], "ngram"),
+    ):
+        node = config[group]
+        idle = node["_target_"] != "asrdecode.Beam" if group == "search" else "_target_" not in node
+        for key in keys:
+            if idle and node.get(key) not in (None, []):
+                log.warning(f"{group}.{key} does not change decoding without {group}={remedy}")
+
+
+def _search(config: Config) -> Any:
+    node = dict(config["search"])
+    if node["_target_"] != "asrdecode.Beam":
+        node.pop("beam_size", None)
+    return _build("search", node)
+
+
+def _scorers(config: Config) -> dict[str, Any]:
+    nodes = {name: config[name] for name in ("hotwords", "lm") if "_target_" in config[name]}
+    if nodes.get("hotwords", {}).get("_target_") == "asrdecode.HotwordPrompt":
+        nodes["hotwords"] = {key: x for key, x in nodes["hotwords"].items() if key != "weight"}
+    for name, node in config["scorers"].items():
+        if name in nodes or not isinstance(node, dict) or "_target_" not in node:
+            raise InputError(f"scorers.{name} needs a name of its own and a _target_, its class")
+        nodes[name] = node
+    for name, node in nodes.items():
+        if node.get("weight") is not None:
+            check_number(f"the weight of {name}", node["weight"])
+    return {name: _build(name, node) for name, node in nodes.items()}
+
+
+def _build(name: str, node: Mapping[str, Any]) -> Any:
+    try:
+        return instantiate(node, _convert_="all")
+    except InstantiationException as error:
+        cause = error.__cause__ or error
+        if isinstance(cause, InputError):
+            raise cause from None
+        reason = " ".join(str(cause).split())
+        raise InputError(f"cannot build {name} ({node['_target_']}): {reason}") from error

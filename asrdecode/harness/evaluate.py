@@ -1,0 +1,170 @@
+"""One run: a manifest decoded, timed, scored and written to a folder."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from asrdecode.batching import Failure, now
+from asrdecode.data.audio import load_audio
+from asrdecode.data.manifest import read_manifest
+from asrdecode.data.utterance import Utterance
+from asrdecode.errors import InputError, check_integer
+from asrdecode.harness.folder import Row, Run, check_writable, write_run
+from asrdecode.harness.judge import Judge
+from asrdecode.harness.provenance import file_hash, software
+from asrdecode.metrics.speed import Speed
+from asrdecode.recognizer import Recognizer, Result
+from asrdecode.scorers.hotwords.lists import HotwordLists
+
+log = logging.getLogger("asrdecode")
+
+WINDOW = 512  # rows that are sorted by length together; no more are ever in memory
+_WARM_UP_SECONDS = 2
+_FAILURES_NAMED = 5
+
+Progress = Callable[[int, int], None]  # is told the clips that are done, and their total
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass over a manifest finds, before anything is decoded."""
+
+    clips: int
+    data_hash: str
+
+
+def run(
+    recognizer: Recognizer,
+    manifest: str | Path,
+    output_dir: str | Path,
+    *,
+    normalizer: str = "basic",
+    limit: int | None = None,
+    hotwords: HotwordLists | None = None,
+    baseline: str | Path | None = None,
+    config: Mapping[str, Any] | None = None,
+    notes: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> Run:
+    """Decode a manifest's first `limit` rows, and write a run folder.
+
+    Hotword measures count the phrases of `hotwords`, or else those that the recogniser was given.
+    `config` is stored as config.yaml, and `notes` are added to provenance.json.
+    """
+    manifest, folder = Path(manifest), Path(output_dir)
+    check_writable(folder, manifest, Path(baseline) if baseline else None)
+    judge = Judge(normalizer, hotwords or recognizer._hotwords, baseline)
+    found = survey(manifest, limit, judge)
+    speed = Speed()
+
+    def rows() -> Iterator[Row]:
+        utterances = islice(read_manifest(manifest), limit)
+        _warm_up(recognizer, islice(read_manifest(manifest), limit))
+        done = 0
+        while window := list(islice(utterances, WINDOW)):
+            finished: dict[int, Row] = {}
+            for index, result, seconds in _decode(recognizer, window, speed):
+                finished[index] = _row(judge, window[index], result, seconds)
+                done += 1
+                if result.error and judge.failed <= _FAILURES_NAMED:
+                    log.warning(f"{result.id}: {result.error}")
+                if progress:
+                    progress(done, found.clips)
+            yield from (finished[index] for index in range(len(window)))
+
+    def metrics() -> dict[str, Any]:
+        return {**judge.metrics(), **speed.metrics()}
+
+    setup = _describe(recognizer)
+    if config is None:
+        config = {
+            **setup,
+            "data": {"path": str(manifest), "limit": limit},
+            "normalizer": normalizer,
+        }
+    provenance = {**software(), **setup, "data_hash": found.data_hash, **(notes or {})}
+    return write_run(folder, rows(), metrics, config, provenance)
+
+
+def survey(manifest: Path, limit: int | None, judge: Judge) -> Survey:
+    """Check every row, so that a bad line stops a run at its start, and hash rows and audio."""
+    if limit is not None:
+        check_integer("data.limit", limit)
+    digest, ids, last_audio = hashlib.sha256(), [], None
+    for utterance in islice(read_manifest(manifest), limit):
+        ids.append(utterance.id)
+        digest.update(ascii(list(asdict(replace(utterance, audio=None)).values())).encode())
+        if utterance.audio != last_audio:  # rows are often stretches of one long file
+            last_audio = utterance.audio
+            with suppress(OSError, ValueError):  # that row will say what is wrong
+                digest.update(file_hash(str(utterance.audio)).encode())
+    judge.check_baseline(ids)
+    return Survey(len(ids), digest.hexdigest())
+
+
+def _warm_up(recognizer: Recognizer, utterances: Iterable[Utterance]) -> None:
+    """The first call pays for allocations and kernel choices, which are not decoding time."""
+    rate = recognizer.model.sample_rate
+    for utterance in utterances:
+        with suppress(InputError):
+            start = load_audio(utterance, rate)[: _WARM_UP_SECONDS * rate]
+            recognizer.transcribe_all([replace(utterance, audio=start, hotwords=())])
+            return
+
+
+def _decode(
+    recognizer: Recognizer, utterances: Sequence[Utterance], speed: Speed
+) -> Iterator[tuple[int, Result, float | None]]:
+    """Each utterance's index, its result, and its equal share of its batch's time."""
+    for batch in recognizer._encode(utterances):
+        if isinstance(batch, Failure):
+            yield batch.index, Result(utterances[batch.index].id, error=batch.message), None
+            continue
+        began = now(recognizer.model.device)
+        results = recognizer._decode(batch)
+        search_s = now(recognizer.model.device) - began
+        speed.add(len(results), sum(clip.seconds for clip in batch.clips), batch.encode_s, search_s)
+        for clip, result in zip(batch.clips, results, strict=True):
+            yield clip.index, result, (batch.encode_s + search_s) / len(results)
+
+
+def _row(judge: Judge, utterance: Utterance, result: Result, seconds: float | None) -> Row:
+    row = judge.row(utterance, result.text, result.duration or utterance.duration, result.error)
+    return {**row, "time": seconds, **result_fields(result)}
+
+
+def result_fields(result: Result) -> dict[str, Any]:
+    best = result.nbest[0] if result.nbest else None
+    fields = {
+        "flags": result.flags,
+        "score": best.score if best else None,
+        "score_parts": best.parts if best else {},
+        "words": [asdict(word) for word in result.words],
+    }
+    if len(result.nbest) > 1:
+        nbest = [{"text": x.text, "score": x.score, "score_parts": x.parts} for x in result.nbest]
+        return {**fields, "nbest": nbest}
+    return fields
+
+
+def _describe(recognizer: Recognizer) -> dict[str, Any]:
+    checkpoint, search = recognizer.model.checkpoint, recognizer.search
+    on_gpu = checkpoint.device.type == "cuda"
+    return {
+        "checkpoint": checkpoint.name,
+        "checkpoint_revision": checkpoint.revision,
+        "device": str(checkpoint.device),
+        "gpu": torch.cuda.get_device_name(checkpoint.device) if on_gpu else None,
+        "dtype": str(checkpoint.dtype).removeprefix("torch."),
+        "threads": torch.get_num_threads(),
+        "seed": getattr(search, "seed", None),
+        "search": {"name": type(search).__name__.lower(), **asdict(search)},
+        "weights": {name: float(scorer.weight) for name, scorer in recognizer.scorers.items()},
+    }

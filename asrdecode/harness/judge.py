@@ -1,0 +1,77 @@
+"""Comparing transcripts with references, hotword lists and a baseline."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from asrdecode.data.transcripts import read_hypotheses
+from asrdecode.data.utterance import Utterance
+from asrdecode.errors import InputError
+from asrdecode.harness.folder import HYPOTHESES
+from asrdecode.metrics.accuracy import Accuracy, Metrics
+from asrdecode.scorers.hotwords.lists import HotwordLists
+
+_ROW_COUNTS = ("substitutions", "deletions", "insertions", "reference_words")
+
+
+def hypothesis_file(path: str | Path) -> Path:
+    """A run's folder stands for its hypotheses."""
+    return Path(path) / HYPOTHESES if Path(path).is_dir() else Path(path)
+
+
+def read_texts(path: str | Path) -> dict[str, str]:
+    return {row.id: row.text or "" for row in read_hypotheses(hypothesis_file(path))}
+
+
+def some(ids: Sequence[str]) -> str:
+    return ", ".join(map(repr, ids[:3])) + (f" and {len(ids) - 3} more" if len(ids) > 3 else "")
+
+
+class Judge:
+    def __init__(
+        self,
+        normalizer: str,
+        hotwords: HotwordLists | None = None,
+        baseline: str | Path | None = None,
+    ) -> None:
+        self.hotwords = hotwords or HotwordLists()
+        self.accuracy = Accuracy(normalizer, (phrase.written for phrase in self.hotwords.shared))
+        self.baseline_path, self.baseline = baseline, read_texts(baseline) if baseline else {}
+        self.failed = 0
+
+    def check_baseline(self, ids: Iterable[str]) -> None:
+        if self.baseline and (missing := [name for name in ids if name not in self.baseline]):
+            raise InputError(f"the baseline {self.baseline_path} has no row for {some(missing)}")
+
+    def row(
+        self, utterance: Utterance, text: str, seconds: float | None, error: str | None
+    ) -> dict[str, Any]:
+        """Count an utterance, and give its row of hypotheses.jsonl."""
+        self.failed += error is not None
+        counts = self.accuracy.add(
+            utterance.text,
+            text,
+            seconds=None if error else seconds,
+            rare_words=utterance.rare_words,
+            phrases=(phrase.written for phrase in self.hotwords.own(utterance.hotwords)),
+            baseline=self.baseline.get(utterance.id),
+        )
+        audio = utterance.audio
+        known = {
+            key: getattr(utterance, key) for key in ("offset", "lang", "speaker", "rare_words")
+        }
+        return {
+            "id": utterance.id,
+            "audio_filepath": str(Path(audio).absolute()) if isinstance(audio, Path) else None,
+            "duration": seconds,
+            **{key: value for key, value in known.items() if value is not None},
+            "text": utterance.text,
+            "pred_text": text,
+            "time": None,
+            "flags": [],
+            "error": error,
+            **{name: counts.get(name) for name in _ROW_COUNTS},
+        }
+
+    def metrics(self) -> Metrics:
+        return {**self.accuracy.metrics(), "failed": self.failed}

@@ -1,0 +1,60 @@
+"""Scoring any system's output."""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from asrdecode.data.transcripts import read_references
+from asrdecode.errors import InputError
+from asrdecode.harness.folder import Run, check_writable, write_run
+from asrdecode.harness.judge import Judge, hypothesis_file, read_texts, some
+from asrdecode.harness.provenance import file_hash, software
+from asrdecode.scorers.hotwords.lists import HotwordLists
+
+log = logging.getLogger("asrdecode")
+
+
+def score(
+    ref: str | Path,
+    hyp: str | Path,
+    output_dir: str | Path,
+    *,
+    normalizer: str = "basic",
+    hotwords: HotwordLists | None = None,
+    baseline: str | Path | None = None,
+    notes: Mapping[str, Any] | None = None,
+) -> Run:
+    """Score `hyp` against `ref`, row by id, and write a run folder.
+
+    A reference without a hypothesis counts as failed, and as all deletions. `notes` are added to
+    provenance.json.
+    """
+    ref, hyp, folder = hypothesis_file(ref), hypothesis_file(hyp), Path(output_dir)
+    check_writable(folder, ref, hyp, Path(baseline) if baseline else None)
+    judge, texts = Judge(normalizer, hotwords, baseline), read_texts(hyp)
+    ids = dict.fromkeys(row.id for row in read_references(ref))
+    judge.check_baseline(ids)
+    if ids.keys().isdisjoint(texts):
+        raise InputError(f"no id is in both {ref} ({some([*ids])}) and {hyp} ({some([*texts])})")
+    if missing := [name for name in ids if name not in texts]:
+        log.warning(f"{hyp} has no row for {some(missing)}; counted as deletions")
+    if extra := [name for name in texts if name not in ids]:
+        log.warning(f"{ref} has no row for {some(extra)}; not scored")
+
+    rows = (
+        judge.row(
+            row, texts.get(row.id, ""), row.duration, None if row.id in texts else "no hypothesis"
+        )
+        for row in read_references(ref)
+    )
+    config = {
+        "ref": str(ref),
+        "hyp": str(hyp),
+        "normalizer": normalizer,
+        "hotwords": {"file": str(hotwords.file) if hotwords and hotwords.file else None},
+        "baseline": str(baseline) if baseline else None,
+    }
+    hashes = {"data_hash": file_hash(ref), "hypotheses_hash": file_hash(hyp)}
+    provenance = {**software(), **hashes, **(notes or {})}
+    return write_run(folder, rows, judge.metrics, config, provenance)

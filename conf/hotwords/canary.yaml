@@ -1,0 +1,6 @@
+# The vocabulary boost published for Canary. For attention models.
+_target_: asrdecode.CanaryBoost
+file: null
+phrases: []
+per_utterance: true
+weight: 3
