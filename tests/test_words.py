@@ -56,6 +56,13 @@ def test_tokens_take_the_frames_that_they_attend_to():
     assert align_by_attention(attention(spans, 12)) == spans[:-1]
 
 
+def test_a_token_starts_after_the_pause_before_it():
+    spans = [(30, 33), (33, 36), (70, 74), (74, 80)]
+    weights = attention(spans, 80)
+    weights[0, 0, :30] = weights[0, 2, 36:70] = 0.01
+    assert align_by_attention(weights) == spans[:-1]
+
+
 @pytest.mark.parametrize(("tokens", "frames"), [(1, 1), (9, 2), (5, 40), (40, 40)])
 def test_any_attention_gives_ordered_spans_inside_the_clip(tokens, frames):
     for seed in range(10):

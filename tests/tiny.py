@@ -36,8 +36,10 @@ def clips():
 
 
 def decode(model, strategy=None, scorers=None, utterances=None, **options):
-    """Each utterance's n-best list."""
-    recognizer = asrdecode.Recognizer(model, strategy, scorers=scorers, **options)
+    """Each utterance's n-best list, by greedy search unless told otherwise."""
+    recognizer = asrdecode.Recognizer(
+        model, strategy or asrdecode.Greedy(), scorers=scorers, **options
+    )
     results = recognizer.transcribe_all(utterances or clips())
     assert [result.error for result in results] == [None] * len(results)
     return [result.nbest for result in results]

@@ -1,7 +1,11 @@
 """Token times from cross-attention, by dynamic time warping."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor
+
+_ONSET_SHARE = 0.2  # with less, Whisper's first word still starts in the silence before it
 
 
 def align_by_attention(weights: Tensor) -> list[tuple[int, int]]:
@@ -14,10 +18,21 @@ def align_by_attention(weights: Tensor) -> list[tuple[int, int]]:
     affinity = weights / weights.norm(dim=0).clamp(min=1e-9)
     starts = _warp(affinity.double())
     frames = weights.shape[1]
-    return [
-        (start, min(max(end, start + 1), frames))
-        for start, end in zip(starts, starts[1:], strict=False)
-    ]
+    spans = []
+    for row, (start, end) in zip(weights, pairwise(starts), strict=False):
+        end = min(max(end, start + 1), frames)
+        spans.append((start + _onset(row[start:end]), end))
+    return spans
+
+
+def _onset(weights: Tensor) -> int:
+    """The frames of a token's stretch that pass before it is spoken.
+
+    Warping gives every frame to some token, so a pause goes to the token after it. Attention is
+    thin over the pause and peaks on the speech; squaring lets the peak outweigh a long pause.
+    """
+    so_far = weights.square().cumsum(0)
+    return int((so_far < _ONSET_SHARE * so_far[-1]).sum())
 
 
 def _warp(affinity: Tensor) -> list[int]:
