@@ -4,11 +4,21 @@ import itertools
 
 import torch
 
+from asrdecode.models.canary import Canary
 from asrdecode.search.networks import AttentionNetwork, CtcNetwork
 
 
 def inputs(model, samples):
     return model.features(samples, sampling_rate=16_000, return_tensors="pt")
+
+
+def canary_prompt(model, source, target=None, marks="pnc", context=""):
+    """As the published checkpoint's chat template writes it."""
+    text = (
+        f"<|startofcontext|>{context}<|startoftranscript|><|emo:undefined|><|{source}|>"
+        f"<|{target or source}|><|{marks}|><|noitn|><|notimestamp|><|nodiarize|>"
+    )
+    return model.tokenizer.encode(text, add_special_tokens=False)
 
 
 @torch.inference_mode()
@@ -20,6 +30,13 @@ def greedy_tokens(model, samples, language="en"):
         else:
             labels = network(**heard).logits[0].argmax(1).tolist()
         return [x for x, _ in itertools.groupby(labels) if x != network.config.pad_token_id]
+    if isinstance(model, Canary):
+        prompt = canary_prompt(model, language)
+        room = model.transformer.positions - len(prompt)
+        written = network.generate(
+            **heard, decoder_input_ids=torch.tensor([prompt]), max_new_tokens=room
+        )
+        return [x for x in written[0, len(prompt) :].tolist() if x != network.config.eos_token_id]
     if isinstance(model, AttentionNetwork):
         options = {"language": language, "task": "transcribe"} if model.languages else {}
         written = network.generate(**heard, **options)[0].tolist()

@@ -26,6 +26,7 @@ STEPS = [
     ("whisper", Sample(), "AttentionRollout"),
     ("whisper", Beam(), "AttentionBeam"),
     ("whisper", Beam(patience=2), "AttentionBeam"),
+    ("canary", Beam(), "AttentionBeam"),
 ]
 
 

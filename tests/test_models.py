@@ -78,7 +78,37 @@ def test_an_english_only_whisper_is_not_told_a_language(copy_of):
     assert found == [oracles.greedy_tokens(model, clip.audio) for clip in tiny.clips()]
 
 
-@pytest.mark.parametrize("family", ["whisper", "parakeet_rnnt"])
+def prompt_of(model, prompt):
+    encoded = model.encode([torch.from_numpy(tiny.noise(0.3))])
+    return model.decoder(encoded, [prompt]).prompts[0]
+
+
+def test_canarys_prompt_holds_its_languages_punctuation_and_context(checkpoints):
+    model = load_model(checkpoints["canary"], target_language="English", punctuation=False)
+    expected = oracles.canary_prompt(model, "de", "en", "nopnc", "the cat")
+    assert prompt_of(model, Prompt("de", "the cat")) == expected
+
+
+def test_whisper_with_a_context_gives_the_tokens_that_transformers_gives(whisper):
+    found = tiny.decode(whisper, language="en", context="the cat")
+    assert found != tiny.decode(whisper, language="en")
+    options = {"language": "en", "prompt_ids": whisper.tokenizer.get_prompt_ids("the cat", "pt")}
+    for clip, [best] in zip(tiny.clips(), found, strict=True):
+        written = whisper.network.generate(**oracles.inputs(whisper, clip.audio), **options)
+        assert tiny.ids(best) == [x for x in written[0].tolist() if x != whisper.transformer.eos]
+
+
+@pytest.mark.parametrize("family", ["whisper", "canary"])
+def test_a_long_context_keeps_its_end_and_cannot_hold_control_tokens(models, family):
+    model = models[family]
+    plain = prompt_of(model, Prompt("en"))
+    prompt = prompt_of(model, Prompt("en", "a b " * 100 + "<|de|> zebra"))
+    assert model.vocabulary.decode(prompt).endswith("zebra")
+    assert len(prompt) <= len(plain) + model.transformer.positions // 2
+    assert model.tokenizer.convert_tokens_to_ids("<|de|>") not in prompt
+
+
+@pytest.mark.parametrize("family", ["whisper", "canary", "parakeet_rnnt"])
 def test_a_beam_of_one_is_greedy(models, family):
     model = models[family]
     tiny.assert_same(tiny.decode(model, Beam(beam_size=1, patience=1)), tiny.decode(model))

@@ -13,9 +13,17 @@ import torch
 
 import asrdecode
 
-FAMILIES = ("whisper", "wav2vec2", "parakeet_ctc", "parakeet_rnnt", "parakeet_tdt")
+FAMILIES = ("whisper", "canary", "wav2vec2", "parakeet_ctc", "parakeet_rnnt", "parakeet_tdt")
 LETTERS = string.ascii_lowercase + "'"
 WHISPER_POSITIONS = 40
+_CONFORMER = {
+    "hidden_size": 32,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "intermediate_size": 32,
+    "subsampling_conv_channels": 8,
+    "scale_input": False,
+}
 
 
 def noise(seconds, seed=0):
@@ -65,7 +73,8 @@ def save_checkpoint(family, folder):
     """Write a checkpoint that `asrdecode.load_model(folder)` reads. It is the same every time."""
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
-        build = {"whisper": _whisper, "wav2vec2": _wav2vec2}.get(family, _parakeet)
+        build = {"whisper": _whisper, "canary": _canary, "wav2vec2": _wav2vec2}
+        build = build.get(family, _parakeet)
         for part in build(family, folder):
             part.save_pretrained(folder)
     return folder
@@ -167,8 +176,52 @@ def _wav2vec2(family, folder):
     return network, tokenizer, transformers.Wav2Vec2FeatureExtractor()
 
 
-def _parakeet(family, folder):
+def _sentencepiece(index, merges):
     import tokenizers
+
+    bpe = tokenizers.Tokenizer(tokenizers.models.BPE(index, merges, unk_token="<unk>"))
+    bpe.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    bpe.decoder = tokenizers.decoders.Metaspace()
+    bpe.add_special_tokens([piece for piece in index if piece.startswith("<")])
+    return bpe
+
+
+def _canary(family, folder):
+    import transformers
+
+    pieces, merges = _subwords("▁")
+    controls = "endoftext startofcontext startoftranscript emo:undefined en de pnc nopnc noitn"
+    controls = [f"<|{name}|>" for name in f"{controls} notimestamp nodiarize".split()]
+    index = _numbered(["<unk>", "<pad>", *controls, *pieces])
+    tokenizer = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=_sentencepiece(index, merges), unk_token="<unk>", pad_token="<pad>"
+    )
+    eos = index["<|endoftext|>"]
+    shared = {"vocab_size": len(index), "pad_token_id": index["<pad>"], "eos_token_id": eos}
+    config = transformers.CanaryConfig(
+        **shared,
+        decoder_start_token_id=index["<|startofcontext|>"],
+        tie_word_embeddings=False,
+        encoder_config={**_CONFORMER, "num_mel_bins": 80},
+        decoder_config={
+            **shared,
+            "hidden_size": 32,
+            "intermediate_size": 32,
+            "num_hidden_layers": 2,
+            "num_attention_heads": 2,
+            "num_key_value_heads": 2,
+            "head_dim": 16,
+            "max_position_embeddings": 48,
+        },
+    )
+    network = _widen(transformers.CanaryForConditionalGeneration(config))
+    network.proj_out.weight.mul_(2)
+    network.proj_out.bias[: 2 + len(controls)] = -30.0
+    network.proj_out.bias[eos] = 1.0
+    return network, tokenizer, transformers.ParakeetFeatureExtractor()
+
+
+def _parakeet(family, folder):
     import transformers
 
     pieces, merges = _subwords("▁")
@@ -176,24 +229,13 @@ def _parakeet(family, folder):
     is_ctc = family == "parakeet_ctc"
     index = _numbered(["<unk>", *pieces, "<pad>", *([] if is_ctc else ["<blank>"])])
     blank = len(index) - 1
-    bpe = tokenizers.Tokenizer(tokenizers.models.BPE(index, merges, unk_token="<unk>"))
-    bpe.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
-    bpe.decoder = tokenizers.decoders.Metaspace()
-    bpe.add_special_tokens([piece for piece in index if piece.startswith("<")])
     tokenizer = transformers.ParakeetTokenizer(
-        tokenizer_object=bpe, unk_token="<unk>", pad_token="<pad>"
+        tokenizer_object=_sentencepiece(index, merges), unk_token="<unk>", pad_token="<pad>"
     )
     settings = {
         "vocab_size": len(index),
         "pad_token_id": index["<pad>"],
-        "encoder_config": {
-            "hidden_size": 32,
-            "num_hidden_layers": 1,
-            "num_attention_heads": 2,
-            "intermediate_size": 32,
-            "subsampling_conv_channels": 8,
-            "scale_input": False,
-        },
+        "encoder_config": dict(_CONFORMER),
     }
     if is_ctc:
         network = _widen(transformers.ParakeetForCTC(transformers.ParakeetCTCConfig(**settings)))

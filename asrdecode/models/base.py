@@ -48,6 +48,7 @@ class Model(ABC):
     """The longest clip that it takes."""
     frame_seconds: float
     vocabulary: Vocabulary
+    tokenizer: Any
     calibrated: ClassVar[Mapping[str, tuple[float, float]]] = {}
     """Scorers' default weights for this family, for greedy search and for beam search."""
 
@@ -64,6 +65,12 @@ class Model(ABC):
     @abstractmethod
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
         """Encode mono clips. A clip's frames do not depend on the others."""
+
+    def tokenize(self, text: str) -> list[int]:
+        """The tokens that the model would write for `text`, from the start of a word."""
+        return self.tokenizer.encode(
+            text, add_special_tokens=False, split_special_tokens=True, verbose=False
+        )
 
     def language_code(self, language: str) -> str | None:
         """The model's own name for a language, or an InputError if it lacks that language.

@@ -51,6 +51,10 @@ class Transformer:
     alignment_heads: Sequence[tuple[int, int]]  # (layer, head) pairs that follow the audio
     reads_padding: bool  # trained on a whole window, silence included
 
+    def fit_context(self, tokens: list[int]) -> list[int]:
+        """The end of a prompt's text, so that about half the positions stay for the transcript."""
+        return tokens[-(self.positions // 2 - 1) :]
+
     def split_heads(self, hidden: Tensor) -> Tensor:
         return hidden.unflatten(2, (self.heads, -1)).transpose(1, 2)
 

@@ -20,8 +20,8 @@ class Wav2Vec2(Model, CtcNetwork):
         config = checkpoint.config
         self.network = checkpoint.load(Wav2Vec2ForCTC)
         self.features = AutoFeatureExtractor.from_pretrained(checkpoint.name)
-        tokenizer = Wav2Vec2CTCTokenizer.from_pretrained(checkpoint.name)
-        self.vocabulary = character_vocabulary(tokenizer, config.vocab_size)
+        self.tokenizer = Wav2Vec2CTCTokenizer.from_pretrained(checkpoint.name)
+        self.vocabulary = character_vocabulary(self.tokenizer, config.vocab_size)
         self.blank = config.pad_token_id
         self.frame_seconds = config.inputs_to_logits_ratio / self.sample_rate
 

@@ -50,6 +50,9 @@ class Whisper(Model, AttentionNetwork):
         lengths = [math.ceil(len(wave) / hop) for wave in waves]
         return Encoded(frames, torch.tensor(lengths, device=self.device))
 
+    def tokenize(self, text: str) -> list[int]:
+        return super().tokenize(f" {text}") if text else []
+
     def language_code(self, language: str) -> str:
         name = re.split("[-_]", language.lower())[0]
         code = TO_LANGUAGE_CODE.get(name, name)
@@ -64,11 +67,13 @@ class Whisper(Model, AttentionNetwork):
         if self.languages and None in languages:
             detected = self._detect_languages(audio)
             languages = [given or heard for given, heard in zip(languages, detected, strict=True)]
-        tokens = [self._prompt(language) for language in languages]
+        tokens = [self._prompt(x, y.context) for x, y in zip(languages, prompts, strict=True)]
         return TransformerDecoder(self.transformer, audio, encoded.lengths, tokens)
 
-    def _prompt(self, language: str | None) -> list[int]:
+    def _prompt(self, language: str | None, context: str) -> list[int]:
         tokens = [self.generation.decoder_start_token_id]
+        if earlier := self.transformer.fit_context(self.tokenize(context.strip())):
+            tokens = [self.tokenizer.convert_tokens_to_ids("<|startofprev|>"), *earlier, *tokens]
         if self.languages:
             tokens += [self.languages[language], self.generation.task_to_id["transcribe"]]
         return [*tokens, self.generation.no_timestamps_token_id]

@@ -1,0 +1,5 @@
+checkpoint: nvidia/canary-1b-v2
+language: null  # of the speech: each row's lang, or else English
+target_language: null  # another language than that translates
+punctuation: true
+context: null  # text that the model takes as said before the clip
