@@ -70,7 +70,7 @@ class _Trie:
         last_lead = next(byte for byte in reversed(text) if byte not in CONTINUATIONS)
         at_word_start = last_lead == GAP or last_lead in LONE_LEADS
         self.complete[path[-1]] = credits[-1], inside + at_word_start
-        if split_letters and not text.isascii():
+        if split_letters and (not text.isascii() or b"ss" in text):
             for start, end, other in other_cases(text):
                 self.detour(path[start], other, path[end])
 

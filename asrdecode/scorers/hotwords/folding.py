@@ -65,7 +65,7 @@ def other_cases(text: bytes) -> list[tuple[int, int, bytes]]:
     variants, start = [], 0
     for char in text.decode(errors="surrogateescape"):
         end = start + len(_encode(char))
-        others = {char.upper(), char.title(), *{"σ": "ς", "i": "İ"}.get(char, "")} - {char}
+        others = {char.upper(), char.title(), char.replace("σ", "ς")} - {char}
         variants += [(start, end, x.encode()) for x in others if len(x) == 1 and not x.isascii()]
         if text[start : end + 1] == b"ss":
             variants.append((start, end + 1, "ß".encode()))

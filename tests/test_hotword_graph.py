@@ -1,0 +1,172 @@
+"""The graph against a plain string matcher, over random lists, texts and tokenisations."""
+
+import re
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from asrdecode import Batch, HotwordGraph, Setup, Vocabulary
+
+WEIGHT, HEAD = 1.25, 2.0
+CPU = torch.device("cpu")
+seeded = settings(max_examples=150, deadline=None, derandomize=True, database=None)
+
+HAN, THAI = "北京大", "กข"
+ALPHABETS = ["aAbB  '-.", "aéÉрР '", f"ab {HAN}", f"a {THAI}"]
+
+
+def plain_credit(phrases, text):
+    """Leftmost, longest matches, found with regular expressions on characters."""
+
+    def words(text):
+        return re.sub(r"'+", "'", " ".join(x.strip("'") for x in re.split(r"[-. ]", text.lower())))
+
+    def tidy(text):
+        spaced = re.sub(f"'*([{HAN}])", r" \1", text)
+        return " ".join(words(spaced).split())
+
+    def expression(phrase):
+        before = "" if phrase[0] in THAI else rf"(?:(?<![^ {HAN}])|(?<=[{HAN}]'))"
+        after = "" if phrase[-1] in HAN + THAI else "(?![^ ])"
+        return before + re.escape(phrase) + after
+
+    listed = sorted({tidy(phrase) for phrase in phrases}, key=len, reverse=True)
+    total = 0.0
+    for match in re.findall("|".join(map(expression, listed)), tidy(text)):
+        letters = sum(3 if char in HAN else char != " " for char in match)
+        total += WEIGHT * (letters - 1 + HEAD * min(letters, 3) / 3)
+    return total
+
+
+@st.composite
+def cases(draw):
+    """A list, a text made largely of its phrases, and that text cut into tokens anywhere."""
+    alphabet = draw(st.sampled_from(ALPHABETS))
+    bits = st.text(alphabet, min_size=1, max_size=5)
+    phrases = draw(
+        st.lists(bits.filter(lambda x: any(map(str.isalnum, x))), min_size=1, max_size=5)
+    )
+    parts = st.sampled_from(phrases + [x.upper() for x in phrases] + [" ", " "]) | bits
+    text = "".join(draw(st.lists(parts, max_size=8)))
+    raw = text.encode()
+    cuts = sorted(draw(st.sets(st.integers(0, len(raw)), max_size=len(raw))) | {0, len(raw)})
+    tokens = [raw[start:end] for start, end in zip(cuts, cuts[1:], strict=False)]
+    tokens.insert(draw(st.integers(0, len(tokens))), b"")
+    return phrases, text, tokens
+
+
+def walk(tokens, shared=(), own=(), log_probs=None, **options):
+    """The total gain after each token, and after closing."""
+    pieces = sorted({*tokens, *(bytes([byte]) for byte in range(256))})
+    vocabulary = Vocabulary(tuple(pieces))
+    graph = HotwordGraph(shared, **{"weight": WEIGHT, "head": HEAD, **options})
+    graph = graph.prepare(Setup(vocabulary, CPU, "ctc", greedy=False))
+    # The first utterance's list must not reach the second's row.
+    state = graph.start(Batch(vocabulary, CPU, ("other", "this"), (("b", "a b"), tuple(own))))
+    totals = [0.0]
+    for token, log_prob in zip(tokens, log_probs or [-1.0] * len(tokens), strict=True):
+        heard = torch.full((2, len(pieces)), log_prob)
+        totals.append(totals[-1] + graph.weight * graph.gains(state, heard)[1, pieces.index(token)])
+        state = graph.advance(state, torch.tensor([pieces.index(token)] * 2), heard[:, 0])
+    return [float(x) for x in (*totals[1:], totals[-1] + graph.weight * graph.close(state)[1])]
+
+
+def credit(phrases, text, **options):
+    return walk([char.encode() for char in text], phrases, **options)[-1]
+
+
+@seeded
+@given(cases(), st.booleans())
+def test_total_credit_is_a_plain_matchers_whatever_the_tokens(case, shared):
+    phrases, text, tokens = case
+    totals = walk(tokens, **{"shared" if shared else "own": phrases})
+    assert totals[-1] == pytest.approx(plain_credit(phrases, text), abs=1e-3)
+
+
+@seeded
+@given(cases(), st.randoms(use_true_random=False))
+def test_a_bounded_gain_exceeds_neither_the_credit_nor_the_cost(case, random):
+    phrases, text, tokens = case
+    log_probs = [-random.choice([0.0, 0.01, 0.5, 3.0, 40.0, 200.0]) for _ in tokens]
+    totals = walk(tokens, phrases, log_probs=log_probs, bounded=True)
+    assert -1e-3 <= totals[-1] <= plain_credit(phrases, text) + 1e-3
+    for length, total in enumerate(totals, start=1):
+        assert total <= -sum(log_probs[:length]) + 1e-3
+
+
+def test_a_bounded_gain_multiplies_the_odds_of_the_match_alone():
+    tokens = [b" the", b" an", b"n", b" ar", b"bor", b"."]
+    totals = walk(
+        tokens, ["ann arbor"], log_probs=[-9.0, -1.0, -0.5, -2.0, -1.0, -7.0], bounded=True
+    )
+    p, lift = torch.tensor(-4.5).exp(), torch.tensor(WEIGHT * (7 + HEAD)).exp()
+    assert totals[-1] == pytest.approx(-float(torch.log(p + (1 - p) / lift)), abs=1e-4)
+
+
+@pytest.mark.parametrize("bounded", [False, True])
+@pytest.mark.parametrize("text", ["annual", "an", "joann", "ann's", "new", "new yorker", "new x"])
+def test_a_transcript_without_a_complete_phrase_gains_nothing(text, bounded):
+    assert credit(["Ann", "New York"], text, bounded=bounded) == pytest.approx(0, abs=1e-4)
+
+
+@pytest.mark.parametrize("text", ["ANN", "ann-marie", "'Ann', he", "so—Ann…", "«ann»", "我ann的"])
+def test_hyphens_quotes_and_other_scripts_end_a_word(text):
+    assert credit(["Ann"], text) == pytest.approx(WEIGHT * (2 + HEAD))
+
+
+def test_a_partial_match_is_lent_credit_and_gives_it_back():
+    totals = walk([b" Mel", b"chi", b"or"], ["Melchizedek"])
+    assert totals == pytest.approx([WEIGHT * (2 + HEAD), WEIGHT * (5 + HEAD), 0, 0])
+
+
+def test_the_leftmost_and_longest_phrase_is_credited():
+    phrases = ["new", "new york", "york times", "new york city hall"]
+    assert credit(phrases, "new york times") == pytest.approx(credit(["new york"], "new york"))
+    assert credit(phrases, "new york city") == pytest.approx(credit(["new york"], "new york"))
+    assert credit(phrases, "new york city hall") == pytest.approx(WEIGHT * (14 + HEAD))
+
+
+@pytest.mark.parametrize(
+    ("listed", "written"),
+    [("Émile", "éMILE"), ("E\u0301mile", "Émile"), ("Straße", "straße"), ("ΟΔΟΣ", "οδος")],
+)
+def test_case_and_composition_do_not_matter_even_byte_by_byte(listed, written):
+    by_bytes = walk([bytes([byte]) for byte in written.encode()], [listed])[-1]
+    assert by_bytes == pytest.approx(credit([listed], listed.lower().replace("e\u0301", "é")))
+    assert by_bytes > 0
+
+
+def test_a_phrases_own_weight_replaces_the_scorers():
+    assert credit(["ann :3", "bob"], "ann bob") == pytest.approx((3 + WEIGHT) * (2 + HEAD))
+
+
+def test_a_spoken_form_earns_as_the_written_one_does():
+    for text in ("shivawn", "siobhan"):
+        assert credit(["Siobhan <- shivawn"], text) == pytest.approx(WEIGHT * (6 + HEAD))
+
+
+def test_shared_and_own_lists_add_up_and_a_phrase_in_both_counts_once():
+    totals = walk([b"ann", b" bob", b" eve"], ["ann", "eve"], own=["bob", "eve :2"])
+    assert totals[-1] == pytest.approx((2 * WEIGHT + 2) * (2 + HEAD))
+
+
+def test_per_utterance_false_ignores_a_rows_list():
+    assert walk([b"bob"], ["ann"], own=["bob"], per_utterance=False)[-1] == 0
+
+
+def test_credit_falls_as_the_list_grows():
+    lists = [["melchizedek", *(f"w{n}" for n in range(size - 1))] for size in (5, 100, 1000, 5000)]
+    few, usual, many, most = (credit(phrases, "melchizedek") for phrases in lists)
+    assert few == usual > many > most > 0
+    assert credit(lists[-1], "melchizedek", scale_with_size=False) == usual
+
+
+def test_a_phrase_that_the_model_cannot_spell_is_named_once(caplog):
+    vocabulary = Vocabulary(tuple(char.encode() for char in " ABCDEFGHIJKLMNOPQRSTUVWXYZ"))
+    graph = HotwordGraph(["Ann", "R2D2", "Zoë", "C3PO <- threepio"], weight=1)
+    graph = graph.prepare(Setup(vocabulary, CPU, "ctc", greedy=False))
+    graph.start(Batch(vocabulary, CPU, ("one",), (("R2D2",),)))
+    [message] = caplog.messages
+    assert "cannot spell 'R2D2', 'Zoë' (tried without accents);" in message
