@@ -1,9 +1,14 @@
+import json
+import logging
+import sys
 from pathlib import Path
 
 import pytest
+import soundfile
 import tiny
 
 import asrdecode
+from asrdecode.commands.main import main
 
 
 @pytest.fixture(scope="session")
@@ -35,3 +40,39 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the evaluation data in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    """Three clips of noise, each with a reference of three words."""
+    path = tmp_path / "manifest.jsonl"
+    with path.open("w") as file:
+        for clip in tiny.clips():
+            soundfile.write(tmp_path / f"{clip.id}.wav", clip.audio, 16_000, "FLOAT")
+            row = {"id": clip.id, "audio_filepath": f"{clip.id}.wav", "text": "The tall tree."}
+            print(json.dumps({**row, "lang": "en"}), file=file)
+    return path
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs the program in the test's folder, and gives what it printed: `out` and `err`."""
+    monkeypatch.chdir(tmp_path)
+    log = logging.getLogger("asrdecode")
+    for name in "handlers", "propagate", "level":  # the program sets these, and the next two
+        monkeypatch.setattr(log, name, getattr(log, name))
+    monkeypatch.setattr(sys, "argv", sys.argv[:])
+    monkeypatch.setattr(sys, "path", sys.path[:])
+
+    def run(*arguments, fails=False):
+        capsys.readouterr()
+        try:
+            status = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            print(stop.code, file=sys.stderr)
+            status = 1
+        printed = capsys.readouterr()
+        assert status == fails, printed.err
+        return printed
+
+    return run

@@ -68,19 +68,26 @@ def _launch(name: str, arguments: list[str]) -> None:
     sys.path.append(os.getcwd())  # for a user's own scorer module
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints exceptions in its own way, and exits
 
+    mistakes: list[InputError] = []  # held back, since Hydra adds a line of its own to each
+
     def task(composed: Any) -> None:
-        with explained():
-            config = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
-        command = import_module(f"asrdecode.commands.{name}").command
-        if name in SWEEPS:
-            sweep.run_point(command, config, HydraConfig.get())
-        else:
-            command(config, *plain)
+        try:
+            with explained():
+                config = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+            command = import_module(f"asrdecode.commands.{name}").command
+            if name in SWEEPS:
+                sweep.run_point(command, config, HydraConfig.get())
+            else:
+                command(config, *plain)
+        except InputError as error:
+            mistakes.append(error)
 
     quiet = ["hydra/job_logging=none", "hydra/hydra_logging=none"]
     sys.argv = [f"asrdecode {name}", *_options_first(for_hydra), *quiet]
     with explained():
         hydra.main("pkg://asrdecode.conf", name, version_base="1.3")(task)()
+    if mistakes:
+        raise mistakes[0]
 
 
 def _options_first(arguments: list[str]) -> list[str]:

@@ -32,7 +32,8 @@ def character_errors(reference: str, hypothesis: str) -> Counter[str]:
 
 def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[tuple[str, str]]:
     """Pairs of words at sclite's costs: 3 to insert, 3 to delete and 4 to substitute."""
-    return kaldialign.align(reference, hypothesis, GAP, sclite_mode=True)
+    # From the end, so that ties fall as in the published counts of Le et al.
+    return kaldialign.align(reference[::-1], hypothesis[::-1], GAP, sclite_mode=True)[::-1]
 
 
 def biased_errors(reference: str, hypothesis: str, rare: Collection[str]) -> Counter[str]:

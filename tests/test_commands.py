@@ -1,0 +1,130 @@
+"""The command line, on small checkpoints."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from asrdecode import Beam, Recognizer, load_run
+from asrdecode.commands.main import COMMANDS
+
+
+@pytest.fixture
+def wav2vec2(checkpoints):
+    return ["model=wav2vec2", f"model.checkpoint={checkpoints['wav2vec2']}"]
+
+
+def test_run_prints_a_table_and_stores_its_config(cli, wav2vec2, manifest, tmp_path):
+    folder = tmp_path / "a run, é=1"
+    out = cli("run", *wav2vec2, f"data.path={manifest}", "data.limit=2", f"output_dir={folder}").out
+    run = load_run(folder)
+    assert f"{run.metrics['wer']:.2f}" in out and "normalizer=basic" in out
+    assert (run.metrics["utterances"], run.config["search"]["beam_size"]) == (2, 4)
+
+
+def test_run_decodes_the_demo_clips_by_default(cli, wav2vec2, tmp_path):
+    cli("run", *wav2vec2, "search=greedy")
+    [folder] = (tmp_path / "outputs").iterdir()
+    assert [load_run(folder).metrics[key] for key in ("utterances", "failed")] == [12, 0]
+
+
+def test_a_sweep_point_equals_the_same_run_alone(cli, wav2vec2, manifest, tmp_path):
+    common = [*wav2vec2, f"data.path={manifest}", "search.beam_size=3"]
+    out = cli("run", "-m", *common, "search=greedy,beam", "output_dir=sweep").out
+    assert [line.split()[:2] for line in out.splitlines()[2:4]] == [["0", "greedy"], ["1", "beam"]]
+    cli("run", *common, "output_dir=alone")
+    swept, alone = (
+        [(row["pred_text"], row["score"]) for row in load_run(tmp_path / name).rows()]
+        for name in ("sweep/1", "alone")
+    )
+    assert swept == alone
+
+
+def test_a_failed_point_is_a_row_and_the_others_run(cli, wav2vec2, manifest, tmp_path):
+    arguments = [*wav2vec2, f"data.path={manifest}", "search=sample,greedy", "output_dir=sweep"]
+    out, err = cli("run", "-m", *arguments, fails=True)
+    assert "0 failed" in out and "needs an attention model" in err
+    assert "attention" in json.loads((tmp_path / "sweep/0/failure.json").read_text())["error"]
+    assert load_run(tmp_path / "sweep/1").metrics["failed"] == 0
+
+
+def test_transcribe_prints_the_text_alone(cli, wav2vec2, models, manifest):
+    expected = Recognizer(models["wav2vec2"], Beam()).transcribe("clip0.wav").text
+    assert cli("transcribe", "clip0.wav", *wav2vec2).out == expected + "\n"
+    row = json.loads(cli("transcribe", "clip0.wav", *wav2vec2, "format=json").out)
+    assert " ".join(word["text"] for word in row["words"]) == expected
+
+
+def test_transcribe_goes_on_past_a_bad_file(cli, wav2vec2, manifest):
+    out, err = cli("transcribe", "absent.wav", "clip0.wav", *wav2vec2, fails=True)
+    assert out.startswith("clip0.wav\t") and "absent.wav: No such file" in err
+
+
+def test_score_sweeps_over_systems(cli, tmp_path):
+    for name, text in {"ref": "a b c d", "good": "A b c d.", "bad": "a x c"}.items():
+        (tmp_path / f"{name}.tsv").write_text(f"1\t{text}\n")
+    cli("score", "-m", "ref=ref.tsv", "hyp=good.tsv,bad.tsv", "output_dir=out")
+    assert [load_run(tmp_path / "out" / name).metrics["wer"] for name in "01"] == [0, 50]
+
+
+def test_a_users_own_scorer_and_config_folder_work(cli, wav2vec2, manifest, tmp_path):
+    (tmp_path / "own_scorer.py").write_text(
+        "import asrdecode\n"
+        "class Twice(asrdecode.LengthBonus):\n"
+        "    def gains(self, state, log_probs): return 2 * state\n"
+    )
+    (tmp_path / "conf/search").mkdir(parents=True)
+    (tmp_path / "conf/search/wide.yaml").write_text("defaults: [beam, _self_]\nbeam_size: 9\n")
+    scorer = ["+scorers.twice._target_=own_scorer.Twice", "+scorers.twice.weight=0.25"]
+    own = ["--config-dir", "conf", "search=wide", *scorer]
+    cli("run", *wav2vec2, f"data.path={manifest}", *own, "output_dir=out")
+    run = load_run(tmp_path / "out")
+    assert run.provenance["search"]["beam_size"] == 9
+    assert all(row["score_parts"]["twice"] >= len(row["pred_text"]) / 2 > 0 for row in run.rows())
+
+
+MISTAKES = [
+    ("data.path=absent.jsonl", "absent.jsonl: No such file"),
+    ("data.path=clip0.wav", "clip0.wav, line 1: not UTF-8"),
+    ("data.limit=0", "data.limit must be at least 1"),
+    ("search=bean", "there is no search=bean; the choices are beam, greedy, sample"),
+    ("search.beam=3", "there is no setting search.beam"),
+    ("search.beam_size=wide", "search.beam_size must be a whole number"),
+    ("search.beam_size=100000", "must be at most 1024"),
+    ("search.beam_size=2,3", "add -m"),
+    ("search=sample", "needs an attention model"),
+    ("hotwords=canary", "works with attention models"),
+    ("hotwords=prompt", "takes no prompt"),
+    ("normalizer=fancy", "normalizer must be one of none, basic, english"),
+    ("model.checkpoint=./absent", "cannot load the model"),
+    ("output_dir=clip0.wav/out", "not a folder that can be written to"),
+    ("+scorers.mine._target_=absent.Class", "cannot build mine"),
+    ("--beam", "no option --beam"),
+    ("stray", "'stray' is not a setting"),
+    *[("device=cuda", "PyTorch finds no GPU")] * (not torch.cuda.is_available()),
+]
+
+
+@pytest.mark.parametrize(("mistake", "message"), MISTAKES)
+def test_a_mistake_gets_one_line_before_a_model_loads(cli, wav2vec2, manifest, mistake, message):
+    out, err = cli("run", *wav2vec2, mistake, fails=True)
+    [line] = err.splitlines()
+    assert out == "" and line.startswith("asrdecode: error: ") and message in line
+
+
+def test_a_setting_that_must_be_given_is_named(cli):
+    assert "give hyp=" in cli("score", "ref=a.tsv", fails=True).err
+
+
+def test_help_lists_settings_without_importing_torch():
+    program = f"""
+import sys
+sys.modules["torch"] = sys.modules["hydra"] = None
+from asrdecode.commands.main import main
+sys.exit(main([]) + sum(main([name, "--help"]) for name in {list(COMMANDS)}))
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert "output_dir" in result.stdout and "parakeet_tdt" in result.stdout

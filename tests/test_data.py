@@ -1,0 +1,127 @@
+"""Manifests, transcripts and audio, as people save them."""
+
+import json
+
+import numpy as np
+import pytest
+import soundfile
+
+from asrdecode import InputError, Utterance, read_manifest
+from asrdecode.batching import Clip, plan_batches
+from asrdecode.data.audio import audio_seconds, load_audio
+from asrdecode.data.transcripts import read_hypotheses, read_references
+
+GOOD = '{"id": "a", "audio_filepath": "a.wav", "text": "Zoë"}'
+
+
+def write(path, text):
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return path
+
+
+def tone(rate, seconds=1.0):
+    return 0.5 * np.sin(2 * np.pi * 440 * np.arange(round(rate * seconds)) / rate)
+
+
+@pytest.mark.parametrize("form", ["{}", "\ufeff{}\r\n", "\n  \n{}\n\n", "{}\r"])
+def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, form):
+    rows = read_manifest(write(tmp_path / "m.jsonl", form.format(GOOD)))
+    assert list(rows) == [Utterance("a", tmp_path / "a.wav", text="Zoë")]
+
+
+def test_ids_may_be_numbers_or_absent(tmp_path):
+    rows = [{"id": 7}, {}, {"offset": 1.5}]
+    text = "\n".join(json.dumps({"audio_filepath": "a.wav", **row}) for row in rows)
+    found = read_manifest(write(tmp_path / "m.jsonl", text))
+    assert [row.id for row in found] == ["7", "a.wav", "a.wav@1.5"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b'{"id": "b", ', "not valid JSON"),
+        (b"[1]", "one JSON object"),
+        (b'{"id": "b"}', 'no "audio_filepath"'),
+        (GOOD.encode(), "'a' is used on an earlier line"),
+        (b'{"audio_filepath": "b", "duration": "3"}', '"duration" must be a number'),
+        (b'{"audio_filepath": "b", "offset": -1}', '"offset" must be at least 0'),
+        (b'{"audio_filepath": "b", "text": 5}', '"text" must be text'),
+        (b'{"audio_filepath": "b", "hotwords": "Ann"}', "must be a list"),
+        (b'{"audio_filepath": "b", "hotwords": ["Ann :x"]}', "the weight 'x'"),
+        (b'{"audio_filepath": "b", "text": "Zo\xeb"}', "not UTF-8"),
+    ],
+)
+def test_a_bad_line_is_named_with_its_cause(tmp_path, line, cause):
+    path = write(tmp_path / "m.jsonl", GOOD.encode() + b"\n\n" + line)
+    with pytest.raises(InputError, match=f"m.jsonl, line 3: .*{cause}"):
+        list(read_manifest(path))
+
+
+def test_an_empty_or_missing_manifest_is_refused(tmp_path):
+    with pytest.raises(InputError, match="holds no utterances"):
+        list(read_manifest(write(tmp_path / "m.jsonl", "\n")))
+    with pytest.raises(InputError, match="absent.jsonl: No such file"):
+        list(read_manifest(tmp_path / "absent.jsonl"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '1\tsay "hi", Ann\n2\t\n',
+        '\ufeffID\tText\r\n1\t"say ""hi"", Ann"\r\n\t\r\n2\r\n',
+        'text\tid\t\nsay "hi", Ann\t1\t\n\t2\t\n',
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
+    rows = read_hypotheses(write(tmp_path / "h.tsv", text))
+    assert [(row.id, row.text) for row in rows] == [("1", 'say "hi", Ann'), ("2", "")]
+
+
+def test_a_table_without_tabs_is_refused(tmp_path):
+    with pytest.raises(InputError, match="line 1: no tab"):
+        list(read_references(write(tmp_path / "r.csv", "1,hello")))
+
+
+def test_a_runs_rows_are_hypotheses_by_pred_text_and_references_by_text(tmp_path):
+    path = write(tmp_path / "h.jsonl", '{"id": 1, "text": "said", "pred_text": "heard"}')
+    assert [next(read(path)).text for read in (read_references, read_hypotheses)] == [
+        "said",
+        "heard",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "channels", "subtype"),
+    [("a.wav", 48_000, 2, "PCM_24"), ("a.wav", 8000, 1, "ULAW"), ("a, é=.flac", 44_100, 1, None)],
+)
+def test_audio_comes_out_mono_at_the_models_rate(tmp_path, name, rate, channels, subtype):
+    soundfile.write(tmp_path / name, np.tile(tone(rate)[:, None], channels), rate, subtype)
+    samples = load_audio(Utterance("a", tmp_path / name), 16_000)
+    assert np.abs(samples - tone(16_000))[200:-200].max() < 0.03
+
+
+def test_offset_and_duration_pick_a_stretch_and_a_duration_alone_cuts_nothing(tmp_path):
+    ramp = np.linspace(0, 1, 32_000, dtype=np.float32)
+    soundfile.write(path := tmp_path / "a.wav", ramp, 16_000, "FLOAT")
+    stretch = load_audio(Utterance("a", path, offset=0.5, duration=1), 16_000)
+    assert np.array_equal(stretch, ramp[8000:24_000])
+    assert audio_seconds(Utterance("a", path, duration=1), 16_000) == 2
+    with pytest.raises(InputError, match="runs to 3.00 s, the file to 2.00 s"):
+        load_audio(Utterance("a", path, offset=1, duration=2), 16_000)
+
+
+@pytest.mark.parametrize(
+    ("samples", "cause"), [([], "holds no audio"), ([0, np.nan], "NaN"), (None, "not readable")]
+)
+def test_bad_audio_is_named_with_its_cause(tmp_path, samples, cause):
+    path = write(tmp_path / "a.wav", "not audio")
+    if samples is not None:
+        soundfile.write(path, np.array(samples), 16_000, "FLOAT")
+    with pytest.raises(InputError, match=f"a.wav: .*{cause}"):
+        load_audio(Utterance("a", path), 16_000)
+
+
+def test_batches_are_sorted_and_bounded_in_clips_and_padded_seconds():
+    clips = [Clip(i, Utterance(str(i)), x, None) for i, x in enumerate([1, 30, 2, 9, 8, 1, 1, 3])]
+    batches = [[clip.seconds for clip in batch] for batch in plan_batches(clips, 3, 20)]
+    assert batches == [[30], [9, 8], [3, 2, 1], [1, 1]]
