@@ -1,0 +1,80 @@
+"""A neural LM as the user states it: chooses between shallow fusion and rescoring."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from asrdecode.errors import InputError, check_choice, check_integer
+from asrdecode.models.causal_network import TransformersLM, load_causal_lm
+from asrdecode.ngram.spelling import only_case
+from asrdecode.scorers.base import Rescorer, Scorer, Setup
+from asrdecode.scorers.internal_lm import LessInternalLM, internal_scores
+from asrdecode.scorers.lm_weights import LanguageModel, Weights
+from asrdecode.scorers.neural import NeuralFusion, NeuralRescorer
+
+_log = logging.getLogger("asrdecode")
+
+
+class NeuralLM(LanguageModel):
+    """A causal LM from the Hugging Face hub or a folder.
+
+    With `mode` auto it joins the search if it has the model's tokens (fuse), and otherwise reorders
+    the hypotheses that the search ends with (rescore). In the search it sees the last `context`
+    tokens. The weights are as `NgramLM`'s.
+    """
+
+    def __init__(
+        self,
+        checkpoint: str | Path,
+        weight: float | None = None,
+        *,
+        insertion_bonus: float | None = None,
+        ilm_weight: float | None = None,
+        mode: str = "auto",
+        context: int = 64,
+    ) -> None:
+        super().__init__(Weights(weight, insertion_bonus, None, ilm_weight))
+        check_choice("lm.mode", mode, ("auto", "fuse", "rescore"))
+        check_integer("lm.context", context, 1, 4096)
+        if not isinstance(checkpoint, str | Path) or not str(checkpoint):
+            raise InputError(f"lm.checkpoint must be a hub id or a folder, not {checkpoint!r}")
+        self.checkpoint, self.mode, self.context = os.path.expanduser(checkpoint), mode, context
+        self._network = load_causal_lm(self.checkpoint)
+
+    def prepare(self, setup: Setup) -> Scorer[Any] | Rescorer:  # type: ignore[override]
+        network, tokens = self._network, None
+        if self.mode != "rescore":
+            tokens = network.shared_tokens(setup.vocabulary)
+            obstacle = "lacks this model's tokens" if tokens is None else network.cache_obstacle()
+            if obstacle and self.mode == "fuse":
+                raise InputError(f"{self.checkpoint} {obstacle}; use lm.mode=rescore")
+            tokens = None if obstacle else tokens
+        network = network.to(setup.device)
+        if tokens is None:
+            return self._rescorer(network, setup)
+        weights = self.weights_for(setup, "neural_lm")
+        _log.info("%s has the model's tokens and joins the search; %s", self.checkpoint, weights)
+        scorer = NeuralFusion(network, tokens.to(setup.device), weights, self.context)
+        if weights.ilm_weight:
+            return LessInternalLM(scorer, setup.model, weights.ilm_weight, scorer.judged)
+        return scorer
+
+    def _rescorer(self, network: TransformersLM, setup: Setup) -> Rescorer:
+        weights, model = self.weights_for(setup, "rescoring_lm"), setup.model
+        _log.info("%s rescores the n-best list; %s", self.checkpoint, weights)
+        if setup.greedy and weights.weight:
+            _log.warning(
+                "%s can only reorder finished hypotheses, and greedy search has one; "
+                "use search=beam",
+                self.checkpoint,
+            )
+
+        def internal_lm(texts: Sequence[str]) -> list[float]:
+            tokens = [model.tokenizer.encode(text, add_special_tokens=False) for text in texts]
+            return internal_scores(model, tokens)
+
+        # An LM of ordinary text reads lower case far better than capitals.
+        recase = str.lower if only_case(setup.vocabulary.pieces) else str
+        return NeuralRescorer(network, weights, recase, internal_lm)

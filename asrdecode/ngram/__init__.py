@@ -1,0 +1,1 @@
+"""N-gram language models: their files, their tensors, and how to estimate them."""

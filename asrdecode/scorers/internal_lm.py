@@ -1,0 +1,65 @@
+"""Internal-LM subtraction for transducers.
+
+A transducer has learnt the language of its training transcripts. Its output for an all-zero frame,
+without blank, estimates that LM, and subtracting it makes room for one of another domain.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from asrdecode.scorers.base import Batch, Scorer
+
+
+class State(NamedTuple):
+    external: Any
+    predictor: Any  # a second copy: scorers do not see the search's
+    log_probs: Tensor  # [rows, vocab], of the internal LM
+
+
+def internal_log_probs(network: Any, predicted: Tensor) -> Tensor:
+    log_probs = network.joint(torch.zeros_like(predicted), predicted)[0]
+    is_blank = torch.arange(log_probs.shape[1], device=log_probs.device) == network.blank
+    return log_probs.masked_fill(is_blank, -math.inf).log_softmax(1).masked_fill(is_blank, 0)
+
+
+def internal_scores(network: Any, transcripts: Sequence[Sequence[int]]) -> list[float]:
+    """The internal LM's log-probability of whole transcripts."""
+    predicted, state = network.start_predictor(len(transcripts))
+    total = predicted.new_zeros(len(transcripts), dtype=torch.float32)
+    for place in range(max(map(len, transcripts))):
+        column = [each[place] if place < len(each) else network.blank for each in transcripts]
+        tokens = torch.tensor(column, device=total.device)
+        total += internal_log_probs(network, predicted).gather(1, tokens[:, None])[:, 0]
+        predicted, state = network.predict(state, tokens)
+    return total.tolist()
+
+
+class LessInternalLM(Scorer[State]):
+    """An external LM's gains, less `share` of the internal LM's for the `judged` tokens.
+
+    Subtracting for tokens that the external LM skips, such as punctuation, would reward them.
+    """
+
+    def __init__(self, external: Scorer[Any], network: Any, share: float, judged: Tensor) -> None:
+        super().__init__(external.weight)
+        self.external, self.network, self.shares = external, network, share * judged
+
+    def start(self, batch: Batch) -> State:
+        return self.state(self.external.start(batch), *self.network.start_predictor(len(batch)))
+
+    def gains(self, state: State, log_probs: Tensor) -> Tensor:
+        return self.external.gains(state.external, log_probs) - self.shares * state.log_probs
+
+    def advance(self, state: State, tokens: Tensor, log_probs: Tensor) -> State:
+        external = self.external.advance(state.external, tokens, log_probs)
+        return self.state(external, *self.network.predict(state.predictor, tokens))
+
+    def close(self, state: State) -> Tensor | None:
+        return self.external.close(state.external)
+
+    def state(self, external: Any, predicted: Tensor, predictor: Any) -> State:
+        return State(external, predictor, internal_log_probs(self.network, predicted))

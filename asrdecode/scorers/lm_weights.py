@@ -1,0 +1,85 @@
+"""The weights that every language model has, and their defaults."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Generic, NoReturn, TypeVar
+
+from torch import Tensor
+
+from asrdecode.errors import InputError, check_number
+from asrdecode.scorers.base import Batch, Scorer, Setup
+
+Number = TypeVar("Number", float, float | None)
+
+
+@dataclass(frozen=True)
+class Weights(Generic[Number]):
+    """A transcript gains `weight` times
+
+        log P + insertion_bonus * length - unknown_penalty * unknown - ilm_weight * log P_internal
+
+    So the other three keep their balance with the LM when `weight` changes.
+    """
+
+    weight: Number
+    insertion_bonus: Number
+    unknown_penalty: Number
+    ilm_weight: Number
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {value}" for name, value in asdict(self).items())
+
+
+# For a family whose adapter has no `calibrated` value: by kind of LM and of model, for greedy
+# search and for beam search. They assume a strong model, which a heavy LM would harm.
+FALLBACKS: dict[str, dict[str, tuple[Weights[float], Weights[float]]]] = {
+    "lm": {
+        "ctc": (Weights(0.1, 5, 0.5, 0), Weights(0.2, 5, 0.5, 0)),
+        "transducer": (Weights(0.1, 5, 0.5, 0), Weights(0.2, 5, 0.5, 0)),
+        "attention": (Weights(0.1, 5, 0.5, 0), Weights(0.1, 5, 0.5, 0)),
+    },
+    "token_lm": {
+        "ctc": (Weights(0.1, 3, 1, 0), Weights(0.2, 3, 1, 0)),
+        "transducer": (Weights(0.1, 3, 1, 0), Weights(0.2, 3, 1, 0)),
+        "attention": (Weights(0.1, 3, 1, 0), Weights(0.1, 3, 1, 0)),
+    },
+    "neural_lm": {
+        "ctc": (Weights(0.1, 3, 0, 0), Weights(0.2, 3, 0, 0)),
+        "transducer": (Weights(0.1, 3, 0, 0), Weights(0.2, 3, 0, 0)),
+        "attention": (Weights(0.1, 3, 0, 0), Weights(0.1, 3, 0, 0)),
+    },
+    "rescoring_lm": {
+        "ctc": (Weights(0.1, 3, 0, 0), Weights(0.2, 3, 0, 0)),
+        "transducer": (Weights(0.1, 3, 0, 0), Weights(0.2, 3, 0, 0)),
+        "attention": (Weights(0.1, 3, 0, 0), Weights(0.1, 3, 0, 0)),
+    },
+}
+
+
+class LanguageModel(Scorer[Any]):
+    """An LM as the user states it. `prepare` makes the scorer that serves a model."""
+
+    def __init__(self, given: Weights[float | None]) -> None:
+        for name, value in asdict(given).items():
+            if value is not None:
+                check_number(f"lm.{name}", value, -1000 if name == "insertion_bonus" else 0, 1000)
+        self.weight, self.given = given.weight, given  # type: ignore[assignment]
+
+    def start(self, batch: Batch) -> NoReturn:
+        raise TypeError(f"{type(self).__name__} scores through the result of its `prepare`")
+
+    def gains(self, state: Any, log_probs: Tensor) -> NoReturn:
+        raise TypeError(f"{type(self).__name__} scores through the result of its `prepare`")
+
+    def weights_for(self, setup: Setup, key: str) -> Weights[float]:
+        """Fill in the model's defaults, named `key`, `key_insertion_bonus` and so on."""
+        if self.given.ilm_weight and setup.kind != "transducer":
+            raise InputError(
+                f"lm.ilm_weight is for transducers, not for {setup.kind} models; leave it out"
+            )
+        weights = asdict(FALLBACKS[key][setup.kind][0 if setup.greedy else 1])
+        for name, value in asdict(replace(self.given, weight=self.weight)).items():
+            default = setup.defaults.get(
+                key if name == "weight" else f"{key}_{name}", weights[name]
+            )
+            weights[name] = float(default if value is None else value)
+        return Weights(**weights)
