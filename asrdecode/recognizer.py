@@ -1,5 +1,6 @@
 """A model, a search and scorers, put together."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -79,8 +80,10 @@ class Recognizer:
 
         greedy = not isinstance(search, Beam) or search.beam_size == 1
         defaults = {name: pair[0 if greedy else 1] for name, pair in model.calibrated.items()}
-        setup = Setup(model.vocabulary, model.device, kind_of(type(model)), greedy, defaults, model)
-        self.scorers = {name: scorer.prepare(setup) for name, scorer in scorers.items()}
+        kind = kind_of(type(model))
+        self._setup = Setup(model.vocabulary, model.device, kind, greedy, defaults, model)
+        self._given = dict(scorers)
+        self.scorers = {name: scorer.prepare(self._setup) for name, scorer in scorers.items()}
         for name, scorer in self.scorers.items():
             check_number(f"the weight of {name}", getattr(scorer, "weight", None))
         lists = (getattr(part, "lists", None) for part in (*scorers.values(), context))
@@ -106,6 +109,16 @@ class Recognizer:
                 indices = [clip.index for clip in batch.clips]
                 results.update(zip(indices, self._decode(batch), strict=True))
         return [results[index] for index in range(len(utterances))]
+
+    def _with(self, name: str, settings: Mapping[str, float]) -> "Recognizer":
+        """A copy in which one scorer has other values for some of its attributes."""
+        scorer, changed = copy.copy(self._given[name]), copy.copy(self)
+        for key, value in settings.items():
+            if not isinstance(getattr(scorer, key, ""), int | float | None):
+                raise InputError(f"the scorer {name} has no numeric setting {key!r}")
+            setattr(scorer, key, value)
+        changed.scorers = {**self.scorers, name: scorer.prepare(self._setup)}
+        return changed
 
     def _encode(self, utterances: Sequence[Utterance]) -> Iterator[EncodedBatch | Failure]:
         return encode_batches(

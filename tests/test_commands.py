@@ -128,3 +128,38 @@ sys.exit(main([]) + sum(main([name, "--help"]) for name in {list(COMMANDS)}))
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert "output_dir" in result.stdout and "parakeet_tdt" in result.stdout
+
+
+def test_lm_builds_compiles_and_measures_an_lm_that_run_takes(cli, wav2vec2, manifest, tmp_path):
+    (tmp_path / "a text.txt").write_text("The tall tree.\nA tree!\n")
+    assert "7 1-grams, 6 2-grams" in cli("lm", "text=a text.txt", "output=w.arpa", "order=2").out
+    cli("lm", "path=w.arpa", "output=w.safetensors")
+    arpa, compiled = (
+        cli("lm", f"path=w.{x}", "text=a text.txt").out for x in ("arpa", "safetensors")
+    )
+    assert arpa == compiled and "0 unknown of 5 in 2 sentences" in arpa
+    cli("lm", "text=a text.txt", "output=t.arpa", *wav2vec2)
+    lms = ["lm=ngram", "lm.path=w.safetensors,t.arpa", "output_dir=out"]
+    err = cli("run", "-m", *wav2vec2, f"data.path={manifest}", *lms).err
+    assert "over 4 words" in err and "over 7 tokens" in err
+    assert all(
+        row["score_parts"]["lm"] for x in "01" for row in load_run(tmp_path / "out" / x).rows()
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["text=a.txt"], "give text= and output= to build"),
+        (["text=a.txt", "output=a.arpa", "unit=tokens"], "unit=tokens needs model="),
+        (["text=a.txt", "output=a.arpa"], "a.txt: No such file"),
+    ],
+)
+def test_lm_says_what_it_lacks(cli, arguments, message):
+    assert message in cli("lm", *arguments, fails=True).err
+
+
+def test_a_hotword_scorer_without_any_phrase_is_warned_of(cli, wav2vec2, manifest):
+    assert "no hotwords" in cli("run", *wav2vec2, f"data.path={manifest}", "hotwords=graph").err
+    assert "no hotwords" in cli("transcribe", "clip0.wav", *wav2vec2, "hotwords=graph").err
+    assert "no hotwords" not in cli("run", *wav2vec2, "data.limit=1", "hotwords=graph").err

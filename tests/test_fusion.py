@@ -147,7 +147,7 @@ class Lure(toys.History):
 
 @kinds
 @pytest.mark.parametrize(
-    ("keyed", "margin", "survives"), [(True, 12, True), (True, 1, False), (False, 12, False)]
+    ("keyed", "margin", "survives"), [(True, 12, True), (True, 0, False), (False, 12, False)]
 )
 def test_keys_keep_the_plain_reading_in_a_crowded_beam(kind, keyed, margin, survives):
     network = toys.scripted(kind, [[0.9, *[0.011] * 9, 0.001], [0.0] * 10 + [1.0]])

@@ -93,7 +93,7 @@ def write(path, content):
 
 def built(folder, sentences, order, name="lm.arpa"):
     text = write(folder / "text.txt", "".join(" ".join(words) + "\n" for words in sentences))
-    build_lm(text, folder / name, order)
+    build_lm(text, folder / name, order=order)
     return folder / name
 
 
@@ -340,7 +340,7 @@ def test_a_damaged_or_newer_compiled_file_is_refused(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: build_lm("text.txt", "out.arpa", 0), "order must be at least 1"),
+        (lambda: build_lm("text.txt", "out.arpa", order=0), "order must be at least 1"),
         (lambda: build_lm("empty.txt", "out.arpa"), "empty.txt has no words"),
         (lambda: build_lm("text.txt", "text.txt"), "would overwrite"),
         (lambda: build_lm("text.txt", "."), "is a folder"),

@@ -4,6 +4,7 @@ import logging
 import math
 import random
 import re
+from types import SimpleNamespace
 
 import pytest
 import tiny
@@ -14,7 +15,7 @@ from test_lm_files import ARPA, PlainLM, write
 from asrdecode import Batch, Beam, Greedy, InputError, LengthBonus, Vocabulary
 from asrdecode.ngram import ragged, table
 from asrdecode.ngram.tokens import token_name
-from asrdecode.ngram.tools import Tokenizer, build_lm, perplexity
+from asrdecode.ngram.tools import build_lm, perplexity
 from asrdecode.scorers import ngram_words
 from asrdecode.scorers.base import Setup
 from asrdecode.scorers.ngram import NgramLM
@@ -58,11 +59,11 @@ def longest_first(vocabulary):
             rest = rest[len(vocabulary.pieces[tokens[-1]]) or 1 :]
         return tokens
 
-    return Tokenizer(encode, vocabulary)
+    return SimpleNamespace(tokenize=encode, vocabulary=vocabulary)
 
 
 def token_lm(text, folder, vocabulary, order=4):
-    build_lm(text, folder / "tokens.arpa", order, longest_first(vocabulary))
+    build_lm(text, folder / "tokens.arpa", order=order, model=longest_first(vocabulary))
     return folder / "tokens.arpa"
 
 
@@ -217,9 +218,9 @@ def test_an_lm_of_chinese_characters_is_not_taken_for_nemos(tmp_path):
 
 def test_the_perplexity_of_a_token_lm_needs_its_tokenizer(text, tmp_path):
     path, tokenizer = token_lm(text, tmp_path, VOCABULARY), longest_first(VOCABULARY)
-    found = perplexity(path, text, tokenizer)
+    found = perplexity(path, text, model=tokenizer)
     assert found.unknown == 0 and found.perplexity < 5
-    assert perplexity(as_nemo(path), text, tokenizer) == found
+    assert perplexity(as_nemo(path), text, model=tokenizer) == found
     with pytest.raises(InputError, match="add model="):
         perplexity(path, text)
 

@@ -153,7 +153,7 @@ def test_what_cannot_work_is_refused(models, checkpoints, lms, tmp_path):
         (folder / "config.json", "use lm=ngram"),
         (checkpoints["whisper"], "it is a WhisperForConditionalGeneration"),
         (bare, "tokenizer"),
-        (None, "lm.checkpoint must be"),
+        (None, "lm.path must be"),
     ]:
         with pytest.raises(InputError, match=message):
             NeuralLM(checkpoint)

@@ -8,7 +8,7 @@ import torch
 import toys
 from pytest import approx
 
-from asrdecode.search.pruning import NEVER, leaders, prune, top_columns
+from asrdecode.search.pruning import NEVER, Diversity, leaders, prune, top_columns
 from asrdecode.search.strategies import Beam, Greedy, Sample
 
 searches = pytest.mark.parametrize(("kind", "strategy"), toys.SEARCHES, ids=toys.label)
@@ -281,4 +281,10 @@ def test_of_equal_candidates_the_earlier_leads():
 @pytest.mark.parametrize(("margin", "kept"), [(12, [0, 3, 1]), (4, [0, 1, 2])])
 def test_pruning_keeps_the_best_of_each_key_within_the_margin(margin, kept):
     scores = torch.tensor([[-20.0, -21.0, -22.0, -25.0, NEVER]])
-    assert prune(scores, 3, torch.tensor([[0, 0, 0, 1, 2]]), margin).tolist() == [kept]
+    diversity = Diversity(torch.tensor([[0, 0, 0, 1, 2]]), torch.zeros(1, 5))
+    assert prune(scores, 3, diversity, margin).tolist() == [kept]
+
+
+def test_pruning_keeps_the_best_once_partial_matches_give_their_credit_back():
+    scores, closing = torch.tensor([[[3.0, 2.0, 1.0, -1.0]], [[-8.0, -8.0, -8.0, 0.0]]])
+    assert prune(scores, 2, Diversity(torch.arange(4)[None], closing), 12).tolist() == [[3, 0]]

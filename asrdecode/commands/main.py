@@ -19,6 +19,15 @@ COMMANDS = {
     ),
     "transcribe": ("print what is said in audio files", "call.wav model=parakeet_tdt"),
     "score": ("score any system's output", "ref=manifest.jsonl hyp=other.tsv output_dir=out"),
+    "calibrate": (
+        "find a scorer's best weight on a labelled set",
+        "model=parakeet_tdt hotwords=graph hotwords.file=names.txt data.path=dev.jsonl budget=2",
+    ),
+    "explain": (
+        "show why a phrase or a reference was not written",
+        "call.wav phrase=Melchizedek model=parakeet_tdt hotwords=graph hotwords.file=names.txt",
+    ),
+    "lm": ("build, compile or measure an n-gram LM", "text=corpus.txt output=lm.arpa.gz order=3"),
 }
 SWEEPS = ("run", "score")
 _GROUPS = ("model", "data", "search", "hotwords", "lm", "guard", "fallback")
@@ -56,7 +65,7 @@ def _launch(name: str, arguments: list[str]) -> None:
     from asrdecode.commands.mistakes import explained
 
     for_hydra, plain = split_arguments(arguments)
-    if plain and name != "transcribe":
+    if plain and name not in ("transcribe", "explain"):
         raise InputError(
             f"{plain[0]!r} is not a setting; write key=value (asrdecode {name} --help)"
         )

@@ -18,7 +18,10 @@ def command(config: configured.Config, *files: str) -> None:
     if len(files) == 1:  # no need to load a model to say that it is unreadable
         audio_seconds(Utterance(files[0], files[0]), Model.sample_rate)
     configured.warn_of_idle_keys(config)
-    results = configured.build_recognizer(config).transcribe_all(files)
+    recognizer = configured.build_recognizer(config)
+    if recognizer._hotwords:
+        recognizer._hotwords.warn_if_empty(utterances_have_lists=False)
+    results = recognizer.transcribe_all(files)
     for result in results:
         if config["format"] == "json":
             row = {"id": result.id, "duration": result.duration, "pred_text": result.text}

@@ -38,6 +38,7 @@ class Survey:
 
     clips: int
     data_hash: str
+    has_hotwords: bool
 
 
 def run(
@@ -62,6 +63,8 @@ def run(
     check_writable(folder, manifest, Path(baseline) if baseline else None)
     judge = Judge(normalizer, hotwords or recognizer._hotwords, baseline)
     found = survey(manifest, limit, judge)
+    if recognizer._hotwords:
+        recognizer._hotwords.warn_if_empty(found.has_hotwords)
     speed = Speed()
 
     def rows() -> Iterator[Row]:
@@ -98,15 +101,17 @@ def survey(manifest: Path, limit: int | None, judge: Judge) -> Survey:
     if limit is not None:
         check_integer("data.limit", limit)
     digest, ids, last_audio = hashlib.sha256(), [], None
+    has_hotwords = False
     for utterance in islice(read_manifest(manifest), limit):
         ids.append(utterance.id)
+        has_hotwords |= bool(utterance.hotwords)
         digest.update(ascii(list(asdict(replace(utterance, audio=None)).values())).encode())
         if utterance.audio != last_audio:  # rows are often stretches of one long file
             last_audio = utterance.audio
             with suppress(OSError, ValueError):  # that row will say what is wrong
                 digest.update(file_hash(str(utterance.audio)).encode())
     judge.check_baseline(ids)
-    return Survey(len(ids), digest.hexdigest())
+    return Survey(len(ids), digest.hexdigest(), has_hotwords)
 
 
 def _warm_up(recognizer: Recognizer, utterances: Iterable[Utterance]) -> None:

@@ -72,26 +72,26 @@ def write_run(
 
     metrics.json goes first and comes last, so a folder that has it is one whole run.
     """
-    with _writing(folder):
+    with writing(folder):
         with write_whole(folder / HYPOTHESES) as file:
             for row in rows:
                 file.write(json.dumps(row, ensure_ascii=False) + "\n")
             (folder / METRICS).unlink(missing_ok=True)
         with write_whole(folder / CONFIG) as file:
             yaml.safe_dump(dict(config), file, allow_unicode=True, sort_keys=False)
-        _write_json(folder / PROVENANCE, provenance)
-        _write_json(folder / METRICS, {"format_version": FORMAT_VERSION, **metrics()})
+        write_json(folder / PROVENANCE, provenance)
+        write_json(folder / METRICS, {"format_version": FORMAT_VERSION, **metrics()})
         (folder / FAILURE).unlink(missing_ok=True)
     return load_run(folder)
 
 
 def write_failure(folder: Path, failure: Mapping[str, Any]) -> None:
-    with _writing(folder):
-        _write_json(folder / FAILURE, failure)
+    with writing(folder):
+        write_json(folder / FAILURE, failure)
 
 
 @contextmanager
-def _writing(folder: Path) -> Iterator[None]:
+def writing(folder: Path) -> Iterator[None]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         yield
@@ -99,6 +99,6 @@ def _writing(folder: Path) -> Iterator[None]:
         raise InputError(f"cannot write the run to {folder}: {error.strerror}") from error
 
 
-def _write_json(path: Path, value: Mapping[str, Any]) -> None:
+def write_json(path: Path, value: Mapping[str, Any]) -> None:
     with write_whole(path) as file:
         file.write(json.dumps(value, indent=2, ensure_ascii=False) + "\n")

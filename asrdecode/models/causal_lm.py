@@ -27,7 +27,7 @@ class NeuralLM(LanguageModel):
 
     def __init__(
         self,
-        checkpoint: str | Path,
+        path: str | Path,
         weight: float | None = None,
         *,
         insertion_bonus: float | None = None,
@@ -38,10 +38,10 @@ class NeuralLM(LanguageModel):
         super().__init__(Weights(weight, insertion_bonus, None, ilm_weight))
         check_choice("lm.mode", mode, ("auto", "fuse", "rescore"))
         check_integer("lm.context", context, 1, 4096)
-        if not isinstance(checkpoint, str | Path) or not str(checkpoint):
-            raise InputError(f"lm.checkpoint must be a hub id or a folder, not {checkpoint!r}")
-        self.checkpoint, self.mode, self.context = os.path.expanduser(checkpoint), mode, context
-        self._network = load_causal_lm(self.checkpoint)
+        if not isinstance(path, str | Path) or not str(path):
+            raise InputError(f"lm.path must be a hub id or a folder, not {path!r}")
+        self.path, self.mode, self.context = os.path.expanduser(path), mode, context
+        self._network = load_causal_lm(self.path)
 
     def prepare(self, setup: Setup) -> Scorer[Any] | Rescorer:  # type: ignore[override]
         network, tokens = self._network, None
@@ -49,13 +49,13 @@ class NeuralLM(LanguageModel):
             tokens = network.shared_tokens(setup.vocabulary)
             obstacle = "lacks this model's tokens" if tokens is None else network.cache_obstacle()
             if obstacle and self.mode == "fuse":
-                raise InputError(f"{self.checkpoint} {obstacle}; use lm.mode=rescore")
+                raise InputError(f"{self.path} {obstacle}; use lm.mode=rescore")
             tokens = None if obstacle else tokens
         network = network.to(setup.device)
         if tokens is None:
             return self._rescorer(network, setup)
         weights = self.weights_for(setup, "neural_lm")
-        _log.info("%s has the model's tokens and joins the search; %s", self.checkpoint, weights)
+        _log.info("%s has the model's tokens and joins the search; %s", self.path, weights)
         scorer = NeuralFusion(network, tokens.to(setup.device), weights, self.context)
         if weights.ilm_weight:
             return LessInternalLM(scorer, setup.model, weights.ilm_weight, scorer.judged)
@@ -63,17 +63,16 @@ class NeuralLM(LanguageModel):
 
     def _rescorer(self, network: TransformersLM, setup: Setup) -> Rescorer:
         weights, model = self.weights_for(setup, "rescoring_lm"), setup.model
-        _log.info("%s rescores the n-best list; %s", self.checkpoint, weights)
+        _log.info("%s rescores the n-best list; %s", self.path, weights)
         if setup.greedy and weights.weight:
             _log.warning(
                 "%s can only reorder finished hypotheses, and greedy search has one; "
                 "use search=beam",
-                self.checkpoint,
+                self.path,
             )
 
         def internal_lm(texts: Sequence[str]) -> list[float]:
-            tokens = [model.tokenizer.encode(text, add_special_tokens=False) for text in texts]
-            return internal_scores(model, tokens)
+            return internal_scores(model, [model.tokenize(text) for text in texts])
 
         # An LM of ordinary text reads lower case far better than capitals.
         recase = str.lower if only_case(setup.vocabulary.pieces) else str

@@ -15,6 +15,7 @@ from transformers.cache_utils import DynamicLayer
 
 from asrdecode.errors import InputError
 from asrdecode.models.base import Checkpoint
+from asrdecode.models.loading import quiet
 from asrdecode.models.tokenizers import byte_level_vocabulary, sentencepiece_vocabulary
 from asrdecode.scorers.neural import Pairs
 from asrdecode.vocabulary import Vocabulary
@@ -117,11 +118,12 @@ def load_causal_lm(name: str) -> TransformersLM:
     try:
         if folder.is_file() or name.startswith(("/", ".")) and not folder.is_dir():
             raise ValueError("no such folder; for an n-gram file, use lm=ngram")
-        return _load(name, folder.resolve(), changed)
+        with quiet():
+            return _load(name, folder.resolve(), changed)
     except Exception as error:  # the hub, JSON, safetensors and tokenizers each have their own
         cause = " ".join(str(error).split())[:400] or type(error).__name__
         raise InputError(
-            f"cannot load the LM {name!r} (lm.checkpoint takes the Hugging Face id or the folder "
+            f"cannot load the LM {name!r} (lm.path takes the Hugging Face id or the folder "
             f"of a causal LM, such as distilbert/distilgpt2): {cause}"
         ) from error
 

@@ -35,7 +35,7 @@ def load_model(
     accepted = list(inspect.signature(adapter).parameters)[1:]
     for name in options.keys() - accepted:
         raise InputError(f"model.{name} is not an option of {adapter.__name__} checkpoints")
-    with _explained(opened.name), _quiet():
+    with _explained(opened.name), quiet():
         return adapter(opened, **options)
 
 
@@ -45,7 +45,7 @@ def open_checkpoint(checkpoint: str | Path, device: str, dtype: str) -> Checkpoi
     name = (
         str(Path(checkpoint).expanduser()) if str(checkpoint).startswith("~") else str(checkpoint)
     )
-    with _explained(name), _quiet():
+    with _explained(name), quiet():
         if Path(name).is_file() or name.startswith(("/", ".")) and not Path(name).is_dir():
             raise ValueError("no such folder")
         config_file = Path(str(cached_file(name, "config.json")))
@@ -76,7 +76,7 @@ def _device(name: str) -> torch.device:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Hide transformers' bars and warnings; `Checkpoint.load` checks what its report would say."""
     # A hook, because `disable_progress_bar` would hide the hub's download bars too.
     hook = logging.set_tqdm_hook(lambda _, args, kwargs: logging.EmptyTqdm(*args, **kwargs))

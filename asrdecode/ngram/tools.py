@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -28,12 +28,12 @@ MAX_ORDER = 32
 Unit = TypeVar("Unit")
 
 
-@dataclass(frozen=True)
-class Tokenizer:
-    """A model's tokens. `encode` gives those that the model would write for a transcript."""
+class Tokens(Protocol):
+    """What a token LM needs of a model."""
 
-    encode: Callable[[str], Sequence[int]]
     vocabulary: Vocabulary
+
+    def tokenize(self, text: str) -> list[int]: ...
 
 
 @dataclass(frozen=True)
@@ -48,20 +48,21 @@ class Perplexity:
 
 
 def build_lm(
-    text: str | Path, output: str | Path, order: int = 3, tokenizer: Tokenizer | None = None
+    text: str | Path, output: str | Path, *, order: int = 3, model: Tokens | None = None
 ) -> tuple[int, ...]:
     """Estimate an LM from one sentence a line, and give the number of n-grams of each order.
 
+    It is over words, or over the tokens of `model`.
     An `output` that ends in .safetensors is compiled. Any other is ARPA, gzipped for .gz.
     """
     text, output = file_path("text", text), file_path("output", output)
     check_integer("order", order, 1, MAX_ORDER)
     _check_apart(text, output)
-    if tokenizer is None:
+    if model is None:
         sentences = _sentences(text, lambda line: _words(line, ()))
     else:
-        names = [token_name(i, tokenizer.vocabulary) for i in range(len(tokenizer.vocabulary))]
-        encode = _encoder(tokenizer)
+        names = [token_name(i, model.vocabulary) for i in range(len(model.vocabulary))]
+        encode = _encoder(model)
         sentences = _sentences(text, lambda line: [names[token] for token in encode(line)])
     arpa = estimate(sentences, order)
     if output.suffix.lower() == ".safetensors":
@@ -83,9 +84,9 @@ def compile_lm(path: str | Path, output: str | Path) -> tuple[int, ...]:
 
 
 def perplexity(
-    path: str | Path, text: str | Path, tokenizer: Tokenizer | None = None, unit: str = "auto"
+    path: str | Path, text: str | Path, *, model: Tokens | None = None, unit: str = "auto"
 ) -> Perplexity:
-    """Measure an LM on one sentence a line. Only a token LM needs the `tokenizer`."""
+    """Measure an LM on one sentence a line. Only a token LM needs the `model`."""
     path, text = file_path("path", path), file_path("text", text)
     check_choice("unit", unit, UNITS)
     table = load_table(path)
@@ -93,10 +94,10 @@ def perplexity(
     if form == "words":
         ids = spelled_words(table.real_words, table.unigrams.tolist()) | table.real_words
         sentences = _sentences(text, lambda line: [ids.get(w, unknown) for w in _words(line, ids)])
-    elif tokenizer is None:
+    elif model is None:
         raise InputError(f"{path} is a token LM; add model=MODEL to say whose tokens it has")
     else:
-        words, encode = token_words(table, form, tokenizer.vocabulary, path), _encoder(tokenizer)
+        words, encode = token_words(table, form, model.vocabulary, path), _encoder(model)
         sentences = _sentences(text, lambda line: [words.get(t, unknown) for t in encode(line)])
 
     total = known = 0.0
@@ -108,7 +109,8 @@ def perplexity(
         lines, events = lines + len(block), events + int((predicted >= 0).sum())
         missing += int((predicted == unknown).sum())
     means = -total / events, -known / (events - missing)
-    return Perplexity(*(math.exp(min(x, 700)) for x in means), lines, events - lines, missing)
+    of_all, of_known = (math.exp(min(x, 700)) for x in means)
+    return Perplexity(of_all, of_known, lines, events - lines, missing)
 
 
 def score_sentences(table: Table, sentences: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
@@ -151,10 +153,10 @@ def _words(line: str, known: Container[str]) -> list[str]:
     return words
 
 
-def _encoder(tokenizer: Tokenizer) -> Callable[[str], list[int]]:
+def _encoder(model: Tokens) -> Callable[[str], list[int]]:
     """Tokens that write something, for a line in the case that the model writes."""
-    pieces, recase = tokenizer.vocabulary.pieces, only_case(tokenizer.vocabulary.pieces) or str
-    return lambda line: [token for token in tokenizer.encode(recase(line)) if pieces[token]]
+    pieces, recase = model.vocabulary.pieces, only_case(model.vocabulary.pieces) or str
+    return lambda line: [token for token in model.tokenize(recase(line)) if pieces[token]]
 
 
 def _check_apart(source: Path, output: Path) -> None:

@@ -89,7 +89,8 @@ class Scorer(ABC, Generic[State]):
     def key(self, state: State) -> Tensor | None:
         """An integer for each row, `[rows]`, or None.
 
-        Beam search keeps the best hypothesis of each key before it fills the beam by score.
+        Beam search keeps the best hypothesis of each key before it fills the beam by score. It
+        also keeps the one that is best with this scorer's closing gain.
         """
         return None
 

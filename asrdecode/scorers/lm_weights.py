@@ -1,6 +1,6 @@
 """The weights that every language model has, and their defaults."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Generic, NoReturn, TypeVar
 
 from torch import Tensor
@@ -59,10 +59,17 @@ class LanguageModel(Scorer[Any]):
     """An LM as the user states it. `prepare` makes the scorer that serves a model."""
 
     def __init__(self, given: Weights[float | None]) -> None:
-        for name, value in asdict(given).items():
+        self.weight = given.weight  # type: ignore[assignment]
+        self.insertion_bonus, self.ilm_weight = given.insertion_bonus, given.ilm_weight
+        self.unknown_penalty = given.unknown_penalty
+        self._given()
+
+    def _given(self) -> dict[str, float | None]:
+        given = {field.name: getattr(self, field.name) for field in fields(Weights)}
+        for name, value in given.items():
             if value is not None:
                 check_number(f"lm.{name}", value, -1000 if name == "insertion_bonus" else 0, 1000)
-        self.weight, self.given = given.weight, given  # type: ignore[assignment]
+        return given
 
     def start(self, batch: Batch) -> NoReturn:
         raise TypeError(f"{type(self).__name__} scores through the result of its `prepare`")
@@ -72,12 +79,12 @@ class LanguageModel(Scorer[Any]):
 
     def weights_for(self, setup: Setup, key: str) -> Weights[float]:
         """Fill in the model's defaults, named `key`, `key_insertion_bonus` and so on."""
-        if self.given.ilm_weight and setup.kind != "transducer":
+        if self.ilm_weight and setup.kind != "transducer":
             raise InputError(
                 f"lm.ilm_weight is for transducers, not for {setup.kind} models; leave it out"
             )
         weights = asdict(FALLBACKS[key][setup.kind][0 if setup.greedy else 1])
-        for name, value in asdict(replace(self.given, weight=self.weight)).items():
+        for name, value in self._given().items():
             default = setup.defaults.get(
                 key if name == "weight" else f"{key}_{name}", weights[name]
             )

@@ -175,8 +175,10 @@ class AttentionBeam(_AttentionSearch[BeamState]):
         acoustic = (take(live.acoustic, parent) + log_prob).masked_fill(full, NEVER)
         parts = take(live.parts, parent) + gains
         total = acoustic + parts.sum(2)
-        keys = self.fusion.keys(live.scorers, beam, parent, token, log_prob, total > NEVER)
-        kept = prune(total, beam, keys, self.settings.diversity_margin)
+        diversity = self.fusion.diversity(
+            live.scorers, beam, parent, token, log_prob, total > NEVER
+        )
+        kept = prune(total, beam, diversity, self.settings.diversity_margin)
         parent, token, log_prob, gains, acoustic, parts, total = (
             take(field, kept) for field in (parent, token, log_prob, gains, acoustic, parts, total)
         )

@@ -188,8 +188,8 @@ class CtcBeam(_CtcSearch[PrefixState]):
         parts = take(state.parts, parent) + gain
 
         total = torch.logaddexp(in_blank, in_label) + parts.sum(2)
-        keys = self.fusion.keys(state.scorers, beam, parent, label, log_prob, emitted)
-        kept = prune(total, beam, keys, self.settings.diversity_margin)
+        diversity = self.fusion.diversity(state.scorers, beam, parent, label, log_prob, emitted)
+        kept = prune(total, beam, diversity, self.settings.diversity_margin)
         parent, label, emitted, in_blank, in_label, log_prob, gain, parts = (
             take(field, kept)
             for field in (parent, label, emitted, in_blank, in_label, log_prob, gain, parts)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from asrdecode.scorers.base import Batch, Scorer
-from asrdecode.search.pruning import NEVER, bar_undefined, mix, top_columns
+from asrdecode.search.pruning import NEVER, Diversity, bar_undefined, mix, top_columns
 from asrdecode.search.rows import flat_rows, repeat, select, where_rows
 
 States = tuple[Any, ...]  # one for each scorer
@@ -101,7 +101,7 @@ class Fusion:
                 closing[:, index] = scorer.weight * gain
         return bar_undefined(closing).unflatten(0, (batch, beam))
 
-    def keys(
+    def diversity(
         self,
         states: States,
         beam: int,
@@ -109,16 +109,19 @@ class Fusion:
         tokens: Tensor,
         log_probs: Tensor,
         emitted: Tensor,
-    ) -> Tensor | None:
-        """The key that each candidate, `[batch, candidates]`, would have; None without keys."""
+    ) -> Diversity | None:
+        """Look a token ahead, for candidates that are `[batch, candidates]`. None without keys."""
         if not self.keyed or beam == 1:
             return None
         rows = flat_rows(parents, beam)
-        keys = torch.zeros_like(rows)
+        keys, closing = torch.zeros_like(rows), log_probs.new_zeros(len(rows))
         for index in self.keyed:
             scorer, state = self.scorers[index], select(states[index], rows)
             arguments = (state, tokens.flatten(), log_probs.flatten())
-            key = scorer.key(where_rows(emitted.flatten(), scorer.advance, arguments, state))
+            state = where_rows(emitted.flatten(), scorer.advance, arguments, state)
+            key, gain = scorer.key(state), scorer.close(state)
             assert key is not None
             keys = mix(keys, key)
-        return keys.view_as(parents)
+            if gain is not None:
+                closing = closing.add(gain, alpha=scorer.weight)
+        return Diversity(keys.view_as(parents), bar_undefined(closing).view_as(parents))

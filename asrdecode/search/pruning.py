@@ -1,6 +1,7 @@
 """Choosing among candidates: hashes, merging, top-k and diverse pruning."""
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -76,14 +77,25 @@ def merge(keys: Tensor, acoustic: Tensor, total: Tensor, rule: str) -> Tensor:
     return acoustic.masked_fill(~is_leader(leader), NEVER)
 
 
-def prune(scores: Tensor, beam: int, keys: Tensor | None, margin: float) -> Tensor:
+class Diversity(NamedTuple):
+    """What the scorers that have keys say of each candidate, `[batch, candidates]`."""
+
+    keys: Tensor
+    closing: Tensor  # their gain if its transcript ended here
+
+
+def prune(scores: Tensor, beam: int, diversity: Diversity | None, margin: float) -> Tensor:
     """The candidates to keep, `[batch, beam]`.
 
     With keys, the best candidate of each key comes first if it is within `margin` of the best of
     all. Otherwise hypotheses that a scorer has lifted for the same reason would fill the beam.
+    Before them all comes the best once unearned gains are taken back, to fall back on.
     """
-    if keys is not None:
+    if diversity is not None and margin > 0:
         behind = scores - scores.amax(1, keepdim=True).nan_to_num(neginf=0)
-        favoured = is_leader(leaders(keys, scores)) & (behind >= -margin)
+        favoured = is_leader(leaders(diversity.keys, scores)) & (behind >= -margin)
+        best, settled = (scores + diversity.closing).max(1, keepdim=True)
         scores = behind + favoured * (margin + 1)
+        first = torch.where(best > NEVER, margin + 2, scores.gather(1, settled))
+        scores = scores.scatter(1, settled, first)
     return ranked(scores)[:, :beam]

@@ -52,7 +52,8 @@ class Beam(_Ranked):
     """Attention: stop once beam_size * patience hypotheses have ended. With None, stop once no
     live hypothesis outscores the `nbest` best that have ended."""
     diversity_margin: float = 12.0
-    """How far behind the best a hypothesis may be and still be kept for its scorer key."""
+    """How far behind the best a hypothesis may be and still be kept for its scorer key.
+    At 0 pruning is by score alone."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

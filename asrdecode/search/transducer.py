@@ -10,7 +10,7 @@ from asrdecode.search.fusion import Fusion, Options, States
 from asrdecode.search.lattice import NO_TOKEN, Move, Outcome, ranked_by_score
 from asrdecode.search.networks import Encoded, TransducerNetwork
 from asrdecode.search.pruning import NEVER, first_slot_alive, merge, mix, prune
-from asrdecode.search.rows import flat_rows, select, take, where_rows
+from asrdecode.search.rows import flat_rows, map_tensors, select, take, where_rows
 from asrdecode.search.strategies import Beam, Strategy
 
 
@@ -175,9 +175,9 @@ class TransducerBeam(_TransducerSearch):
             field.flatten(1, 2)
             for field in (parent, token, log_prob, emitted, gains, parts, hashes)
         ]
-        keys = self.fusion.keys(state.scorers, beam, *per_option[:4])
-        keys = None if keys is None else keys.repeat_interleave(spans, 1)
-        kept = prune(acoustic + gained, beam, keys, self.settings.diversity_margin)
+        diversity = self.fusion.diversity(state.scorers, beam, *per_option[:4])
+        diversity = map_tensors(lambda field: field.repeat_interleave(spans, 1), diversity)
+        kept = prune(acoustic + gained, beam, diversity, self.settings.diversity_margin)
         acoustic, frame, symbols = (take(x.flatten(1), kept) for x in (acoustic, frame, symbols))
         parent, token, log_prob, emitted, gains, parts, hashes = (
             take(field, kept // spans) for field in per_option

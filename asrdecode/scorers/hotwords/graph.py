@@ -51,18 +51,22 @@ class HotwordGraph(Scorer[Walks]):
         scale_with_size: bool = True,
         respell: bool = False,
     ) -> None:
-        for name, number in (("weight", weight), ("head", head)):
-            check_number(f"hotwords.{name}", 0 if number is None else number, 0, MAX_WEIGHT)
+        self.weight, self.head = weight, head  # type: ignore[assignment]
+        self._check_weights()
         check_flag("hotwords.bounded", False if bounded is None else bounded)
         check_flag("hotwords.scale_with_size", scale_with_size)
         check_flag("hotwords.respell", respell)
         self.lists = HotwordLists(phrases, file=file, per_utterance=per_utterance)
-        self._given = weight, head, bounded
-        self._scale_with_size, self._respell = scale_with_size, respell
+        self.bounded, self._scale_with_size, self._respell = bounded, scale_with_size, respell
+
+    def _check_weights(self) -> None:
+        for name, number in (("weight", self.weight), ("head", self.head)):
+            check_number(f"hotwords.{name}", 0 if number is None else number, 0, MAX_WEIGHT)
 
     def prepare(self, setup: Setup) -> "HotwordGraph":
+        self._check_weights()
         ready, column = copy.copy(self), 0 if setup.greedy else 1
-        weight, head, bounded = self._given
+        weight, head, bounded = self.weight, self.head, self.bounded
         if weight is None:
             weight = setup.defaults.get("hotwords", _WEIGHTS[setup.kind][column])
         if head is None:

@@ -1,5 +1,6 @@
 """Hotword lists: their syntax, and which of them apply to an utterance."""
 
+import logging
 import math
 import re
 import unicodedata
@@ -9,6 +10,8 @@ from pathlib import Path
 
 from asrdecode.errors import InputError, check_flag
 from asrdecode.textfile import read_lines
+
+log = logging.getLogger("asrdecode")
 
 MAX_CHARACTERS = 200
 MAX_PHRASES = 500_000
@@ -56,8 +59,10 @@ class HotwordLists:
     def own(self, items: Iterable[str]) -> tuple[Phrase, ...]:
         return parse_phrases(("hotwords", item) for item in items) if self.per_utterance else ()
 
-    def no_phrases(self, utterances_have_lists: bool) -> bool:
-        return not self.shared and not (self.per_utterance and utterances_have_lists)
+    def warn_if_empty(self, utterances_have_lists: bool) -> None:
+        if not self.shared and not (self.per_utterance and utterances_have_lists):
+            where = f"{self.file} holds no phrase" if self.file else "give hotwords.file=FILE"
+            log.warning(f"there are no hotwords to look for; {where}")
 
 
 def parse_phrases(placed: Iterable[tuple[str, str]]) -> tuple[Phrase, ...]:

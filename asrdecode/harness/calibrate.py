@@ -1,0 +1,137 @@
+"""Choosing a scorer's settings on a labelled set."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice, product
+from pathlib import Path
+from typing import Any
+
+from asrdecode.batching import Failure
+from asrdecode.data.manifest import read_manifest
+from asrdecode.data.utterance import Utterance
+from asrdecode.errors import InputError, check_integer, check_number
+from asrdecode.harness.evaluate import Progress
+from asrdecode.harness.judge import Judge, some
+from asrdecode.recognizer import Recognizer
+
+log = logging.getLogger("asrdecode")
+
+_FACTORS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2)  # of the scorer's own weight
+
+Grid = Mapping[str, Sequence[float] | None]
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: Mapping[str, float]
+    metrics: Mapping[str, Any]
+    """As in a run's metrics.json, without times. Names gained and lost are against weight 0."""
+
+
+@dataclass(frozen=True)
+class Calibration:
+    scorer: str
+    trials: tuple[Trial, ...]
+    """The first has weight 0."""
+    best: Trial
+    allowed_false_insertions: int | None
+    """On this set. None where the scorer has no list, and the lowest WER is best."""
+
+
+def calibrate(
+    recognizer: Recognizer,
+    manifest: str | Path,
+    *,
+    scorer: str | None = None,
+    grid: Grid | None = None,
+    budget: float = 5,
+    normalizer: str = "basic",
+    limit: int | None = None,
+    progress: Progress | None = None,
+) -> Calibration:
+    """Decode a manifest with every combination in `grid`. Each clip is encoded once.
+
+    `grid` has values for attributes of the scorer, such as `{"weight": [1, 2]}`. For a hotword
+    scorer the best trial finds the most listed phrases with at most `budget` false insertions per
+    100 utterances more than at weight 0. For any other it has the lowest WER.
+    """
+    name = _choose_scorer(recognizer, scorer)
+    check_grid(grid or {}, budget)
+    utterances = labelled_utterances(Path(manifest), limit)
+    points = _points(recognizer.scorers[name].weight, grid or {})
+    recognizers = [recognizer._with(name, point) for point in points]
+    judges = [Judge(normalizer, recognizer._hotwords) for _ in points]
+
+    done = 0
+    for batch in recognizer._encode(utterances):
+        if isinstance(batch, Failure):
+            log.warning(f"{utterances[batch.index].id} is left out: {batch.message}")
+            done += len(points)
+            continue
+        for each, judge in zip(recognizers, judges, strict=True):
+            results = each._decode(batch)
+            if judge is judges[0]:
+                baseline = {result.id: result.text for result in results}
+            judge.baseline = baseline
+            for clip, result in zip(batch.clips, results, strict=True):
+                judge.row(clip.utterance, result.text, result.duration, result.error)
+                done += 1
+                if progress:
+                    progress(done, len(points) * len(utterances))
+
+    trials = tuple(Trial(x, judge.metrics()) for x, judge in zip(points, judges, strict=True))
+    if trials[0].metrics["wer"] is None:
+        raise InputError(f"{manifest}: no clip that could be decoded has words in its text")
+    if hasattr(recognizer.scorers[name], "lists"):
+        return _most_names(name, trials, budget)
+    return Calibration(name, trials, min(trials, key=lambda x: x.metrics["wer"]), None)
+
+
+def check_grid(grid: Grid, budget: float) -> None:
+    check_number("budget", budget, 0)
+    for key, values in grid.items():
+        if values is None and key == "weight":
+            continue
+        if isinstance(values, str) or not isinstance(values, Sequence) or not values:
+            raise InputError(f"grid.{key} must be a list, such as [0.5,1,2], not {values!r}")
+        for value in values:
+            check_number(f"each of grid.{key}", value)
+
+
+def labelled_utterances(manifest: Path, limit: int | None) -> list[Utterance]:
+    if limit is not None:
+        check_integer("data.limit", limit)
+    utterances = list(islice(read_manifest(manifest), limit))
+    if unlabelled := [each.id for each in utterances if each.text is None]:
+        raise InputError(f"{manifest}: calibration needs a text for {some(unlabelled)}")
+    return utterances
+
+
+def _choose_scorer(recognizer: Recognizer, name: str | None) -> str:
+    active = [key for key, scorer in recognizer.scorers.items() if scorer.weight != 0]
+    if name is None and not active:
+        raise InputError("there is no scorer to calibrate; add hotwords=graph or lm=ngram")
+    if name is None and len(active) > 1:
+        raise InputError(f"say which scorer to calibrate: scorer={' or scorer='.join(active)}")
+    if name is not None and name not in recognizer.scorers:
+        raise InputError(f"scorer must be one of {', '.join(recognizer.scorers)}, not {name!r}")
+    return name or active[0]
+
+
+def _points(weight: float, grid: Grid) -> list[dict[str, float]]:
+    weights = grid.get("weight") or [float(f"{(weight or 1) * x:.3g}") for x in _FACTORS]
+    axes = {"weight": [x for x in weights if x != 0]}
+    axes |= {key: list(values) for key, values in grid.items() if values and key != "weight"}
+    crossed = dict.fromkeys(product(*axes.values()))
+    return [{"weight": 0}, *(dict(zip(axes, values, strict=True)) for values in crossed)]
+
+
+def _most_names(name: str, trials: tuple[Trial, ...], budget: float) -> Calibration:
+    plain = trials[0].metrics
+    if not plain["hotwords_said"]:
+        raise InputError("no reference holds a listed phrase, so there is nothing to recover")
+    allowed = plain["hotword_false_insertions"] + int(budget * plain["utterances"] / 100)
+    within = [x for x in trials if x.metrics["hotword_false_insertions"] <= allowed]
+    best = min(within, key=lambda x: (-x.metrics["hotwords_found"], x.metrics["wer"]))
+    return Calibration(name, trials, best, allowed)

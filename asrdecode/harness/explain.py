@@ -1,0 +1,196 @@
+"""Why a search did not write what was wanted."""
+
+import copy
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+
+import torch
+
+from asrdecode.batching import EncodedBatch, Failure
+from asrdecode.errors import InputError
+from asrdecode.metrics.phrases import units
+from asrdecode.ngram.spelling import split_words
+from asrdecode.recognizer import Audio, Recognizer, as_utterance
+from asrdecode.scorers.forced import ForcedText
+from asrdecode.script import UNSPACED
+from asrdecode.search.hypothesis import Hypothesis
+from asrdecode.search.lattice import NO_TOKEN, Lattice
+from asrdecode.search.rows import select
+from asrdecode.search.strategies import Beam
+from asrdecode.vocabulary import Vocabulary
+
+# Multiples of a scorer's weight to search again with, nearest first.
+FACTORS = (1.25, 0.8, 1.5, 0.6, 2, 0.4, 2.5, 0.2, 3, 0, 4, 6)
+_PLACES = 6  # to try a phrase in
+_FORCED_BEAMS = (16, 128)
+_FORCED = "forced text"
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """The weights of one scorer, nearest to its own, at which a new search did better."""
+
+    weight: float
+    """Its own."""
+    keeps: float | None
+    """The wanted path stays in the beam through the word where it was lost."""
+    wins: float | None
+    """The output has the phrase, or is the reference."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    output: Hypothesis
+    wanted: Hypothesis
+    """The best-scoring way to write the wanted words, in any case, punctuation and tokens."""
+    found: bool
+    lost_at: int | None
+    """The first of `wanted.tokens` that the beam never held; their count if only the ending was
+    lost. None if the wanted words were among the hypotheses that the search ended with."""
+    remedies: Mapping[str, Remedy]
+
+
+def explain(
+    recognizer: Recognizer, audio: Audio, *, phrase: str | None = None, reference: str | None = None
+) -> Explanation:
+    """Compare the output with `reference`, or with itself once `phrase` is where it fits best.
+
+    With neither, the reference is the utterance's own text.
+    """
+    utterance = as_utterance(audio)
+    if phrase is None and reference is None:
+        reference = utterance.text
+    goal = _Goal(phrase, reference, recognizer.model.vocabulary)
+    [batch] = recognizer._encode([utterance])
+    if isinstance(batch, Failure):
+        raise InputError(batch.message)
+    output, lattice = _search(recognizer, batch)
+    if output is None:
+        raise InputError("the scorers barred every transcript, or gave NaN")
+    if goal.met_by(output):
+        return Explanation(output, output, True, None, {})
+
+    wanted = _force(recognizer, batch, goal.candidates(output))
+    if wanted is None:
+        raise InputError(
+            f"the model cannot write {goal.text!r} for this clip: it lacks one of the characters, "
+            "or the clip is too short for so much text"
+        )
+    text = ForcedText([goal.as_written(wanted)], recognizer._setup)
+    reached, ended = _follow(text, lattice)
+    lost_at = None if ended else _tokens_within(text, wanted, reached)
+    word_end = text.spelled.find(b" ", reached + 1)
+
+    def remedy(name: str, weight: float) -> Remedy:
+        keeps = weight if ended else None
+        for other in (float(f"{weight * factor:.3g}") for factor in FACTORS):
+            best, again = _search(recognizer._with(name, {"weight": other}), batch)
+            wins = best is not None and goal.met_by(best)
+            further, finished = _follow(text, again)
+            if keeps is None and (wins or finished or 0 <= word_end <= further):
+                keeps = other
+            if wins:
+                return Remedy(weight, keeps, other)
+        return Remedy(weight, keeps, None)
+
+    weights = {name: scorer.weight for name, scorer in recognizer.scorers.items() if scorer.weight}
+    remedies = {name: remedy(name, weight) for name, weight in weights.items()}
+    return Explanation(output, wanted, False, lost_at, remedies)
+
+
+class _Goal:
+    def __init__(self, phrase: str | None, reference: str | None, vocabulary: Vocabulary) -> None:
+        if (phrase is None) == (reference is None):
+            raise InputError("say what was wanted with either phrase= or reference=")
+        self.whole, self.text = phrase is None, str(reference if phrase is None else phrase)
+        self.words, self.vocabulary = _words(self.text), vocabulary
+        if not self.whole and not self.words:
+            raise InputError(f"a phrase needs a letter or a digit, and {phrase!r} has none")
+
+    def as_written(self, found: Hypothesis) -> str:
+        """Before any respelling."""
+        return self.vocabulary.decode(token.id for token in found.tokens)
+
+    def met_by(self, found: Hypothesis) -> bool:
+        size = len(self.words)
+        return any(
+            words == self.words
+            or not self.whole
+            and any(words[at : at + size] == self.words for at in range(len(words)))
+            for words in (_words(found.text), _words(self.as_written(found)))
+        )
+
+    def candidates(self, output: Hypothesis) -> list[str]:
+        """The reference, or the output with the phrase in place of the words most like it."""
+        if self.whole:
+            return [self.text]
+        words, letters = _words(self.as_written(output)), "".join(self.words)
+        spans = [
+            (start, end)
+            for start in range(len(words) + 1)
+            for end in range(start, min(start + len(self.words) + 3, len(words)) + 1)
+        ]
+        spans.sort(key=lambda x: -SequenceMatcher(None, letters, "".join(words[slice(*x)])).ratio())
+        return [_joined([*words[:a], *self.words, *words[b:]]) for a, b in spans[:_PLACES]]
+
+
+def _words(text: str) -> list[str]:
+    return units(" ".join(split_words(text)))
+
+
+def _joined(words: Sequence[str]) -> str:
+    return re.sub(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])", "", " ".join(words))
+
+
+def _search(recognizer: Recognizer, batch: EncodedBatch) -> tuple[Hypothesis | None, Lattice]:
+    network, fusion, [lattice] = recognizer._search(batch)
+    with torch.inference_mode():
+        found = recognizer._hypotheses(network, 0, batch.clips[0], lattice, fusion.names)
+        return next(found, None), lattice
+
+
+def _force(recognizer: Recognizer, batch: EncodedBatch, texts: Sequence[str]) -> Hypothesis | None:
+    """The best way to write any of `texts`, with the recogniser's scorers."""
+    rows = batch.encoded.lengths.new_zeros(len(texts))
+    copies = EncodedBatch(batch.clips * len(texts), select(batch.encoded, rows), 0)
+    forced = copy.copy(recognizer)
+    forced.scorers = {**recognizer.scorers, _FORCED: ForcedText(texts, recognizer._setup)}
+    for width in _FORCED_BEAMS:
+        forced.search = Beam(
+            beam_size=width,
+            max_symbols=recognizer.search.max_symbols,
+            diversity_margin=1000,
+            length_penalty=0,
+        )
+        if found := [result.nbest[0] for result in forced._decode(copies) if result.nbest]:
+            best = max(found, key=lambda each: each.score)
+            tokens = tuple(replace(x, gains=_unforced(x.gains)) for x in best.tokens)
+            return replace(best, tokens=tokens, parts=_unforced(best.parts))
+    return None
+
+
+def _unforced(parts: Mapping[str, float]) -> dict[str, float]:
+    return {name: value for name, value in parts.items() if name != _FORCED}
+
+
+def _follow(text: ForcedText, lattice: Lattice) -> tuple[int, bool]:
+    """The furthest position in the text that the beam held, and whether it ended with all of it."""
+    parents, tokens = (x.to(text.first.device) for x in lattice.moves[:2])
+    position, reached = text.first.expand(parents.shape[1]), int(text.first)
+    for parent, token in zip(parents, tokens, strict=True):
+        position = position[parent]
+        position = torch.where(token == NO_TOKEN, position, text.advance(position, token))
+        reached = max(reached, int(position.max()))
+    ended = position[lattice.best_slots(len(position))]
+    return reached, bool(text.complete[ended].any())
+
+
+def _tokens_within(text: ForcedText, wanted: Hypothesis, reached: int) -> int:
+    position = text.first
+    for count, token in enumerate(wanted.tokens):
+        position = text.advance(position, torch.full_like(position, token.id))
+        if position > reached:
+            return count
+    return len(wanted.tokens)

@@ -1,0 +1,123 @@
+"""What the benchmarks share: sets that are encoded once, timing, error counts and intervals."""
+
+import argparse
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import asrdecode
+
+if TYPE_CHECKING:
+    from asrdecode.batching import EncodedBatch
+
+MODELS = {
+    "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
+    "wav2vec2": "facebook/wav2vec2-base-960h",
+    "whisper": "openai/whisper-base",
+    "canary": "nvidia/canary-1b-v2",
+}
+
+
+@dataclass(frozen=True)
+class EncodedSet:
+    model: Any
+    utterances: "list[asrdecode.Utterance]"
+    batches: "list[EncodedBatch]"
+
+    def decode(self, search: Any = None, **scorers: Any) -> list[str]:
+        return decode(asrdecode.Recognizer(self.model, search, scorers=scorers), self.batches)
+
+    def count(self, texts: Sequence[str], side: str = "") -> np.ndarray:
+        """Each utterance's errors and reference words, `[utterances, 2]`. `side` is u_ or b_."""
+        kinds = ("substitutions", "deletions", "insertions")
+        rows = self.rows(texts)
+        return np.array(
+            [(sum(x[side + kind] for kind in kinds), x[f"{side}reference_words"]) for x in rows]
+        )
+
+    def rows(self, texts: Sequence[str], phrases: Iterable[str] = ()) -> list[Mapping[str, int]]:
+        from asrdecode.metrics.accuracy import Accuracy
+
+        accuracy = Accuracy("basic", phrases)
+        return [
+            accuracy.add(x.text, text, rare_words=x.rare_words, phrases=x.hotwords)
+            for x, text in zip(self.utterances, texts, strict=False)
+        ]
+
+
+def arguments(description: str | None, models: Sequence[str] = ()) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder of sets that docs/results.md lists")
+    if models:
+        parser.add_argument("--models", nargs="+", choices=MODELS, default=models)
+    return parser.parse_args()
+
+
+def read(data: Path, name: str) -> "list[asrdecode.Utterance]":
+    return list(asrdecode.read_manifest(data / name / "manifest.jsonl"))
+
+
+def encode(model_name: str, data: Path, name: str) -> EncodedSet:
+    model, utterances = asrdecode.load_model(MODELS[model_name]), read(data, name)
+    return EncodedSet(model, utterances, list(asrdecode.Recognizer(model)._encode(utterances)))
+
+
+def decode(recognizer: Any, batches: "Iterable[EncodedBatch]") -> list[str]:
+    """The texts, in the manifest's order."""
+    found = {
+        clip.index: result.text
+        for batch in batches
+        for clip, result in zip(batch.clips, recognizer._decode(batch), strict=True)
+    }
+    return [found[index] for index in sorted(found)]
+
+
+def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
+    began = time.perf_counter()
+    return function(*args), time.perf_counter() - began
+
+
+def latencies(plain: Any, other: Any, utterances: "Sequence[asrdecode.Utterance]") -> np.ndarray:
+    """Two recognisers' end-to-end seconds for each utterance alone, `[utterances, 2]`.
+
+    Both use one pass of the encoder, whose noise would drown the difference between the searches.
+    Each search takes the best of three turns.
+    """
+    seconds = []
+    plain.transcribe(utterances[0])
+    for utterance in utterances:
+        [batch], encode_s = timed(list, plain._encode([utterance]))
+        turns = [[timed(each._decode, batch)[1] for each in (plain, other)] for _ in range(3)]
+        seconds.append(encode_s + np.min(turns, 0))
+    return np.array(seconds)
+
+
+def wer(counts: np.ndarray) -> Any:
+    return 100 * counts[..., 0].sum(-1) / counts[..., 1].sum(-1)
+
+
+def change(counts: np.ndarray, baseline: np.ndarray, relative: bool = False) -> str:
+    """The change in WER, with a 95% interval from a paired bootstrap over utterances."""
+
+    def difference(rows: Any) -> Any:
+        new, old = wer(counts[rows]), wer(baseline[rows])
+        return 100 * (new / old - 1) if relative else new - old
+
+    draws = np.random.default_rng(0).integers(len(counts), size=(10_000, len(counts)))
+    low, high = np.percentile(difference(draws), [2.5, 97.5])
+    form, unit = ("+.0f", "%") if relative else ("+.2f", "")
+    return f"{difference(slice(None)):{form}}{unit} ({low:{form}} to {high:{form}})"
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(f"{x:.2f}" if isinstance(x, float) else str(x) for x in cells), "|")
+
+
+def print_head(*cells: str) -> None:
+    print()
+    print_row(*cells)
+    print_row(*["---"] * len(cells))

@@ -1,0 +1,50 @@
+"""What a token n-gram adds to end-to-end time at beam 4, and how a large compiled LM loads."""
+
+import tempfile
+from pathlib import Path
+
+import common
+import numpy as np
+import torch
+
+import asrdecode
+from asrdecode.ngram.loading import load_table
+
+
+def large_lm(folder: Path) -> None:
+    """A 4-gram of random sentences, whose words have Zipf's distribution."""
+    text, path, size = folder / "random.txt", folder / "large.safetensors", 200_000
+    shares = 1 / np.arange(1, size + 1)
+    words = np.random.default_rng(0).choice(size, (210_000, 20), p=shares / shares.sum())
+    np.savetxt(text, words, "w%d")
+    count = sum(asrdecode.build_lm(text, path, order=4))
+    table, seconds = common.timed(load_table, path)
+    tensors = [x for x in vars(table).values() if isinstance(x, torch.Tensor)]
+    common.print_head("N-grams", "Load s", "Bytes each, in the file", "In tensors")
+    in_memory = sum(x.nbytes for x in tensors)
+    common.print_row(f"{count:,}", seconds, path.stat().st_size / count, in_memory / count)
+
+
+def main() -> None:
+    given = common.arguments(__doc__, ["parakeet", "wav2vec2", "whisper"])
+    utterances = common.read(given.data, "earnings")[::5]
+    common.print_head("Model", "A clip at a time", "In batches")
+    with tempfile.TemporaryDirectory() as folder:
+        for name in given.models:
+            model, path = asrdecode.load_model(common.MODELS[name]), Path(folder) / f"{name}.arpa"
+            asrdecode.build_lm(given.data / "text" / "earnings.txt", path, order=6, model=model)
+            plain = asrdecode.Recognizer(model)
+            fused = asrdecode.Recognizer(model, scorers={"lm": asrdecode.NgramLM(path)})
+            alone = common.latencies(plain, fused, utterances).sum(0)
+            batches, encode_s = common.timed(list, plain._encode(utterances))
+            turns = [
+                [common.timed(common.decode, each, batches)[1] for each in (plain, fused)]
+                for _ in range(3)
+            ]
+            together = encode_s + np.min(turns, 0)
+            common.print_row(name, *(f"{new / old - 1:+.1%}" for old, new in (alone, together)))
+        large_lm(Path(folder))
+
+
+if __name__ == "__main__":
+    main()
