@@ -4,6 +4,7 @@ import argparse
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,12 +58,17 @@ def arguments(description: str | None, models: Sequence[str] = ()) -> argparse.N
     return parser.parse_args()
 
 
+@lru_cache(maxsize=1)
+def load(name: str) -> Any:
+    return asrdecode.load_model(MODELS[name])
+
+
 def read(data: Path, name: str) -> "list[asrdecode.Utterance]":
     return list(asrdecode.read_manifest(data / name / "manifest.jsonl"))
 
 
-def encode(model_name: str, data: Path, name: str) -> EncodedSet:
-    model, utterances = asrdecode.load_model(MODELS[model_name]), read(data, name)
+def encode(model_name: str, data: Path, name: str, every: int = 1) -> EncodedSet:
+    model, utterances = load(model_name), read(data, name)[::every]
     return EncodedSet(model, utterances, list(asrdecode.Recognizer(model)._encode(utterances)))
 
 

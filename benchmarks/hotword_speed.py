@@ -22,7 +22,7 @@ def main() -> None:
         "Model", "Latency, 100", "Build s, 20,000", "Peak MB, 20,000", "Search, 20,000 to 100"
     )
     for name in given.models:
-        model = asrdecode.load_model(common.MODELS[name])
+        model = common.load(name)
         utterances = common.read(given.data, "librispeech")[::8]
         said = dict.fromkeys(word for each in utterances for word in each.rare_words)
         plain, short = asrdecode.Recognizer(model), recognizer(model, [*said, *many[::-1]][:100])

@@ -7,6 +7,8 @@ import common
 
 import asrdecode
 
+SETS = [("terms", 1), ("librispeech", 6), ("nonspeech", 1)]  # with the step between rows
+
 
 def main() -> None:
     given = common.arguments(__doc__, ["canary"])
@@ -23,7 +25,7 @@ def main() -> None:
         "graph, beam 4": (beam, {"hotwords": asrdecode.HotwordGraph(**listed)}, None),
     }
     for name in given.models:
-        sets = [common.encode(name, given.data, x) for x in ("terms", "repeats", "nonspeech")]
+        sets = [common.encode(name, given.data, *each) for each in SETS]
         common.print_head(
             name, "Terms read", "Inserted: terms", "other speech", "non-speech", "Loops", "Empty"
         )

@@ -31,7 +31,7 @@ def main() -> None:
     common.print_head("Model", "A clip at a time", "In batches")
     with tempfile.TemporaryDirectory() as folder:
         for name in given.models:
-            model, path = asrdecode.load_model(common.MODELS[name]), Path(folder) / f"{name}.arpa"
+            model, path = common.load(name), Path(folder) / f"{name}.arpa"
             asrdecode.build_lm(given.data / "text" / "earnings.txt", path, order=6, model=model)
             plain = asrdecode.Recognizer(model)
             fused = asrdecode.Recognizer(model, scorers={"lm": asrdecode.NgramLM(path)})

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from asrdecode import Batch, HotwordGraph, Setup, Vocabulary
 
 WEIGHT, HEAD = 1.25, 2.0
+LINEAR = {"weight": WEIGHT, "head": HEAD, "cap": 1000, "lend": 1, "cooldown": 0}
 CPU = torch.device("cpu")
 seeded = settings(max_examples=150, deadline=None, derandomize=True, database=None)
 
@@ -17,7 +18,7 @@ HAN, THAI = "北京大", "กข"
 ALPHABETS = ["aAbB  '-.", "aéÉрР '", f"ab {HAN}", f"a {THAI}"]
 
 
-def plain_credit(phrases, text):
+def plain_credit(phrases, text, cap=1000):
     """Leftmost, longest matches, found with regular expressions on characters."""
 
     def words(text):
@@ -36,7 +37,7 @@ def plain_credit(phrases, text):
     total = 0.0
     for match in re.findall("|".join(map(expression, listed)), tidy(text)):
         letters = sum(3 if char in HAN else char != " " for char in match)
-        total += WEIGHT * (letters - 1 + HEAD * min(letters, 3) / 3)
+        total += WEIGHT * min(letters - 1 + HEAD * min(letters, 3) / 3, cap)
     return total
 
 
@@ -61,7 +62,7 @@ def walk(tokens, shared=(), own=(), log_probs=None, **options):
     """The total gain after each token, and after closing."""
     pieces = sorted({*tokens, *(bytes([byte]) for byte in range(256))})
     vocabulary = Vocabulary(tuple(pieces))
-    graph = HotwordGraph(shared, **{"weight": WEIGHT, "head": HEAD, **options})
+    graph = HotwordGraph(shared, **LINEAR | options)
     graph = graph.prepare(Setup(vocabulary, CPU, "ctc", greedy=False))
     # The first utterance's list must not reach the second's row.
     state = graph.start(Batch(vocabulary, CPU, ("other", "this"), (("b", "a b"), tuple(own))))
@@ -78,11 +79,25 @@ def credit(phrases, text, **options):
 
 
 @seeded
-@given(cases(), st.booleans())
-def test_total_credit_is_a_plain_matchers_whatever_the_tokens(case, shared):
+@given(cases(), st.booleans(), st.sampled_from([3.5, 1000]), st.sampled_from([0, 0.6, 1]))
+def test_total_credit_is_a_plain_matchers_whatever_the_tokens(case, shared, cap, lend):
     phrases, text, tokens = case
-    totals = walk(tokens, **{"shared" if shared else "own": phrases})
-    assert totals[-1] == pytest.approx(plain_credit(phrases, text), abs=1e-3)
+    totals = walk(tokens, cap=cap, lend=lend, **{"shared" if shared else "own": phrases})
+    assert totals[-1] == pytest.approx(plain_credit(phrases, text, cap), abs=1e-3)
+
+
+@seeded
+@given(st.lists(st.sampled_from(["ann", "Ann,", "bob", "an", "x."])), st.integers(0, 3), st.data())
+def test_a_word_earns_nothing_again_within_the_cooldown(words, cooldown, data):
+    # As in real vocabularies, a gap may start a token but does not follow letters in one.
+    tokens = []
+    for part in re.findall(r" ?\w+|\W", " ".join(words)):
+        cut = data.draw(st.integers(0, len(part)))
+        tokens += [part[:cut].encode(), part[cut:].encode()]
+    said = [word.lower().strip(",.") for word in words]
+    fresh = [x for at, x in enumerate(said) if x not in said[max(at - cooldown, 0) : at]]
+    expected = plain_credit(["ann", "bob"], " ".join(fresh))
+    assert walk(tokens, ["ann", "bob"], cooldown=cooldown)[-1] == pytest.approx(expected, abs=1e-3)
 
 
 @seeded
@@ -119,6 +134,11 @@ def test_hyphens_quotes_and_other_scripts_end_a_word(text):
 def test_a_partial_match_is_lent_credit_and_gives_it_back():
     totals = walk([b" Mel", b"chi", b"or"], ["Melchizedek"])
     assert totals == pytest.approx([WEIGHT * (2 + HEAD), WEIGHT * (5 + HEAD), 0, 0])
+
+
+def test_a_partial_match_holds_only_the_lent_share():
+    totals = walk([b" An", b"n", b"."], ["Ann"], lend=0.5, head=0)
+    assert totals == pytest.approx([WEIGHT / 2, WEIGHT, 2 * WEIGHT, 2 * WEIGHT])
 
 
 def test_the_leftmost_and_longest_phrase_is_credited():
@@ -160,7 +180,7 @@ def test_credit_falls_as_the_list_grows():
     lists = [["melchizedek", *(f"w{n}" for n in range(size - 1))] for size in (5, 100, 1000, 5000)]
     few, usual, many, most = (credit(phrases, "melchizedek") for phrases in lists)
     assert few == usual > many > most > 0
-    assert credit(lists[-1], "melchizedek", scale_with_size=False) == usual
+    assert credit(lists[-1], "melchizedek", falloff=0) == usual
 
 
 def test_a_phrase_that_the_model_cannot_spell_is_named_once(caplog):

@@ -9,7 +9,7 @@ import toys
 from fake_cuda import step_on_fake_cuda
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_hotword_graph import HEAD, WEIGHT, plain_credit
+from test_hotword_graph import LINEAR, plain_credit
 
 from asrdecode import (
     Batch,
@@ -30,7 +30,7 @@ SHORT = ["a", "the", "he", "at e", "on", "it", "in"]
 
 
 def graph(phrases=(), **options):
-    return {"hotwords": HotwordGraph(phrases, **{"weight": WEIGHT, "head": HEAD, **options})}
+    return {"hotwords": HotwordGraph(phrases, **LINEAR | options)}
 
 
 @strategies
@@ -45,7 +45,7 @@ def test_an_empty_list_and_weight_0_give_the_output_of_no_scorer(model, strategy
 
 @strategies
 def test_a_hypothesis_holds_the_credit_of_its_text(model, strategy):
-    found = tiny.decode(model, strategy, graph(SHORT, bounded=False))
+    found = tiny.decode(model, strategy, graph(SHORT))
     credits = [plain_credit(SHORT, x.text) for nbest in found for x in nbest]
     assert [x.parts["hotwords"] for nbest in found for x in nbest] == pytest.approx(
         credits, abs=0.01
@@ -55,7 +55,7 @@ def test_a_hypothesis_holds_the_credit_of_its_text(model, strategy):
 
 def test_a_heavy_weight_writes_the_phrase(model):
     [[plain]] = tiny.decode(model, Beam(), utterances=tiny.clips()[:1])
-    scorers = graph(["quiz"], weight=20, bounded=False)
+    scorers = graph(["quiz"], weight=20)
     [[biased]] = tiny.decode(model, Beam(), scorers, tiny.clips()[:1])
     assert "quiz" in biased.text.lower().split() and "quiz" not in plain.text.lower()
 
@@ -65,7 +65,7 @@ def test_a_heavy_weight_writes_the_phrase(model):
 def test_each_row_of_a_batch_has_its_own_list_on_both_paths(monkeypatch, model, strategy, bounded):
     lists = [("a", "he :3"), (), ("on", "at e")]
     clips = [replace(x, hotwords=own) for x, own in zip(tiny.clips(), lists, strict=True)]
-    scorers = graph(["the", "in"], bounded=bounded)
+    scorers = graph(["the", "in"], bounded=bounded, cooldown=2)
     alone = [tiny.decode(model, strategy, scorers, [clip])[0] for clip in clips]
     tiny.assert_same(tiny.decode(model, strategy, scorers, clips), alone)
     monkeypatch.setattr(rows, "skips_work", lambda device: False)
@@ -75,7 +75,9 @@ def test_each_row_of_a_batch_has_its_own_list_on_both_paths(monkeypatch, model, 
 @strategies
 @pytest.mark.parametrize("family", ["wav2vec2", "parakeet_tdt", "whisper", "canary"])
 def test_a_step_stays_on_the_device(models, family, strategy):
-    scorers = graph(SHORT) | ({"boost": CanaryBoost(SHORT)} if family == "canary" else {})
+    scorers = {"graph": HotwordGraph(SHORT), "bounded": HotwordGraph(SHORT, bounded=True)}
+    if family == "canary":
+        scorers["boost"] = CanaryBoost(SHORT)
     assert step_on_fake_cuda(models[family], strategy, scorers).fusion.names == [*scorers]
 
 

@@ -281,10 +281,18 @@ def test_of_equal_candidates_the_earlier_leads():
 @pytest.mark.parametrize(("margin", "kept"), [(12, [0, 3, 1]), (4, [0, 1, 2])])
 def test_pruning_keeps_the_best_of_each_key_within_the_margin(margin, kept):
     scores = torch.tensor([[-20.0, -21.0, -22.0, -25.0, NEVER]])
-    diversity = Diversity(torch.tensor([[0, 0, 0, 1, 2]]), torch.zeros(1, 5))
+    diversity = Diversity(torch.tensor([[0, 0, 0, 1, 2]]), *torch.zeros(2, 1, 5))
     assert prune(scores, 3, diversity, margin).tolist() == [kept]
 
 
-def test_pruning_keeps_the_best_once_partial_matches_give_their_credit_back():
-    scores, closing = torch.tensor([[[3.0, 2.0, 1.0, -1.0]], [[-8.0, -8.0, -8.0, 0.0]]])
-    assert prune(scores, 2, Diversity(torch.arange(4)[None], closing), 12).tolist() == [[3, 0]]
+@pytest.mark.parametrize(("beam", "kept"), [(2, {0, 2}), (3, {0, 2, 3})])
+def test_pruning_keeps_the_best_without_unearned_gains_and_without_any(beam, kept):
+    scores, gained, closing = torch.tensor([[[3.0, 2, 1, -1]], [[8, 8, 5, 0]], [[-8, -8, 0, 0]]])
+    diversity = Diversity(torch.arange(4)[None], gained, closing)
+    assert {*prune(scores, beam, diversity, 12)[0].tolist()} == kept
+
+
+def test_a_short_wrong_ending_does_not_stop_a_long_right_text():
+    network = toys.scripted("attention", [*[[0.6, 0.1, 0.3], *[[0.7, 0.3, 0.0]] * 5], [0, 0, 1.0]])
+    [[path]] = network.decode(Beam(beam_size=2))
+    assert path.tokens == [0] * 6

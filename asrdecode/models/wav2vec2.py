@@ -14,6 +14,12 @@ from asrdecode.search.networks import CtcNetwork, Encoded
 
 class Wav2Vec2(Model, CtcNetwork):
     max_seconds = 120.0  # it has no window, but its attention's cost grows with the square
+    calibrated = {
+        "hotwords": (1.5, 2.5),
+        "hotwords_head": (0, 1),
+        "hotwords_cap": (12, 12),
+        "hotwords_falloff": (1, 1),
+    }
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)

@@ -90,7 +90,7 @@ class Scorer(ABC, Generic[State]):
         """An integer for each row, `[rows]`, or None.
 
         Beam search keeps the best hypothesis of each key before it fills the beam by score. It
-        also keeps the one that is best with this scorer's closing gain.
+        also keeps the best with this scorer's closing gain, and the best without its gains.
         """
         return None
 

@@ -44,9 +44,9 @@ State = TypeVar("State", RolloutState, BeamState)
 
 
 def length_normalised(score: Tensor, length: Tensor, penalty: float | None) -> Tensor:
-    if penalty is None:
-        return score / length.clamp(min=1)
-    return score / ((5 + length) / 6) ** penalty
+    """A score that gains have made positive stays as it is: dividing would favour short texts."""
+    divisor = length.clamp(min=1) if penalty is None else ((5 + length) / 6) ** penalty
+    return torch.where(score > 0, score, score / divisor)
 
 
 class _AttentionSearch(Search[State], Generic[State]):
@@ -167,6 +167,7 @@ class AttentionBeam(_AttentionSearch[BeamState]):
         token, log_prob, gains = (field.unflatten(0, (batch, beam)) for field in options)
         full = live.written >= live.limit  # then all must end here, at no cost
         end_log_prob = log_prob[:, :, 0].masked_fill(full, 0)
+        would_end = log_prob.argmax(2) == 0
 
         # Candidates that go on, [batch, beam * width].
         parent = torch.arange(beam, device=token.device).repeat_interleave(token.shape[2] - 1)
@@ -176,15 +177,23 @@ class AttentionBeam(_AttentionSearch[BeamState]):
         parts = take(live.parts, parent) + gains
         total = acoustic + parts.sum(2)
         diversity = self.fusion.diversity(
-            live.scorers, beam, parent, token, log_prob, total > NEVER
+            live.scorers, beam, parent, token, log_prob, total > NEVER, parts
         )
+        # An ending competes for the beam like any other token, on its score alone.
+        entry = total.topk(beam).values[:, -1:]
+        if diversity is not None:  # but partial matches must not keep the plain reading from ending
+            entry = torch.where(would_end, NEVER, entry)
         kept = prune(total, beam, diversity, self.settings.diversity_margin)
         parent, token, log_prob, gains, acoustic, parts, total = (
             take(field, kept) for field in (parent, token, log_prob, gains, acoustic, parts, total)
         )
 
-        ended, origin = self.collect(state, end_log_prob, full, total)
-        acoustic = acoustic.masked_fill(self.stops(ended, total), NEVER)
+        ended, origin = self.collect(state, end_log_prob, full, entry)
+        stops = self.stops(ended, total, live.written)
+        if diversity is not None and self.settings.patience is None:
+            # A hypothesis that skips words collects its gains early, and ends early.
+            stops = stops & (ended.acoustic.amax(1) >= acoustic.amax(1))[:, None]
+        acoustic = acoustic.masked_fill(stops, NEVER)
         scorers = select(live.scorers, flat_rows(parent, beam))
         scorers = self.fusion.advance(scorers, token, log_prob, acoustic > NEVER)
 
@@ -201,15 +210,14 @@ class AttentionBeam(_AttentionSearch[BeamState]):
         return BeamState(self.decoder.reorder(cache, parent), live, ended), move
 
     def collect(
-        self, state: BeamState, end_log_prob: Tensor, full: Tensor, kept_scores: Tensor
+        self, state: BeamState, end_log_prob: Tensor, full: Tensor, entry: Tensor
     ) -> tuple[Outcome, Tensor]:
         """Add the hypotheses that end at this step; also give the slot that each came from."""
         live, settings = state.live, self.settings
         acoustic = live.acoustic + end_log_prob
         parts = live.parts + self.fusion.close(live.scorers, *acoustic.shape)
         score = acoustic + parts.sum(2)
-        # An ending competes for the beam like any other token.
-        acoustic = acoustic.masked_fill(score < kept_scores.amin(1, keepdim=True), NEVER)
+        acoustic = acoustic.masked_fill(score < entry, NEVER)
         rank = length_normalised(acoustic + parts.sum(2), live.written, settings.length_penalty)
         new = Outcome(acoustic, parts, rank, full.expand_as(rank))
 
@@ -221,11 +229,13 @@ class AttentionBeam(_AttentionSearch[BeamState]):
         origin = ranked(priority)[:, : self.room]
         return Outcome(*(take(field, origin) for field in both)), origin
 
-    def stops(self, ended: Outcome, live_scores: Tensor) -> Tensor:
+    def stops(self, ended: Outcome, live_scores: Tensor, length: Tensor) -> Tensor:
         if self.settings.patience is not None:
             return (ended.rank > NEVER).all(1, keepdim=True)
-        to_beat = (ended.acoustic + ended.parts.sum(2)).topk(self.settings.nbest).values[:, -1:]
-        return to_beat >= live_scores.amax(1, keepdim=True)
+        # By rank: on plain scores, a short wrong ending would stop a long right text part-way.
+        best = live_scores.amax(1, keepdim=True)
+        to_beat = ended.rank.topk(self.settings.nbest).values[:, -1:]
+        return to_beat >= length_normalised(best, length, self.settings.length_penalty)
 
     def done(self, state: BeamState) -> Tensor:
         return (state.live.acoustic == NEVER).all(1)

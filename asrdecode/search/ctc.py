@@ -188,7 +188,9 @@ class CtcBeam(_CtcSearch[PrefixState]):
         parts = take(state.parts, parent) + gain
 
         total = torch.logaddexp(in_blank, in_label) + parts.sum(2)
-        diversity = self.fusion.diversity(state.scorers, beam, parent, label, log_prob, emitted)
+        diversity = self.fusion.diversity(
+            state.scorers, beam, parent, label, log_prob, emitted, parts
+        )
         kept = prune(total, beam, diversity, self.settings.diversity_margin)
         parent, label, emitted, in_blank, in_label, log_prob, gain, parts = (
             take(field, kept)

@@ -109,19 +109,21 @@ class Fusion:
         tokens: Tensor,
         log_probs: Tensor,
         emitted: Tensor,
+        parts: Tensor,
     ) -> Diversity | None:
         """Look a token ahead, for candidates that are `[batch, candidates]`. None without keys."""
         if not self.keyed or beam == 1:
             return None
         rows = flat_rows(parents, beam)
         keys, closing = torch.zeros_like(rows), log_probs.new_zeros(len(rows))
+        gained = torch.zeros_like(log_probs)
         for index in self.keyed:
             scorer, state = self.scorers[index], select(states[index], rows)
             arguments = (state, tokens.flatten(), log_probs.flatten())
             state = where_rows(emitted.flatten(), scorer.advance, arguments, state)
             key, gain = scorer.key(state), scorer.close(state)
             assert key is not None
-            keys = mix(keys, key)
+            keys, gained = mix(keys, key), gained + parts[:, :, index]
             if gain is not None:
                 closing = closing.add(gain, alpha=scorer.weight)
-        return Diversity(keys.view_as(parents), bar_undefined(closing).view_as(parents))
+        return Diversity(keys.view_as(parents), gained, bar_undefined(closing).view_as(parents))

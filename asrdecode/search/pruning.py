@@ -81,6 +81,7 @@ class Diversity(NamedTuple):
     """What the scorers that have keys say of each candidate, `[batch, candidates]`."""
 
     keys: Tensor
+    gained: Tensor  # their gains so far
     closing: Tensor  # their gain if its transcript ended here
 
 
@@ -89,13 +90,16 @@ def prune(scores: Tensor, beam: int, diversity: Diversity | None, margin: float)
 
     With keys, the best candidate of each key comes first if it is within `margin` of the best of
     all. Otherwise hypotheses that a scorer has lifted for the same reason would fill the beam.
-    Before them all comes the best once unearned gains are taken back, to fall back on.
+    Two come before them all, to fall back on: the best once unearned gains are taken back, and
+    the best without any, since a hypothesis can collect early what the right one collects later.
     """
     if diversity is not None and margin > 0:
         behind = scores - scores.amax(1, keepdim=True).nan_to_num(neginf=0)
         favoured = is_leader(leaders(diversity.keys, scores)) & (behind >= -margin)
-        best, settled = (scores + diversity.closing).max(1, keepdim=True)
+        settled, plain = scores + diversity.closing, bar_undefined(scores - diversity.gained)
         scores = behind + favoured * (margin + 1)
-        first = torch.where(best > NEVER, margin + 2, scores.gather(1, settled))
-        scores = scores.scatter(1, settled, first)
+        for fallback in (settled, plain)[: beam - 1]:  # one slot is left for the best of all
+            best, place = fallback.max(1, keepdim=True)
+            first = torch.where(best > NEVER, margin + 2, scores.gather(1, place))
+            scores = scores.scatter(1, place, first)
     return ranked(scores)[:, :beam]

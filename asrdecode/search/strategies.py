@@ -50,7 +50,7 @@ class Beam(_Ranked):
     """Transducers: how paths to the same text and frame combine: max, logsumexp or none."""
     patience: float | None = None
     """Attention: stop once beam_size * patience hypotheses have ended. With None, stop once no
-    live hypothesis outscores the `nbest` best that have ended."""
+    live hypothesis outranks the `nbest` best that have ended."""
     diversity_margin: float = 12.0
     """How far behind the best a hypothesis may be and still be kept for its scorer key.
     At 0 pruning is by score alone."""

@@ -173,13 +173,13 @@ class TransducerBeam(_TransducerSearch):
 
         per_option = [
             field.flatten(1, 2)
-            for field in (parent, token, log_prob, emitted, gains, parts, hashes)
+            for field in (parent, token, log_prob, emitted, parts, gains, hashes)
         ]
-        diversity = self.fusion.diversity(state.scorers, beam, *per_option[:4])
+        diversity = self.fusion.diversity(state.scorers, beam, *per_option[:5])
         diversity = map_tensors(lambda field: field.repeat_interleave(spans, 1), diversity)
         kept = prune(acoustic + gained, beam, diversity, self.settings.diversity_margin)
         acoustic, frame, symbols = (take(x.flatten(1), kept) for x in (acoustic, frame, symbols))
-        parent, token, log_prob, emitted, gains, parts, hashes = (
+        parent, token, log_prob, emitted, parts, gains, hashes = (
             take(field, kept // spans) for field in per_option
         )
 

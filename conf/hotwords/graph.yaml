@@ -1,9 +1,13 @@
+# Each null number is the model's calibrated default.
 _target_: asrdecode.HotwordGraph
 file: null  # a phrase on each line, for every utterance
 phrases: []  # more of them, written like those lines
 per_utterance: true  # add each manifest row's own "hotwords"
-weight: null  # credit for each letter; null is the model's calibrated weight
-head: null  # letters' worth of extra credit over the first three; null is the model's
-bounded: null  # a match gains no more than it cost; null is true for attention models
-scale_with_size: true  # lower the credit of lists past 100 phrases
+weight: null  # credit for each letter after the first
+head: null  # letters' worth of extra credit over the first three
+cap: null  # the most letters' worth that a match earns
+lend: null  # the share of its credit that a match holds until it is complete
+cooldown: null  # words within which a phrase earns nothing again
+falloff: null  # past 100 phrases, credit is divided by 1 + falloff * ln(size / 100)
+bounded: false  # a match gains no more than it cost
 respell: false  # write every match as the list does; a spoken form always is

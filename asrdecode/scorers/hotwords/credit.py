@@ -15,19 +15,24 @@ _LETTERS_IN_SYLLABLE = 3
 
 @dataclass(frozen=True)
 class Credit:
-    """`rate` for each letter after the first, plus `head` spread over the first three."""
+    """In letters' worth: 1 for each letter after the first, plus `head` over the first three.
 
-    rate: float
+    A match earns at most `cap`, since a model can be made to write any word for a bounded cost.
+    Until it is complete it holds the share `lend` of what its letters have earned.
+    """
+
     head: float
+    cap: float
+    lend: float
 
-    def for_list_of(self, size: int) -> "Credit":
-        """The longer the list, the less likely each phrase, and the more look-alikes it holds."""
-        excess = math.log(max(size / USUAL_SIZE, 1))
-        return Credit(self.rate * (1 - 0.07 * excess), self.head * max(1 - 0.19 * excess, 0))
-
-    def along(self, pattern: bytes, scale: float) -> Sequence[float]:
+    def along(self, pattern: bytes, weight: float) -> Sequence[float]:
         """The credit once each byte has been read."""
-        return _along(self.rate * scale, self.head * scale, pattern.translate(_SHAPE))
+        return _along(self, weight, pattern.translate(_SHAPE))
+
+
+def size_factor(size: int, falloff: float) -> float:
+    """The longer the list, the less likely each phrase, and the more look-alikes it holds."""
+    return 1 / (1 + falloff * math.log(max(size / USUAL_SIZE, 1)))
 
 
 # Patterns that differ only in their letters earn alike.
@@ -35,12 +40,13 @@ _SHAPE = bytes(ord("a") if byte < 0x80 and byte != GAP else byte for byte in ran
 
 
 @lru_cache(maxsize=4096)
-def _along(rate: float, head: float, shape: bytes) -> tuple[float, ...]:
-    credits, letters = [], 0.0
+def _along(credit: Credit, weight: float, shape: bytes) -> tuple[float, ...]:
+    earned, letters = [], 0.0
     for char in shape.decode(errors="surrogateescape"):
         encoded = char.encode(errors="surrogateescape")
         worth = 0 if char == " " else _LETTERS_IN_SYLLABLE if encoded[0] in _SYLLABLE_LEADS else 1
         for _ in encoded:
             letters += worth / len(encoded)
-            credits.append(rate * max(letters - 1, 0) + head * min(letters / HEAD_LETTERS, 1))
-    return tuple(credits)
+            uncapped = max(letters - 1, 0) + credit.head * min(letters / HEAD_LETTERS, 1)
+            earned.append(weight * min(uncapped, credit.cap))
+    return (*(credit.lend * each for each in earned[:-1]), earned[-1])

@@ -6,14 +6,15 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from asrdecode.errors import check_flag, check_number
+from asrdecode.errors import check_flag, check_integer, check_number
 from asrdecode.scorers.base import Batch, Scorer, Setup
 from asrdecode.scorers.hotwords.automaton import Patterns, build_automaton
-from asrdecode.scorers.hotwords.credit import Credit
+from asrdecode.scorers.hotwords.credit import Credit, size_factor
 from asrdecode.scorers.hotwords.folding import pattern
 from asrdecode.scorers.hotwords.lists import MAX_WEIGHT, HotwordLists, Phrase
 from asrdecode.scorers.hotwords.pieces import pieces_of
@@ -25,19 +26,38 @@ log = logging.getLogger("asrdecode")
 
 Walks = tuple[Walk | BoundedWalk, ...]  # through the shared list, and through utterances' own
 
-# For a family without calibrated weights: greedy search, beam search.
-_WEIGHTS = {"ctc": (0.5, 1.0), "transducer": (0.5, 1.0), "attention": (0.5, 0.6)}
-_HEADS = (0.0, 2.5)
+
+class Settings(NamedTuple):
+    weight: float
+    head: float
+    cap: float
+    lend: float
+    cooldown: int
+    falloff: float
+
+
+# For greedy search and for beam search, where a family's adapter has no `calibrated` value.
+_DEFAULTS = {
+    "ctc": (Settings(1.0, 0, 8, 1, 4, 0.25), Settings(1.75, 1.5, 7, 1, 4, 0.25)),
+    "transducer": (Settings(1.5, 0, 8, 1, 4, 0.25), Settings(1.75, 1.5, 7, 1, 4, 0.25)),
+    "attention": (Settings(0.6, 1, 8, 1, 64, 0.25), Settings(1.0, 2, 8, 0.6, 64, 0.25)),
+}
+_HIGHEST = Settings(MAX_WEIGHT, head=1000, cap=1000, lend=1, cooldown=1024, falloff=1000)
 
 
 class HotwordGraph(Scorer[Walks]):
     """Credits listed phrases by their letters, whatever the tokens and the case.
 
     A match earns `weight` for each letter after its first, and `head` letters' worth more over its
-    first three. With `bounded`, it gains no more than it cost. None takes the model's default.
-    `scale_with_size` lowers the credit of lists past 100 phrases. `respell` writes every match as
-    the list does; a spoken form always is.
+    first three, up to `cap` letters' worth in all. A partial match holds the share `lend` of that.
+    A phrase earns nothing again within `cooldown` words. Past 100 phrases, credit is divided by
+    `1 + falloff * ln(size / 100)`. None takes the model's default.
+
+    With `bounded`, a match gains no more than it cost, and there is no cooldown. `respell` writes
+    every match as the list does; a spoken form always is.
     """
+
+    _chosen: Settings
 
     def __init__(
         self,
@@ -47,37 +67,42 @@ class HotwordGraph(Scorer[Walks]):
         per_utterance: bool = True,
         weight: float | None = None,
         head: float | None = None,
-        bounded: bool | None = None,
-        scale_with_size: bool = True,
+        cap: float | None = None,
+        lend: float | None = None,
+        cooldown: int | None = None,
+        falloff: float | None = None,
+        bounded: bool = False,
         respell: bool = False,
     ) -> None:
-        self.weight, self.head = weight, head  # type: ignore[assignment]
-        self._check_weights()
-        check_flag("hotwords.bounded", False if bounded is None else bounded)
-        check_flag("hotwords.scale_with_size", scale_with_size)
+        self.weight = weight  # type: ignore[assignment]
+        self.head, self.cap, self.lend = head, cap, lend
+        self.cooldown, self.falloff = cooldown, falloff
+        self._given()
+        check_flag("hotwords.bounded", bounded)
         check_flag("hotwords.respell", respell)
         self.lists = HotwordLists(phrases, file=file, per_utterance=per_utterance)
-        self.bounded, self._scale_with_size, self._respell = bounded, scale_with_size, respell
+        self._bounded, self._respell = bounded, respell
 
-    def _check_weights(self) -> None:
-        for name, number in (("weight", self.weight), ("head", self.head)):
-            check_number(f"hotwords.{name}", 0 if number is None else number, 0, MAX_WEIGHT)
+    def _given(self) -> dict[str, Any]:
+        given = {x: getattr(self, x) for x in Settings._fields if getattr(self, x) is not None}
+        for name, value in given.items():
+            check = check_integer if name == "cooldown" else check_number
+            check(f"hotwords.{name}", value, 0, getattr(_HIGHEST, name))
+        return given
 
     def prepare(self, setup: Setup) -> "HotwordGraph":
-        self._check_weights()
-        ready, column = copy.copy(self), 0 if setup.greedy else 1
-        weight, head, bounded = self.weight, self.head, self.bounded
-        if weight is None:
-            weight = setup.defaults.get("hotwords", _WEIGHTS[setup.kind][column])
-        if head is None:
-            head = setup.defaults.get("hotwords_head", _HEADS[column])
-        ready.weight = weight
-        if weight:
-            ready._build(setup, head, setup.kind == "attention" if bounded is None else bounded)
+        settings = _DEFAULTS[setup.kind][0 if setup.greedy else 1]._asdict()
+        for name, value in settings.items():
+            key = "hotwords" if name == "weight" else f"hotwords_{name}"
+            settings[name] = setup.defaults.get(key, value)
+        chosen, ready = Settings(**settings | self._given()), copy.copy(self)
+        ready.weight, ready._chosen = chosen.weight, chosen
+        if chosen.weight:
+            ready._build(setup)
         return ready
 
-    def _build(self, setup: Setup, head: float, bounded: bool) -> None:
-        self._credit, self._bounded = Credit(self.weight, self.weight * head), bounded
+    def _build(self, setup: Setup) -> None:
+        self._credit = Credit(self._chosen.head, self._chosen.cap, self._chosen.lend)
         self._pieces, self._device = pieces_of(setup.vocabulary), setup.device
         self._unwritable: set[str] = set()
         phrases = self._by_pattern(self.lists.shared)
@@ -116,10 +141,10 @@ class HotwordGraph(Scorer[Walks]):
 
     def _walk(self, tables: Tables, lists: list[int]) -> Walk | BoundedWalk:
         state = 2 * torch.tensor(lists, device=self._device) + 1
-        zeros = torch.zeros(len(lists), device=self._device)
-        return (
-            BoundedWalk(tables, state, zeros + 1, zeros) if self._bounded else Walk(tables, state)
-        )
+        if self._bounded:
+            zeros = torch.zeros(len(lists), device=self._device)
+            return BoundedWalk(tables, state, zeros + 1, zeros)
+        return Walk(tables, state, state.new_full((len(lists), self._chosen.cooldown), -1))
 
     def _tables(self, lists: Sequence[Patterns]) -> Tables:
         automaton = build_automaton(lists, self._pieces.splits_letters)
@@ -136,10 +161,10 @@ class HotwordGraph(Scorer[Walks]):
         return patterns
 
     def _credited(self, phrases: dict[bytes, Phrase]) -> dict[bytes, Sequence[float]]:
-        credit = self._credit.for_list_of(len(phrases)) if self._scale_with_size else self._credit
+        factor = size_factor(len(phrases), self._chosen.falloff)
         return {
-            text: credit.along(text, 1 if phrase.weight is None else phrase.weight / self.weight)
-            for text, phrase in phrases.items()
+            text: self._credit.along(text, factor * (self.weight if x.weight is None else x.weight))
+            for text, x in phrases.items()
         }
 
     def _by_pattern(self, phrases: Iterable[Phrase]) -> dict[bytes, Phrase]:

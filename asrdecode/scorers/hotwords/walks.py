@@ -12,13 +12,18 @@ from asrdecode.scorers.hotwords.tables import Tables
 
 
 class Walk(NamedTuple):
-    """Gains are credits, so a path's total depends on its text alone."""
+    """Gains are credits, so a path's total depends on its text alone.
+
+    A phrase that ended one of the last few words too earns nothing. Where its credit is more than
+    it costs to write, it would otherwise be written again and again.
+    """
 
     tables: Tables
     state: Tensor
+    recent: Tensor  # [rows, words], the state after each of the last words
 
     def gains(self, log_probs: Tensor) -> Tensor:
-        tables, state = self
+        tables, state, _ = self
         arcs = tables.arcs.leaving(tables.arc_rows[state]).flatten(1)
         worth = tables.root_worth.index_select(0, tables.root[state])
         worth.scatter_(1, tables.arcs.token[arcs], tables.arc_worth[arcs])
@@ -27,10 +32,15 @@ class Walk(NamedTuple):
         return worth.addmm_(by_kind, tables.is_kind)[:, :-1]
 
     def advance(self, tokens: Tensor, log_probs: Tensor) -> "Walk":
-        return Walk(self.tables, self.tables.follow(self.state, tokens)[2])
+        source, _, target = self.tables.follow(self.state, tokens)
+        ends_word = (source != self.state)[:, None]
+        shifted = torch.cat([source[:, None], self.recent], 1)[:, :-1]
+        return Walk(self.tables, target, torch.where(ends_word, shifted, self.recent))
 
     def close(self) -> Tensor:
-        return self.tables.gap_earned[self.state] - self.tables.ahead[self.state]
+        tables, state, recent = self
+        repeated = (recent == tables.after_gap[state][:, None]).any(1)
+        return tables.gap_earned[state].masked_fill(repeated, 0) - tables.ahead[state]
 
 
 def bounded(credit: Tensor, probability: Tensor) -> Tensor:
