@@ -101,6 +101,22 @@ def test_a_word_earns_nothing_again_within_the_cooldown(words, cooldown, data):
 
 
 @seeded
+@given(st.sampled_from(["北京", "กขค", "ブラマ"]), st.integers(1, 4), st.data())
+def test_a_loop_earns_once_in_a_script_without_spaces(phrase, copies, data):
+    raw = phrase.encode()
+    cuts = sorted(data.draw(st.sets(st.integers(0, len(raw)))) | {0, len(raw)})
+    tokens = [*(raw[start:end] for start, end in zip(cuts, cuts[1:], strict=False)), b""]
+    looped = walk(tokens * copies, [phrase], cooldown=16)[-1]
+    assert looped == pytest.approx(credit([phrase], phrase), abs=1e-3)
+
+
+def test_without_spaces_each_token_counts_toward_the_cooldown():
+    once = credit(["北京"], "北京")
+    assert credit(["北京"], "北京很北京", cooldown=4) == pytest.approx(once)
+    assert credit(["北京"], "北京很大很大北京", cooldown=4) == pytest.approx(2 * once)
+
+
+@seeded
 @given(cases(), st.randoms(use_true_random=False))
 def test_a_bounded_gain_exceeds_neither_the_credit_nor_the_cost(case, random):
     phrases, text, tokens = case

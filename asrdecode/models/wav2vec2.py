@@ -19,6 +19,13 @@ class Wav2Vec2(Model, CtcNetwork):
         "hotwords_head": (0, 1),
         "hotwords_cap": (12, 12),
         "hotwords_falloff": (1, 1),
+        "lm": (0.3, 1.2),
+        "lm_insertion_bonus": (2, 2),
+        "lm_unknown_penalty": (0.8, 0.8),
+        "token_lm": (0.5, 0.8),
+        "token_lm_insertion_bonus": (1, 0.5),
+        "rescoring_lm": (0.5, 0.5),
+        "rescoring_lm_insertion_bonus": (2, 2),
     }
 
     def __init__(self, checkpoint: Checkpoint) -> None:

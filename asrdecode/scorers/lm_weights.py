@@ -29,29 +29,13 @@ class Weights(Generic[Number]):
         return ", ".join(f"{name} {value}" for name, value in asdict(self).items())
 
 
-# For a family whose adapter has no `calibrated` value: by kind of LM and of model, for greedy
-# search and for beam search. They assume a strong model, which a heavy LM would harm.
-FALLBACKS: dict[str, dict[str, tuple[Weights[float], Weights[float]]]] = {
-    "lm": {
-        "ctc": (Weights(0.1, 5, 0.5, 0), Weights(0.2, 5, 0.5, 0)),
-        "transducer": (Weights(0.1, 5, 0.5, 0), Weights(0.2, 5, 0.5, 0)),
-        "attention": (Weights(0.1, 5, 0.5, 0), Weights(0.1, 5, 0.5, 0)),
-    },
-    "token_lm": {
-        "ctc": (Weights(0.1, 3, 1, 0), Weights(0.2, 3, 1, 0)),
-        "transducer": (Weights(0.1, 3, 1, 0), Weights(0.2, 3, 1, 0)),
-        "attention": (Weights(0.1, 3, 1, 0), Weights(0.1, 3, 1, 0)),
-    },
-    "neural_lm": {
-        "ctc": (Weights(0.1, 3, 0, 0), Weights(0.2, 3, 0, 0)),
-        "transducer": (Weights(0.1, 3, 0, 0), Weights(0.2, 3, 0, 0)),
-        "attention": (Weights(0.1, 3, 0, 0), Weights(0.1, 3, 0, 0)),
-    },
-    "rescoring_lm": {
-        "ctc": (Weights(0.1, 3, 0, 0), Weights(0.2, 3, 0, 0)),
-        "transducer": (Weights(0.1, 3, 0, 0), Weights(0.2, 3, 0, 0)),
-        "attention": (Weights(0.1, 3, 0, 0), Weights(0.1, 3, 0, 0)),
-    },
+# For a family whose adapter has no `calibrated` value, by kind of LM. They suit a strong model,
+# which a heavier LM or a lower bonus makes drop words.
+FALLBACKS: dict[str, Weights[float]] = {
+    "lm": Weights(0.1, 5, 0.2, 0),
+    "token_lm": Weights(0.1, 3, 1, 0),
+    "neural_lm": Weights(0.1, 3, 0, 0),
+    "rescoring_lm": Weights(0.2, 4, 0, 0),
 }
 
 
@@ -83,7 +67,7 @@ class LanguageModel(Scorer[Any]):
             raise InputError(
                 f"lm.ilm_weight is for transducers, not for {setup.kind} models; leave it out"
             )
-        weights = asdict(FALLBACKS[key][setup.kind][0 if setup.greedy else 1])
+        weights = asdict(FALLBACKS[key])
         for name, value in self._given().items():
             default = setup.defaults.get(
                 key if name == "weight" else f"{key}_{name}", weights[name]

@@ -141,10 +141,10 @@ class HotwordGraph(Scorer[Walks]):
 
     def _walk(self, tables: Tables, lists: list[int]) -> Walk | BoundedWalk:
         state = 2 * torch.tensor(lists, device=self._device) + 1
+        zeros = torch.zeros(len(lists), device=self._device)
         if self._bounded:
-            zeros = torch.zeros(len(lists), device=self._device)
             return BoundedWalk(tables, state, zeros + 1, zeros)
-        return Walk(tables, state, state.new_full((len(lists), self._chosen.cooldown), -1))
+        return Walk(tables, state, state.new_full((len(lists), self._chosen.cooldown), -1), zeros)
 
     def _tables(self, lists: Sequence[Patterns]) -> Tables:
         automaton = build_automaton(lists, self._pieces.splits_letters)

@@ -1,11 +1,13 @@
 """A vocabulary's folded text, arranged so that many tokens can walk an automaton at once."""
 
+import re
 from functools import lru_cache
 
 import numpy as np
 
 from asrdecode.scorers.hotwords.automaton import Automaton
 from asrdecode.scorers.hotwords.folding import fold
+from asrdecode.script import UNSPACED
 from asrdecode.vocabulary import Vocabulary
 
 # Kinds of token. The first two have a body: their text after any gap at its start.
@@ -28,6 +30,8 @@ class Pieces:
         number = {body: index for index, body in enumerate(bodies)}
         self.body = np.array([number[body] for body in own])  # [vocab]
         self.kind = np.array([_kind(text) for text in texts])  # [vocab]
+        unspaced = re.compile(f"[{UNSPACED}]").search
+        self.unspaced = np.array([bool(unspaced(text.decode(errors="ignore"))) for text in texts])
         self.length = np.array([len(body) for body in bodies])
         self.start = self.length.cumsum() - self.length
         self.bytes = np.frombuffer(b"".join(bodies), np.uint8)
@@ -70,21 +74,19 @@ class Pieces:
 
     def walk(
         self, automaton: Automaton, states: np.ndarray, bodies: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Where each body leads from each state, and what it earns on the way."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each body leads from each state, what it earns, and the last state that earned."""
         states, earned = states.astype(np.int32), np.zeros(len(states), np.float32)
-        symbols, start, length = (
-            automaton.symbol[self.bytes],
-            self.start[bodies],
-            self.length[bodies],
-        )
+        match, symbols = np.zeros_like(states), automaton.symbol[self.bytes]
+        start, length = self.start[bodies], self.length[bodies]
         going, read = np.flatnonzero(length), 0
         while len(going):
             states[going], gain = automaton.read(states[going], symbols[start[going] + read])
             earned[going] += gain
+            match[going[gain > 0]] = states[going[gain > 0]]
             read += 1
             going = going[length[going] > read]
-        return states, earned
+        return states, earned, match
 
     def can_write(self, pattern: bytes) -> bool:
         unknown = set(pattern.decode(errors="surrogateescape")) - self.letters - {" "}

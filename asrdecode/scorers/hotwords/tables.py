@@ -32,22 +32,24 @@ class Tables:
         self.kind = tensor(pieces.kind)  # [vocab]
         self.has_body = tensor(pieces.kind <= OPENING)
         self.has_gap = tensor(np.isin(pieces.kind, (OPENING, GAP_ONLY)))
+        self.unspaced = tensor(pieces.unspaced)
         # [3, vocab + 1]; the last column takes what is scattered for no arc
         self.is_kind = tensor(np.eye(4, dtype=np.float32)[:3, np.append(pieces.kind, 3)])
 
         # Dense rows, [roots, vocab].
         roots, count = np.arange(2 * automaton.lists), len(pieces.length)
-        target, earned = pieces.walk(
+        target, earned, match = pieces.walk(
             automaton, roots.repeat(count), np.tile(range(count), len(roots))
         )
         at = (roots[:, None] | (pieces.kind == OPENING)) * count + pieces.body
         worth = earned[at] + automaton.ahead[target[at]]
         self.root_target, self.root_earned = tensor(target[at]), tensor(earned[at])
+        self.root_match = torch.as_tensor(match[at], device=device)
         self.root_worth = tensor(np.pad(worth, ((0, 0), (0, 1))))
 
         # Arcs. State s has row 2s for inner tokens, and row 2s + 1 for opening ones.
         source, body = _differences(automaton, pieces)
-        target, earned = pieces.walk(automaton, source, body)
+        target, earned, match = pieces.walk(automaton, source, body)
         goes_on = automaton.depth[target] >= automaton.depth[source] + pieces.length[body]
         inner, inner_token = pieces.tokens(body, INNER)
         starts = np.flatnonzero(after_gap[source] == source)
@@ -58,6 +60,7 @@ class Tables:
         self.arcs = Arcs(2 * source[move] + pieces.kind[token], token, shape, device)
         self.arc_target = self.arcs.column(target[move].astype(np.int64), 0)
         self.arc_earned = self.arcs.column(earned[move], 0)
+        self.arc_match = self.arcs.column(match[move], 0)
         self.arc_worth = self.arcs.column((earned + automaton.ahead[target])[move], 0)
         self.arc_goes_on = self.arcs.column((goes_on | (earned > 0))[move], False)
         self.arc_rows = tensor(np.stack([2 * states, 2 * after_gap + 1], 1))
@@ -70,6 +73,14 @@ class Tables:
         by_root = self.root_target[self.root[source], tokens]
         target = torch.where(arc == self.arcs.none, by_root, self.arc_target[arc])
         return source, arc, torch.where(self.has_body[tokens], target, source)
+
+    def earns(self, source: Tensor, arc: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
+        """What a token's body earns, and the state that stands for the phrase that it completes."""
+        by_root, root = arc == self.arcs.none, self.root[source]
+        return (
+            torch.where(by_root, self.root_earned[root, tokens], self.arc_earned[arc]),
+            torch.where(by_root, self.root_match[root, tokens], self.arc_match[arc]),
+        )
 
 
 def _differences(automaton: Automaton, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from asrdecode.scorers.hotwords.pieces import SILENT
 from asrdecode.scorers.hotwords.tables import Tables
 
 
@@ -15,32 +16,38 @@ class Walk(NamedTuple):
     """Gains are credits, so a path's total depends on its text alone.
 
     A phrase that ended one of the last few words too earns nothing. Where its credit is more than
-    it costs to write, it would otherwise be written again and again.
+    it costs to write, it would otherwise be written again and again. In a script without spaces
+    each token counts as a word.
     """
 
     tables: Tables
     state: Tensor
     recent: Tensor  # [rows, words], the state after each of the last words
+    owed: Tensor  # for a repeat that ended inside the last token; the next one gives it back
 
     def gains(self, log_probs: Tensor) -> Tensor:
-        tables, state, _ = self
+        tables, state, _, owed = self
         arcs = tables.arcs.leaving(tables.arc_rows[state]).flatten(1)
         worth = tables.root_worth.index_select(0, tables.root[state])
         worth.scatter_(1, tables.arcs.token[arcs], tables.arc_worth[arcs])
-        closed, lent = self.close(), tables.ahead[state]
+        closed, lent = self.close(), tables.ahead[state] + owed
         by_kind = torch.stack([-lent, closed, closed + tables.ahead[tables.after_gap[state]]], 1)
         return worth.addmm_(by_kind, tables.is_kind)[:, :-1]
 
     def advance(self, tokens: Tensor, log_probs: Tensor) -> "Walk":
-        source, _, target = self.tables.follow(self.state, tokens)
-        ends_word = (source != self.state)[:, None]
-        shifted = torch.cat([source[:, None], self.recent], 1)[:, :-1]
-        return Walk(self.tables, target, torch.where(ends_word, shifted, self.recent))
+        tables, state, recent, owed = self
+        source, arc, target = tables.follow(state, tokens)
+        earned, match = tables.earns(source, arc, tokens)
+        repeat = earned * (recent == match[:, None]).any(1)
+        owed = torch.where(tables.kind[tokens] == SILENT, owed, repeat)
+        ends_word = (source != state) | (earned > 0) | tables.unspaced[tokens]
+        shifted = torch.cat([torch.where(earned > 0, match, source)[:, None], recent], 1)[:, :-1]
+        return Walk(tables, target, torch.where(ends_word[:, None], shifted, recent), owed)
 
     def close(self) -> Tensor:
-        tables, state, recent = self
+        tables, state, recent, owed = self
         repeated = (recent == tables.after_gap[state][:, None]).any(1)
-        return tables.gap_earned[state].masked_fill(repeated, 0) - tables.ahead[state]
+        return tables.gap_earned[state].masked_fill(repeated, 0) - tables.ahead[state] - owed
 
 
 def bounded(credit: Tensor, probability: Tensor) -> Tensor:
@@ -89,8 +96,7 @@ class BoundedWalk(NamedTuple):
         has_gap, has_body = tables.has_gap[tokens], tables.has_body[tokens]
         before = torch.where(has_gap, carried, self.probability)
         probability = torch.where(tables.arc_goes_on[arc], before, 1) * log_probs.exp()
-        by_root = tables.root_earned[tables.root[source], tokens]
-        earned = torch.where(arc == tables.arcs.none, by_root, tables.arc_earned[arc])
+        earned, _ = tables.earns(source, arc, tokens)
         lent = bounded(earned + tables.ahead[target], probability) - bounded(earned, probability)
         # What a complete match cost cannot be spent again on a longer one.
         probability = torch.where(earned == 0, probability, 1)
