@@ -128,7 +128,7 @@ def test_a_word_lm_gives_the_words_score_whatever_the_tokens(monkeypatch, word_l
 
 
 def test_case_and_punctuation_change_no_gain(word_lm):
-    scorer, encode = prepared(word_lm, bonus=2, penalty=1), longest_first(VOCABULARY).encode
+    scorer, encode = prepared(word_lm, bonus=2, penalty=1), longest_first(VOCABULARY).tokenize
     assert walk(scorer, encode("The cat")) == walk(scorer, encode("the cat"))
     assert walk(scorer, encode("the cat..."))[-2] == pytest.approx(
         walk(scorer, encode("the cat "))[-2]
@@ -175,7 +175,7 @@ def test_a_token_lm_gives_the_tokens_score(text, tmp_path, caplog, nemo):
     with caplog.at_level(logging.INFO, "asrdecode"):
         scorer = prepared(as_nemo(path) if nemo else path, bonus=0.5)
     assert re.search(r"4-gram LM over \d+ " + ("NeMo tokens" if nemo else "tokens"), caplog.text)
-    tokens = longest_first(VOCABULARY).encode("the zebra sat on он")
+    tokens = longest_first(VOCABULARY).tokenize("the zebra sat on он")
     expected = PlainLM(path).sentence([token_name(token, VOCABULARY) for token in tokens])
     assert sum(walk(scorer, tokens)) == pytest.approx(expected + 0.5 * len(tokens), abs=1e-4)
 
@@ -188,7 +188,7 @@ def test_nemos_names_may_be_unicode_spaces(tmp_path):
 
 def test_a_token_lm_of_plain_text_ignores_case_and_punctuation(text, tmp_path):
     scorer = prepared(token_lm(text, tmp_path, VOCABULARY), bonus=1, penalty=1)
-    plain, written = map(longest_first(VOCABULARY).encode, ("the cat sat", "The cat... sat?"))
+    plain, written = map(longest_first(VOCABULARY).tokenize, ("the cat sat", "The cat... sat?"))
     assert sum(walk(scorer, written)) == pytest.approx(sum(walk(scorer, plain)))
 
 

@@ -27,6 +27,13 @@ from asrdecode.search.networks import AttentionNetwork, Decoder, Encoded, Prompt
 
 
 class Whisper(Model, AttentionNetwork):
+    calibrated = {
+        "lm": (0.02, 0.1),
+        "lm_insertion_bonus": (3, 3),
+        "token_lm": (0.02, 0.1),
+        "token_lm_insertion_bonus": (1.5, 1.5),
+    }
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
         self.network = checkpoint.load(WhisperForConditionalGeneration)
