@@ -19,6 +19,7 @@ MODELS = {
     "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
     "wav2vec2": "facebook/wav2vec2-base-960h",
     "whisper": "openai/whisper-base",
+    "whisper-tiny.en": "openai/whisper-tiny.en",  # it has GPT-2's tokens
     "canary": "nvidia/canary-1b-v2",
 }
 

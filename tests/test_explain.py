@@ -40,6 +40,12 @@ def test_it_names_the_token_that_was_lost_and_the_weight_that_writes_it(hears_ca
     assert 3 <= wins <= 4 and recognizer(wins).transcribe(CLIP).text == "cot"
 
 
+def test_it_finds_a_weight_that_is_far_above_the_scorers_own(hears_cat):
+    graph = HotwordGraph(["cot"], weight=0.1, head=0)
+    found = explain(Recognizer(hears_cat, scorers={"hotwords": graph}), CLIP, phrase="cot")
+    assert found.remedies["hotwords"].wins == pytest.approx(1.5, rel=0.06)
+
+
 def test_a_path_that_was_only_outranked_is_not_lost(hears_cat):
     found = explain(Recognizer(hears_cat, Beam()), CLIP, reference="cot")
     assert (found.found, found.lost_at, found.remedies) == (False, None, {})

@@ -1,7 +1,9 @@
-"""Published checkpoints against transformers' own decoding."""
+"""Published checkpoints: against transformers' own decoding, and with hotwords and LMs."""
 
 import itertools
+import shutil
 import statistics
+import subprocess
 from pathlib import Path
 
 import oracles
@@ -14,6 +16,7 @@ from asrdecode.data.audio import load_audio
 pytestmark = pytest.mark.weights
 
 WHISPER, WAV2VEC2 = "openai/whisper-base", "facebook/wav2vec2-base-960h"
+DEMO = Path(asrdecode.__file__).parent / "demo" / "manifest.jsonl"
 
 
 @pytest.fixture(scope="module", params=[WHISPER, "nvidia/parakeet-tdt-0.6b-v3", WAV2VEC2])
@@ -24,7 +27,7 @@ def pretrained(request):
 @pytest.fixture(params=["synthetic", "librispeech"])
 def clips(request):
     if request.param == "synthetic":
-        manifest = Path(asrdecode.__file__).parent / "demo" / "manifest.jsonl"
+        manifest = DEMO
     else:
         manifest = request.getfixturevalue("shared_data") / "librispeech" / "manifest.jsonl"
     short = (clip for clip in asrdecode.read_manifest(manifest) if 2 < clip.duration < 6)
@@ -46,3 +49,44 @@ def test_whispers_words_leave_out_the_silence_before_them(shared_data):
     ]
     assert min(starts[1]) > 0.2, "these clips do not start with silence"
     assert statistics.median(abs(x - y) for x, y in zip(*starts, strict=True)) < 0.1
+
+
+def without_and_with(model, clips, **scorers):
+    recognizers = (asrdecode.Recognizer(model, scorers=each) for each in ({}, scorers))
+    return [" ".join(x.text for x in each.transcribe_all(clips)) for each in recognizers]
+
+
+def test_a_rows_own_list_repairs_names(pretrained):
+    clips = [clip for clip in asrdecode.read_manifest(DEMO) if clip.rare_words][:4]
+    names = [name.lower() for clip in clips for name in clip.rare_words]
+    texts = without_and_with(pretrained, clips, hotwords=asrdecode.HotwordGraph())
+    before, after = (sum(name in text.lower() for name in names) for text in texts)
+    assert before < after
+
+
+def test_whisper_writes_listed_words_with_their_accents(shared_data):
+    wanted = {
+        "fleurs-de-005": "Strände",
+        "fleurs-es-000": "enfáticamente",
+        "fleurs-fr-008": "rénale",
+    }
+    utterances = asrdecode.read_manifest(shared_data / "fleurs" / "manifest.jsonl")
+    before, after = without_and_with(
+        asrdecode.load_model(WHISPER, device="cpu"),
+        [clip for clip in utterances if clip.id in wanted],
+        hotwords=asrdecode.HotwordGraph(wanted.values()),
+    )
+    assert all(word in after and word not in before for word in wanted.values())
+
+
+@pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng to speak Japanese")
+def test_whisper_writes_a_listed_name_in_a_script_without_spaces(tmp_path):
+    name, path = "ブラマプトラ", tmp_path / "said.wav"
+    speak = ["espeak-ng", "-v", "ja", "-s", "140", "-w", path, f"{name}がわはとてもながいです"]
+    subprocess.run(speak, check=True)
+    before, after = without_and_with(
+        asrdecode.load_model(WHISPER, device="cpu"),
+        [asrdecode.Utterance("said", path, lang="ja")],
+        hotwords=asrdecode.HotwordGraph([name]),
+    )
+    assert (before.count(name), after.count(name)) == (0, 1)

@@ -8,7 +8,7 @@ from asrdecode.data.manifest import read_manifest
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError
 from asrdecode.harness import configured
-from asrdecode.harness.explain import FACTORS, Explanation, explain
+from asrdecode.harness.explain import Explanation, explain
 from asrdecode.harness.judge import some
 from asrdecode.search.hypothesis import Hypothesis
 
@@ -79,7 +79,7 @@ def _findings(found: Explanation) -> list[str]:
         if remedy.keeps not in (None, remedy.weight):
             effects.append(f"{remedy.keeps:g} keeps it through that word")
         if remedy.wins is None:
-            effects.append(f"none tried from 0 to {remedy.weight * max(FACTORS):g} writes it")
+            effects.append("no weight that was tried writes it")
         else:
             effects.append(f"{remedy.wins:g} writes it")
         lines.append(f"The weight of {name} is {remedy.weight:g}: {', and '.join(effects)}.")

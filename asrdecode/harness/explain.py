@@ -22,7 +22,7 @@ from asrdecode.search.strategies import Beam
 from asrdecode.vocabulary import Vocabulary
 
 # Multiples of a scorer's weight to search again with, nearest first.
-FACTORS = (1.25, 0.8, 1.5, 0.6, 2, 0.4, 2.5, 0.2, 3, 0, 4, 6)
+_FACTORS = (1.25, 0.8, 1.5, 0.6, 2, 0.4, 2.5, 0.2, 3, 0, 4, 6)
 _PLACES = 6  # to try a phrase in
 _FORCED_BEAMS = (16, 128)
 _FORCED = "forced text"
@@ -85,7 +85,10 @@ def explain(
 
     def remedy(name: str, weight: float) -> Remedy:
         keeps = weight if ended else None
-        for other in (float(f"{weight * factor:.3g}") for factor in FACTORS):
+        factors = (*_FACTORS, *_far_factors(output, wanted, name))
+        for other in (
+            float(f"{weight * factor:.3g}") for factor in factors if weight * factor <= 1000
+        ):
             best, again = _search(recognizer._with(name, {"weight": other}), batch)
             wins = best is not None and goal.met_by(best)
             further, finished = _follow(text, again)
@@ -98,6 +101,13 @@ def explain(
     weights = {name: scorer.weight for name, scorer in recognizer.scorers.items() if scorer.weight}
     remedies = {name: remedy(name, weight) for name, weight in weights.items()}
     return Explanation(output, wanted, False, lost_at, remedies)
+
+
+def _far_factors(output: Hypothesis, wanted: Hypothesis, name: str) -> list[float]:
+    """Factors past the usual ones, from the one at which the two paths would score alike."""
+    lead = wanted.parts[name] - output.parts[name]
+    even = 1 + (output.score - wanted.score) / lead if lead > 0 else 0
+    return [even * more for more in (1.05, 1.5, 2) if even * more > max(_FACTORS)]
 
 
 class _Goal:

@@ -176,14 +176,14 @@ class AttentionBeam(_AttentionSearch[BeamState]):
         acoustic = (take(live.acoustic, parent) + log_prob).masked_fill(full, NEVER)
         parts = take(live.parts, parent) + gains
         total = acoustic + parts.sum(2)
-        diversity = self.fusion.diversity(
-            live.scorers, beam, parent, token, log_prob, total > NEVER, parts
-        )
+        ahead = self.fusion.look_ahead(live.scorers, beam, parent, token, log_prob, total > NEVER)
+        diversity = self.fusion.diversity(ahead, parts)
         # An ending competes for the beam like any other token, on its score alone.
         entry = total.topk(beam).values[:, -1:]
         if diversity is not None:  # but partial matches must not keep the plain reading from ending
             entry = torch.where(would_end, NEVER, entry)
         kept = prune(total, beam, diversity, self.settings.diversity_margin)
+        ahead = select(ahead, flat_rows(kept, total.shape[1]))
         parent, token, log_prob, gains, acoustic, parts, total = (
             take(field, kept) for field in (parent, token, log_prob, gains, acoustic, parts, total)
         )
@@ -195,7 +195,7 @@ class AttentionBeam(_AttentionSearch[BeamState]):
             stops = stops & (ended.acoustic.amax(1) >= acoustic.amax(1))[:, None]
         acoustic = acoustic.masked_fill(stops, NEVER)
         scorers = select(live.scorers, flat_rows(parent, beam))
-        scorers = self.fusion.advance(scorers, token, log_prob, acoustic > NEVER)
+        scorers = self.fusion.advance(scorers, token, log_prob, acoustic > NEVER, ahead)
 
         untimed = token.new_zeros(batch, self.room + beam)
         move = Move(

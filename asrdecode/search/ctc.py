@@ -188,9 +188,8 @@ class CtcBeam(_CtcSearch[PrefixState]):
         parts = take(state.parts, parent) + gain
 
         total = torch.logaddexp(in_blank, in_label) + parts.sum(2)
-        diversity = self.fusion.diversity(
-            state.scorers, beam, parent, label, log_prob, emitted, parts
-        )
+        ahead = self.fusion.look_ahead(state.scorers, beam, parent, label, log_prob, emitted)
+        diversity = self.fusion.diversity(ahead, parts)
         kept = prune(total, beam, diversity, self.settings.diversity_margin)
         parent, label, emitted, in_blank, in_label, log_prob, gain, parts = (
             take(field, kept)
@@ -201,6 +200,7 @@ class CtcBeam(_CtcSearch[PrefixState]):
         end = (frame + 1) * (emitted | (in_label > in_blank))
         parent_hash = take(state.hash, parent)
         scorers = select(state.scorers, flat_rows(parent, beam))
+        ahead = select(ahead, flat_rows(kept, total.shape[1]))
         return PrefixState(
             state.clock.tick(),
             in_blank,
@@ -209,7 +209,7 @@ class CtcBeam(_CtcSearch[PrefixState]):
             label,
             torch.where(emitted, mix(parent_hash, label), parent_hash),
             torch.where(emitted, parent_hash, take(state.stem_hash, parent)),
-            self.fusion.advance(scorers, label, log_prob, emitted),
+            self.fusion.advance(scorers, label, log_prob, emitted, ahead),
         ), Move(parent, label.masked_fill(~emitted, NO_TOKEN), log_prob, gain, frame, end)
 
     def shortlist(self, grown: Tensor, log_probs: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,6 +11,7 @@ from asrdecode.search.pruning import NEVER, Diversity, bar_undefined, mix, top_c
 from asrdecode.search.rows import flat_rows, repeat, select, where_rows
 
 States = tuple[Any, ...]  # one for each scorer
+Ahead = tuple[Any, ...]  # one for each scorer that has keys, with a row for each candidate
 
 
 class Options(NamedTuple):
@@ -80,17 +81,18 @@ class Fusion:
             torch.cat([self.zeros(len(rows), 1), self.gather(gains, rows, tokens)], 1),
         )
 
-    def advance(self, states: States, tokens: Tensor, log_probs: Tensor, emitted: Tensor) -> States:
-        """Advance the rows that emitted. The tensors have one element per row, in any shape."""
-        if not self.scorers:
-            return states
+    def advance(
+        self, states: States, tokens: Tensor, log_probs: Tensor, emitted: Tensor, ahead: Ahead = ()
+    ) -> States:
+        """Advance the rows that emitted. The tensors have one element per row, in any shape.
 
-        def advance_all(states: States, tokens: Tensor, log_probs: Tensor) -> States:
-            paired = zip(self.scorers, states, strict=True)
-            return tuple(scorer.advance(state, tokens, log_probs) for scorer, state in paired)
-
-        arguments = (states, tokens.flatten(), log_probs.flatten())
-        return where_rows(emitted.flatten(), advance_all, arguments, states)
+        `ahead` is `look_ahead` for the same rows, whose work is not done again.
+        """
+        known = dict(zip(self.keyed, ahead, strict=False))
+        return tuple(
+            known[index] if index in known else _advance(scorer, state, tokens, log_probs, emitted)
+            for index, (scorer, state) in enumerate(zip(self.scorers, states, strict=True))
+        )
 
     def close(self, states: States, batch: int, beam: int) -> Tensor:
         """The weighted closing gains, `[batch, beam, scorers]`."""
@@ -101,7 +103,7 @@ class Fusion:
                 closing[:, index] = scorer.weight * gain
         return bar_undefined(closing).unflatten(0, (batch, beam))
 
-    def diversity(
+    def look_ahead(
         self,
         states: States,
         beam: int,
@@ -109,21 +111,34 @@ class Fusion:
         tokens: Tensor,
         log_probs: Tensor,
         emitted: Tensor,
-        parts: Tensor,
-    ) -> Diversity | None:
-        """Look a token ahead, for candidates that are `[batch, candidates]`. None without keys."""
+    ) -> Ahead:
+        """Advance the scorers that have keys by every candidate, `[batch, candidates]`."""
         if not self.keyed or beam == 1:
-            return None
+            return ()
         rows = flat_rows(parents, beam)
-        keys, closing = torch.zeros_like(rows), log_probs.new_zeros(len(rows))
-        gained = torch.zeros_like(log_probs)
-        for index in self.keyed:
-            scorer, state = self.scorers[index], select(states[index], rows)
-            arguments = (state, tokens.flatten(), log_probs.flatten())
-            state = where_rows(emitted.flatten(), scorer.advance, arguments, state)
+        return tuple(
+            _advance(self.scorers[index], select(states[index], rows), tokens, log_probs, emitted)
+            for index in self.keyed
+        )
+
+    def diversity(self, ahead: Ahead, parts: Tensor) -> Diversity | None:
+        """What pruning needs to know of candidates whose gains so far are `parts`."""
+        if not ahead:
+            return None
+        gained = closing = torch.zeros_like(parts[:, :, 0])
+        keys = gained.long()
+        for index, state in zip(self.keyed, ahead, strict=True):
+            scorer = self.scorers[index]
             key, gain = scorer.key(state), scorer.close(state)
             assert key is not None
-            keys, gained = mix(keys, key), gained + parts[:, :, index]
+            keys, gained = mix(keys, key.view_as(keys)), gained + parts[:, :, index]
             if gain is not None:
-                closing = closing.add(gain, alpha=scorer.weight)
-        return Diversity(keys.view_as(parents), gained, bar_undefined(closing).view_as(parents))
+                closing = closing.flatten().add(gain, alpha=scorer.weight).view_as(keys)
+        return Diversity(keys, gained, bar_undefined(closing))
+
+
+def _advance(
+    scorer: Scorer[Any], state: Any, tokens: Tensor, log_probs: Tensor, emitted: Tensor
+) -> Any:
+    arguments = (state, tokens.flatten(), log_probs.flatten())
+    return where_rows(emitted.flatten(), scorer.advance, arguments, state)

@@ -175,7 +175,8 @@ class TransducerBeam(_TransducerSearch):
             field.flatten(1, 2)
             for field in (parent, token, log_prob, emitted, parts, gains, hashes)
         ]
-        diversity = self.fusion.diversity(state.scorers, beam, *per_option[:5])
+        ahead = self.fusion.look_ahead(state.scorers, beam, *per_option[:4])
+        diversity = self.fusion.diversity(ahead, parts.flatten(1, 2))
         diversity = map_tensors(lambda field: field.repeat_interleave(spans, 1), diversity)
         kept = prune(acoustic + gained, beam, diversity, self.settings.diversity_margin)
         acoustic, frame, symbols = (take(x.flatten(1), kept) for x in (acoustic, frame, symbols))
@@ -187,6 +188,7 @@ class TransducerBeam(_TransducerSearch):
         start = take(state.frame, parent)
         end = torch.maximum(frame, start + 1) * emitted
         predictor, scorers = select((state.predictor, state.scorers), flat_rows(parent, beam))
+        ahead = select(ahead, flat_rows(kept // spans, per_option[0].shape[1]))
         return state._replace(
             frame=frame,
             symbols=symbols,
@@ -194,7 +196,7 @@ class TransducerBeam(_TransducerSearch):
             acoustic=acoustic,
             parts=parts,
             predictor=self.predict(predictor, token, emitted),
-            scorers=self.fusion.advance(scorers, token, log_prob, emitted),
+            scorers=self.fusion.advance(scorers, token, log_prob, emitted, ahead),
         ), Move(parent, token.masked_fill(~emitted, NO_TOKEN), log_prob, gains, start, end)
 
     def outcome(self, state: State) -> Outcome:

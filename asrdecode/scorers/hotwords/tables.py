@@ -44,6 +44,7 @@ class Tables:
         at = (roots[:, None] | (pieces.kind == OPENING)) * count + pieces.body
         worth = earned[at] + automaton.ahead[target[at]]
         self.root_target, self.root_earned = tensor(target[at]), tensor(earned[at])
+        from_roots = earned.any()
         self.root_match = torch.as_tensor(match[at], device=device)
         self.root_worth = tensor(np.pad(worth, ((0, 0), (0, 1))))
 
@@ -63,6 +64,7 @@ class Tables:
         self.arc_match = self.arcs.column(match[move], 0)
         self.arc_worth = self.arcs.column((earned + automaton.ahead[target])[move], 0)
         self.arc_goes_on = self.arcs.column((goes_on | (earned > 0))[move], False)
+        self.earns_in_tokens = bool(from_roots or earned.any())  # else only at gaps
         self.arc_rows = tensor(np.stack([2 * states, 2 * after_gap + 1], 1))
 
     def follow(self, states: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -37,11 +37,14 @@ class Walk(NamedTuple):
     def advance(self, tokens: Tensor, log_probs: Tensor) -> "Walk":
         tables, state, recent, owed = self
         source, arc, target = tables.follow(state, tokens)
-        earned, match = tables.earns(source, arc, tokens)
-        repeat = earned * (recent == match[:, None]).any(1)
-        owed = torch.where(tables.kind[tokens] == SILENT, owed, repeat)
-        ends_word = (source != state) | (earned > 0) | tables.unspaced[tokens]
-        shifted = torch.cat([torch.where(earned > 0, match, source)[:, None], recent], 1)[:, :-1]
+        ends_word, word = (source != state) | tables.unspaced[tokens], source
+        if tables.earns_in_tokens:
+            earned, match = tables.earns(source, arc, tokens)
+            repeat = earned * (recent == match[:, None]).any(1)
+            owed = torch.where(tables.kind[tokens] == SILENT, owed, repeat)
+            ends_word = ends_word | (earned > 0)
+            word = torch.where(earned > 0, match, source)
+        shifted = torch.cat([word[:, None], recent], 1)[:, :-1]
         return Walk(tables, target, torch.where(ends_word[:, None], shifted, recent), owed)
 
     def close(self) -> Tensor:
