@@ -1,4 +1,4 @@
-"""Published checkpoints: against transformers' own decoding, and with hotwords and LMs."""
+"""Published checkpoints: against transformers' own decoding, and with hotwords."""
 
 import itertools
 import shutil

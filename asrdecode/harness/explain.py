@@ -14,6 +14,7 @@ from asrdecode.metrics.phrases import units
 from asrdecode.ngram.spelling import split_words
 from asrdecode.recognizer import Audio, Recognizer, as_utterance
 from asrdecode.scorers.forced import ForcedText
+from asrdecode.scorers.hotwords.lists import MAX_WEIGHT
 from asrdecode.script import UNSPACED
 from asrdecode.search.hypothesis import Hypothesis
 from asrdecode.search.lattice import NO_TOKEN, Lattice
@@ -85,10 +86,7 @@ def explain(
 
     def remedy(name: str, weight: float) -> Remedy:
         keeps = weight if ended else None
-        factors = (*_FACTORS, *_far_factors(output, wanted, name))
-        for other in (
-            float(f"{weight * factor:.3g}") for factor in factors if weight * factor <= 1000
-        ):
+        for other in _other_weights(output, wanted, name, weight):
             best, again = _search(recognizer._with(name, {"weight": other}), batch)
             wins = best is not None and goal.met_by(best)
             further, finished = _follow(text, again)
@@ -103,11 +101,13 @@ def explain(
     return Explanation(output, wanted, False, lost_at, remedies)
 
 
-def _far_factors(output: Hypothesis, wanted: Hypothesis, name: str) -> list[float]:
-    """Factors past the usual ones, from the one at which the two paths would score alike."""
+def _other_weights(output: Hypothesis, wanted: Hypothesis, name: str, weight: float) -> list[float]:
+    """The usual multiples, then higher ones from that at which the two paths would score alike."""
     lead = wanted.parts[name] - output.parts[name]
     even = 1 + (output.score - wanted.score) / lead if lead > 0 else 0
-    return [even * more for more in (1.05, 1.5, 2) if even * more > max(_FACTORS)]
+    far = [even * more for more in (1.05, 1.5, 2) if even * more > max(_FACTORS)]
+    weights = (weight * factor for factor in (*_FACTORS, *far))
+    return [float(f"{each:.3g}") for each in weights if each <= MAX_WEIGHT]
 
 
 class _Goal:

@@ -183,7 +183,7 @@ class AttentionBeam(_AttentionSearch[BeamState]):
         if diversity is not None:  # but partial matches must not keep the plain reading from ending
             entry = torch.where(would_end, NEVER, entry)
         kept = prune(total, beam, diversity, self.settings.diversity_margin)
-        ahead = select(ahead, flat_rows(kept, total.shape[1]))
+        ahead = self.fusion.keep(ahead, kept, total.shape[1])
         parent, token, log_prob, gains, acoustic, parts, total = (
             take(field, kept) for field in (parent, token, log_prob, gains, acoustic, parts, total)
         )

@@ -200,7 +200,7 @@ class CtcBeam(_CtcSearch[PrefixState]):
         end = (frame + 1) * (emitted | (in_label > in_blank))
         parent_hash = take(state.hash, parent)
         scorers = select(state.scorers, flat_rows(parent, beam))
-        ahead = select(ahead, flat_rows(kept, total.shape[1]))
+        ahead = self.fusion.keep(ahead, kept, total.shape[1])
         return PrefixState(
             state.clock.tick(),
             in_blank,

@@ -121,6 +121,10 @@ class Fusion:
             for index in self.keyed
         )
 
+    def keep(self, ahead: Ahead, kept: Tensor, candidates: int) -> Ahead:
+        """`ahead` for the candidates that pruning kept, `[batch, beam]`."""
+        return select(ahead, flat_rows(kept, candidates)) if ahead else ahead
+
     def diversity(self, ahead: Ahead, parts: Tensor) -> Diversity | None:
         """What pruning needs to know of candidates whose gains so far are `parts`."""
         if not ahead:

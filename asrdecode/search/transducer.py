@@ -180,15 +180,16 @@ class TransducerBeam(_TransducerSearch):
         diversity = map_tensors(lambda field: field.repeat_interleave(spans, 1), diversity)
         kept = prune(acoustic + gained, beam, diversity, self.settings.diversity_margin)
         acoustic, frame, symbols = (take(x.flatten(1), kept) for x in (acoustic, frame, symbols))
+        option = kept // spans
+        ahead = self.fusion.keep(ahead, option, per_option[0].shape[1])
         parent, token, log_prob, emitted, parts, gains, hashes = (
-            take(field, kept // spans) for field in per_option
+            take(field, option) for field in per_option
         )
 
         emitted = emitted & (acoustic > NEVER)
         start = take(state.frame, parent)
         end = torch.maximum(frame, start + 1) * emitted
         predictor, scorers = select((state.predictor, state.scorers), flat_rows(parent, beam))
-        ahead = select(ahead, flat_rows(kept // spans, per_option[0].shape[1]))
         return state._replace(
             frame=frame,
             symbols=symbols,

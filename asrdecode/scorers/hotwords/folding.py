@@ -14,7 +14,7 @@ GAP, APOSTROPHE = b" '"
 LONE_LEADS = frozenset([0xC2, *range(0xE2, 0xEA), 0xEF, 0xF0])  # first bytes of those blocks
 CONTINUATIONS = range(0x80, 0xC0)
 
-_UNSPACED = re.compile(f"[{UNSPACED}]")
+UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
 _IDLE_MARKS = re.compile(rb"(?<= )[ ']+|(?<=')'+")
 _EDGE_MARKS = re.compile(rb"[ ']* [ ']*")
 
@@ -56,8 +56,8 @@ def pattern(form: str) -> bytes:
     if body.isascii():
         return body
     letters = body.decode(errors="surrogateescape").strip()
-    starts_anywhere = _UNSPACED.match(letters[0]) and body[1] not in LONE_LEADS
-    return body[1 if starts_anywhere else 0 : -1 if _UNSPACED.match(letters[-1]) else None]
+    starts_anywhere = UNSPACED_LETTER.match(letters[0]) and body[1] not in LONE_LEADS
+    return body[1 if starts_anywhere else 0 : -1 if UNSPACED_LETTER.match(letters[-1]) else None]
 
 
 def other_cases(text: bytes) -> list[tuple[int, int, bytes]]:

@@ -1,13 +1,11 @@
 """A vocabulary's folded text, arranged so that many tokens can walk an automaton at once."""
 
-import re
 from functools import lru_cache
 
 import numpy as np
 
 from asrdecode.scorers.hotwords.automaton import Automaton
-from asrdecode.scorers.hotwords.folding import fold
-from asrdecode.script import UNSPACED
+from asrdecode.scorers.hotwords.folding import UNSPACED_LETTER, fold
 from asrdecode.vocabulary import Vocabulary
 
 # Kinds of token. The first two have a body: their text after any gap at its start.
@@ -30,8 +28,8 @@ class Pieces:
         number = {body: index for index, body in enumerate(bodies)}
         self.body = np.array([number[body] for body in own])  # [vocab]
         self.kind = np.array([_kind(text) for text in texts])  # [vocab]
-        unspaced = re.compile(f"[{UNSPACED}]").search
-        self.unspaced = np.array([bool(unspaced(text.decode(errors="ignore"))) for text in texts])
+        letters = (text.decode(errors="ignore") for text in texts)
+        self.unspaced = np.array([bool(UNSPACED_LETTER.search(each)) for each in letters])
         self.length = np.array([len(body) for body in bodies])
         self.start = self.length.cumsum() - self.length
         self.bytes = np.frombuffer(b"".join(bodies), np.uint8)
