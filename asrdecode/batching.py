@@ -23,6 +23,8 @@ class Clip:
     utterance: Utterance
     seconds: float
     language: str | None  # as the model names it
+    start: float = 0.0  # of a piece, in its recording
+    earlier: tuple[int, ...] | None = None  # of a sequential window: the tokens written before it
 
 
 @dataclass(frozen=True)
@@ -45,20 +47,22 @@ def now(device: torch.device) -> float:
     return time.perf_counter()
 
 
-def encode_batches(
-    model: Model,
-    utterances: Sequence[Utterance],
-    language: str | None,
-    batch_size: int,
-    batch_seconds: float,
-) -> Iterator[EncodedBatch | Failure]:
-    """Only one batch's audio is in memory at a time."""
-    clips = []
+def inspect_clips(
+    model: Model, utterances: Sequence[Utterance], language: str | None
+) -> Iterator[Clip | Failure]:
+    """Only the files' headers are read."""
     for index, utterance in enumerate(utterances):
         try:
-            clips.append(_inspect(model, index, utterance, language or utterance.lang))
+            seconds, named = audio_seconds(utterance, model.sample_rate), language or utterance.lang
+            yield Clip(index, utterance, seconds, model.language_code(named) if named else None)
         except InputError as error:
             yield Failure(index, str(error))
+
+
+def encode_batches(
+    model: Model, clips: Sequence[Clip], batch_size: int, batch_seconds: float
+) -> Iterator[EncodedBatch | Failure]:
+    """Only one batch's audio is in memory at a time."""
     for batch in plan_batches(clips, batch_size, batch_seconds):
         yield from _encode(model, batch)
 
@@ -73,16 +77,6 @@ def plan_batches(clips: Sequence[Clip], size: int, seconds: float) -> Iterator[l
         batch.append(clip)
     if batch:
         yield batch
-
-
-def _inspect(model: Model, index: int, utterance: Utterance, language: str | None) -> Clip:
-    seconds = audio_seconds(utterance, model.sample_rate)
-    if seconds > model.max_seconds:
-        raise InputError(
-            f"{source_name(utterance)}: {seconds:.2f} s is past the model's window of "
-            f"{model.max_seconds:g} s; split the clip"
-        )
-    return Clip(index, utterance, seconds, model.language_code(language) if language else None)
 
 
 def _encode(model: Model, batch: list[Clip]) -> Iterator[EncodedBatch | Failure]:

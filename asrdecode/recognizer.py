@@ -1,55 +1,48 @@
-"""A model, a search and scorers, put together."""
+"""A model, a search, scorers, a guard and a fallback, put together."""
 
 import copy
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from numpy.typing import ArrayLike
 
-from asrdecode.batching import Clip, EncodedBatch, Failure, encode_batches
+from asrdecode import retries
+from asrdecode.batching import Clip, EncodedBatch, Failure, encode_batches, inspect_clips, now
+from asrdecode.data.audio import source_name
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError, check_integer, check_number
+from asrdecode.errors import InputError, check_number
+from asrdecode.fallback.recipes import Fallback, Rung
+from asrdecode.guards.base import Guard
+from asrdecode.longform.base import LongAudio
+from asrdecode.longform.recordings import decode_recordings
+from asrdecode.longform.segments import VadSegments
 from asrdecode.models.base import Model
-from asrdecode.scorers.base import Batch, Rescorer, Scorer, Setup
-from asrdecode.scorers.hotwords.graph import HotwordGraph
+from asrdecode.result import Result
+from asrdecode.scorers.base import Setup
 from asrdecode.scorers.hotwords.lists import HotwordLists
 from asrdecode.scorers.hotwords.prompt import HotwordPrompt
-from asrdecode.search.choose import check_strategy, choose_search, kind_of
-from asrdecode.search.driver import drive
-from asrdecode.search.fusion import Fusion
-from asrdecode.search.hypothesis import Hypothesis, Word, spell_out
-from asrdecode.search.lattice import Lattice
-from asrdecode.search.nbest import best_paths
-from asrdecode.search.networks import AttentionNetwork, Decoder, Prompt
-from asrdecode.search.respell import respell
+from asrdecode.search.choose import kind_of
+from asrdecode.search.networks import Prompt
 from asrdecode.search.strategies import Beam, Strategy
+from asrdecode.searcher import Row, Scorers, Searcher
+from asrdecode.settings import check_safeguards, check_settings
+
+log = logging.getLogger("asrdecode")
 
 Audio = str | Path | ArrayLike | Utterance
-Scorers = Mapping[str, Scorer[Any] | Rescorer]
 
 
-@dataclass(frozen=True)
-class Result:
-    id: str
-    nbest: tuple[Hypothesis, ...] = ()
-    """Best first. Empty if the clip failed."""
-    duration: float | None = None
-    error: str | None = None
+class Decoded(NamedTuple):
+    """A batch's results, by their clips' places in the caller's list. A failure has no times."""
 
-    @property
-    def text(self) -> str:
-        return self.nbest[0].text if self.nbest else ""
-
-    @property
-    def words(self) -> tuple[Word, ...]:
-        return self.nbest[0].words if self.nbest else ()
-
-    @property
-    def flags(self) -> tuple[str, ...]:
-        return ("token_limit",) if self.nbest and self.nbest[0].truncated else ()
+    results: dict[int, Result]
+    encode_s: float | None = None
+    search_s: float | None = None
 
 
 class Recognizer:
@@ -57,7 +50,7 @@ class Recognizer:
 
     `language` overrides each utterance's own. An attention model takes `context` as said before
     each clip. A batch holds at most `batch_size` clips and, with its padding, `batch_seconds` of
-    audio.
+    audio. Long audio is cut at its pauses unless `long_audio` says otherwise.
     """
 
     def __init__(
@@ -66,24 +59,29 @@ class Recognizer:
         search: Strategy | None = None,
         *,
         scorers: Scorers | None = None,
+        guard: Guard[Any] | None = None,
+        fallback: Fallback | None = None,
+        long_audio: LongAudio | None = None,
         language: str | None = None,
         context: str | HotwordPrompt | None = None,
         batch_size: int = 16,
         batch_seconds: float = 120.0,
     ) -> None:
-        search, scorers = search or Beam(), scorers or {}
+        search, scorers, long_audio = search or Beam(), scorers or {}, long_audio or VadSegments()
         check_settings(type(model), search, scorers, language, context, batch_size, batch_seconds)
+        check_safeguards(type(model), search, guard, fallback, long_audio)
         if language:
             model.language_code(language)
         self.model, self.search, self.language, self.context = model, search, language, context
+        self.guard, self.fallback, self.long_audio = guard, fallback, long_audio
         self.batch_size, self.batch_seconds = batch_size, batch_seconds
 
-        greedy = not isinstance(search, Beam) or search.beam_size == 1
-        defaults = {name: pair[0 if greedy else 1] for name, pair in model.calibrated.items()}
-        kind = kind_of(type(model))
-        self._setup = Setup(model.vocabulary, model.device, kind, greedy, defaults, model)
         self._given = dict(scorers)
-        self.scorers = {name: scorer.prepare(self._setup) for name, scorer in scorers.items()}
+        # Scorers have other default weights where a choice is final, and a fallback may need both.
+        self._prepared: dict[bool, Searcher] = {}
+        for rung in self._ladder():
+            self._searcher(rung.search)
+        self.scorers = self._searcher(search).scorers
         for name, scorer in self.scorers.items():
             check_number(f"the weight of {name}", getattr(scorer, "weight", None))
         lists = (getattr(part, "lists", None) for part in (*scorers.values(), context))
@@ -102,13 +100,101 @@ class Recognizer:
             raise InputError("transcribe_all takes a list of clips; transcribe takes one")
         utterances = [as_utterance(clip) for clip in clips]
         results: dict[int, Result] = {}
-        for batch in self._encode(utterances):
-            if isinstance(batch, Failure):
-                results[batch.index] = Result(utterances[batch.index].id, error=batch.message)
-            else:
-                indices = [clip.index for clip in batch.clips]
-                results.update(zip(indices, self._decode(batch), strict=True))
+        for batch in self._transcribe(utterances):
+            results.update(batch.results)
         return [results[index] for index in range(len(utterances))]
+
+    def _transcribe(self, utterances: Sequence[Utterance]) -> Iterator[Decoded]:
+        short: list[Clip] = []
+        long: list[Clip] = []
+        for clip in inspect_clips(self.model, utterances, self.language):
+            if isinstance(clip, Failure):
+                yield Decoded({clip.index: Result(utterances[clip.index].id, error=clip.message)})
+            else:
+                (long if self._is_long(clip) else short).append(clip)
+        groups = (long[at : at + self.batch_size] for at in range(0, len(long), self.batch_size))
+        for batch in chain(self._decode_clips(short), map(self._decode_recordings, groups)):
+            for result in batch.results.values():
+                if self.guard and "loop" in result.flags:
+                    log.warning(f"{result.id}: the transcript looped")
+            yield batch
+
+    def _is_long(self, clip: Clip) -> bool:
+        return clip.seconds > min(self.long_audio.above_seconds, self.model.max_seconds)
+
+    def _decode_clips(self, clips: Sequence[Clip]) -> Iterator[Decoded]:
+        ids = {clip.index: clip.utterance.id for clip in clips}
+        for batch in encode_batches(self.model, clips, self.batch_size, self.batch_seconds):
+            if isinstance(batch, Failure):
+                yield Decoded({batch.index: Result(ids[batch.index], error=batch.message)})
+                continue
+            began = now(self.model.device)
+            results = zip((clip.index for clip in batch.clips), self._decode(batch), strict=True)
+            yield Decoded(dict(results), batch.encode_s, now(self.model.device) - began)
+
+    def _decode_recordings(self, recordings: Sequence[Clip]) -> Decoded:
+        """Reading the recordings and finding their pauses count as encoding."""
+        began, search_s = now(self.model.device), 0.0
+
+        def decode(pieces: list[Clip]) -> Iterator[tuple[int, Result]]:
+            nonlocal search_s
+            for batch in self._decode_clips(pieces):
+                search_s += batch.search_s or 0
+                yield from batch.results.items()
+
+        parts = self._searcher(self.search).part_names()
+        results = decode_recordings(recordings, self.long_audio, self.model, decode, parts)
+        indexed = dict(zip((clip.index for clip in recordings), results, strict=True))
+        return Decoded(indexed, now(self.model.device) - began - search_s, search_s)
+
+    def _encode(self, utterances: Sequence[Utterance]) -> Iterator[EncodedBatch | Failure]:
+        """For searching the same frames many times. A clip past the model's window fails."""
+        clips = []
+        for clip in inspect_clips(self.model, utterances, self.language):
+            if isinstance(clip, Failure):
+                yield clip
+            elif clip.seconds > self.model.max_seconds:
+                yield Failure(
+                    clip.index,
+                    f"{source_name(clip.utterance)}: {clip.seconds:.2f} s is past the model's "
+                    f"window of {self.model.max_seconds:g} s; pick a stretch of it",
+                )
+            else:
+                clips.append(clip)
+        yield from encode_batches(self.model, clips, self.batch_size, self.batch_seconds)
+
+    @torch.inference_mode()
+    def _decode(self, batch: EncodedBatch) -> list[Result]:
+        rows = self._rows(batch.clips)
+        return retries.decode(batch.encoded, rows, self._ladder(), self._searcher, self.fallback)
+
+    def _rows(self, clips: Sequence[Clip]) -> list[Row]:
+        rows = []
+        for at, clip in enumerate(clips):
+            context = self.context or ""
+            if isinstance(context, HotwordPrompt):
+                context = context._text(clip.utterance.hotwords)
+            prompt = Prompt(clip.language, context, clip.earlier or (), clip.earlier is not None)
+            rows.append(Row(clip, at, prompt))
+        return rows
+
+    def _ladder(self) -> list[Rung]:
+        if self.fallback is None:
+            return [Rung(self.search, None)]
+        kind = kind_of(type(self.model))
+        return self.fallback._ladder(self.search, kind, self.model.greedy_threshold)
+
+    def _prepare(self, search: Strategy) -> Searcher:
+        model, greedy = self.model, _is_greedy(search)
+        defaults = {name: pair[0 if greedy else 1] for name, pair in model.calibrated.items()}
+        setup = Setup(model.vocabulary, model.device, kind_of(type(model)), greedy, defaults, model)
+        scorers = {name: scorer.prepare(setup) for name, scorer in self._given.items()}
+        return Searcher(setup, search, scorers, self.guard.prepare(setup) if self.guard else None)
+
+    def _searcher(self, search: Strategy) -> Searcher:
+        if (greedy := _is_greedy(search)) not in self._prepared:
+            self._prepared[greedy] = self._prepare(search)
+        return replace(self._prepared[greedy], search=search)
 
     def _with(self, name: str, settings: Mapping[str, float]) -> "Recognizer":
         """A copy in which one scorer has other values for some of its attributes."""
@@ -117,94 +203,16 @@ class Recognizer:
             if not isinstance(getattr(scorer, key, ""), int | float | None):
                 raise InputError(f"the scorer {name} has no numeric setting {key!r}")
             setattr(scorer, key, value)
-        changed.scorers = {**self.scorers, name: scorer.prepare(self._setup)}
+        changed._prepared = {
+            greedy: replace(each, scorers={**each.scorers, name: scorer.prepare(each.setup)})
+            for greedy, each in self._prepared.items()
+        }
+        changed.scorers = changed._searcher(self.search).scorers
         return changed
 
-    def _encode(self, utterances: Sequence[Utterance]) -> Iterator[EncodedBatch | Failure]:
-        return encode_batches(
-            self.model, utterances, self.language, self.batch_size, self.batch_seconds
-        )
 
-    @torch.inference_mode()
-    def _decode(self, batch: EncodedBatch) -> list[Result]:
-        network, fusion, lattices = self._search(batch)
-        results = []
-        for row, (clip, lattice) in enumerate(zip(batch.clips, lattices, strict=True)):
-            nbest = tuple(self._hypotheses(network, row, clip, lattice, fusion.names))
-            error = None if nbest else "the scorers barred every transcript, or gave NaN"
-            results.append(Result(clip.utterance.id, nbest, clip.seconds, error))
-        return results
-
-    @torch.inference_mode()
-    def _search(self, batch: EncodedBatch) -> tuple[object, Fusion, list[Lattice]]:
-        model = self.model
-        network: object = model
-        if isinstance(model, AttentionNetwork):
-            network = model.decoder(batch.encoded, [self._prompt(clip) for clip in batch.clips])
-        ids = tuple(clip.utterance.id for clip in batch.clips)
-        hotwords = tuple(tuple(clip.utterance.hotwords) for clip in batch.clips)
-        scorers = {name: each for name, each in self.scorers.items() if isinstance(each, Scorer)}
-        fusion = Fusion(scorers, Batch(model.vocabulary, model.device, ids, hotwords))
-        return network, fusion, drive(choose_search(network, batch.encoded, fusion, self.search))
-
-    def _prompt(self, clip: Clip) -> Prompt:
-        if isinstance(self.context, HotwordPrompt):
-            return Prompt(clip.language, self.context._text(clip.utterance.hotwords))
-        return Prompt(clip.language, self.context or "")
-
-    def _hypotheses(
-        self, network: object, row: int, clip: Clip, lattice: Lattice, names: Sequence[str]
-    ) -> Iterator[Hypothesis]:
-        active = {name: scorer for name, scorer in self.scorers.items() if scorer.weight != 0}
-        rescorers = {name: each for name, each in active.items() if isinstance(each, Rescorer)}
-        vocabulary, normalised = self.model.vocabulary, isinstance(network, Decoder)
-        paths = best_paths(lattice, self.search, rescorers.values(), vocabulary, normalised)
-        for path, rescored in paths:
-            frames = network.align(row, path.tokens) if isinstance(network, Decoder) else None
-            times = [self._seconds(span, clip.seconds) for span in frames or path.frames]
-            found = spell_out(path, times, names, vocabulary)
-            for graph in active.values():
-                if isinstance(graph, HotwordGraph):
-                    found = respell(found, graph._spellings(found.text, clip.utterance.hotwords))
-            yield replace(
-                found, parts={**found.parts, **dict(zip(rescorers, rescored, strict=True))}
-            )
-
-    def _seconds(self, span: tuple[int, int], duration: float) -> tuple[float, float]:
-        start, end = (min(round(frame * self.model.frame_seconds, 3), duration) for frame in span)
-        return start, end
-
-
-def check_settings(
-    adapter: type[Model],
-    search: Strategy,
-    scorers: Scorers,
-    language: str | None,
-    context: str | HotwordPrompt | None,
-    batch_size: int,
-    batch_seconds: float,
-) -> None:
-    """Refuse what cannot work. This needs no weights."""
-    check_strategy(adapter, search)
-    check_integer("data.batch_size", batch_size)
-    check_number("data.batch_seconds", batch_seconds, 0)
-    kind = kind_of(adapter)
-    if language is not None and not isinstance(language, str):
-        raise InputError(
-            f"model.language must be a code such as en, not {language!r}; in YAML, quote 'no'"
-        )
-    if context and kind != "attention":
-        raise InputError(f"a {kind} model takes no prompt; for hotwords, use hotwords=graph")
-    for name, scorer in scorers.items():
-        if not isinstance(scorer, Scorer | Rescorer):
-            raise InputError(f"the scorer {name!r} must be an instance of asrdecode.Scorer")
-        if name == "acoustic":
-            raise InputError('a scorer cannot be called "acoustic"')
-        if isinstance(scorer, Scorer) and kind not in scorer.kinds:
-            raise InputError(
-                f"{name} ({type(scorer).__name__}) works with {' and '.join(scorer.kinds)} models, "
-                f"and {adapter.__name__} is a {kind} model"
-            )
+def _is_greedy(search: Strategy) -> bool:
+    return not isinstance(search, Beam) or search.beam_size == 1
 
 
 def as_utterance(audio: Audio) -> Utterance:

@@ -1,5 +1,8 @@
 """Facts about writing systems."""
 
+import re
+from collections.abc import Iterable
+
 # A regular expression's character range for the scripts that put no spaces between words.
 UNSPACED = (
     "\u0e00-\u0eff"  # Thai, Lao
@@ -8,3 +11,14 @@ UNSPACED = (
     "\u3005-\u3007\u3041-\u30fa\u30fc-\u30ff\uff66-\uff9f"  # kana and iteration marks
     "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Han
 )
+_ENDS_UNSPACED = re.compile(rf"[{UNSPACED}][^\w\s]*$")
+_STARTS_UNSPACED = re.compile(rf"[^\w\s]*[{UNSPACED}]")
+
+
+def join_words(texts: Iterable[str]) -> str:
+    """With a space between two texts, unless both sides are in a script that has none."""
+    joined: list[str] = []
+    for text in filter(None, texts):
+        touch = joined and _STARTS_UNSPACED.match(text) and _ENDS_UNSPACED.search(joined[-1])
+        joined.append(text if touch or not joined else f" {text}")
+    return "".join(joined)

@@ -7,8 +7,9 @@ defaults:
   - search: beam
   - hotwords: none
   - lm: none
-  - guard: none
+  - guard: default
   - fallback: none
+  - long_audio: vad
 
 device: auto  # cpu, cuda or cuda:N
 dtype: float32  # float16 or bfloat16

@@ -3,13 +3,16 @@
 import itertools
 
 import torch
+import transformers
 
 from asrdecode.models.canary import Canary
+from asrdecode.models.cohere import Cohere
 from asrdecode.search.networks import AttentionNetwork, CtcNetwork
 
 
 def inputs(model, samples):
-    return model.features(samples, sampling_rate=16_000, return_tensors="pt")
+    heard = model.features(samples, sampling_rate=16_000, return_tensors="pt")
+    return {name: value for name, value in heard.items() if name != "audio_chunk_index"}
 
 
 def canary_prompt(model, source, target=None, marks="pnc", context=""):
@@ -32,6 +35,9 @@ def greedy_tokens(model, samples, language="en"):
         return [x for x, _ in itertools.groupby(labels) if x != network.config.pad_token_id]
     if isinstance(model, Canary):
         prompt = canary_prompt(model, language)
+        if isinstance(model, Cohere):
+            processor = transformers.CohereAsrProcessor(model.features, model.tokenizer)
+            prompt = processor.get_decoder_prompt_ids(language)
         room = model.transformer.positions - len(prompt)
         written = network.generate(
             **heard, decoder_input_ids=torch.tensor([prompt]), max_new_tokens=room

@@ -202,7 +202,7 @@ def test_prompts_of_different_lengths_share_a_batch(whisper):
     short, long = plain.prompts[0], [1, 2, 3, *plain.prompts[0]]
 
     def first_step(*prompts):
-        decoder = type(plain)(plain.transformer, plain.audio, plain.lengths, prompts)
+        decoder = TransformerDecoder(plain.transformer, plain.audio, plain.lengths, prompts)
         return decoder.step(*decoder.start(1))[1]
 
     mixed = first_step(short, long)

@@ -20,7 +20,7 @@ def words(*pieces):
     spans = [(index, index + 1) for index in range(count)]
     path = Path(list(range(count)), [math.log(0.5)] * count, [[]] * count, spans, 0, [], False)
     vocabulary = Vocabulary(tuple(x if isinstance(x, bytes) else x.encode() for x in pieces))
-    return spell_out(path, spans, [], vocabulary).words
+    return spell_out(path, spans, {}, vocabulary).words
 
 
 @pytest.mark.parametrize(

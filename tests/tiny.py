@@ -13,7 +13,8 @@ import torch
 
 import asrdecode
 
-FAMILIES = ("whisper", "canary", "wav2vec2", "parakeet_ctc", "parakeet_rnnt", "parakeet_tdt")
+FAMILIES = ("whisper", "canary", "cohere", "wav2vec2")
+FAMILIES += ("parakeet_ctc", "parakeet_rnnt", "parakeet_tdt")
 LETTERS = string.ascii_lowercase + "'"
 WHISPER_POSITIONS = 40
 _CONFORMER = {
@@ -73,7 +74,7 @@ def save_checkpoint(family, folder):
     """Write a checkpoint that `asrdecode.load_model(folder)` reads. It is the same every time."""
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
-        build = {"whisper": _whisper, "canary": _canary, "wav2vec2": _wav2vec2}
+        build = {"whisper": _whisper, "canary": _canary, "cohere": _canary, "wav2vec2": _wav2vec2}
         build = build.get(family, _parakeet)
         for part in build(family, folder):
             part.save_pretrained(folder)
@@ -198,27 +199,37 @@ def _canary(family, folder):
     )
     eos = index["<|endoftext|>"]
     shared = {"vocab_size": len(index), "pad_token_id": index["<pad>"], "eos_token_id": eos}
-    config = transformers.CanaryConfig(
+    decoder = {
         **shared,
-        decoder_start_token_id=index["<|startofcontext|>"],
-        tie_word_embeddings=False,
-        encoder_config={**_CONFORMER, "num_mel_bins": 80},
-        decoder_config={
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 2,
+        "head_dim": 16,
+        "max_position_embeddings": 48,
+    }
+    if family == "cohere":  # whose encoder is wider than its decoder
+        encoder = {**_CONFORMER, "hidden_size": 40, "num_mel_bins": 128}
+        config = transformers.CohereAsrConfig(
+            **decoder, decoder_start_token_id=index["▁"], encoder_config=encoder
+        )
+        network = _widen(transformers.CohereAsrForConditionalGeneration(config))
+        features = transformers.CohereAsrFeatureExtractor()
+    else:
+        config = transformers.CanaryConfig(
             **shared,
-            "hidden_size": 32,
-            "intermediate_size": 32,
-            "num_hidden_layers": 2,
-            "num_attention_heads": 2,
-            "num_key_value_heads": 2,
-            "head_dim": 16,
-            "max_position_embeddings": 48,
-        },
-    )
-    network = _widen(transformers.CanaryForConditionalGeneration(config))
+            decoder_start_token_id=index["<|startofcontext|>"],
+            tie_word_embeddings=False,
+            encoder_config={**_CONFORMER, "num_mel_bins": 80},
+            decoder_config=decoder,
+        )
+        network = _widen(transformers.CanaryForConditionalGeneration(config))
+        features = transformers.ParakeetFeatureExtractor()
     network.proj_out.weight.mul_(2)
     network.proj_out.bias[: 2 + len(controls)] = -30.0
     network.proj_out.bias[eos] = 1.0
-    return network, tokenizer, transformers.ParakeetFeatureExtractor()
+    return network, tokenizer, features
 
 
 def _parakeet(family, folder):

@@ -25,12 +25,17 @@ _COLUMNS = (
     ("hotwords_lost", "Lost", "d"),
     ("nonspeech_words_per_minute", "Words/min", ".1f"),
     ("loops", "Loops", "d"),
+    ("flagged_loop", "Looped", "d"),
+    ("flagged_token_limit", "At limit", "d"),
+    ("flagged_fallback", "Retried", "d"),
+    ("flagged_no_speech", "No speech", "d"),
+    ("flagged_no_text", "No text", "d"),
     ("failed", "Failed", "d"),
     ("encode_s", "Encode s", ".1f"),
     ("search_s", "Search s", ".1f"),
     ("rtfx", "RTFx", ".1f"),
 )
-_ONLY_IF_ANY = ("loops", "failed")
+_ONLY_IF_ANY = ("loops", "failed", *(key for key, _, _ in _COLUMNS if key.startswith("flagged")))
 
 
 class LogLines(logging.Handler):

@@ -30,7 +30,7 @@ COMMANDS = {
     "lm": ("build, compile or measure an n-gram LM", "text=corpus.txt output=lm.arpa.gz order=3"),
 }
 SWEEPS = ("run", "score")
-_GROUPS = ("model", "data", "search", "hotwords", "lm", "guard", "fallback")
+_GROUPS = ("model", "data", "search", "hotwords", "lm", "guard", "fallback", "long_audio")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

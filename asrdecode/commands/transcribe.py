@@ -1,20 +1,38 @@
 """`asrdecode transcribe`."""
 
 import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
 
+from asrdecode.captions import subtitles
 from asrdecode.data.audio import audio_seconds
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError, check_choice
 from asrdecode.harness import configured
 from asrdecode.harness.evaluate import result_fields
+from asrdecode.harness.folder import check_writable, writing
 from asrdecode.models.base import Model
+from asrdecode.result import Result
+from asrdecode.textfile import write_whole
+
+log = logging.getLogger("asrdecode")
+
+_SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
+_WARNINGS = {
+    "token_limit": "the token limit cut the transcript short",
+    "no_text": "some speech produced no text",
+    "no_speech": "no speech was found; guard.no_speech=false turns that check off",
+}
 
 
 def command(config: configured.Config, *files: str) -> None:
     """One file gives its text alone; several give a line each, of the name, a tab and the text."""
-    check_choice("format", config["format"], ("text", "json"))
+    form = config["format"]
+    check_choice("format", form, _SUFFIXES)
     if not files:
         raise InputError("name an audio file: asrdecode transcribe call.wav")
+    targets = _targets(files, form, config["output_dir"])
     if len(files) == 1:  # no need to load a model to say that it is unreadable
         audio_seconds(Utterance(files[0], files[0]), Model.sample_rate)
     configured.warn_of_idle_keys(config)
@@ -23,11 +41,43 @@ def command(config: configured.Config, *files: str) -> None:
         recognizer._hotwords.warn_if_empty(utterances_have_lists=False)
     results = recognizer.transcribe_all(files)
     for result in results:
-        if config["format"] == "json":
-            row = {"id": result.id, "duration": result.duration, "pred_text": result.text}
-            row = {**row, "error": result.error, **result_fields(result)}
-            print(json.dumps(row, ensure_ascii=False))
-        elif not result.error:
-            print(result.text if len(files) == 1 else f"{result.id}\t{result.text}")
+        for flag in _WARNINGS.keys() & result.flags:
+            log.warning(f"{result.id}: {_WARNINGS[flag]}")
+        if result.error and (targets or form != "json"):
+            continue
+        if targets:
+            with writing(targets[result.id].parent), write_whole(targets[result.id]) as file:
+                file.write(_render(result, form))
+        else:
+            name = f"{result.id}\t" if form == "text" and len(files) > 1 else ""
+            print(name + _render(result, form), end="")
     if errors := [result.error for result in results if result.error]:
         raise InputError("\n".join(errors))
+
+
+def _targets(files: Sequence[str], form: str, output_dir: str | None) -> dict[str, Path]:
+    """Where each file's transcript goes, if not to stdout."""
+    if output_dir is None:
+        if form in ("srt", "vtt") and len(files) > 1:
+            raise InputError(
+                f"format={form} makes a file for each recording; add output_dir=FOLDER"
+            )
+        return {}
+    folder = Path(str(output_dir))
+    check_writable(folder)
+    sources: dict[Path, str] = {}
+    for file in files:
+        target = folder / (Path(file).stem + _SUFFIXES[form])
+        if sources.setdefault(target, file) != file:
+            raise InputError(f"{sources[target]} and {file} would both be written to {target}")
+    return {file: target for target, file in sources.items()}
+
+
+def _render(result: Result, form: str) -> str:
+    if form == "text":
+        return f"{result.text}\n"
+    if form == "json":
+        row = {"id": result.id, "duration": result.duration, "pred_text": result.text}
+        row = {**row, "error": result.error, **result_fields(result)}
+        return json.dumps(row, ensure_ascii=False) + "\n"
+    return subtitles(result, form)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -32,12 +33,20 @@ def load_audio(utterance: Utterance, sample_rate: int) -> np.ndarray:
         with _opened(utterance) as (file, frames):
             samples, rate = file.read(frames, "float32", always_2d=True).mean(1), file.samplerate
     else:
-        samples, rate = _given_samples(utterance), sample_rate
+        samples, rate = _given_samples(utterance).astype(np.float32), sample_rate
     if len(samples) == 0:
         raise InputError(f"{source_name(utterance)}: holds no audio")
     if not np.isfinite(samples).all():
         raise InputError(f"{source_name(utterance)}: some samples are NaN or infinite")
     return samples if rate == sample_rate else soxr.resample(samples, rate, sample_rate)
+
+
+def stretch(utterance: Utterance, start: float, end: float, sample_rate: int) -> Utterance:
+    """The part of a clip between two times, without reading it."""
+    if isinstance(utterance.audio, str | Path):
+        return replace(utterance, offset=(utterance.offset or 0) + start, duration=end - start)
+    samples = _given_samples(utterance)
+    return replace(utterance, audio=samples[round(start * sample_rate) : round(end * sample_rate)])
 
 
 def _given_samples(utterance: Utterance) -> np.ndarray:
@@ -47,7 +56,7 @@ def _given_samples(utterance: Utterance) -> np.ndarray:
             f"{utterance.id}: audio must be a path or one channel of floating-point samples, "
             f"not {samples.dtype} of shape {samples.shape}"
         )
-    return samples.astype(np.float32)
+    return samples
 
 
 @contextmanager

@@ -1,19 +1,21 @@
 """Choosing a scorer's settings on a labelled set."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
-from asrdecode.batching import Failure
+from asrdecode.batching import Clip, Failure, inspect_clips
 from asrdecode.data.manifest import read_manifest
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError, check_integer, check_number
 from asrdecode.harness.evaluate import Progress
 from asrdecode.harness.judge import Judge, some
 from asrdecode.recognizer import Recognizer
+from asrdecode.result import Result
 
 log = logging.getLogger("asrdecode")
 
@@ -50,7 +52,7 @@ def calibrate(
     limit: int | None = None,
     progress: Progress | None = None,
 ) -> Calibration:
-    """Decode a manifest with every combination in `grid`. Each clip is encoded once.
+    """Decode a manifest with every combination in `grid`. A short clip is encoded once.
 
     `grid` has values for attributes of the scorer, such as `{"weight": [1, 2]}`. For a hotword
     scorer the best trial finds the most listed phrases with at most `budget` false insertions per
@@ -64,18 +66,14 @@ def calibrate(
     judges = [Judge(normalizer, recognizer._hotwords) for _ in points]
 
     done = 0
-    for batch in recognizer._encode(utterances):
-        if isinstance(batch, Failure):
-            log.warning(f"{utterances[batch.index].id} is left out: {batch.message}")
-            done += len(points)
-            continue
+    for batch, decode in _batches(recognizer, utterances):
         for each, judge in zip(recognizers, judges, strict=True):
-            results = each._decode(batch)
+            results = decode(each)
             if judge is judges[0]:
                 baseline = {result.id: result.text for result in results}
             judge.baseline = baseline
-            for clip, result in zip(batch.clips, results, strict=True):
-                judge.row(clip.utterance, result.text, result.duration, result.error)
+            for utterance, result in zip(batch, results, strict=True):
+                judge.row(utterance, result.text, result.duration, result.error)
                 done += 1
                 if progress:
                     progress(done, len(points) * len(utterances))
@@ -86,6 +84,23 @@ def calibrate(
     if hasattr(recognizer.scorers[name], "lists"):
         return _most_names(name, trials, budget)
     return Calibration(name, trials, min(trials, key=lambda x: x.metrics["wer"]), None)
+
+
+def _batches(
+    recognizer: Recognizer, utterances: Sequence[Utterance]
+) -> Iterator[tuple[list[Utterance], Callable[[Recognizer], list[Result]]]]:
+    """Each batch, and how any recogniser decodes it. Long recordings are encoded each time."""
+    short = []
+    for clip in inspect_clips(recognizer.model, utterances, recognizer.language):
+        if isinstance(clip, Clip) and recognizer._is_long(clip):
+            yield [clip.utterance], partial(Recognizer.transcribe_all, clips=[clip.utterance])
+        else:
+            short.append(utterances[clip.index])
+    for batch in recognizer._encode(short):
+        if isinstance(batch, Failure):
+            log.warning(f"{short[batch.index].id} is left out: {batch.message}")
+        else:
+            yield [clip.utterance for clip in batch.clips], partial(Recognizer._decode, batch=batch)
 
 
 def check_grid(grid: Grid, budget: float) -> None:

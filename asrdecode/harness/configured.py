@@ -13,9 +13,10 @@ from hydra.utils import instantiate
 from asrdecode.errors import InputError, check_flag, check_integer, check_number
 from asrdecode.models.base import Model
 from asrdecode.models.loading import adapter_for, load_model, open_checkpoint
-from asrdecode.recognizer import Recognizer, check_settings
+from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.hotwords.lists import HotwordLists
 from asrdecode.scorers.hotwords.prompt import HotwordPrompt
+from asrdecode.settings import check_safeguards, check_settings
 
 log = logging.getLogger("asrdecode")
 
@@ -41,6 +42,8 @@ def build_recognizer(config: Config) -> Recognizer:
     options = dict(config["model"])
     checkpoint = options.pop("checkpoint")
     language, context = options.pop("language", None), options.pop("context", None)
+    # Null is the adapter's default, so one family's file also serves another's checkpoint.
+    options = {key: value for key, value in options.items() if value is not None}
     search, scorers = _search(config), _scorers(config)
     if isinstance(scorers.get("hotwords"), HotwordPrompt):
         if context:
@@ -53,8 +56,10 @@ def build_recognizer(config: Config) -> Recognizer:
         "batch_size": config["data"]["batch_size"],
         "batch_seconds": config["data"]["batch_seconds"],
     }
+    safeguards = {name: _part(config, name) for name in ("guard", "fallback", "long_audio")}
     opened = open_checkpoint(checkpoint, config["device"], config["dtype"])
     check_settings(adapter_for(opened), search, **settings)
+    check_safeguards(adapter_for(opened), search, **safeguards)
 
     key = repr((checkpoint, config["device"], config["dtype"], options))
     if key not in _loaded:
@@ -63,7 +68,7 @@ def build_recognizer(config: Config) -> Recognizer:
         options.update(device=config["device"], dtype=config["dtype"])
         _loaded[key] = load_model(checkpoint, **options)
     torch.manual_seed(config["seed"])  # for users' scorers; our own draws have their own seeds
-    return Recognizer(_loaded[key], search, **settings)
+    return Recognizer(_loaded[key], search, **settings, **safeguards)
 
 
 def warn_of_idle_keys(config: Config) -> None:
@@ -85,6 +90,13 @@ def _search(config: Config) -> Any:
     if node["_target_"] != "asrdecode.Beam":
         node.pop("beam_size", None)
     return _build("search", node)
+
+
+def _part(config: Config, group: str) -> Any:
+    node = config.get(group) or {}
+    if node and "_target_" not in node:
+        raise InputError(f"{group}.{next(iter(node))} needs a choice of {group} other than none")
+    return _build(group, node) if node else None
 
 
 def _scorers(config: Config) -> dict[str, Any]:

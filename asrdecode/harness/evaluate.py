@@ -2,25 +2,29 @@
 
 import hashlib
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import torch
 
-from asrdecode.batching import Failure, now
-from asrdecode.data.audio import load_audio
+from asrdecode.batching import Failure
+from asrdecode.data.audio import audio_seconds, stretch
 from asrdecode.data.manifest import read_manifest
 from asrdecode.data.utterance import Utterance
+from asrdecode.data.voice import has_voice
 from asrdecode.errors import InputError, check_integer
 from asrdecode.harness.folder import Row, Run, check_writable, write_run
 from asrdecode.harness.judge import Judge
 from asrdecode.harness.provenance import file_hash, software
 from asrdecode.metrics.speed import Speed
-from asrdecode.recognizer import Recognizer, Result
+from asrdecode.recognizer import Recognizer
+from asrdecode.result import FLAGS, Result
 from asrdecode.scorers.hotwords.lists import HotwordLists
 
 log = logging.getLogger("asrdecode")
@@ -65,7 +69,7 @@ def run(
     found = survey(manifest, limit, judge)
     if recognizer._hotwords:
         recognizer._hotwords.warn_if_empty(found.has_hotwords)
-    speed = Speed()
+    speed, flagged = Speed(), Counter[str]()
 
     def rows() -> Iterator[Row]:
         utterances = islice(read_manifest(manifest), limit)
@@ -75,6 +79,7 @@ def run(
             finished: dict[int, Row] = {}
             for index, result, seconds in _decode(recognizer, window, speed):
                 finished[index] = _row(judge, window[index], result, seconds)
+                flagged.update(result.flags)
                 done += 1
                 if result.error and judge.failed <= _FAILURES_NAMED:
                     log.warning(f"{result.id}: {result.error}")
@@ -83,7 +88,8 @@ def run(
             yield from (finished[index] for index in range(len(window)))
 
     def metrics() -> dict[str, Any]:
-        return {**judge.metrics(), **speed.metrics()}
+        counts = {f"flagged_{flag}": flagged[flag] for flag in FLAGS}
+        return {**judge.metrics(), **counts, **speed.metrics()}
 
     setup = _describe(recognizer)
     if config is None:
@@ -119,8 +125,12 @@ def _warm_up(recognizer: Recognizer, utterances: Iterable[Utterance]) -> None:
     rate = recognizer.model.sample_rate
     for utterance in utterances:
         with suppress(InputError):
-            start = load_audio(utterance, rate)[: _WARM_UP_SECONDS * rate]
-            recognizer.transcribe_all([replace(utterance, audio=start, hotwords=())])
+            seconds = min(audio_seconds(utterance, rate), _WARM_UP_SECONDS)
+            start = replace(stretch(utterance, 0, seconds, rate), hotwords=())
+            has_voice(start)
+            for batch in recognizer._encode([start]):
+                if not isinstance(batch, Failure):
+                    recognizer._decode(batch)
             return
 
 
@@ -128,16 +138,13 @@ def _decode(
     recognizer: Recognizer, utterances: Sequence[Utterance], speed: Speed
 ) -> Iterator[tuple[int, Result, float | None]]:
     """Each utterance's index, its result, and its equal share of its batch's time."""
-    for batch in recognizer._encode(utterances):
-        if isinstance(batch, Failure):
-            yield batch.index, Result(utterances[batch.index].id, error=batch.message), None
-            continue
-        began = now(recognizer.model.device)
-        results = recognizer._decode(batch)
-        search_s = now(recognizer.model.device) - began
-        speed.add(len(results), sum(clip.seconds for clip in batch.clips), batch.encode_s, search_s)
-        for clip, result in zip(batch.clips, results, strict=True):
-            yield clip.index, result, (batch.encode_s + search_s) / len(results)
+    for results, encode_s, search_s in recognizer._transcribe(utterances):
+        share = None
+        if encode_s is not None and search_s is not None:
+            audio_s = sum(result.duration or 0 for result in results.values())
+            speed.add(len(results), audio_s, encode_s, search_s)
+            share = (encode_s + search_s) / len(results)
+        yield from ((index, result, share) for index, result in results.items())
 
 
 def _row(judge: Judge, utterance: Utterance, result: Result, seconds: float | None) -> Row:
@@ -147,12 +154,16 @@ def _row(judge: Judge, utterance: Utterance, result: Result, seconds: float | No
 
 def result_fields(result: Result) -> dict[str, Any]:
     best = result.nbest[0] if result.nbest else None
-    fields = {
+    fields: dict[str, Any] = {
         "flags": result.flags,
         "score": best.score if best else None,
         "score_parts": best.parts if best else {},
         "words": [asdict(word) for word in result.words],
     }
+    if result.language:
+        fields["pred_lang"] = result.language
+    if result.attempts:
+        fields["attempts"] = [asdict(attempt) for attempt in result.attempts]
     if len(result.nbest) > 1:
         nbest = [{"text": x.text, "score": x.score, "score_parts": x.parts} for x in result.nbest]
         return {**fields, "nbest": nbest}
@@ -171,5 +182,20 @@ def _describe(recognizer: Recognizer) -> dict[str, Any]:
         "threads": torch.get_num_threads(),
         "seed": getattr(search, "seed", None),
         "search": {"name": type(search).__name__.lower(), **asdict(search)},
+        "guard": _settings(recognizer.guard),
+        "fallback": _settings(recognizer.fallback),
+        "long_audio": _settings(recognizer.long_audio),
         "weights": {name: float(scorer.weight) for name, scorer in recognizer.scorers.items()},
     }
+
+
+def _settings(part: object) -> dict[str, Any] | None:
+    """The class, and those of its public attributes that are plain values."""
+    if part is None:
+        return None
+    settings: dict[str, Any] = {"name": type(part).__name__}
+    for key, value in vars(part).items():
+        items = value if isinstance(value, tuple) else (value,)
+        if key[0] != "_" and all(type(x) in (bool, int, float, str, NoneType) for x in items):
+            settings[key] = list(value) if isinstance(value, tuple) else value
+    return settings

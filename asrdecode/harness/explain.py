@@ -1,7 +1,5 @@
 """Why a search did not write what was wanted."""
 
-import copy
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
@@ -15,11 +13,11 @@ from asrdecode.ngram.spelling import split_words
 from asrdecode.recognizer import Audio, Recognizer, as_utterance
 from asrdecode.scorers.forced import ForcedText
 from asrdecode.scorers.hotwords.lists import MAX_WEIGHT
-from asrdecode.script import UNSPACED
+from asrdecode.script import join_words
 from asrdecode.search.hypothesis import Hypothesis
 from asrdecode.search.lattice import NO_TOKEN, Lattice
-from asrdecode.search.rows import select
 from asrdecode.search.strategies import Beam
+from asrdecode.searcher import Searcher
 from asrdecode.vocabulary import Vocabulary
 
 # Multiples of a scorer's weight to search again with, nearest first.
@@ -63,6 +61,8 @@ def explain(
     utterance = as_utterance(audio)
     if phrase is None and reference is None:
         reference = utterance.text
+    if getattr(recognizer.model, "timestamps", False):
+        raise InputError("explain forces words without timestamps; use model.timestamps=false")
     goal = _Goal(phrase, reference, recognizer.model.vocabulary)
     [batch] = recognizer._encode([utterance])
     if isinstance(batch, Failure):
@@ -79,7 +79,7 @@ def explain(
             f"the model cannot write {goal.text!r} for this clip: it lacks one of the characters, "
             "or the clip is too short for so much text"
         )
-    text = ForcedText([goal.as_written(wanted)], recognizer._setup)
+    text = ForcedText([goal.as_written(wanted)], _searcher(recognizer).setup)
     reached, ended = _follow(text, lattice)
     lost_at = None if ended else _tokens_within(text, wanted, reached)
     word_end = text.spelled.find(b" ", reached + 1)
@@ -143,38 +143,40 @@ class _Goal:
             for end in range(start, min(start + len(self.words) + 3, len(words)) + 1)
         ]
         spans.sort(key=lambda x: -SequenceMatcher(None, letters, "".join(words[slice(*x)])).ratio())
-        return [_joined([*words[:a], *self.words, *words[b:]]) for a, b in spans[:_PLACES]]
+        return [join_words([*words[:a], *self.words, *words[b:]]) for a, b in spans[:_PLACES]]
 
 
 def _words(text: str) -> list[str]:
     return units(" ".join(split_words(text)))
 
 
-def _joined(words: Sequence[str]) -> str:
-    return re.sub(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])", "", " ".join(words))
+def _searcher(recognizer: Recognizer) -> Searcher:
+    """The first search alone: a guard or a fallback would hide where the wanted path was lost."""
+    return replace(recognizer._searcher(recognizer.search), guard=None)
 
 
+@torch.inference_mode()
 def _search(recognizer: Recognizer, batch: EncodedBatch) -> tuple[Hypothesis | None, Lattice]:
-    network, fusion, [lattice] = recognizer._search(batch)
-    with torch.inference_mode():
-        found = recognizer._hypotheses(network, 0, batch.clips[0], lattice, fusion.names)
-        return next(found, None), lattice
+    searcher = _searcher(recognizer)
+    [draft] = searcher.drafts(batch.encoded, recognizer._rows(batch.clips))
+    return next(iter(searcher.hypotheses(draft)), None), draft.lattice
 
 
+@torch.inference_mode()
 def _force(recognizer: Recognizer, batch: EncodedBatch, texts: Sequence[str]) -> Hypothesis | None:
     """The best way to write any of `texts`, with the recogniser's scorers."""
-    rows = batch.encoded.lengths.new_zeros(len(texts))
-    copies = EncodedBatch(batch.clips * len(texts), select(batch.encoded, rows), 0)
-    forced = copy.copy(recognizer)
-    forced.scorers = {**recognizer.scorers, _FORCED: ForcedText(texts, recognizer._setup)}
+    rows, plain = recognizer._rows(batch.clips) * len(texts), _searcher(recognizer)
+    scorers = {**plain.scorers, _FORCED: ForcedText(texts, plain.setup)}
     for width in _FORCED_BEAMS:
-        forced.search = Beam(
+        search = Beam(
             beam_size=width,
             max_symbols=recognizer.search.max_symbols,
             diversity_margin=1000,
             length_penalty=0,
         )
-        if found := [result.nbest[0] for result in forced._decode(copies) if result.nbest]:
+        forced = replace(plain, search=search, scorers=scorers)
+        drafts = forced.drafts(batch.encoded, rows)
+        if found := [forced.hypotheses(draft)[0] for draft in drafts if draft.best]:
             best = max(found, key=lambda each: each.score)
             tokens = tuple(replace(x, gains=_unforced(x.gains)) for x in best.tokens)
             return replace(best, tokens=tokens, parts=_unforced(best.parts))

@@ -51,6 +51,12 @@ class Model(ABC):
     tokenizer: Any
     calibrated: ClassVar[Mapping[str, tuple[float, float]]] = {}
     """Scorers' default weights for this family, for greedy search and for beam search."""
+    greedy_threshold: ClassVar[float] = -0.1
+    """The mean log-probability below which beam search tends to do better than greedy search."""
+    detects_language = False
+    writes_timestamps: ClassVar[bool] = False
+    first_timestamp: int
+    """If it writes timestamps: they are this token and all above, one for each frame."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint

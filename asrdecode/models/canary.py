@@ -1,8 +1,8 @@
 """Canary, which transcribes and translates."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
 
 import torch
 from torch import nn
@@ -26,6 +26,9 @@ from asrdecode.search.networks import AttentionNetwork, Decoder, Encoded, Prompt
 class Canary(FastConformer, AttentionNetwork):
     """It cannot detect the language, and takes English unless it is told another."""
 
+    network_class: ClassVar[Any] = CanaryForConditionalGeneration
+    language_names: ClassVar[Mapping[str, str]] = LANGUAGE_CODE_TO_NAME
+
     def __init__(
         self, checkpoint: Checkpoint, target_language: str | None = None, punctuation: bool = True
     ) -> None:
@@ -34,16 +37,16 @@ class Canary(FastConformer, AttentionNetwork):
         self.punctuation = punctuation
         self.target = None if target_language is None else self.language_code(str(target_language))
         self.max_seconds = 40.0  # the longest clips that it was trained on
-        self.network = checkpoint.load(CanaryForConditionalGeneration)
+        self.network = checkpoint.load(self.network_class)
         self.encoder = self.network.model.encoder
         self.transformer = self._transformer()
 
     def language_code(self, language: str) -> str:
         wanted = re.split("[-_]", language.lower())[0]
-        for code, name in LANGUAGE_CODE_TO_NAME.items():
+        for code, name in self.language_names.items():
             if wanted in (code, name.lower()):
                 return code
-        known = " ".join(sorted(LANGUAGE_CODE_TO_NAME))
+        known = " ".join(sorted(self.language_names))
         raise InputError(f"{self!r} has no language {language!r}; it has {known}")
 
     def decoder(self, encoded: Encoded, prompts: Sequence[Prompt]) -> Decoder:
@@ -59,7 +62,8 @@ class Canary(FastConformer, AttentionNetwork):
         return [first, *self.transformer.fit_context(self.tokenize(prompt.context)), *rest]
 
     def _transformer(self) -> Transformer:
-        decoder, config = self.network.model.decoder, self.checkpoint.config.decoder_config
+        decoder = self.network.model.decoder
+        config = decoder.config
         nothing = torch.zeros(0, dtype=torch.long, device=self.device)
 
         def attention(norm: Any, module: Any) -> Attention:

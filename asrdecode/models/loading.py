@@ -18,6 +18,7 @@ from asrdecode.models.base import Checkpoint, Model
 # By the `model_type` in a checkpoint's config.json. Imported on demand.
 ADAPTERS = {
     "canary": "asrdecode.models.canary.Canary",
+    "cohere_asr": "asrdecode.models.cohere.Cohere",
     "parakeet_ctc": "asrdecode.models.parakeet.ParakeetCtc",
     "parakeet_rnnt": "asrdecode.models.parakeet.ParakeetTransducer",
     "parakeet_tdt": "asrdecode.models.parakeet.ParakeetTransducer",

@@ -142,13 +142,20 @@ class TransformerDecoder(Decoder):
         shape = batch, like.shape[1], slots, like.shape[3]
         return tuple((new(shape), new(shape)) for _ in self.transformer.layers)
 
+    def right_aligned(self, prompts: Sequence[list[int]]) -> tuple[Tensor, Tensor, Tensor]:
+        """Tokens, their positions (negative in the padding), and which of them each one sees."""
+        width = max(map(len, prompts))
+        padded = [[self.eos] * (width - len(prompt)) + prompt for prompt in prompts]
+        slots = torch.arange(width, device=self.device)
+        positions = slots + torch.tensor([[len(x) - width] for x in prompts], device=self.device)
+        earlier = (slots[:, None] > slots) & (positions >= 0)[:, None]
+        causal = earlier | (slots[:, None] == slots)
+        return torch.tensor(padded, device=self.device), positions, causal
+
     def start(self, beam: int) -> tuple[Cache, Tensor]:
         batch, width = len(self.prompts), self.prefilled
-        padded = [[self.eos] * (width + 1 - len(prompt)) + prompt for prompt in self.prompts]
-        tokens = torch.tensor(padded, device=self.device)
-        position = torch.tensor([[len(prompt) - 1] for prompt in self.prompts], device=self.device)
-        slots = torch.arange(width, device=self.device)
-        positions = slots + position - width  # negative in the padding on the left
+        tokens, positions, causal = self.right_aligned(self.prompts)
+        positions, position = positions[:, :-1], positions[:, -1:]
         past = self.allocate(batch, width + self.steps * beam)
 
         def remember(layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
@@ -156,9 +163,9 @@ class TransformerDecoder(Decoder):
             past[layer][1].narrow(2, 0, width).copy_(values)
             return keys, values
 
-        earlier = (slots[:, None] > slots) & (positions >= 0)[:, None]
-        causal = earlier | (slots[:, None] == slots)
-        forward(self.transformer, self.audio, tokens[:, :-1], positions, causal, remember)
+        if width:
+            seen = causal[:, :-1, :-1]
+            forward(self.transformer, self.audio, tokens[:, :-1], positions, seen, remember)
         unused = torch.zeros(batch, self.steps * beam, dtype=torch.bool, device=self.device)
         visible = torch.cat([positions >= 0, unused], 1)[:, None].repeat(1, beam, 1)
         filled = torch.full((batch,), width, device=self.device)
@@ -204,10 +211,15 @@ class TransformerDecoder(Decoder):
         return rows.select(cache._replace(past=()), utterances)._replace(past=past)
 
     def align(self, utterance: int, tokens: Sequence[int]) -> list[tuple[int, int]]:
+        return self.align_after(self.prompts[utterance], utterance, tokens)
+
+    def align_after(
+        self, prompt: Sequence[int], utterance: int, tokens: Sequence[int]
+    ) -> list[tuple[int, int]]:
         if not tokens:
             return []
         audio = rows.map_tensors(lambda tensor: tensor[utterance : utterance + 1], self.audio)
-        forced = torch.tensor([[*self.prompts[utterance], *tokens]], device=self.device)
+        forced = torch.tensor([[*prompt, *tokens]], device=self.device)
         positions = torch.arange(forced.shape[1], device=self.device)[None]
         queries: list[Tensor] = []
         causal = positions[:, :, None] >= positions

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
-from asrdecode.errors import InputError
+from asrdecode.errors import InputError, check_choice, check_flag, check_integer
 from asrdecode.models.alignment import upper_heads
 from asrdecode.models.base import Checkpoint, Model
 from asrdecode.models.tokenizers import byte_level_vocabulary
@@ -19,14 +19,18 @@ from asrdecode.models.transformer_decoder import (
     Audio,
     Layer,
     Transformer,
-    TransformerDecoder,
     forward,
     read_audio,
 )
+from asrdecode.models.whisper_decoder import Controls, TimestampDecoder, WhisperDecoder
 from asrdecode.search.networks import AttentionNetwork, Decoder, Encoded, Prompt
 
 
 class Whisper(Model, AttentionNetwork):
+    """`suppress_tokens` replaces the checkpoint's list of symbols that it may not write."""
+
+    writes_timestamps = True
+    greedy_threshold = -0.45
     calibrated = {
         "lm": (0.02, 0.1),
         "lm_insertion_bonus": (3, 3),
@@ -34,8 +38,27 @@ class Whisper(Model, AttentionNetwork):
         "token_lm_insertion_bonus": (1.5, 1.5),
     }
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        task: str = "transcribe",
+        timestamps: bool = False,
+        suppress_tokens: Sequence[int] | None = None,
+        suppress_blank: bool = True,
+    ) -> None:
         super().__init__(checkpoint)
+        check_choice("model.task", task, ("transcribe", "translate"))
+        check_flag("model.timestamps", timestamps)
+        check_flag("model.suppress_blank", suppress_blank)
+        if isinstance(suppress_tokens, str) or not isinstance(suppress_tokens, Sequence | None):
+            raise InputError(
+                f"model.suppress_tokens must be a list of ids, not {suppress_tokens!r}"
+            )
+        for token in suppress_tokens or ():
+            check_integer(
+                "each of model.suppress_tokens", token, 0, checkpoint.config.vocab_size - 1
+            )
+        self.task, self.timestamps = task, timestamps
         self.network = checkpoint.load(WhisperForConditionalGeneration)
         processor = WhisperProcessor.from_pretrained(checkpoint.name)
         self.features, self.tokenizer = processor.feature_extractor, processor.tokenizer
@@ -46,7 +69,19 @@ class Whisper(Model, AttentionNetwork):
         # Empty for the English-only checkpoints, whose prompt names no language or task.
         tokens = getattr(self.generation, "lang_to_id", {})
         self.languages = {name.strip("<|>"): token for name, token in tokens.items()}
-        self.transformer = self._transformer()
+        self.detects_language = bool(self.languages)
+        if task == "translate" and not self.languages:
+            raise InputError(f"{self!r} knows only English, and cannot translate")
+        no_timestamps = self.generation.no_timestamps_token_id
+        start = self.generation.decoder_start_token_id
+        self.controls = Controls(start, no_timestamps - 1, no_timestamps)
+        self.first_timestamp = no_timestamps + 1
+
+        barred = getattr(self.generation, "suppress_tokens", None) or []
+        if suppress_tokens is not None:  # the control tokens stay barred
+            barred = [*suppress_tokens, *(token for token in barred if token >= start)]
+        barred_first = getattr(self.generation, "begin_suppress_tokens", None) or []
+        self.transformer = self._transformer(barred, barred_first if suppress_blank else [])
 
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
         inputs = self.features(
@@ -74,16 +109,24 @@ class Whisper(Model, AttentionNetwork):
         if self.languages and None in languages:
             detected = self._detect_languages(audio)
             languages = [given or heard for given, heard in zip(languages, detected, strict=True)]
-        tokens = [self._prompt(x, y.context) for x, y in zip(languages, prompts, strict=True)]
-        return TransformerDecoder(self.transformer, audio, encoded.lengths, tokens)
+        timestamps = self.timestamps or any(prompt.timestamps for prompt in prompts)
+        if timestamps and self.first_timestamp >= len(self.vocabulary):
+            raise InputError(f"{self!r} has no timestamp tokens")
+        tokens = [
+            self._prompt(prompt._replace(language=language, timestamps=timestamps))
+            for language, prompt in zip(languages, prompts, strict=True)
+        ]
+        decoder = TimestampDecoder if timestamps else WhisperDecoder
+        return decoder(self.transformer, audio, encoded.lengths, tokens, self.controls, languages)
 
-    def _prompt(self, language: str | None, context: str) -> list[int]:
-        tokens = [self.generation.decoder_start_token_id]
-        if earlier := self.transformer.fit_context(self.tokenize(context.strip())):
-            tokens = [self.tokenizer.convert_tokens_to_ids("<|startofprev|>"), *earlier, *tokens]
+    def _prompt(self, prompt: Prompt) -> list[int]:
+        tokens, fit = [self.controls.start], self.transformer.fit_context
+        context = fit(self.tokenize(prompt.context.strip()))
+        if before := [*context, *fit([*context, *prompt.earlier])[len(context) :]]:
+            tokens = [self.tokenizer.convert_tokens_to_ids("<|startofprev|>"), *before, *tokens]
         if self.languages:
-            tokens += [self.languages[language], self.generation.task_to_id["transcribe"]]
-        return [*tokens, self.generation.no_timestamps_token_id]
+            tokens += [self.languages[prompt.language], self.generation.task_to_id[self.task]]
+        return tokens if prompt.timestamps else [*tokens, self.controls.no_timestamps]
 
     def _detect_languages(self, audio: Audio) -> list[str]:
         zeros = torch.zeros(len(audio.memory[0][0]), 1, dtype=torch.long, device=self.device)
@@ -92,15 +135,11 @@ class Whisper(Model, AttentionNetwork):
         logits = self.transformer.logits(hidden)[:, 0, list(self.languages.values())]
         return [list(self.languages)[best] for best in logits.argmax(1).tolist()]
 
-    def _transformer(self) -> Transformer:
+    def _transformer(self, barred: list[int], barred_first: list[int]) -> Transformer:
         decoder, config = self.network.model.decoder, self.checkpoint.config
 
         def attention(norm: Any, module: Any) -> Attention:
             return Attention(norm, module.q_proj, module.k_proj, module.v_proj, module.out_proj)
-
-        def token_ids(name: str) -> Tensor:
-            ids = getattr(self.generation, name, None) or []
-            return torch.tensor(ids, dtype=torch.long, device=self.device)
 
         return Transformer(
             embed=lambda tokens, positions: (
@@ -121,8 +160,8 @@ class Whisper(Model, AttentionNetwork):
             heads=config.decoder_attention_heads,
             positions=config.max_target_positions,
             eos=config.eos_token_id,
-            barred=token_ids("suppress_tokens"),
-            barred_first=token_ids("begin_suppress_tokens"),
+            barred=torch.tensor(barred, dtype=torch.long, device=self.device),
+            barred_first=torch.tensor(barred_first, dtype=torch.long, device=self.device),
             alignment_heads=getattr(self.generation, "alignment_heads", None)
             or upper_heads(config.decoder_layers, config.decoder_attention_heads),
             reads_padding=True,

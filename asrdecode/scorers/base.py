@@ -36,6 +36,8 @@ class Batch:
     ids: tuple[str, ...]
     hotwords: tuple[tuple[str, ...], ...] = ()
     """Each utterance's own list."""
+    seconds: tuple[float, ...] = ()
+    """Each clip's length."""
 
     def __len__(self) -> int:
         return len(self.ids)

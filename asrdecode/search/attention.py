@@ -10,7 +10,7 @@ from asrdecode.search.driver import Search
 from asrdecode.search.fusion import Fusion, States
 from asrdecode.search.lattice import NO_TOKEN, Move, Outcome
 from asrdecode.search.networks import Decoder
-from asrdecode.search.pruning import NEVER, first_slot_alive, prune, ranked
+from asrdecode.search.pruning import NEVER, first_slot_alive, halt, prune, ranked
 from asrdecode.search.rows import flat_rows, keep_utterances, select, take
 from asrdecode.search.strategies import Beam, Sample, Strategy
 
@@ -30,7 +30,7 @@ class RolloutState(NamedTuple):
     cache: Any
     live: Live
     length: Tensor  # [batch, beam]
-    ended: Tensor  # [batch, beam], by writing the end of text
+    ended: Tensor  # [batch, beam], by writing the end of text or by the guard
     draws: Tensor  # [batch, steps, beam], uniform; no steps for greedy search
 
 
@@ -126,6 +126,8 @@ class AttentionRollout(_AttentionSearch[RolloutState]):
             self.fusion.advance(live.scorers, token, log_prob, emitted),
         )
         ended = state.ended | (active & ~emitted)
+        if (stopped := self.fusion.stopped(live.scorers, ended)) is not None:
+            ended = ended | stopped
         untimed = torch.zeros_like(token)
         move = Move(slots, token.masked_fill(~emitted, NO_TOKEN), log_prob, gain, untimed, untimed)
         return RolloutState(cache, live, state.length + emitted, ended, state.draws), move
@@ -138,10 +140,14 @@ class AttentionRollout(_AttentionSearch[RolloutState]):
         parts = live.parts + self.fusion.close(live.scorers, *live.token.shape)
         score = live.acoustic + parts.sum(2)
         rank = length_normalised(score, state.length, self.settings.length_penalty)
-        return Outcome(live.acoustic, parts, rank, ~state.ended)
+        stopped = self.fusion.stopped(live.scorers, rank)
+        if stopped is None:
+            stopped = torch.zeros_like(state.ended)
+        return Outcome(live.acoustic, parts, rank - _LAST * stopped, ~state.ended, stopped)
 
 
 _GREEDY = Sample(temperature=0, best_of=1)
+_LAST = 1e4  # a loop has a high mean log-probability, but must rank behind samples that end
 
 
 class AttentionBeam(_AttentionSearch[BeamState]):
@@ -156,16 +162,20 @@ class AttentionBeam(_AttentionSearch[BeamState]):
         batch, device = len(self.limits), self.limits.device
         cache, live = self.start_live(first_slot_alive(batch, self.settings.beam_size, device))
         empty = torch.full((batch, self.room), NEVER, device=device)
-        ended = Outcome(empty, self.fusion.zeros(batch, self.room), empty, empty > 0)
+        ended = Outcome(empty, self.fusion.zeros(batch, self.room), empty, empty > 0, empty > 0)
         return BeamState(cache, live, ended)
 
     def step(self, state: BeamState) -> tuple[BeamState, Move]:
         live = state.live
         batch, beam = live.token.shape
+        over = torch.zeros_like(live.written, dtype=torch.bool)
+        if (stopped := self.fusion.stopped(live.scorers, live.token)) is not None:
+            acoustic, over = halt(live.acoustic, live.parts, stopped)
+            live = live._replace(acoustic=acoustic)
         cache, log_probs = self.decoder.step(state.cache, live.token)
         options = self.fusion.options(live.scorers, log_probs.flatten(0, 1), self.decoder.eos, beam)
         token, log_prob, gains = (field.unflatten(0, (batch, beam)) for field in options)
-        full = live.written >= live.limit  # then all must end here, at no cost
+        full = over | (live.written >= live.limit)  # then all must end here, at no cost
         end_log_prob = log_prob[:, :, 0].masked_fill(full, 0)
         would_end = log_prob.argmax(2) == 0
 
@@ -188,7 +198,8 @@ class AttentionBeam(_AttentionSearch[BeamState]):
             take(field, kept) for field in (parent, token, log_prob, gains, acoustic, parts, total)
         )
 
-        ended, origin = self.collect(state, end_log_prob, full, entry)
+        ended, origin = self.collect(state._replace(live=live), end_log_prob, full, over, entry)
+        written = token.masked_fill(acoustic == NEVER, NO_TOKEN)
         stops = self.stops(ended, total, live.written)
         if diversity is not None and self.settings.patience is None:
             # A hypothesis that skips words collects its gains early, and ends early.
@@ -200,7 +211,7 @@ class AttentionBeam(_AttentionSearch[BeamState]):
         untimed = token.new_zeros(batch, self.room + beam)
         move = Move(
             torch.cat([origin, parent + self.room], 1),
-            torch.cat([torch.full_like(origin, NO_TOKEN), token], 1),
+            torch.cat([torch.full_like(origin, NO_TOKEN), written], 1),
             torch.cat([torch.zeros_like(ended.acoustic), log_prob], 1),
             torch.cat([torch.zeros_like(ended.parts), gains], 1),
             untimed,
@@ -210,7 +221,7 @@ class AttentionBeam(_AttentionSearch[BeamState]):
         return BeamState(self.decoder.reorder(cache, parent), live, ended), move
 
     def collect(
-        self, state: BeamState, end_log_prob: Tensor, full: Tensor, entry: Tensor
+        self, state: BeamState, end_log_prob: Tensor, full: Tensor, over: Tensor, entry: Tensor
     ) -> tuple[Outcome, Tensor]:
         """Add the hypotheses that end at this step; also give the slot that each came from."""
         live, settings = state.live, self.settings
@@ -219,7 +230,7 @@ class AttentionBeam(_AttentionSearch[BeamState]):
         score = acoustic + parts.sum(2)
         acoustic = acoustic.masked_fill(score < entry, NEVER)
         rank = length_normalised(acoustic + parts.sum(2), live.written, settings.length_penalty)
-        new = Outcome(acoustic, parts, rank, full.expand_as(rank))
+        new = Outcome(acoustic, parts, rank, (full & ~over).expand_as(rank), over.expand_as(rank))
 
         both = Outcome(*(torch.cat(pair, 1) for pair in zip(state.ended, new, strict=True)))
         priority = both.rank

@@ -1,4 +1,4 @@
-"""Any number of scorers, weighted and summed, as the searches use them."""
+"""Any number of scorers, weighted and summed, and a guard, as the searches use them."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from asrdecode.guards.base import Guard
 from asrdecode.scorers.base import Batch, Scorer
 from asrdecode.search.pruning import NEVER, Diversity, bar_undefined, mix, top_columns
 from asrdecode.search.rows import flat_rows, repeat, select, where_rows
 
-States = tuple[Any, ...]  # one for each scorer
+States = tuple[Any, ...]  # one for each scorer, then the guard's
 Ahead = tuple[Any, ...]  # one for each scorer that has keys, with a row for each candidate
 
 
@@ -23,44 +24,74 @@ class Options(NamedTuple):
 
 
 class Fusion:
-    def __init__(self, scorers: Mapping[str, Scorer[Any]], batch: Batch) -> None:
-        self.batch = batch
+    """A guard that has gains is the last part of a score. Tokens from `first_timestamp` on are
+    not text, so they gain nothing and advance no state."""
+
+    def __init__(
+        self,
+        scorers: Mapping[str, Scorer[Any]],
+        batch: Batch,
+        guard: Guard[Any] | None = None,
+        frame_seconds: float = 0.0,
+        first_timestamp: int | None = None,
+    ) -> None:
+        self.batch, self.guard = batch, guard
+        self.frame_seconds, self.first_timestamp = frame_seconds, first_timestamp
         self.names = [name for name, scorer in scorers.items() if scorer.weight != 0]
         self.scorers = [scorers[name] for name in self.names]
-        self.initial = tuple(scorer.start(batch) for scorer in self.scorers)
+        self.initial = tuple(
+            each.start(batch) for each in (*self.scorers, guard) if each is not None
+        )
         self.keyed = [
             index
             for index, scorer in enumerate(self.scorers)
             if scorer.key(self.initial[index]) is not None
         ]
+        self.parts = [(scorer.gains, scorer.weight) for scorer in self.scorers]
+        if guard is not None and type(guard).gains is not Guard.gains:
+            self.parts.append((guard.gains, 1.0))
 
     def start(self, beam: int) -> States:
         return repeat(self.initial, beam)
 
     def zeros(self, *shape: int) -> Tensor:
         """No gain from any scorer, `[*shape, scorers]`."""
-        return torch.zeros(*shape, len(self.scorers), device=self.batch.device)
+        return torch.zeros(*shape, len(self.parts), device=self.batch.device)
 
     def fuse(self, states: States, log_probs: Tensor) -> tuple[Tensor, list[Tensor]]:
         """A new tensor of `log_probs` plus all gains, and each scorer's own unweighted gains."""
-        gains = [
-            scorer.gains(state, log_probs).expand_as(log_probs)
-            for scorer, state in zip(self.scorers, states, strict=True)
-        ]
-        if not gains:
-            return log_probs.clone(), gains
-        fused = log_probs
-        for scorer, gain in zip(self.scorers, gains, strict=True):
-            fused = fused.add(gain, alpha=scorer.weight)
+        if not self.parts:
+            return log_probs.clone(), []
+        fused, gains = log_probs, []
+        for (gains_of, weight), state in zip(self.parts, states, strict=False):
+            gains.append(gains_of(state, log_probs).expand_as(log_probs))
+            fused = fused.add(gains[-1], alpha=weight)
+        if self.first_timestamp is not None:
+            fused[:, self.first_timestamp :] = log_probs[:, self.first_timestamp :]
         return bar_undefined(fused), gains
 
     def gather(self, gains: list[Tensor], rows: Tensor, tokens: Tensor) -> Tensor:
         """The weighted gains at `rows` and `tokens`, which broadcast, as `[..., scorers]`."""
         if not gains:
             return self.zeros(*tokens.shape)
-        paired = zip(self.scorers, gains, strict=True)
-        weighted = [scorer.weight * gain[rows, tokens].float() for scorer, gain in paired]
-        return bar_undefined(torch.stack(weighted, -1))
+        paired = zip(self.parts, gains, strict=True)
+        found = torch.stack([weight * x[rows, tokens].float() for (_, weight), x in paired], -1)
+        if self.first_timestamp is not None:
+            found = found.masked_fill((tokens >= self.first_timestamp)[..., None], 0)
+        return bar_undefined(found)
+
+    def guarded(self, states: States, log_probs: Tensor, special: int) -> Tensor:
+        """`log_probs` with the guard's gains alone, and none for the `special` token."""
+        if self.guard is None or len(self.parts) == len(self.scorers):
+            return log_probs
+        guarded = bar_undefined(log_probs + self.guard.gains(states[-1], log_probs))
+        guarded[:, special] = log_probs[:, special]
+        return guarded
+
+    def stopped(self, states: States, like: Tensor) -> Tensor | None:
+        """The rows that the guard stops, in the shape of `like`."""
+        stops = None if self.guard is None else self.guard.stops(states[-1])
+        return None if stops is None else stops.view_as(like)
 
     def options(self, states: States, log_probs: Tensor, special: int, count: int) -> Options:
         """The `special` token without any gain, then each row's `count` best others."""
@@ -82,22 +113,38 @@ class Fusion:
         )
 
     def advance(
-        self, states: States, tokens: Tensor, log_probs: Tensor, emitted: Tensor, ahead: Ahead = ()
+        self,
+        states: States,
+        tokens: Tensor,
+        log_probs: Tensor,
+        emitted: Tensor,
+        ahead: Ahead = (),
+        frames: Tensor | None = None,
     ) -> States:
         """Advance the rows that emitted. The tensors have one element per row, in any shape.
 
-        `ahead` is `look_ahead` for the same rows, whose work is not done again.
+        `ahead` is `look_ahead` for the same rows, whose work is not done again. `frames` are
+        where a transducer wrote the tokens.
         """
-        known = dict(zip(self.keyed, ahead, strict=False))
-        return tuple(
+        known, emitted = dict(zip(self.keyed, ahead, strict=False)), self._text(tokens, emitted)
+        advanced = tuple(
             known[index] if index in known else _advance(scorer, state, tokens, log_probs, emitted)
-            for index, (scorer, state) in enumerate(zip(self.scorers, states, strict=True))
+            for index, (scorer, state) in enumerate(zip(self.scorers, states, strict=False))
         )
+        if self.guard is None:
+            return advanced
+        seconds = torch.zeros_like(log_probs) if frames is None else frames * self.frame_seconds
+        return *advanced, _advance(self.guard, states[-1], tokens, seconds, emitted)
+
+    def _text(self, tokens: Tensor, emitted: Tensor) -> Tensor:
+        if self.first_timestamp is None:
+            return emitted
+        return emitted & (tokens < self.first_timestamp)
 
     def close(self, states: States, batch: int, beam: int) -> Tensor:
         """The weighted closing gains, `[batch, beam, scorers]`."""
         closing = self.zeros(batch * beam)
-        for index, (scorer, state) in enumerate(zip(self.scorers, states, strict=True)):
+        for index, (scorer, state) in enumerate(zip(self.scorers, states, strict=False)):
             gain = scorer.close(state)
             if gain is not None:
                 closing[:, index] = scorer.weight * gain
@@ -115,7 +162,7 @@ class Fusion:
         """Advance the scorers that have keys by every candidate, `[batch, candidates]`."""
         if not self.keyed or beam == 1:
             return ()
-        rows = flat_rows(parents, beam)
+        rows, emitted = flat_rows(parents, beam), self._text(tokens, emitted)
         return tuple(
             _advance(self.scorers[index], select(states[index], rows), tokens, log_probs, emitted)
             for index in self.keyed
@@ -142,7 +189,7 @@ class Fusion:
 
 
 def _advance(
-    scorer: Scorer[Any], state: Any, tokens: Tensor, log_probs: Tensor, emitted: Tensor
+    owner: Scorer[Any] | Guard[Any], state: Any, tokens: Tensor, told: Tensor, emitted: Tensor
 ) -> Any:
-    arguments = (state, tokens.flatten(), log_probs.flatten())
-    return where_rows(emitted.flatten(), scorer.advance, arguments, state)
+    arguments = (state, tokens.flatten(), told.flatten())
+    return where_rows(emitted.flatten(), owner.advance, arguments, state)

@@ -44,6 +44,8 @@ class Hypothesis:
     """The "acoustic" total and each scorer's, in natural-log units."""
     truncated: bool = False
     """Stopped by the token limit, not by the model."""
+    looped: bool = False
+    """A guard stopped it or took tokens out. Unless it was decoded on, `parts` still count them."""
 
     @property
     def score(self) -> float:
@@ -53,24 +55,25 @@ class Hypothesis:
 def spell_out(
     path: Path,
     times: Sequence[tuple[float, float]],
-    scorers: Sequence[str],
+    columns: Mapping[str, int],
     vocabulary: Vocabulary,
 ) -> Hypothesis:
+    """`columns` names the path's gains."""
     tokens = tuple(
         Token(
             token,
             vocabulary.pieces[token].decode(errors="backslashreplace"),
             log_prob,
-            dict(zip(scorers, gains, strict=True)),
+            {name: gains[at] for name, at in columns.items()},
             *time,
         )
         for token, log_prob, gains, time in zip(
             path.tokens, path.log_probs, path.gains, times, strict=True
         )
     )
-    parts = {"acoustic": path.acoustic, **dict(zip(scorers, path.parts, strict=True))}
+    parts = {"acoustic": path.acoustic, **{name: path.parts[at] for name, at in columns.items()}}
     text = vocabulary.decode(path.tokens)
-    return Hypothesis(text, _words(tokens, vocabulary), tokens, parts, path.truncated)
+    return Hypothesis(text, _words(tokens, vocabulary), tokens, parts, path.truncated, path.stopped)
 
 
 def _words(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...]:

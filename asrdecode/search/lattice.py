@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     parts: Tensor  # [batch, slots, scorers], with the closing gains
     rank: Tensor  # what the n-best list is sorted by; NEVER for a slot to leave out
     truncated: Tensor  # stopped by the token limit
+    stopped: Tensor  # by the guard
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ class Path:
     acoustic: float
     parts: list[float]
     truncated: bool
+    stopped: bool = False
+
+    def cut(self, count: int) -> "Path":
+        """Its first `count` tokens. The totals stay those by which the search ranked it."""
+        lists = self.tokens[:count], self.log_probs[:count], self.gains[:count], self.frames[:count]
+        return Path(*lists, self.acoustic, self.parts, self.truncated, self.stopped)
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,11 @@ class Lattice:
 
     moves: Move  # [steps, slots]
     outcome: Outcome  # [slots]
+
+    @property
+    def steps(self) -> int:
+        """The steps that wrote a token, and one to end. A GPU's idle steps do not count."""
+        return 1 + int((self.moves.token != NO_TOKEN).any(1).sum())
 
     def best_slots(self, count: int) -> list[int]:
         order = ranked(self.outcome.rank[None])[0, :count]
@@ -83,9 +95,11 @@ class Lattice:
             float(self.outcome.acoustic[slot]),
             self.outcome.parts[slot].tolist(),
             bool(self.outcome.truncated[slot]),
+            bool(self.outcome.stopped[slot]),
         )
 
 
-def ranked_by_score(acoustic: Tensor, parts: Tensor) -> Outcome:
+def ranked_by_score(acoustic: Tensor, parts: Tensor, stopped: Tensor | None = None) -> Outcome:
     rank = acoustic + parts.sum(-1)
-    return Outcome(acoustic, parts, rank, torch.zeros_like(rank, dtype=torch.bool))
+    none = torch.zeros_like(rank, dtype=torch.bool)
+    return Outcome(acoustic, parts, rank, none, none if stopped is None else stopped)

@@ -45,6 +45,8 @@ class Decoder(ABC):
     eos: int
     token_limits: Tensor  # [batch], the tokens that fit after each prompt
     max_steps: int  # no limit is higher, whatever the batch
+    languages: Sequence[str | None] = ()  # of each utterance's speech, as told or as detected
+    first_timestamp: int | None = None  # if it writes timestamps: they are this token and all above
 
     @abstractmethod
     def start(self, beam: int) -> tuple[Any, Tensor]:
@@ -66,6 +68,10 @@ class Decoder(ABC):
     def align(self, utterance: int, tokens: Sequence[int]) -> list[tuple[int, int]]:
         """The frames at which each token of a finished transcript starts and ends."""
 
+    def no_speech_probs(self) -> list[float] | None:
+        """How likely each utterance is to hold no speech, from a model that can tell."""
+        return None
+
 
 class AttentionNetwork(ABC):
     @abstractmethod
@@ -78,3 +84,5 @@ class Prompt(NamedTuple):
 
     language: str | None = None
     context: str = ""
+    earlier: tuple[int, ...] = ()  # what it wrote for the windows before this one
+    timestamps: bool = False

@@ -77,6 +77,18 @@ def merge(keys: Tensor, acoustic: Tensor, total: Tensor, rule: str) -> Tensor:
     return acoustic.masked_fill(~is_leader(leader), NEVER)
 
 
+def halt(acoustic: Tensor, parts: Tensor, stopped: Tensor) -> tuple[Tensor, Tensor]:
+    """A beam's acoustic scores once a guard has `stopped` some of it, and whether its search ends.
+
+    A stopped hypothesis pays for no more audio, so it cannot compete with those that go on.
+    It is dropped, unless it leads: then it alone stays.
+    """
+    leader = (acoustic + parts.sum(2)).argmax(1, keepdim=True)
+    over = (stopped & (acoustic > NEVER)).gather(1, leader)
+    dropped = (stopped | over).scatter(1, leader, False)
+    return acoustic.masked_fill(dropped, NEVER), over
+
+
 class Diversity(NamedTuple):
     """What the scorers that have keys say of each candidate, `[batch, candidates]`."""
 

@@ -9,7 +9,7 @@ from asrdecode.search.driver import Search
 from asrdecode.search.fusion import Fusion, Options, States
 from asrdecode.search.lattice import NO_TOKEN, Move, Outcome, ranked_by_score
 from asrdecode.search.networks import Encoded, TransducerNetwork
-from asrdecode.search.pruning import NEVER, first_slot_alive, merge, mix, prune
+from asrdecode.search.pruning import NEVER, first_slot_alive, halt, merge, mix, prune
 from asrdecode.search.rows import flat_rows, map_tensors, select, take, where_rows
 from asrdecode.search.strategies import Beam, Strategy
 
@@ -71,18 +71,31 @@ class _TransducerSearch(Search[State]):
         arguments = (predictor[1], tokens.flatten())
         return where_rows(emitted.flatten(), self.network.predict, arguments, predictor)
 
+    def obey_guard(self, state: State) -> State:
+        stopped = self.fusion.stopped(state.scorers, state.frame)
+        if stopped is None:
+            return state
+        acoustic = state.acoustic
+        if self.beam > 1:
+            acoustic, stopped = halt(acoustic, state.parts, stopped)
+        return state._replace(
+            acoustic=acoustic, frame=torch.where(stopped, state.length, state.frame)
+        )
+
     def done(self, state: State) -> Tensor:
         return ((state.frame >= state.length) | (state.acoustic == NEVER)).all(1)
 
     def outcome(self, state: State) -> Outcome:
         closing = self.fusion.close(state.scorers, *state.frame.shape)
-        return ranked_by_score(state.acoustic, state.parts + closing)
+        stopped = self.fusion.stopped(state.scorers, state.frame)
+        return ranked_by_score(state.acoustic, state.parts + closing, stopped)
 
 
 class TransducerGreedy(_TransducerSearch):
     """Each utterance moves through its frames at its own pace, and only tokens run the predictor.
 
-    Blank against non-blank is decided on acoustic scores; scorers have a say in which token.
+    Blank against non-blank is decided on acoustic scores, less what a guard bars; scorers have a
+    say in which token.
     """
 
     def step(self, state: State) -> tuple[State, Move]:
@@ -93,21 +106,24 @@ class TransducerGreedy(_TransducerSearch):
         )
         options = self.fusion.options(state.scorers, log_probs, blank, 1)
         allowed = options.log_prob[:, 1:] > NEVER  # or else the scorers bar every token
-        emitted = active & allowed & (log_probs.argmax(1, keepdim=True) != blank)
+        best = self.fusion.guarded(state.scorers, log_probs, blank).argmax(1, keepdim=True)
+        emitted = active & allowed & (best != blank)
         token, log_prob, gains = (take(field, emitted.long()) for field in options)
         duration_log_prob, duration = duration_log_probs.max(1, keepdim=True)
         jump, symbols = self.move_on(state.symbols, emitted, self.durations[duration])
 
         end = (state.frame + jump.clamp(min=1)) * emitted
         written = token.masked_fill(~emitted, NO_TOKEN)
-        return state._replace(
+        move = Move(torch.zeros_like(token), written, log_prob, gains, state.frame, end)
+        state = state._replace(
             frame=state.frame + jump * active,
             symbols=symbols,
             acoustic=state.acoustic + (log_prob + duration_log_prob).masked_fill(~active, 0),
             parts=state.parts + gains,
             predictor=self.predict(state.predictor, token, emitted),
-            scorers=self.fusion.advance(state.scorers, token, log_prob, emitted),
-        ), Move(torch.zeros_like(token), written, log_prob, gains, state.frame, end)
+            scorers=self.fusion.advance(state.scorers, token, log_prob, emitted, (), state.frame),
+        )
+        return self.obey_guard(state), move
 
 
 class TransducerBeam(_TransducerSearch):
@@ -190,18 +206,21 @@ class TransducerBeam(_TransducerSearch):
         start = take(state.frame, parent)
         end = torch.maximum(frame, start + 1) * emitted
         predictor, scorers = select((state.predictor, state.scorers), flat_rows(parent, beam))
-        return state._replace(
+        state = state._replace(
             frame=frame,
             symbols=symbols,
             hash=hashes,
             acoustic=acoustic,
             parts=parts,
             predictor=self.predict(predictor, token, emitted),
-            scorers=self.fusion.advance(scorers, token, log_prob, emitted, ahead),
-        ), Move(parent, token.masked_fill(~emitted, NO_TOKEN), log_prob, gains, start, end)
+            scorers=self.fusion.advance(scorers, token, log_prob, emitted, ahead, start),
+        )
+        written = token.masked_fill(~emitted, NO_TOKEN)
+        return self.obey_guard(state), Move(parent, written, log_prob, gains, start, end)
 
     def outcome(self, state: State) -> Outcome:
         # Paths to one text may have jumped past the last frame by different amounts.
         closed = super().outcome(state)
         rule = "max" if self.settings.merge == "none" else self.settings.merge
-        return ranked_by_score(merge(state.hash, closed.acoustic, closed.rank, rule), closed.parts)
+        acoustic = merge(state.hash, closed.acoustic, closed.rank, rule)
+        return ranked_by_score(acoustic, closed.parts, closed.stopped)

@@ -1,3 +1,7 @@
 checkpoint: openai/whisper-tiny
 language: null  # each row's lang, or else detected
 context: null  # text that the model takes as said before the clip
+task: null  # translate writes English; null is transcribe
+timestamps: null  # true writes timestamp tokens; word times do not need them
+suppress_tokens: null  # ids that are never written; null is the checkpoint's non-speech symbols
+suppress_blank: null  # false allows a space or the end of text as the first token

@@ -1,0 +1,74 @@
+"""SRT and WebVTT from word times."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from asrdecode.errors import check_choice
+from asrdecode.result import Result
+from asrdecode.script import UNSPACED, join_words
+from asrdecode.search.hypothesis import Word
+
+_LINE = 42  # columns, with two lines to a cue
+_LONGEST, _SHORTEST, _PAUSE = 7.0, 1.0, 1.0  # seconds
+_SENTENCE_END = re.compile(r"[.?!。？！؟।][\"'”’»」)]*$")
+
+
+def subtitles(result: Result, format: str = "srt") -> str:
+    """The text of an `srt` or `vtt` file. Cues end at sentences and pauses, and never overlap."""
+    check_choice("format", format, ("srt", "vtt"))
+    cues = list(_cues(result.words))
+    starts = [round(1000 * cue[0].start) for cue in cues]
+    for at in range(1, len(starts)):  # a model can put several words on one frame
+        starts[at] = max(starts[at], starts[at - 1] + 1)
+    blocks = ["WEBVTT\n"] if format == "vtt" else []
+    closing = round(1000 * (result.duration or (cues[-1][-1].end if cues else 0)))
+    for number, (cue, (start, limit)) in enumerate(
+        zip(cues, pairwise([*starts, closing]), strict=True), start=1
+    ):
+        end = max(
+            min(max(round(1000 * cue[-1].end), start + round(1000 * _SHORTEST)), limit), start + 1
+        )
+        text = "\n".join(_lines(cue))
+        if format == "vtt":
+            timing, text = f"{_clock(start, '.')} --> {_clock(end, '.')}", html.escape(text, False)
+        else:  # SRT has no escapes, and an arrow would read as a cue's times
+            timing = f"{number}\n{_clock(start, ',')} --> {_clock(end, ',')}"
+            text = re.sub("--+>", "->", text)
+        blocks.append(f"{timing}\n{text}\n")
+    return "\n".join(blocks)
+
+
+def _cues(words: Sequence[Word]) -> Iterator[list[Word]]:
+    cue: list[Word] = []
+    for word in words:
+        if cue and (
+            word.start - cue[-1].end > _PAUSE
+            or word.end - cue[0].start > _LONGEST
+            or max(map(_width, _lines([*cue, word]))) > _LINE
+            or (_SENTENCE_END.search(cue[-1].text) and word.start - cue[0].start >= _SHORTEST)
+        ):
+            yield cue
+            cue = []
+        cue.append(word)
+    if cue:
+        yield cue
+
+
+def _lines(cue: Sequence[Word]) -> list[str]:
+    """One line if it fits, or else the two that are most even."""
+    texts = [word.text for word in cue]
+    if _width(whole := join_words(texts)) <= _LINE or len(cue) == 1:
+        return [whole]
+    splits = ([join_words(texts[:at]), join_words(texts[at:])] for at in range(1, len(cue)))
+    return min(splits, key=lambda lines: max(map(_width, lines)))
+
+
+def _width(text: str) -> int:
+    return len(text) + len(re.findall(f"[{UNSPACED}]", text))
+
+
+def _clock(milliseconds: int, point: str) -> str:
+    seconds, rest = divmod(milliseconds, 1000)
+    return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}{point}{rest:03}"

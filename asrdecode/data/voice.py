@@ -1,0 +1,62 @@
+"""Where a clip holds a voice, by Silero's voice activity detector."""
+
+import math
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from asrdecode.data.audio import audio_seconds, load_audio, stretch
+from asrdecode.data.utterance import Utterance
+
+_RATE, _FRAME = 16_000, 512
+FRAME_SECONDS = _FRAME / _RATE
+_BLOCK_FRAMES = 1875  # a minute, which is all that is ever in memory
+_SYLLABLE_FRAMES = 6
+# Music sets the detector off for a moment, with up to 0.89 over a syllable, but never for more
+# than a sixth of its energy.
+_SURE, _VOICED_SHARE = 0.95, 0.25
+
+
+class Activity(NamedTuple):
+    """For each frame of `FRAME_SECONDS`."""
+
+    voice: np.ndarray  # a probability
+    energy: np.ndarray
+
+
+def detect(utterance: Utterance) -> Activity:
+    seconds, block = audio_seconds(utterance, _RATE), _BLOCK_FRAMES * FRAME_SECONDS
+    frames = max(math.ceil(seconds / FRAME_SECONDS - 0.5), 1)
+    voice, energy = [], []
+    for first in range(0, frames, _BLOCK_FRAMES):
+        start, count = first * FRAME_SECONDS, min(frames - first, _BLOCK_FRAMES)
+        samples = load_audio(stretch(utterance, start, min(start + block, seconds), _RATE), _RATE)
+        samples = np.pad(samples, (0, max(count * _FRAME - len(samples), 0)))[: count * _FRAME]
+        # The detector misses quiet speech, so it always hears the same peak.
+        peak = max(float(np.abs(samples).max()), 1e-6)
+        voice.append(_detector().audio_forward(samples / peak * 0.5))
+        energy.append(samples.reshape(count, _FRAME).var(1, dtype=np.float64))
+    return Activity(np.concatenate(voice), np.concatenate(energy))
+
+
+def has_voice(utterance: Utterance) -> bool:
+    voice, energy = detect(utterance)
+    if moving_mean(voice, _SYLLABLE_FRAMES).max() >= _SURE:
+        return True
+    return bool(voice @ energy > _VOICED_SHARE * energy.sum())
+
+
+def moving_mean(values: np.ndarray, frames: int) -> np.ndarray:
+    """Centred, with zeros beyond both ends."""
+    return np.convolve(values, np.full(frames, 1 / frames))[(frames - 1) // 2 :][: len(values)]
+
+
+@cache
+def _detector() -> Any:
+    threads = torch.get_num_threads()
+    from silero_vad import load_silero_vad  # the import sets torch to one thread
+
+    torch.set_num_threads(threads)
+    return load_silero_vad(sequence=True)

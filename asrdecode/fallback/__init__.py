@@ -1,0 +1,1 @@
+"""Searching again, in another way, for the clips whose transcript looks wrong."""

@@ -1,0 +1,115 @@
+"""The default guard, which asks the audio whether a repeat, or any word at all, was said."""
+
+import copy
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from asrdecode.errors import check_flag
+from asrdecode.guards.base import Cut, Evidence, Guard
+from asrdecode.guards.onward import Onward
+from asrdecode.guards.pace import GRACE_SECONDS, least_seconds
+from asrdecode.guards.repeats import Repeat, Tail, echoes_needed, find_repeats
+from asrdecode.scorers.base import Batch, Setup
+
+COPIES, SPAN = 3, 12  # what counts as a repeat, as in the published rule
+_LONGEST_BLOCK = 128
+_RUNAWAY_SECONDS = 2  # without a repeat, a text must need this much more than twice the clip
+_FALTER = 1.2  # nats. On invented loops certainty falls by under 1, on real repeats by 1.3 to 3.5
+_NO_SPEECH_DOUBT, _LOG_PROB_DOUBT = 0.2, -0.2
+
+
+class State(NamedTuple):
+    tail: Tail
+    duration: Tensor  # [rows], of the clip
+    clock: Tensor  # the earliest time by which all tokens so far can have been said
+    late: Tensor  # by how much that is past the audio
+
+
+class AudioGuard(Guard[State]):
+    """Stops a transcript that ends in a repeat and has more words than the audio has time for.
+
+    It keeps the copies that the model heard, and with `decode_on` searches on from there with the
+    loop barred. With `no_speech` it empties a clip in which the model has doubts and a voice
+    activity detector finds no voice. All other transcripts are left as they are.
+    """
+
+    kinds = ("ctc", "transducer", "attention")  # CTC cannot loop, but can write on noise
+    _setup: Setup
+    _needed: Tensor
+    _least: list[float]
+    _least_on_device: Tensor
+
+    def __init__(self, decode_on: bool = True, no_speech: bool = True) -> None:
+        check_flag("guard.decode_on", decode_on)
+        check_flag("guard.no_speech", no_speech)
+        self.decode_on, self.no_speech = decode_on, no_speech
+
+    def prepare(self, setup: Setup) -> "AudioGuard":
+        prepared = copy.copy(self)
+        prepared._setup = setup
+        prepared._needed = echoes_needed(_LONGEST_BLOCK, COPIES, SPAN, setup.device)
+        prepared._least = [least_seconds(piece) for piece in setup.vocabulary.pieces]
+        prepared._least_on_device = torch.tensor(prepared._least, device=setup.device)
+        return prepared
+
+    def start(self, batch: Batch) -> State:
+        duration = torch.tensor(batch.seconds, dtype=torch.float, device=batch.device)
+        zeros = torch.zeros_like(duration)
+        return State(Tail.empty(batch, _LONGEST_BLOCK), duration, zeros, zeros)
+
+    def advance(self, state: State, tokens: Tensor, seconds: Tensor) -> State:
+        clock = torch.maximum(state.clock, seconds) + self._least_on_device[tokens]
+        # A transducer may write late and in a burst.
+        heard = seconds + GRACE_SECONDS if self._setup.kind == "transducer" else state.duration
+        return State(state.tail.after(tokens), state.duration, clock, clock - heard)
+
+    def stops(self, state: State) -> Tensor:
+        repeats = (state.tail.echoed >= self._needed).any(1)
+        return state.late > torch.where(repeats, GRACE_SECONDS, state.duration + _RUNAWAY_SECONDS)
+
+    def keep(self, tokens: Sequence[int], log_probs: Sequence[float], seconds: float) -> int:
+        clock = list(accumulate(self._least[token] for token in tokens))
+        in_time = bisect_right(clock, seconds + GRACE_SECONDS)
+        repeats = find_repeats(tokens, COPIES, SPAN)
+        if in_time == len(tokens):  # then only a repeat that was still going on is in doubt
+            repeats = [repeat for repeat in repeats if repeat.end == len(tokens)]
+        return min(_end_of_heard_copies(repeats[0], log_probs), in_time) if repeats else in_time
+
+    def _resumed(self, cuts: Sequence[Cut]) -> Onward | None:
+        return Onward(self, cuts, self._setup) if self.decode_on else None
+
+    def _silent(self, evidence: Evidence) -> bool | None:
+        if not self.no_speech:
+            return None
+        if evidence.no_speech_prob is None:
+            doubts = evidence.mean_log_prob < _LOG_PROB_DOUBT
+        else:
+            doubts = evidence.no_speech_prob > _NO_SPEECH_DOUBT
+        return doubts and not evidence.has_voice()
+
+
+def _end_of_heard_copies(repeat: Repeat, log_probs: Sequence[float]) -> int:
+    """Where the speech stops repeating, by how sure the model was of each copy.
+
+    A loop feeds on itself, so each copy is surer than the last, and only the first counts. While
+    the audio really repeats the model is sure as well, but it falters where the copies run out.
+    The cut goes halfway down that fall.
+    """
+    deepest, end = _FALTER, repeat.start + repeat.size
+    for first in range(repeat.start + repeat.size, repeat.start + 2 * repeat.size):
+        places = range(first, repeat.end, repeat.size)  # of one token of the block
+        certainty = [-math.log(max(-math.expm1(log_probs[at]), 0.002)) for at in places]
+        peaks = list(accumulate(certainty, max))
+        fall, bottom = max((peaks[at] - certainty[at], at) for at in range(len(places)))
+        if fall > deepest:
+            top = certainty.index(peaks[bottom])
+            halfway = peaks[bottom] - fall / 2
+            deepest = fall
+            end = next(places[at] for at in range(top, bottom + 1) if certainty[at] <= halfway)
+    return end

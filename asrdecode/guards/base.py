@@ -1,0 +1,78 @@
+"""The guard interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from torch import Tensor
+
+from asrdecode.scorers.base import Batch, Setup
+
+State = TypeVar("State")
+
+
+class Cut(NamedTuple):
+    """A transcript's tokens on each side of the place where a guard cut it."""
+
+    kept: Sequence[int]
+    removed: Sequence[int]
+
+
+class Evidence(NamedTuple):
+    """What is known of a clip once it has been searched."""
+
+    no_speech_prob: float | None  # from a model that gives one
+    mean_log_prob: float
+    has_voice: Callable[[], bool]  # runs the voice activity detector
+
+
+class Guard(ABC, Generic[State]):
+    """Watches each hypothesis, and may bar its next tokens or stop it.
+
+    A state is a scorer's: tensors with one row per hypothesis, which the search copies and
+    reorders. A guard never sees blank, the end of text or a timestamp token.
+    """
+
+    kinds: ClassVar[tuple[str, ...]] = ("transducer", "attention")
+    """The kinds of model that it works with."""
+
+    def prepare(self, setup: Setup) -> "Guard[Any]":
+        """As `Scorer.prepare`."""
+        return self
+
+    @abstractmethod
+    def start(self, batch: Batch) -> State:
+        """The state of the empty transcript, one row per utterance."""
+
+    @abstractmethod
+    def advance(self, state: State, tokens: Tensor, seconds: Tensor) -> State:
+        """The state after `tokens`, `[rows]`, which a transducer wrote `seconds` into the clip.
+
+        For an attention model, which has no such time while it writes, `seconds` is 0.
+        """
+
+    def gains(self, state: State, log_probs: Tensor) -> Tensor:
+        """As `Scorer.gains`. It is called only if a subclass has its own."""
+        return log_probs.new_zeros(())
+
+    def stops(self, state: State) -> Tensor | None:
+        """Whether each row must stop now, `[rows]`. None stands for no row.
+
+        Beam search drops such a hypothesis, or ends with it if it leads the beam.
+        """
+        return None
+
+    def keep(self, tokens: Sequence[int], log_probs: Sequence[float], seconds: float) -> int:
+        """How many tokens stay of a transcript that this guard, or the token limit, stopped.
+
+        `log_probs` are acoustic, and `seconds` is the clip's length.
+        """
+        return len(tokens)
+
+    def _resumed(self, cuts: Sequence[Cut]) -> "Guard[Any] | None":
+        """The guard for a second search, in which each row goes on from its cut."""
+        return None
+
+    def _silent(self, evidence: Evidence) -> bool | None:
+        """Whether nothing is said in the clip. None is no opinion."""
+        return None

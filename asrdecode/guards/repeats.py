@@ -1,0 +1,75 @@
+"""Finding a block of tokens that repeats: in every row as it grows, and in a finished list."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from asrdecode.scorers.base import Batch
+
+NOTHING = -1  # in a history, before the first token
+
+
+def empty_history(batch: Batch, size: int) -> Tensor:
+    return torch.full((len(batch), size), NOTHING, device=batch.device)
+
+
+def remember(history: Tensor, tokens: Tensor) -> Tensor:
+    """The latest token comes first, and the oldest is forgotten."""
+    return torch.cat([tokens[:, None], history[:, :-1]], 1)
+
+
+def marked(history: Tensor, wanted: Tensor, vocab: int) -> Tensor:
+    """For each row, whether each token is in `history` at a `wanted` place, `[rows, vocab]`."""
+    columns = torch.where(wanted & (history != NOTHING), history, vocab)
+    return wanted.new_zeros(len(history), vocab + 1).scatter_(1, columns, True)[:, :-1]
+
+
+class Tail(NamedTuple):
+    """The end of each row. Column `i` is about blocks of `i + 1` tokens."""
+
+    history: Tensor  # [rows, longest block]
+    echoed: Tensor  # of the last tokens, how many in a row equal the token one block before
+
+    @classmethod
+    def empty(cls, batch: Batch, longest_block: int) -> "Tail":
+        history = empty_history(batch, longest_block)
+        return cls(history, torch.zeros_like(history))
+
+    def after(self, tokens: Tensor) -> "Tail":
+        echoed = (self.echoed + 1) * (self.history == tokens[:, None])
+        return Tail(remember(self.history, tokens), echoed)
+
+
+def echoes_needed(longest_block: int, copies: int, span: int, device: torch.device) -> Tensor:
+    """The `Tail.echoed` at which each size of block has so many whole copies, over that span."""
+    sizes = range(1, longest_block + 1)
+    return torch.tensor([_needed(size, copies, span) for size in sizes], device=device)
+
+
+def _needed(size: int, copies: int, span: int) -> int:
+    return (max(copies, -(-span // size)) - 1) * size
+
+
+class Repeat(NamedTuple):
+    """`tokens[start:end]` is one block of `size` tokens over and over."""
+
+    start: int
+    end: int
+    size: int
+
+
+def find_repeats(tokens: Sequence[int], copies: int, span: int) -> list[Repeat]:
+    """Every stretch with so many whole copies over that span, by start and then by size."""
+    found = []
+    for size in range(1, len(tokens) // copies + 1):
+        echoed, needed = 0, _needed(size, copies, span)
+        for at in range(size, len(tokens) + 1):
+            if at < len(tokens) and tokens[at] == tokens[at - size]:
+                echoed += 1
+                continue
+            if echoed >= needed:
+                found.append(Repeat(at - echoed - size, at, size))
+            echoed = 0
+    return sorted(found, key=lambda repeat: (repeat.start, repeat.size))

@@ -1,0 +1,45 @@
+"""The loop guard that was published for Cohere Transcribe."""
+
+import copy
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from asrdecode.errors import check_integer
+from asrdecode.guards.base import Guard
+from asrdecode.guards.repeats import Tail, echoes_needed, find_repeats
+from asrdecode.scorers.base import Batch, Setup
+
+_LONGEST_BLOCK = 512  # no attention model has room for two copies of a longer one
+
+
+class TailGuard(Guard[Tail]):
+    """Stops once a block repeats `min_copies` times at the very end, over `min_tokens` tokens in
+    all, and keeps its first copy. It cannot tell a loop from speech that really repeats."""
+
+    def __init__(self, min_copies: int = 3, min_tokens: int = 12) -> None:
+        check_integer("guard.min_copies", min_copies, 2, 10_000)
+        check_integer("guard.min_tokens", min_tokens, 1, 10_000)
+        self.min_copies, self.min_tokens = min_copies, min_tokens
+
+    def prepare(self, setup: Setup) -> "TailGuard":
+        prepared = copy.copy(self)
+        prepared._needed = echoes_needed(
+            _LONGEST_BLOCK, self.min_copies, self.min_tokens, setup.device
+        )
+        return prepared
+
+    _needed: Tensor
+
+    def start(self, batch: Batch) -> Tail:
+        return Tail.empty(batch, _LONGEST_BLOCK)
+
+    def advance(self, state: Tail, tokens: Tensor, seconds: Tensor) -> Tail:
+        return state.after(tokens)
+
+    def stops(self, state: Tail) -> Tensor:
+        return (state.echoed >= self._needed).any(1)
+
+    def keep(self, tokens: Sequence[int], log_probs: Sequence[float], seconds: float) -> int:
+        repeats = find_repeats(tokens, self.min_copies, self.min_tokens)
+        return min((x.start + x.size for x in repeats), default=len(tokens))

@@ -1,0 +1,1 @@
+"""Recordings that are too long to decode in one piece."""

@@ -1,0 +1,27 @@
+"""Cohere Transcribe, which is built like Canary and takes the same prompt."""
+
+from torch import Tensor
+from transformers import CohereAsrForConditionalGeneration
+from transformers.models.cohere_asr.processing_cohere_asr import LANGUAGES
+from transformers.models.whisper.tokenization_whisper import LANGUAGES as LANGUAGE_NAMES
+
+from asrdecode.models.base import Checkpoint
+from asrdecode.models.canary import Canary
+from asrdecode.search.networks import Prompt
+
+
+class Cohere(Canary):
+    """It neither translates nor detects the language, and takes English unless told another."""
+
+    network_class = CohereAsrForConditionalGeneration
+    language_names = {code: LANGUAGE_NAMES[code] for code in LANGUAGES}
+
+    def __init__(self, checkpoint: Checkpoint, punctuation: bool = True) -> None:
+        super().__init__(checkpoint, punctuation=punctuation)
+        self.max_seconds = float(self.features.max_audio_clip_s)  # past it, they split a clip
+
+    def head(self, frames: Tensor) -> Tensor:
+        return self.network.model.decoder.proj(frames)
+
+    def _prompt(self, prompt: Prompt) -> list[int]:
+        return [self.tokenizer.convert_tokens_to_ids("▁"), *super()._prompt(prompt)]

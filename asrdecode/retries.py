@@ -1,0 +1,186 @@
+"""From an encoded batch to its results: a search, the fallback's retries, and the flags."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from asrdecode.data.voice import has_voice
+from asrdecode.fallback.attempt import Attempt, compression_ratio, tail_entropy
+from asrdecode.fallback.recipes import Fallback, Rung
+from asrdecode.guards.base import Evidence, Guard
+from asrdecode.guards.pace import fits
+from asrdecode.result import FLAGS, Result
+from asrdecode.search.hypothesis import Hypothesis
+from asrdecode.search.networks import Encoded
+from asrdecode.search.strategies import Strategy
+from asrdecode.searcher import Draft, Row, Searcher
+
+_FEWEST_STEPS = 8  # that are worth a retry
+_DENSE_SCRIPT = 8  # times the budget
+
+
+def decode(
+    encoded: Encoded,
+    rows: Sequence[Row],
+    ladder: Sequence[Rung],
+    searcher_for: Callable[[Strategy], Searcher],
+    fallback: Fallback | None,
+) -> list[Result]:
+    """Each rung of the ladder searches only the clips that have failed on all before it."""
+    # Only an attention decoder's steps are not bounded by the audio.
+    budgeted = fallback if searcher_for(ladder[0].search).setup.kind == "attention" else None
+    cases = [
+        _Case(x, fallback, budgeted._budget(x.clip.seconds) if budgeted else None) for x in rows
+    ]
+    for rung in ladder:
+        searcher = searcher_for(rung.search)
+        due = [case for case in cases if case.wants_a_search()]
+        _climb(due, encoded, rung, searcher)
+        # The budget is for runaways and retries, not for a script that needs many tokens.
+        dense = [case for case in due if case.needs_more_steps()]
+        for case in dense:
+            case.budget = case.budget and case.budget * _DENSE_SCRIPT
+        _climb(dense, encoded, rung, searcher)
+    return [case.result() for case in cases]
+
+
+def _climb(cases: Sequence["_Case"], encoded: Encoded, rung: Rung, searcher: Searcher) -> None:
+    if not cases:
+        return
+    drafts = searcher.drafts(encoded, [case.next_row(searcher, rung) for case in cases])
+    no_speech = cache(lambda decoder: decoder.no_speech_probs())
+    for case, draft in zip(cases, drafts, strict=True):
+        probs = None
+        if draft.decoder and (case.fallback or _listens(searcher.guard)):
+            probs = no_speech(draft.decoder[0])
+        case.add(
+            searcher, rung, draft, probs[draft.decoder[1]] if probs and draft.decoder else None
+        )
+
+
+def _listens(guard: Guard[Any] | None) -> bool:
+    return guard is not None and type(guard)._silent is not Guard._silent
+
+
+class _Case:
+    """One clip and its attempts."""
+
+    def __init__(self, row: Row, fallback: Fallback | None, budget: int | None) -> None:
+        self.row, self.fallback, self.budget = row, fallback, budget
+        self.attempts: list[Attempt] = []
+        self.drafts: list[tuple[Searcher, Draft]] = []
+        self.silent = False
+        self.has_voice = cache(lambda: has_voice(row.clip.utterance))
+
+    def steps_left(self) -> int | None:
+        return None if self.budget is None else self.budget - sum(x.steps for x in self.attempts)
+
+    def wants_a_search(self) -> bool:
+        if not self.attempts:
+            return True
+        left = self.steps_left()
+        failed = bool(self.attempts[-1].faults) and not self.silent
+        return failed and (left is None or left >= _FEWEST_STEPS)
+
+    def next_row(self, searcher: Searcher, rung: Rung) -> Row:
+        prompt, left = self.row.prompt, self.steps_left()
+        if self.drafts:
+            prompt = prompt._replace(language=self.drafts[0][1].language)
+        if self.fallback and self.fallback._drops_earlier("retry", rung.temperature):
+            prompt = prompt._replace(earlier=())
+        if self.budget is None or left is None:
+            return self.row._replace(prompt=prompt)
+        # A loop must leave steps for a retry, unless a guard is there to stop it.
+        share = left if searcher.guard and not self.attempts else min(self.budget // 2, left)
+        return self.row._replace(prompt=prompt, limit=share - 1, budget=left - 1)
+
+    def needs_more_steps(self) -> bool:
+        """Whether the budget stopped the first search at a text that the clip has time for."""
+        (searcher, draft), faults = self.drafts[0], self.attempts[0].faults
+        if len(self.drafts) > 1 or self.silent or "repetitive" in faults:
+            return False
+        return _out_of_steps(draft) and _fits(searcher, draft)
+
+    def add(self, searcher: Searcher, rung: Rung, draft: Draft, no_speech: float | None) -> None:
+        vocabulary = searcher.setup.vocabulary
+        tokens = draft.best.tokens if draft.best else []
+        attempt = Attempt(
+            search=type(rung.search).__name__.lower(),
+            temperature=rung.temperature,
+            text=vocabulary.decode(tokens),
+            steps=draft.steps,
+            mean_log_prob=draft.mean_log_prob,
+            compression_ratio=compression_ratio(b"".join(vocabulary.pieces[x] for x in tokens)),
+            entropy=tail_entropy(tokens),
+            no_speech_prob=no_speech,
+        )
+        verdict = None
+        if searcher.guard and attempt.text:
+            evidence = Evidence(no_speech, attempt.mean_log_prob, self.has_voice)
+            verdict = searcher.guard._silent(evidence)
+        if verdict is None and self.fallback:  # a guard's detector overrules the model's own doubt
+            verdict = self.fallback._silent(attempt)
+        self.silent = bool(verdict)
+        self.attempts.append(replace(attempt, faults=self.faults(searcher, rung, draft, attempt)))
+        self.drafts.append((searcher, draft))
+
+    def faults(
+        self, searcher: Searcher, rung: Rung, draft: Draft, attempt: Attempt
+    ) -> tuple[str, ...]:
+        if not self.fallback or not (path := draft.best):
+            return ()
+        repetitive = self.fallback._repetitive(attempt)
+        if repetitive and self.fallback.spare_repeats and not path.truncated:
+            repetitive = not _fits(searcher, draft)
+        found = {
+            "loop": path.stopped,
+            "repetitive": repetitive,
+            "unsure": rung.floor is not None and attempt.mean_log_prob < rung.floor,
+            "token_limit": _out_of_steps(draft) or (path.truncated and self.fallback._thorough),
+            "no_text": not attempt.text and self.fallback._thorough and self.has_voice(),
+        }
+        return tuple(name for name, present in found.items() if present)
+
+    def result(self) -> Result:
+        clip, kept = self.row.clip, len(self.attempts) - 1
+        if self.fallback and self.attempts[-1].faults and not self.silent:
+            kept = self.fallback._choose(self.attempts)
+        searcher, draft = self.drafts[kept]
+        if not draft.paths:
+            error = "the scorers barred every transcript, or gave NaN"
+            return Result(clip.utterance.id, (), clip.seconds, error)
+        nothing = Hypothesis("", (), (), dict.fromkeys(searcher.part_names(), 0.0))
+        nbest = (nothing,) if self.silent else searcher.hypotheses(draft)
+        empty = not self.attempts[kept].text or self.silent
+        raised = {
+            "loop": nbest[0].looped or ("repetitive" in self.attempts[kept].faults and not empty),
+            "token_limit": nbest[0].truncated,
+            "fallback": len(self.attempts) > 1,
+            "no_speech": self.silent or (empty and not self.has_voice()),
+            "no_text": empty and self.has_voice(),
+        }
+        attempts = list(self.attempts) if self.fallback else []
+        if self.fallback:
+            hot = self.fallback._drops_earlier("after", attempts[kept].temperature)
+            attempts[kept] = replace(
+                attempts[kept], kept=True, drops_earlier=hot and not self.silent
+            )
+        return Result(
+            clip.utterance.id,
+            nbest,
+            clip.seconds,
+            flags=tuple(flag for flag in FLAGS if raised[flag]),
+            attempts=tuple(attempts),
+            language=draft.language,
+        )
+
+
+def _out_of_steps(draft: Draft) -> bool:
+    return bool(draft.best and draft.best.truncated and len(draft.best.tokens) == draft.row.limit)
+
+
+def _fits(searcher: Searcher, draft: Draft) -> bool:
+    assert draft.best
+    text = [draft.best.tokens[at] for at in draft.text_places(draft.best)]
+    return fits(text, searcher.setup.vocabulary, draft.row.clip.seconds)

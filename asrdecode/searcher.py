@@ -1,0 +1,202 @@
+"""One search of a batch with its scorers and guard, from encoder frames to hypotheses."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import torch
+
+from asrdecode.batching import Clip
+from asrdecode.guards.base import Cut, Guard
+from asrdecode.guards.pace import fits
+from asrdecode.longform.windows import whole_segments
+from asrdecode.scorers.base import Batch, Rescorer, Scorer, Setup
+from asrdecode.scorers.hotwords.graph import HotwordGraph
+from asrdecode.scorers.replay import Replay
+from asrdecode.search.choose import choose_search
+from asrdecode.search.driver import drive
+from asrdecode.search.fusion import Fusion
+from asrdecode.search.hypothesis import Hypothesis, spell_out
+from asrdecode.search.lattice import Lattice, Path
+from asrdecode.search.nbest import best_paths
+from asrdecode.search.networks import AttentionNetwork, Decoder, Encoded, Prompt
+from asrdecode.search.respell import respell
+from asrdecode.search.rows import select
+from asrdecode.search.strategies import Strategy
+
+Scorers = Mapping[str, Scorer[Any] | Rescorer]
+_REPLAY = "\0replay"  # not a name that a user's scorer has
+
+
+class Row(NamedTuple):
+    """A clip to search."""
+
+    clip: Clip
+    frames: int  # its row of the encoder's output
+    prompt: Prompt
+    limit: int | None = None  # of an attention decoder's steps in one search
+    budget: int | None = None  # and in both, if it is searched on from a cut
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What a search found for a clip, before it is timed and spelled out."""
+
+    row: Row
+    decoder: tuple[Decoder, int] | None  # an attention model's, and the clip's place in it
+    lattice: Lattice
+    names: Sequence[str]  # of the paths' parts
+    paths: list[tuple[Path, list[float]]]  # best first, each with the rescorers' scores
+    steps: int
+    mean_log_prob: float  # of the best, before any cut
+
+    @property
+    def first_timestamp(self) -> int | None:
+        return self.decoder[0].first_timestamp if self.decoder else None
+
+    @property
+    def language(self) -> str | None:
+        if self.decoder and self.decoder[0].languages:
+            return self.decoder[0].languages[self.decoder[1]]
+        return self.row.prompt.language
+
+    @property
+    def best(self) -> Path | None:
+        return self.paths[0][0] if self.paths else None
+
+    def text_places(self, path: Path) -> list[int]:
+        first = self.first_timestamp
+        return [at for at, token in enumerate(path.tokens) if first is None or token < first]
+
+
+@dataclass(frozen=True)
+class Searcher:
+    """The scorers and the guard are prepared for `setup`."""
+
+    setup: Setup
+    search: Strategy
+    scorers: Scorers
+    guard: Guard[Any] | None = None
+
+    def drafts(self, encoded: Encoded, rows: Sequence[Row]) -> list[Draft]:
+        """Search, cut the loops that the guard finds, and search on from the cuts."""
+        drafts = self._search(encoded, rows)
+        if self.guard is None or self.setup.kind == "ctc":
+            return drafts
+        cuts, again = {}, []
+        for at, draft in enumerate(drafts):
+            drafts[at], cut = self._cut(self.guard, draft)
+            row = rows[at]._replace(prompt=rows[at].prompt._replace(language=draft.language))
+            if row.limit is not None and row.budget is not None:
+                row = row._replace(limit=min(row.limit, row.budget - draft.steps))
+            if (
+                cut
+                and fits(cut.kept, self.setup.vocabulary, row.clip.seconds)
+                and (row.limit is None or row.limit > len(cut.kept))
+            ):
+                cuts[at] = cut
+                again.append(row)
+        if not cuts or not (onward := self.guard._resumed(list(cuts.values()))):
+            return drafts
+
+        replay = Replay([cut.kept for cut in cuts.values()], self.setup)
+        second = replace(self, scorers={**self.scorers, _REPLAY: replay}, guard=onward)
+        for at, draft in zip(cuts, second._search(encoded, again), strict=True):
+            paths = [
+                (replace(path, stopped=True), rescored)
+                for path, rescored in draft.paths
+                if not (path.stopped or path.truncated)
+            ]
+            kept = replace(draft, paths=paths) if paths else drafts[at]
+            drafts[at] = replace(kept, steps=drafts[at].steps + draft.steps)
+        return drafts
+
+    def _search(self, encoded: Encoded, rows: Sequence[Row]) -> list[Draft]:
+        model, device = self.setup.model, self.setup.device
+        if (places := [row.frames for row in rows]) != list(range(len(encoded.lengths))):
+            encoded = select(encoded, torch.tensor(places, device=device))
+        decoder = None
+        if isinstance(model, AttentionNetwork):
+            decoder = model.decoder(encoded, [row.prompt for row in rows])
+            limits = torch.tensor([row.limit or decoder.max_steps for row in rows], device=device)
+            decoder.token_limits = decoder.token_limits.minimum(limits)
+        batch = Batch(
+            model.vocabulary,
+            device,
+            tuple(row.clip.utterance.id for row in rows),
+            tuple(tuple(row.clip.utterance.hotwords) for row in rows),
+            tuple(row.clip.seconds for row in rows),
+        )
+        fusion = Fusion(
+            {name: each for name, each in self.scorers.items() if isinstance(each, Scorer)},
+            batch,
+            None if self.setup.kind == "ctc" else self.guard,
+            model.frame_seconds,
+            decoder.first_timestamp if decoder else None,
+        )
+        lattices = drive(choose_search(decoder or model, encoded, fusion, self.search))
+
+        drafts, rescorers = [], self._active(Rescorer).values()
+        for at, (row, lattice) in enumerate(zip(rows, lattices, strict=True)):
+            paths = best_paths(lattice, self.search, rescorers, model.vocabulary, bool(decoder))
+            mean = _mean_log_prob(paths[0][0], bool(decoder)) if paths else 0.0
+            where = (decoder, at) if decoder else None
+            drafts.append(Draft(row, where, lattice, fusion.names, paths, lattice.steps, mean))
+        return drafts
+
+    def _cut(self, guard: Guard[Any], draft: Draft) -> tuple[Draft, Cut | None]:
+        """The draft without what the guard takes back, and where its best path was cut."""
+        paths: dict[tuple[int, ...], tuple[Path, list[float]]] = {}
+        best = None
+        for rank, (path, rescored) in enumerate(draft.paths):
+            if path.stopped or path.truncated:
+                places = draft.text_places(path)
+                tokens = [path.tokens[at] for at in places]
+                log_probs = [path.log_probs[at] for at in places]
+                count = max(guard.keep(tokens, log_probs, draft.row.clip.seconds), 0)
+                if count < len(tokens):
+                    path = replace(path.cut(places[count]), stopped=True, truncated=False)
+                    best = best if rank else Cut(tokens[:count], tokens[count:])
+            paths.setdefault(tuple(path.tokens), (path, rescored))
+        return replace(draft, paths=list(paths.values())), best
+
+    def part_names(self) -> list[str]:
+        return ["acoustic", *self._active(Scorer), *self._active(Rescorer)]
+
+    def hypotheses(self, draft: Draft) -> tuple[Hypothesis, ...]:
+        return tuple(self._spell(draft, path, rescored) for path, rescored in draft.paths)
+
+    def _spell(self, draft: Draft, path: Path, rescored: Sequence[float]) -> Hypothesis:
+        clip = draft.row.clip
+        if clip.earlier is not None and draft.first_timestamp is not None:
+            path = path.cut(whole_segments(path.tokens, draft.first_timestamp))
+        frames = path.frames
+        if draft.decoder:
+            frames = draft.decoder[0].align(draft.decoder[1], path.tokens)
+
+        def seconds(frame: int) -> float:
+            return min(round(frame * self.setup.model.frame_seconds, 3), clip.seconds)
+
+        times = [(seconds(start), seconds(end)) for start, end in frames]
+        found = spell_out(path, times, self._columns(draft, path), self.setup.vocabulary)
+        for graph in self._active(HotwordGraph).values():
+            found = respell(found, graph._spellings(found.text, clip.utterance.hotwords))
+        rescorers = dict(zip(self._active(Rescorer), rescored, strict=True))
+        return replace(found, parts={**found.parts, **rescorers})
+
+    def _columns(self, draft: Draft, path: Path) -> dict[str, int]:
+        """Where each part of a score is. The guard's is shown only if it changed the score."""
+        columns = {name: at for at, name in enumerate(draft.names) if name != _REPLAY}
+        if any(path.parts[len(draft.names) :]):
+            columns["(guard)"] = len(draft.names)
+        return columns
+
+    def _active(self, kind: Any) -> dict[str, Any]:
+        return {name: x for name, x in self.scorers.items() if isinstance(x, kind) and x.weight}
+
+
+def _mean_log_prob(path: Path, ends_with_a_token: bool) -> float:
+    if ends_with_a_token:
+        return path.acoustic / (len(path.tokens) + 1)
+    return fmean(path.log_probs) if path.tokens else 0.0

@@ -1,0 +1,2 @@
+_target_: asrdecode.NoRepeatNgram
+size: 4  # tokens

@@ -1,0 +1,4 @@
+checkpoint: CohereLabs/cohere-transcribe-03-2026
+language: null  # each row's lang, or else English
+punctuation: true
+context: null  # text that the model takes as said before the clip
