@@ -3,7 +3,7 @@
 import argparse
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ MODELS = {
     "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
     "wav2vec2": "facebook/wav2vec2-base-960h",
     "whisper": "openai/whisper-base",
+    "whisper-tiny": "openai/whisper-tiny",
     "whisper-tiny.en": "openai/whisper-tiny.en",  # it has GPT-2's tokens
     "canary": "nvidia/canary-1b-v2",
 }
@@ -69,18 +70,38 @@ def read(data: Path, name: str) -> "list[asrdecode.Utterance]":
 
 
 def encode(model_name: str, data: Path, name: str, every: int = 1) -> EncodedSet:
-    model, utterances = load(model_name), read(data, name)[::every]
+    return encode_clips(model_name, read(data, name)[::every])
+
+
+def encode_clips(model_name: str, utterances: "list[asrdecode.Utterance]") -> EncodedSet:
+    model = load(model_name)
     return EncodedSet(model, utterances, list(asrdecode.Recognizer(model)._encode(utterances)))
 
 
 def decode(recognizer: Any, batches: "Iterable[EncodedBatch]") -> list[str]:
-    """The texts, in the manifest's order."""
+    return [result.text for result in results(recognizer, batches)]
+
+
+def results(recognizer: Any, batches: "Iterable[EncodedBatch]") -> "list[asrdecode.Result]":
+    """In the manifest's order."""
     found = {
-        clip.index: result.text
+        clip.index: result
         for batch in batches
         for clip, result in zip(batch.clips, recognizer._decode(batch), strict=True)
     }
     return [found[index] for index in sorted(found)]
+
+
+def samples(utterance: "asrdecode.Utterance") -> np.ndarray:
+    from asrdecode.data.audio import load_audio
+
+    return load_audio(utterance, 16_000)
+
+
+def with_noise(utterance: "asrdecode.Utterance", snr_db: float, seed: int) -> "asrdecode.Utterance":
+    clean = samples(utterance)
+    noise = np.random.default_rng(seed).standard_normal(len(clean), np.float32)
+    return replace(utterance, audio=clean + noise * clean.std() * 10 ** (-snr_db / 20))
 
 
 def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:

@@ -24,7 +24,9 @@ class HostTraffic(AssertionError):
     pass
 
 
-def step_on_fake_cuda(model, strategy, scorers=None, hotwords=((), ())):
+def step_on_fake_cuda(
+    model, strategy, scorers=None, hotwords=((), ()), guard=None, timestamps=False
+):
     """Take two steps for two utterances, with a small `model`'s own network. Returns the search.
 
     `scorers` are unprepared, as `Recognizer` takes them. `hotwords` has each utterance's list.
@@ -36,7 +38,7 @@ def step_on_fake_cuda(model, strategy, scorers=None, hotwords=((), ())):
         encoded = model.encode([torch.zeros(8000), torch.zeros(4000)])
         with _FakeOnlyCuda(fake):
             model = type(model)(_FakeCheckpoint(**{**vars(model.checkpoint), "device": CUDA}))
-            search = _search(model, encoded, strategy, scorers or {}, hotwords)
+            search = _search(model, encoded, strategy, scorers or {}, hotwords, guard, timestamps)
             state = search.start()
         form = _form(state)
         with fake, _NoHostTraffic():
@@ -48,15 +50,17 @@ def step_on_fake_cuda(model, strategy, scorers=None, hotwords=((), ())):
     return search
 
 
-def _search(model, encoded, strategy, scorers, hotwords):
+def _search(model, encoded, strategy, scorers, hotwords, guard, timestamps):
     encoded = Encoded(*(tensor.to(CUDA) for tensor in encoded))
     greedy = not isinstance(strategy, Beam) or strategy.beam_size == 1
     defaults = {name: pair[0 if greedy else 1] for name, pair in model.calibrated.items()}
     setup = Setup(model.vocabulary, CUDA, kind_of(type(model)), greedy, defaults, model)
     prepared = {name: scorer.prepare(setup) for name, scorer in scorers.items()}
-    fusion = Fusion(prepared, Batch(model.vocabulary, CUDA, ("first", "second"), hotwords))
+    batch = Batch(model.vocabulary, CUDA, ("first", "second"), hotwords, (0.5, 0.25))
+    first_timestamp = model.first_timestamp if timestamps else None
+    fusion = Fusion(prepared, batch, guard and guard.prepare(setup), 0.1, first_timestamp)
     if isinstance(model, AttentionNetwork):
-        model = model.decoder(encoded, [Prompt("en")] * 2)
+        model = model.decoder(encoded, [Prompt("en", timestamps=timestamps)] * 2)
     return choose_search(model, encoded, fusion, strategy)
 
 

@@ -104,9 +104,9 @@ def test_cuda_equals_the_cpu(kind, strategy, vocab):
 def test_searches_and_scorers_import_with_torch_alone():
     program = """
 import importlib, pkgutil, sys
-for name in "hydra omegaconf soundfile soxr jiwer kaldialign transformers nemo".split():
+for name in "hydra omegaconf soundfile soxr jiwer kaldialign transformers nemo silero_vad".split():
     sys.modules[name] = None
-for package in "asrdecode.search", "asrdecode.scorers":
+for package in "asrdecode.search", "asrdecode.scorers", "asrdecode.guards", "asrdecode.fallback":
     for module in pkgutil.walk_packages(importlib.import_module(package).__path__, package + "."):
         print(importlib.import_module(module.name).__name__)
 """

@@ -44,10 +44,10 @@ def test_scoring_a_runs_output_gives_its_own_counts(models, manifest, tmp_path):
 def test_bad_clips_cost_only_their_own_rows(models, manifest, tmp_path):
     recognizer = Recognizer(models["whisper"], Greedy())
     clean = list(asrdecode.run(recognizer, manifest, tmp_path / "clean").rows())
-    soundfile.write(tmp_path / "long.wav", tiny.noise(30.5), 16_000)
+    soundfile.write(tmp_path / "long.wav", [*tiny.noise(61), float("nan")] * 2, 16_000, "FLOAT")
     (tmp_path / "text.wav").write_text("not audio")
     bad = {
-        "long.wav": "past the model's window of 30 s",
+        "long.wav": "some samples are NaN",
         "text.wav": "not readable as audio",
         "absent.wav": "No such file",
         "clip0.wav": "no language 'xx'",

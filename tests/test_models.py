@@ -20,6 +20,7 @@ from safetensors.torch import load_file, save_file
 
 from asrdecode import Beam, Greedy, InputError, LengthBonus, Recognizer, Sample, load_model
 from asrdecode.models.base import Checkpoint
+from asrdecode.models.transformer_decoder import TransformerDecoder
 from asrdecode.search.networks import Prompt
 from asrdecode.search.pruning import NEVER
 
