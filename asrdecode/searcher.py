@@ -1,5 +1,6 @@
 """One search of a batch with its scorers and guard, from encoder frames to hypotheses."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -84,32 +85,24 @@ class Searcher:
         drafts = self._search(encoded, rows)
         if self.guard is None or self.setup.kind == "ctc":
             return drafts
-        cuts, again = {}, []
+        cuts: dict[frozenset[str], dict[int, Cut]] = defaultdict(dict)
         for at, draft in enumerate(drafts):
             drafts[at], cut = self._cut(self.guard, draft)
-            row = rows[at]._replace(prompt=rows[at].prompt._replace(language=draft.language))
-            if row.limit is not None and row.budget is not None:
-                row = row._replace(limit=min(row.limit, row.budget - draft.steps))
+            row = _row_after(draft)
             if (
                 cut
                 and fits(cut.kept, self.setup.vocabulary, row.clip.seconds)
                 and (row.limit is None or row.limit > len(cut.kept))
             ):
-                cuts[at] = cut
-                again.append(row)
-        if not cuts or not (onward := self.guard._resumed(list(cuts.values()))):
-            return drafts
-
-        replay = Replay([cut.kept for cut in cuts.values()], self.setup)
-        second = replace(self, scorers={**self.scorers, _REPLAY: replay}, guard=onward)
-        for at, draft in zip(cuts, second._search(encoded, again), strict=True):
-            paths = [
-                (replace(path, stopped=True), rescored)
-                for path, rescored in draft.paths
-                if not (path.stopped or path.truncated)
-            ]
-            kept = replace(draft, paths=paths) if paths else drafts[at]
-            drafts[at] = replace(kept, steps=drafts[at].steps + draft.steps)
+                cuts[_feeders(draft, len(cut.removed))][at] = cut
+        for feeders, group in cuts.items():
+            if onward := self.guard._resumed(list(group.values())):
+                scorers = {name: x for name, x in self.scorers.items() if name not in feeders}
+                scorers[_REPLAY] = Replay([cut.kept for cut in group.values()], self.setup)
+                second = replace(self, scorers=scorers, guard=onward)
+                found = second._search(encoded, [_row_after(drafts[at]) for at in group])
+                for at, draft in zip(group, found, strict=True):
+                    drafts[at] = _decoded_on(drafts[at], draft)
         return drafts
 
     def _search(self, encoded: Encoded, rows: Sequence[Row]) -> list[Draft]:
@@ -183,7 +176,8 @@ class Searcher:
         for graph in self._active(HotwordGraph).values():
             found = respell(found, graph._spellings(found.text, clip.utterance.hotwords))
         rescorers = dict(zip(self._active(Rescorer), rescored, strict=True))
-        return replace(found, parts={**found.parts, **rescorers})
+        unused = dict.fromkeys(self.part_names(), 0.0)
+        return replace(found, parts={**unused, **found.parts, **rescorers})
 
     def _columns(self, draft: Draft, path: Path) -> dict[str, int]:
         """Where each part of a score is. The guard's is shown only if it changed the score."""
@@ -194,6 +188,31 @@ class Searcher:
 
     def _active(self, kind: Any) -> dict[str, Any]:
         return {name: x for name, x in self.scorers.items() if isinstance(x, kind) and x.weight}
+
+
+def _row_after(draft: Draft) -> Row:
+    """For the search that goes on from a cut."""
+    row = draft.row._replace(prompt=draft.row.prompt._replace(language=draft.language))
+    if row.limit is None or row.budget is None:
+        return row
+    return row._replace(limit=min(row.limit, row.budget - draft.steps))
+
+
+def _feeders(draft: Draft, removed: int) -> frozenset[str]:
+    """The scorers that gained by a loop. With them, the next search would only find another."""
+    assert draft.best
+    gains = [draft.best.gains[at] for at in draft.text_places(draft.best)[-removed:]]
+    return frozenset(name for at, name in enumerate(draft.names) if sum(x[at] for x in gains) > 0)
+
+
+def _decoded_on(cut: Draft, second: Draft) -> Draft:
+    """The second search's paths that ended by themselves, or else the first's as they were cut."""
+    paths = [
+        (replace(path, stopped=True), rescored)
+        for path, rescored in second.paths
+        if not (path.stopped or path.truncated)
+    ]
+    return replace(replace(second, paths=paths) if paths else cut, steps=cut.steps + second.steps)
 
 
 def _mean_log_prob(path: Path, ends_with_a_token: bool) -> float:

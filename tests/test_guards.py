@@ -11,7 +11,7 @@ import torch
 import toys
 import transformers
 from fake_cuda import step_on_fake_cuda
-from scripted import Attention, Transducer, hiss, paced, says, speech
+from scripted import WORDS, Attention, Transducer, hiss, paced, says, speech
 
 import asrdecode
 from asrdecode import AudioGuard, Beam, Greedy, Recognizer, Sample, TailGuard
@@ -106,6 +106,22 @@ def test_the_default_guard_decodes_on_past_a_loop_in_any_spelling(search):
     assert result.flags == ("loop",) or search == Beam()
     best = result.nbest[0]
     assert best.parts == pytest.approx({"acoustic": sum(x.log_prob for x in best.tokens)}, abs=0.02)
+
+
+def test_a_scorer_that_fed_the_loop_is_left_out_when_decoding_on():
+    class Boost(asrdecode.LengthBonus):
+        def gains(self, state, log_probs):
+            return torch.tensor([x in ("no", "stop") for x in WORDS]).float()
+
+    def script(written):
+        said = [word for word in written if word not in ("no", "stop")]
+        return {"a": 0.999} if not written else says("a b c", 0.8)(said)
+
+    scorers = {"boost": Boost(5), "length": asrdecode.LengthBonus(-0.1)}
+    recognizer = Recognizer(Attention(script), Greedy(), scorers=scorers, guard=AudioGuard())
+    [best] = recognizer.transcribe(speech(3)).nbest
+    assert best.text == "a no b c"
+    assert (best.parts["boost"], best.parts["length"]) == pytest.approx((0, -0.4))
 
 
 def test_without_decoding_on_the_first_copy_stays():
@@ -307,7 +323,7 @@ def test_a_users_own_guard_works_from_the_command_line(
     cli, checkpoints, manifest, tmp_path, family
 ):
     (tmp_path / "own_guard.py").write_text(OWN_GUARD)
-    own = ["guard=none", "+guard._target_=own_guard.AtMost", "+guard.tokens=2"]
+    own = ["search=greedy", "guard=none", "+guard._target_=own_guard.AtMost", "+guard.tokens=2"]
     cli(
         "run",
         f"model.checkpoint={checkpoints[family]}",

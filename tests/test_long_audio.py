@@ -181,7 +181,8 @@ def test_srt_and_vtt_as_players_read_them():
         ("Fish", 0.5, 0.9), ("&", 1, 1.1), ("<chips>.", 1.2, 2), ("-->", 3599.9996, 3600.2)
     )
     assert asrdecode.subtitles(result, "srt") == (
-        "1\n00:00:00,500 --> 00:00:02,000\nFish & <chips>.\n\n2\n01:00:00,000 --> 01:00:01,000\n->\n"
+        "1\n00:00:00,500 --> 00:00:02,000\nFish & <chips>.\n\n"
+        "2\n01:00:00,000 --> 01:00:01,000\n->\n"
     )
     assert asrdecode.subtitles(result, "vtt") == (
         "WEBVTT\n\n00:00:00.500 --> 00:00:02.000\nFish &amp; &lt;chips&gt;.\n\n"
