@@ -19,7 +19,7 @@ _PAUSE_FRAMES = 5, 21  # a cut wants a short dip, best of all within a long one
 class VadSegments(LongAudio):
     """Pieces never overlap, and nothing is left out but long stretches without any voice."""
 
-    max_seconds: float = 20.0
+    max_seconds: float = 28.0
     """The longest piece, if the model's window allows."""
     threshold: float = 0.3
     """The voice probability below which a frame is silent. At 0 nothing is left out."""

@@ -30,7 +30,7 @@ class Whisper(Model, AttentionNetwork):
     """`suppress_tokens` replaces the checkpoint's list of symbols that it may not write."""
 
     writes_timestamps = True
-    greedy_threshold = -0.45
+    greedy_threshold = -0.35
     calibrated = {
         "lm": (0.02, 0.1),
         "lm_insertion_bonus": (3, 3),

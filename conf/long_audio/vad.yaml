@@ -1,5 +1,5 @@
 _target_: asrdecode.VadSegments
 above_seconds: 60  # cut a clip that is longer than this, or than the model's window
-max_seconds: 20  # the longest piece
+max_seconds: 28  # the longest piece
 threshold: 0.3  # the voice probability below which a frame is silent; 0 leaves nothing out
 skip_seconds: 2  # a silence this long is left out
