@@ -120,7 +120,10 @@ class Recognizer:
             yield batch
 
     def _is_long(self, clip: Clip) -> bool:
-        return clip.seconds > min(self.long_audio.above_seconds, self.model.max_seconds)
+        # Pieces give no n-best list, so for one a clip stays whole if it can.
+        by_choice = getattr(self.search, "nbest", 1) == 1
+        too_long = clip.seconds > self.model.max_seconds
+        return too_long or (by_choice and clip.seconds > self.long_audio.above_seconds)
 
     def _decode_clips(self, clips: Sequence[Clip]) -> Iterator[Decoded]:
         ids = {clip.index: clip.utterance.id for clip in clips}

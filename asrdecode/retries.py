@@ -10,6 +10,7 @@ from asrdecode.fallback.attempt import Attempt, compression_ratio, tail_entropy
 from asrdecode.fallback.recipes import Fallback, Rung
 from asrdecode.guards.base import Evidence, Guard
 from asrdecode.guards.pace import fits
+from asrdecode.guards.repeats import COPIES, SPAN, find_repeats
 from asrdecode.result import FLAGS, Result
 from asrdecode.search.hypothesis import Hypothesis
 from asrdecode.search.networks import Encoded
@@ -33,30 +34,34 @@ def decode(
     cases = [
         _Case(x, fallback, budgeted._budget(x.clip.seconds) if budgeted else None) for x in rows
     ]
-    for rung in ladder:
+    due, results = cases, {}
+    for step, rung in enumerate(ladder, start=1):
         searcher = searcher_for(rung.search)
-        due = [case for case in cases if case.wants_a_search()]
-        _climb(due, encoded, rung, searcher)
+        _attempt(due, encoded, rung, searcher)
         # The budget is for runaways and retries, not for a script that needs many tokens.
         dense = [case for case in due if case.needs_more_steps()]
         for case in dense:
             case.budget = case.budget and case.budget * _DENSE_SCRIPT
-        _climb(dense, encoded, rung, searcher)
-    return [case.result() for case in cases]
+        _attempt(dense, encoded, rung, searcher)
+        for case in due:
+            if step == len(ladder) or not case.wants_a_retry():
+                results[case] = case.result(encoded)
+            case.let_decoders_go()
+        due = [case for case in due if case not in results]
+    return [results[case] for case in cases]
 
 
-def _climb(cases: Sequence["_Case"], encoded: Encoded, rung: Rung, searcher: Searcher) -> None:
+def _attempt(cases: Sequence["_Case"], encoded: Encoded, rung: Rung, searcher: Searcher) -> None:
     if not cases:
         return
     drafts = searcher.drafts(encoded, [case.next_row(searcher, rung) for case in cases])
-    no_speech = cache(lambda decoder: decoder.no_speech_probs())
+    no_speech_probs = cache(lambda decoder: decoder.no_speech_probs())
     for case, draft in zip(cases, drafts, strict=True):
-        probs = None
+        no_speech = None
         if draft.decoder and (case.fallback or _listens(searcher.guard)):
-            probs = no_speech(draft.decoder[0])
-        case.add(
-            searcher, rung, draft, probs[draft.decoder[1]] if probs and draft.decoder else None
-        )
+            decoder, at = draft.decoder
+            no_speech = probs[at] if (probs := no_speech_probs(decoder)) else None
+        case.add(searcher, rung, draft, no_speech)
 
 
 def _listens(guard: Guard[Any] | None) -> bool:
@@ -76,9 +81,11 @@ class _Case:
     def steps_left(self) -> int | None:
         return None if self.budget is None else self.budget - sum(x.steps for x in self.attempts)
 
-    def wants_a_search(self) -> bool:
-        if not self.attempts:
-            return True
+    def let_decoders_go(self) -> None:
+        """Each holds the keys and values of a whole batch's audio."""
+        self.drafts = [(searcher, replace(draft, decoder=None)) for searcher, draft in self.drafts]
+
+    def wants_a_retry(self) -> bool:
         left = self.steps_left()
         failed = bool(self.attempts[-1].faults) and not self.silent
         return failed and (left is None or left >= _FEWEST_STEPS)
@@ -86,7 +93,7 @@ class _Case:
     def next_row(self, searcher: Searcher, rung: Rung) -> Row:
         prompt, left = self.row.prompt, self.steps_left()
         if self.drafts:
-            prompt = prompt._replace(language=self.drafts[0][1].language)
+            prompt = prompt._replace(language=self.drafts[0][1].row.prompt.language)
         if self.fallback and self.fallback._drops_earlier("retry", rung.temperature):
             prompt = prompt._replace(earlier=())
         if self.budget is None or left is None:
@@ -96,11 +103,12 @@ class _Case:
         return self.row._replace(prompt=prompt, limit=share - 1, budget=left - 1)
 
     def needs_more_steps(self) -> bool:
-        """Whether the budget stopped the first search at a text that the clip has time for."""
-        (searcher, draft), faults = self.drafts[0], self.attempts[0].faults
-        if len(self.drafts) > 1 or self.silent or "repetitive" in faults:
+        """Whether the budget stopped the first search at a text that looks sound."""
+        searcher, draft = self.drafts[0]
+        if len(self.drafts) > 1 or self.silent or not _out_of_steps(draft):
             return False
-        return _out_of_steps(draft) and _fits(searcher, draft)
+        repeats = "repetitive" in self.attempts[0].faults or find_repeats(draft.text, COPIES, SPAN)
+        return not repeats and _fits(searcher, draft)
 
     def add(self, searcher: Searcher, rung: Rung, draft: Draft, no_speech: float | None) -> None:
         vocabulary = searcher.setup.vocabulary
@@ -117,7 +125,9 @@ class _Case:
         )
         verdict = None
         if searcher.guard and attempt.text:
-            evidence = Evidence(no_speech, attempt.mean_log_prob, self.has_voice)
+            evidence = Evidence(
+                self.row.clip.seconds, no_speech, attempt.mean_log_prob, self.has_voice
+            )
             verdict = searcher.guard._silent(evidence)
         if verdict is None and self.fallback:  # a guard's detector overrules the model's own doubt
             verdict = self.fallback._silent(attempt)
@@ -142,7 +152,7 @@ class _Case:
         }
         return tuple(name for name, present in found.items() if present)
 
-    def result(self) -> Result:
+    def result(self, encoded: Encoded) -> Result:
         clip, kept = self.row.clip, len(self.attempts) - 1
         if self.fallback and self.attempts[-1].faults and not self.silent:
             kept = self.fallback._choose(self.attempts)
@@ -151,7 +161,7 @@ class _Case:
             error = "the scorers barred every transcript, or gave NaN"
             return Result(clip.utterance.id, (), clip.seconds, error)
         nothing = Hypothesis("", (), (), dict.fromkeys(searcher.part_names(), 0.0))
-        nbest = (nothing,) if self.silent else searcher.hypotheses(draft)
+        nbest = (nothing,) if self.silent else searcher.hypotheses(encoded, draft)
         empty = not self.attempts[kept].text or self.silent
         raised = {
             "loop": nbest[0].looped or ("repetitive" in self.attempts[kept].faults and not empty),
@@ -172,7 +182,7 @@ class _Case:
             clip.seconds,
             flags=tuple(flag for flag in FLAGS if raised[flag]),
             attempts=tuple(attempts),
-            language=draft.language,
+            language=draft.row.prompt.language,
         )
 
 
@@ -181,6 +191,4 @@ def _out_of_steps(draft: Draft) -> bool:
 
 
 def _fits(searcher: Searcher, draft: Draft) -> bool:
-    assert draft.best
-    text = [draft.best.tokens[at] for at in draft.text_places(draft.best)]
-    return fits(text, searcher.setup.vocabulary, draft.row.clip.seconds)
+    return fits(draft.text, searcher.setup.vocabulary, draft.row.clip.seconds)

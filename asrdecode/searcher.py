@@ -44,8 +44,9 @@ class Row(NamedTuple):
 class Draft:
     """What a search found for a clip, before it is timed and spelled out."""
 
-    row: Row
+    row: Row  # with the language that was detected
     decoder: tuple[Decoder, int] | None  # an attention model's, and the clip's place in it
+    first_timestamp: int | None
     lattice: Lattice
     names: Sequence[str]  # of the paths' parts
     paths: list[tuple[Path, list[float]]]  # best first, each with the rescorers' scores
@@ -53,18 +54,13 @@ class Draft:
     mean_log_prob: float  # of the best, before any cut
 
     @property
-    def first_timestamp(self) -> int | None:
-        return self.decoder[0].first_timestamp if self.decoder else None
-
-    @property
-    def language(self) -> str | None:
-        if self.decoder and self.decoder[0].languages:
-            return self.decoder[0].languages[self.decoder[1]]
-        return self.row.prompt.language
-
-    @property
     def best(self) -> Path | None:
         return self.paths[0][0] if self.paths else None
+
+    @property
+    def text(self) -> list[int]:
+        """The best path's tokens, without timestamps."""
+        return [self.best.tokens[at] for at in self.text_places(self.best)] if self.best else []
 
     def text_places(self, path: Path) -> list[int]:
         first = self.first_timestamp
@@ -107,9 +103,7 @@ class Searcher:
 
     def _search(self, encoded: Encoded, rows: Sequence[Row]) -> list[Draft]:
         model, device = self.setup.model, self.setup.device
-        if (places := [row.frames for row in rows]) != list(range(len(encoded.lengths))):
-            encoded = select(encoded, torch.tensor(places, device=device))
-        decoder = None
+        encoded, decoder = _frames(encoded, rows), None
         if isinstance(model, AttentionNetwork):
             decoder = model.decoder(encoded, [row.prompt for row in rows])
             limits = torch.tensor([row.limit or decoder.max_steps for row in rows], device=device)
@@ -134,8 +128,11 @@ class Searcher:
         for at, (row, lattice) in enumerate(zip(rows, lattices, strict=True)):
             paths = best_paths(lattice, self.search, rescorers, model.vocabulary, bool(decoder))
             mean = _mean_log_prob(paths[0][0], bool(decoder)) if paths else 0.0
-            where = (decoder, at) if decoder else None
-            drafts.append(Draft(row, where, lattice, fusion.names, paths, lattice.steps, mean))
+            if decoder and decoder.languages:
+                row = row._replace(prompt=row.prompt._replace(language=decoder.languages[at]))
+            found = lattice, fusion.names, paths, lattice.steps, mean
+            place = (decoder, at) if decoder else None
+            drafts.append(Draft(row, place, fusion.first_timestamp, *found))
         return drafts
 
     def _cut(self, guard: Guard[Any], draft: Draft) -> tuple[Draft, Cut | None]:
@@ -157,7 +154,11 @@ class Searcher:
     def part_names(self) -> list[str]:
         return ["acoustic", *self._active(Scorer), *self._active(Rescorer)]
 
-    def hypotheses(self, draft: Draft) -> tuple[Hypothesis, ...]:
+    def hypotheses(self, encoded: Encoded, draft: Draft) -> tuple[Hypothesis, ...]:
+        """A draft whose decoder was let go gets a new one, to align its tokens."""
+        if isinstance(model := self.setup.model, AttentionNetwork) and not draft.decoder:
+            decoder = model.decoder(_frames(encoded, [draft.row]), [draft.row.prompt])
+            draft = replace(draft, decoder=(decoder, 0))
         return tuple(self._spell(draft, path, rescored) for path, rescored in draft.paths)
 
     def _spell(self, draft: Draft, path: Path, rescored: Sequence[float]) -> Hypothesis:
@@ -190,9 +191,16 @@ class Searcher:
         return {name: x for name, x in self.scorers.items() if isinstance(x, kind) and x.weight}
 
 
+def _frames(encoded: Encoded, rows: Sequence[Row]) -> Encoded:
+    places = [row.frames for row in rows]
+    if places == list(range(len(encoded.lengths))):
+        return encoded
+    return select(encoded, torch.tensor(places, device=encoded.lengths.device))
+
+
 def _row_after(draft: Draft) -> Row:
     """For the search that goes on from a cut."""
-    row = draft.row._replace(prompt=draft.row.prompt._replace(language=draft.language))
+    row = draft.row
     if row.limit is None or row.budget is None:
         return row
     return row._replace(limit=min(row.limit, row.budget - draft.steps))

@@ -13,8 +13,7 @@ from asrdecode.commands.main import COMMANDS
 
 @pytest.fixture
 def wav2vec2(checkpoints):
-    """The default guard would rightly empty the noise that these tests decode."""
-    return ["model=wav2vec2", f"model.checkpoint={checkpoints['wav2vec2']}", "guard=none"]
+    return ["model=wav2vec2", f"model.checkpoint={checkpoints['wav2vec2']}"]
 
 
 def test_run_prints_a_table_and_stores_its_config(cli, wav2vec2, manifest, tmp_path):

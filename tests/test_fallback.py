@@ -158,6 +158,18 @@ def test_escalate_ranks_a_sure_loop_behind_an_unsure_text():
     assert kept.mean_log_prob < result.attempts[0].mean_log_prob
 
 
+def test_an_earlier_attempt_that_is_kept_has_its_own_times_and_scores(models):
+    fallback = Escalate(log_prob_threshold=0, temperatures=[9.0], steps_per_second=None)
+    recognizer = Recognizer(models["canary"], fallback=replace(fallback, greedy_threshold=0))
+    for clip, result in zip(tiny.clips(), recognizer.transcribe_all(tiny.clips()), strict=True):
+        [kept] = [attempt.search for attempt in result.attempts if attempt.kept]
+        if kept != "sample":
+            search = Greedy() if kept == "greedy" else Beam()
+            tiny.assert_same([result.nbest], tiny.decode(models["canary"], search, None, [clip]))
+            return
+    pytest.fail("every clip kept its last attempt")
+
+
 def test_escalate_retries_speech_without_text_and_a_transducer_never_samples():
     result = hear(Transducer(paced("")), Escalate())
     assert tried(result) == [("greedy", ("no_text",)), ("beam", ("no_text",))]

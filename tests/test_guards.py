@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import soundfile
 import tiny
 import torch
 import toys
@@ -200,6 +201,11 @@ def test_a_clip_is_emptied_only_if_model_and_detector_agree(clip, no_speech, sur
     assert Recognizer(model, Greedy(), guard=AudioGuard(no_speech=False)).transcribe(clip(3)).text
 
 
+def test_a_short_clip_is_emptied_only_on_the_models_own_no_speech_probability():
+    models = Attention(says("a", 0.5)), Attention(says("a", 0.5), 0.9)
+    assert [Recognizer(x, guard=AudioGuard()).transcribe(hiss(1)).text for x in models] == ["a", ""]
+
+
 def test_very_quiet_speech_is_speech():
     quiet = speech(2).audio * 1e-3
     assert Recognizer(Attention(says("a"), 0.9), guard=AudioGuard()).transcribe(quiet).text == "a"
@@ -337,7 +343,8 @@ def test_a_users_own_guard_works_from_the_command_line(
     assert run.provenance["guard"] == {"name": "AtMost", "tokens": 2}
 
 
-def test_the_command_line_guards_by_default(cli, checkpoints, manifest):
+def test_the_command_line_guards_by_default(cli, checkpoints, tmp_path):
+    soundfile.write(tmp_path / "clip0.wav", tiny.noise(3), 16_000)
     model = f"model.checkpoint={checkpoints['wav2vec2']}"
     out, err = cli("transcribe", "clip0.wav", model, "format=json")
     assert json.loads(out)["flags"] == ["no_speech"] and "guard.no_speech=false" in err

@@ -79,6 +79,13 @@ def test_every_model_decodes_a_recording_as_its_pieces_in_order(model):
     assert (whole.duration, short.text) == (12, recognizer.transcribe(speech(1)).text)
 
 
+def test_a_clip_stays_whole_for_an_nbest_list_if_the_model_takes_it():
+    recognizer = Recognizer(
+        Attention(says("a", 0.5)), asrdecode.Beam(nbest=2), long_audio=VadSegments(above_seconds=1)
+    )
+    assert [len(recognizer.transcribe(speech(x)).nbest) for x in (5, 31)] == [2, 1]
+
+
 def test_the_language_is_detected_once_for_a_recording():
     class Detects(Attention):
         detects_language = True

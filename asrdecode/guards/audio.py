@@ -14,14 +14,13 @@ from asrdecode.errors import check_flag
 from asrdecode.guards.base import Cut, Evidence, Guard
 from asrdecode.guards.onward import Onward
 from asrdecode.guards.pace import GRACE_SECONDS, least_seconds
-from asrdecode.guards.repeats import Repeat, Tail, echoes_needed, find_repeats
+from asrdecode.guards.repeats import COPIES, SPAN, Repeat, Tail, echoes_needed, find_repeats
 from asrdecode.scorers.base import Batch, Setup
 
-COPIES, SPAN = 3, 12  # what counts as a repeat, as in the published rule
 _LONGEST_BLOCK = 128
 _RUNAWAY_SECONDS = 2  # without a repeat, a text must need this much more than twice the clip
 _FALTER = 1.2  # nats. On invented loops certainty falls by under 1, on real repeats by 1.3 to 3.5
-_NO_SPEECH_DOUBT, _LOG_PROB_DOUBT = 0.2, -0.2
+_NO_SPEECH_DOUBT, _LOG_PROB_DOUBT, _SHORT_SECONDS = 0.2, -0.2, 2
 
 
 class State(NamedTuple):
@@ -88,7 +87,8 @@ class AudioGuard(Guard[State]):
         if not self.no_speech:
             return None
         if evidence.no_speech_prob is None:
-            doubts = evidence.mean_log_prob < _LOG_PROB_DOUBT
+            # A model is often unsure of one short word, which would leave it all to the detector.
+            doubts = evidence.mean_log_prob < _LOG_PROB_DOUBT and evidence.seconds >= _SHORT_SECONDS
         else:
             doubts = evidence.no_speech_prob > _NO_SPEECH_DOUBT
         return doubts and not evidence.has_voice()

@@ -21,6 +21,7 @@ class Cut(NamedTuple):
 class Evidence(NamedTuple):
     """What is known of a clip once it has been searched."""
 
+    seconds: float
     no_speech_prob: float | None  # from a model that gives one
     mean_log_prob: float
     has_voice: Callable[[], bool]  # runs the voice activity detector

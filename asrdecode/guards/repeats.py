@@ -8,6 +8,7 @@ from torch import Tensor
 
 from asrdecode.scorers.base import Batch
 
+COPIES, SPAN = 3, 12  # the copies and tokens that count as a repeat in the published rule
 NOTHING = -1  # in a history, before the first token
 
 

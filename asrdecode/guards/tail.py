@@ -7,7 +7,7 @@ from torch import Tensor
 
 from asrdecode.errors import check_integer
 from asrdecode.guards.base import Guard
-from asrdecode.guards.repeats import Tail, echoes_needed, find_repeats
+from asrdecode.guards.repeats import COPIES, SPAN, Tail, echoes_needed, find_repeats
 from asrdecode.scorers.base import Batch, Setup
 
 _LONGEST_BLOCK = 512  # no attention model has room for two copies of a longer one
@@ -17,7 +17,9 @@ class TailGuard(Guard[Tail]):
     """Stops once a block repeats `min_copies` times at the very end, over `min_tokens` tokens in
     all, and keeps its first copy. It cannot tell a loop from speech that really repeats."""
 
-    def __init__(self, min_copies: int = 3, min_tokens: int = 12) -> None:
+    _needed: Tensor
+
+    def __init__(self, min_copies: int = COPIES, min_tokens: int = SPAN) -> None:
         check_integer("guard.min_copies", min_copies, 2, 10_000)
         check_integer("guard.min_tokens", min_tokens, 1, 10_000)
         self.min_copies, self.min_tokens = min_copies, min_tokens
@@ -28,8 +30,6 @@ class TailGuard(Guard[Tail]):
             _LONGEST_BLOCK, self.min_copies, self.min_tokens, setup.device
         )
         return prepared
-
-    _needed: Tensor
 
     def start(self, batch: Batch) -> Tail:
         return Tail.empty(batch, _LONGEST_BLOCK)

@@ -159,7 +159,7 @@ def _searcher(recognizer: Recognizer) -> Searcher:
 def _search(recognizer: Recognizer, batch: EncodedBatch) -> tuple[Hypothesis | None, Lattice]:
     searcher = _searcher(recognizer)
     [draft] = searcher.drafts(batch.encoded, recognizer._rows(batch.clips))
-    return next(iter(searcher.hypotheses(draft)), None), draft.lattice
+    return next(iter(searcher.hypotheses(batch.encoded, draft)), None), draft.lattice
 
 
 @torch.inference_mode()
@@ -176,7 +176,7 @@ def _force(recognizer: Recognizer, batch: EncodedBatch, texts: Sequence[str]) ->
         )
         forced = replace(plain, search=search, scorers=scorers)
         drafts = forced.drafts(batch.encoded, rows)
-        if found := [forced.hypotheses(draft)[0] for draft in drafts if draft.best]:
+        if found := [forced.hypotheses(batch.encoded, draft)[0] for draft in drafts if draft.best]:
             best = max(found, key=lambda each: each.score)
             tokens = tuple(replace(x, gains=_unforced(x.gains)) for x in best.tokens)
             return replace(best, tokens=tokens, parts=_unforced(best.parts))
