@@ -12,7 +12,8 @@ from asrdecode.search.hypothesis import Word
 
 _LINE = 42  # columns, with two lines to a cue
 _LONGEST, _SHORTEST, _PAUSE = 7.0, 1.0, 1.0  # seconds
-_SENTENCE_END = re.compile(r"[.?!。？！؟।][\"'”’»」)]*$")
+# Not a title or an initial, such as "Mrs." or "J."
+_SENTENCE_END = re.compile(r"(?![A-Z][a-z]{0,2}\.$).*[.?!。？！؟।][\"'”’»」)]*")
 
 
 def subtitles(result: Result, format: str = "srt") -> str:
@@ -47,7 +48,7 @@ def _cues(words: Sequence[Word]) -> Iterator[list[Word]]:
             word.start - cue[-1].end > _PAUSE
             or word.end - cue[0].start > _LONGEST
             or max(map(_width, _lines([*cue, word]))) > _LINE
-            or (_SENTENCE_END.search(cue[-1].text) and word.start - cue[0].start >= _SHORTEST)
+            or (_SENTENCE_END.fullmatch(cue[-1].text) and word.start - cue[0].start >= _SHORTEST)
         ):
             yield cue
             cue = []

@@ -212,6 +212,20 @@ def test_cues_hold_every_word_once_in_short_lines_and_never_overlap(seed):
     assert all(before[1] <= after[0] for before, after in pairwise(times))
 
 
+def test_a_cue_ends_at_a_sentence_but_not_at_a_title():
+    words = ["Good", "day.", "Ask", "old", "Mrs.", "Hale."]
+    srt = asrdecode.subtitles(timed(*((x, at * 0.6, at * 0.6 + 0.5) for at, x in enumerate(words))))
+    assert [cue.splitlines()[2] for cue in srt.split("\n\n")] == ["Good day.", "Ask old Mrs. Hale."]
+
+
+def test_a_long_file_that_is_cut_short_says_so(tmp_path):
+    path = tmp_path / "talk.mp3"
+    soundfile.write(path, speech(70).audio, RATE)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(asrdecode.InputError, match="talk.mp3: .* from 60 s on; is it cut short"):
+        Recognizer(Attention(says("a"))).transcribe(path)
+
+
 def test_transcribe_writes_subtitles(cli, checkpoints, manifest, tmp_path):
     model = [f"model.checkpoint={checkpoints['wav2vec2']}", "guard=none"]
     alone = cli("transcribe", "clip0.wav", *model, "format=srt").out

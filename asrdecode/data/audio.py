@@ -35,7 +35,8 @@ def load_audio(utterance: Utterance, sample_rate: int) -> np.ndarray:
     else:
         samples, rate = _given_samples(utterance).astype(np.float32), sample_rate
     if len(samples) == 0:
-        raise InputError(f"{source_name(utterance)}: holds no audio")
+        early = f" from {utterance.offset:g} s on; is it cut short?" if utterance.offset else ""
+        raise InputError(f"{source_name(utterance)}: holds no audio{early}")
     if not np.isfinite(samples).all():
         raise InputError(f"{source_name(utterance)}: some samples are NaN or infinite")
     return samples if rate == sample_rate else soxr.resample(samples, rate, sample_rate)

@@ -9,6 +9,7 @@ import torch
 
 from asrdecode.data.audio import audio_seconds, load_audio, stretch
 from asrdecode.data.utterance import Utterance
+from asrdecode.errors import InputError
 
 _RATE, _FRAME = 16_000, 512
 FRAME_SECONDS = _FRAME / _RATE
@@ -42,7 +43,10 @@ def detect(utterance: Utterance) -> Activity:
 
 
 def has_voice(utterance: Utterance) -> bool:
-    voice, energy = detect(utterance)
+    try:
+        voice, energy = detect(utterance)
+    except InputError:  # a file that was read whole, but ends before its header says
+        return True
     if moving_mean(voice, _SYLLABLE_FRAMES).max() >= _SURE:
         return True
     return bool(voice @ energy > _VOICED_SHARE * energy.sum())
