@@ -1,9 +1,9 @@
 """SRT and WebVTT from word times."""
 
 import html
+import math
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 from asrdecode.errors import check_choice
 from asrdecode.result import Result
@@ -20,17 +20,9 @@ def subtitles(result: Result, format: str = "srt") -> str:
     """The text of an `srt` or `vtt` file. Cues end at sentences and pauses, and never overlap."""
     check_choice("format", format, ("srt", "vtt"))
     cues = list(_cues(result.words))
-    starts = [round(1000 * cue[0].start) for cue in cues]
-    for at in range(1, len(starts)):  # a model can put several words on one frame
-        starts[at] = max(starts[at], starts[at - 1] + 1)
     blocks = ["WEBVTT\n"] if format == "vtt" else []
-    closing = round(1000 * (result.duration or (cues[-1][-1].end if cues else 0)))
-    for number, (cue, (start, limit)) in enumerate(
-        zip(cues, pairwise([*starts, closing]), strict=True), start=1
-    ):
-        end = max(
-            min(max(round(1000 * cue[-1].end), start + round(1000 * _SHORTEST)), limit), start + 1
-        )
+    times = _milliseconds(cues, result.duration or math.inf)
+    for number, (cue, (start, end)) in enumerate(zip(cues, times, strict=True), start=1):
         text = "\n".join(_lines(cue))
         if format == "vtt":
             timing, text = f"{_clock(start, '.')} --> {_clock(end, '.')}", html.escape(text, False)
@@ -39,6 +31,17 @@ def subtitles(result: Result, format: str = "srt") -> str:
             text = re.sub("--+>", "->", text)
         blocks.append(f"{timing}\n{text}\n")
     return "\n".join(blocks)
+
+
+def _milliseconds(cues: Sequence[Sequence[Word]], duration: float) -> Iterator[tuple[int, int]]:
+    """When each cue is shown. A short one lingers until the next is due."""
+    end = 0
+    for at, cue in enumerate(cues):
+        due = cues[at + 1][0].start if at + 1 < len(cues) else duration
+        wanted = min(max(cue[-1].end, cue[0].start + _SHORTEST), due)
+        start = max(round(1000 * cue[0].start), end)
+        end = max(round(1000 * wanted), start + 1)  # a model can put many words on one frame
+        yield start, end
 
 
 def _cues(words: Sequence[Word]) -> Iterator[list[Word]]:
