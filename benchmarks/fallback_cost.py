@@ -1,5 +1,6 @@
 """The slowest 4-second clip against a healthy one, end to end, one clip at a time."""
 
+import logging
 from dataclasses import replace
 
 import common
@@ -25,6 +26,7 @@ def four_seconds(clips: "list[asrdecode.Utterance]") -> "list[asrdecode.Utteranc
 
 def main() -> None:
     options = common.arguments(__doc__, ["whisper"])
+    logging.getLogger("asrdecode").setLevel(logging.ERROR)  # not a warning for each loop
     healthy = four_seconds(common.read(options.data, "librispeech"))[::14]
     hard = [
         *four_seconds(common.read(options.data, "repeats")),

@@ -113,7 +113,7 @@ def test_speech_that_the_recipe_silences_is_flagged_and_the_default_guard_saves_
 def test_the_budget_bounds_all_steps(fallback, guard, seconds):
     model = Attention(endless)
     result = hear(model, fallback, seconds, guard=guard)
-    assert model.steps <= sum(x.steps for x in result.attempts) <= 16 + 14 * seconds
+    assert model.steps <= sum(x.steps for x in result.attempts) <= 10 + 13 * seconds
     assert "loop" in result.flags
 
 

@@ -11,7 +11,7 @@ from asrdecode.fallback.attempt import Attempt
 from asrdecode.search.strategies import MAX_BEAM, Beam, Greedy, Sample, Strategy
 
 _HOT = 0.5  # above this temperature, earlier text is dropped from the prompt
-_BASE_STEPS = 16
+_BASE_STEPS = 10
 
 
 class Rung(NamedTuple):
@@ -42,8 +42,8 @@ class Fallback(ABC):
     drop_earlier: str = "after"
     """In sequential windows, a temperature above 0.5 drops the earlier text from the prompt
     `after` that window, as in openai-whisper, or for the `retry` itself, as in whisper.cpp."""
-    steps_per_second: float | None = 14.0
-    """With 16 more, the decoder steps that a clip may take in all. One search gets half,
+    steps_per_second: float | None = 13.0
+    """With 10 more, the decoder steps that a clip may take in all. One search gets half,
     or the first all of them where a guard watches it."""
     seed: int = 0
 

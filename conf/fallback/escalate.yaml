@@ -9,5 +9,5 @@ repetition: zlib  # or entropy
 repetition_threshold: 2.4  # retry above this zlib ratio, or below this entropy
 no_speech_threshold: 0.6  # above it, and below log_prob_threshold, a clip is silent
 drop_earlier: after  # or retry: when a temperature above 0.5 drops earlier text from the prompt
-steps_per_second: 14  # with 16 more, the decoder steps that a clip may take in all
+steps_per_second: 13  # with 10 more, the decoder steps that a clip may take in all
 seed: ${seed}
