@@ -25,7 +25,7 @@ WRONG_LANGUAGES = ("pt", "pl", "ko", "tr", "sv")
 def provocations(data: Path, models: list[str]) -> Iterator[tuple[str, common.EncodedSet, Any]]:
     fleurs = [clip for clip in common.read(data, "fleurs") if clip.duration < 30]
     if "whisper-tiny" in models:
-        noisy = [common.with_noise(clip, 1, 1000 + at) for at, clip in enumerate(fleurs)]
+        noisy = [common.with_noise(clip, 1, 2000 + at) for at, clip in enumerate(fleurs)]
         yield "Whisper tiny, noise", common.encode_clips("whisper-tiny", noisy), {}
         wrong = [replace(x, lang=WRONG_LANGUAGES[at % 5]) for at, x in enumerate(fleurs)]
         yield "Whisper tiny, wrong language", common.encode_clips("whisper-tiny", wrong), {}

@@ -125,6 +125,20 @@ def test_a_scorer_that_fed_the_loop_is_left_out_when_decoding_on():
     assert (best.parts["boost"], best.parts["length"]) == pytest.approx((0, -0.4))
 
 
+def test_a_loop_cannot_come_back_with_variations():
+    def script(written):
+        if "c" not in written:
+            return stuck(written)
+        after = written[written.index("c") :]
+        if len(after) >= 24:
+            return {"end": 0.99}
+        phrase = ["c", "d", "e", "a", "b", "d", "no", ["stop", "e", "a"][len(after) // 8]]
+        return {phrase[len(after) % 8]: 0.9}
+
+    text = hear(Attention(script), AudioGuard(), seconds=8).text
+    assert text.count("c d e a b d") == 1 and len(text.split()) == 26
+
+
 def test_without_decoding_on_the_first_copy_stays():
     assert hear(Attention(stuck), AudioGuard(decode_on=False)).text == "a six"
 

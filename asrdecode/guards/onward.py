@@ -14,7 +14,8 @@ from asrdecode.guards.repeats import Tail, marked
 from asrdecode.scorers.base import Batch, Setup
 from asrdecode.vocabulary import Vocabulary
 
-_LONGEST_BLOCK = 64
+_LONGEST_BLOCK = 256
+_LONGEST_ECHO = 5  # tokens that may follow an earlier stretch, so that loops cannot vary their way
 
 
 class State(NamedTuple):
@@ -27,8 +28,8 @@ class State(NamedTuple):
 
 class Onward(Guard[State]):
     """At the cut, bars the loop in any case, spacing and tokens. After it, bars the third copy of
-    any block, since a clip that has looped once is prone to loop again. It stops as soon as the
-    text outruns the audio."""
+    any block and the second of any six tokens, since a clip that has looped once is prone to loop
+    again. It stops as soon as the text outruns the audio."""
 
     def __init__(self, first: Guard[Any], cuts: Sequence[Cut], setup: Setup) -> None:
         self.first, device = first, setup.device
@@ -41,7 +42,7 @@ class Onward(Guard[State]):
                 self.barred[row, list(cut.removed)] = True
         self.has_letters = torch.tensor(list(map(bool, letters)), device=device)
         self.kept = torch.tensor([len(cut.kept) for cut in cuts], device=device)
-        self.sizes = torch.arange(1, _LONGEST_BLOCK + 1, device=device)
+        self.allowed = torch.arange(1, _LONGEST_BLOCK + 1, device=device).clamp(max=_LONGEST_ECHO)
 
     def start(self, batch: Batch) -> State:
         utterance = torch.arange(len(batch), device=batch.device)
@@ -54,8 +55,8 @@ class Onward(Guard[State]):
         return State(watched, state.utterance, state.to_replay - 1, away, state.tail.after(tokens))
 
     def gains(self, state: State, log_probs: Tensor) -> Tensor:
-        third = marked(state.tail.history, state.tail.echoed >= self.sizes, log_probs.shape[1])
-        barred = third | (self.barred[state.utterance] & ~state.away[:, None])
+        echo = marked(state.tail.history, state.tail.echoed >= self.allowed, log_probs.shape[1])
+        barred = echo | (self.barred[state.utterance] & ~state.away[:, None])
         return torch.where(barred & (state.to_replay <= 0)[:, None], -math.inf, 0.0)
 
     def stops(self, state: State) -> Tensor:
