@@ -51,7 +51,7 @@ class Model(ABC):
     tokenizer: Any
     calibrated: ClassVar[Mapping[str, tuple[float, float]]] = {}
     """Scorers' default weights for this family, for greedy search and for beam search."""
-    greedy_threshold: ClassVar[float] = -0.15
+    greedy_threshold: ClassVar[float] = -0.25
     """The mean log-probability below which beam search tends to do better than greedy search."""
     detects_language = False
     writes_timestamps: ClassVar[bool] = False
