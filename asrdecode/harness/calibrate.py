@@ -67,6 +67,9 @@ def calibrate(
 
     done = 0
     for batch, decode in _batches(recognizer, utterances):
+        if decode is None:
+            done += len(points)
+            continue
         for each, judge in zip(recognizers, judges, strict=True):
             results = decode(each)
             if judge is judges[0]:
@@ -88,8 +91,11 @@ def calibrate(
 
 def _batches(
     recognizer: Recognizer, utterances: Sequence[Utterance]
-) -> Iterator[tuple[list[Utterance], Callable[[Recognizer], list[Result]]]]:
-    """Each batch, and how any recogniser decodes it. Long recordings are encoded each time."""
+) -> Iterator[tuple[list[Utterance], Callable[[Recognizer], list[Result]] | None]]:
+    """Each batch, and how any recogniser decodes it, or None for a clip that is left out.
+
+    Long recordings are encoded each time.
+    """
     short = []
     for clip in inspect_clips(recognizer.model, utterances, recognizer.language):
         if isinstance(clip, Clip) and recognizer._is_long(clip):
@@ -99,6 +105,7 @@ def _batches(
     for batch in recognizer._encode(short):
         if isinstance(batch, Failure):
             log.warning(f"{short[batch.index].id} is left out: {batch.message}")
+            yield [short[batch.index]], None
         else:
             yield [clip.utterance for clip in batch.clips], partial(Recognizer._decode, batch=batch)
 
