@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from asrdecode.errors import check_choice
 from asrdecode.result import Result
-from asrdecode.script import UNSPACED, join_words
+from asrdecode.script import UNSPACED_LETTER, join_words
 from asrdecode.search.hypothesis import Word
 
 _LINE = 42  # columns, with two lines to a cue
@@ -70,7 +70,7 @@ def _lines(cue: Sequence[Word]) -> list[str]:
 
 
 def _width(text: str) -> int:
-    return len(text) + len(re.findall(f"[{UNSPACED}]", text))
+    return len(text) + len(UNSPACED_LETTER.findall(text))
 
 
 def _clock(milliseconds: int, point: str) -> str:

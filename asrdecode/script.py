@@ -11,6 +11,7 @@ UNSPACED = (
     "\u3005-\u3007\u3041-\u30fa\u30fc-\u30ff\uff66-\uff9f"  # kana and iteration marks
     "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Han
 )
+UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
 _ENDS_UNSPACED = re.compile(rf"[{UNSPACED}][^\w\s]*$")
 _STARTS_UNSPACED = re.compile(rf"[^\w\s]*[{UNSPACED}]")
 

@@ -8,13 +8,12 @@ byte.
 import re
 import unicodedata
 
-from asrdecode.script import UNSPACED
+from asrdecode.script import UNSPACED_LETTER
 
 GAP, APOSTROPHE = b" '"
 LONE_LEADS = frozenset([0xC2, *range(0xE2, 0xEA), 0xEF, 0xF0])  # first bytes of those blocks
 CONTINUATIONS = range(0x80, 0xC0)
 
-UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
 _IDLE_MARKS = re.compile(rb"(?<= )[ ']+|(?<=')'+")
 _EDGE_MARKS = re.compile(rb"[ ']* [ ']*")
 

@@ -5,7 +5,8 @@ from functools import lru_cache
 import numpy as np
 
 from asrdecode.scorers.hotwords.automaton import Automaton
-from asrdecode.scorers.hotwords.folding import UNSPACED_LETTER, fold
+from asrdecode.scorers.hotwords.folding import fold
+from asrdecode.script import UNSPACED_LETTER
 from asrdecode.vocabulary import Vocabulary
 
 # Kinds of token. The first two have a body: their text after any gap at its start.
