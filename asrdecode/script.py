@@ -16,6 +16,11 @@ _ENDS_UNSPACED = re.compile(rf"[{UNSPACED}][^\w\s]*$")
 _STARTS_UNSPACED = re.compile(rf"[^\w\s]*[{UNSPACED}]")
 
 
+def unspaced_edges(text: str) -> tuple[bool, bool]:
+    """Whether its first and its last letter are in a script without spaces."""
+    return bool(_STARTS_UNSPACED.match(text)), bool(_ENDS_UNSPACED.search(text))
+
+
 def join_words(texts: Iterable[str]) -> str:
     """With a space between two texts, unless both sides are in a script that has none."""
     joined: list[str] = []

@@ -14,6 +14,7 @@ from asrdecode.guards.pace import fits
 from asrdecode.longform.windows import whole_segments
 from asrdecode.scorers.base import Batch, Rescorer, Scorer, Setup
 from asrdecode.scorers.hotwords.graph import HotwordGraph
+from asrdecode.scorers.hotwords.spelling import Speller
 from asrdecode.scorers.replay import Replay
 from asrdecode.search.choose import choose_search
 from asrdecode.search.driver import drive
@@ -101,6 +102,18 @@ class Searcher:
                     drafts[at] = _decoded_on(drafts[at], draft)
         return drafts
 
+    def fusion(self, clips: Sequence[Clip], first_timestamp: int | None = None) -> Fusion:
+        batch = Batch(
+            self.setup.vocabulary,
+            self.setup.device,
+            tuple(clip.utterance.id for clip in clips),
+            tuple(tuple(clip.utterance.hotwords) for clip in clips),
+            tuple(clip.seconds for clip in clips),
+        )
+        guard = None if self.setup.kind == "ctc" else self.guard
+        scorers = self.active(Scorer)
+        return Fusion(scorers, batch, guard, self.setup.model.frame_seconds, first_timestamp)
+
     def _search(self, encoded: Encoded, rows: Sequence[Row]) -> list[Draft]:
         model, device = self.setup.model, self.setup.device
         encoded, decoder = _frames(encoded, rows), None
@@ -108,23 +121,10 @@ class Searcher:
             decoder = model.decoder(encoded, [row.prompt for row in rows])
             limits = torch.tensor([row.limit or decoder.max_steps for row in rows], device=device)
             decoder.token_limits = decoder.token_limits.minimum(limits)
-        batch = Batch(
-            model.vocabulary,
-            device,
-            tuple(row.clip.utterance.id for row in rows),
-            tuple(tuple(row.clip.utterance.hotwords) for row in rows),
-            tuple(row.clip.seconds for row in rows),
-        )
-        fusion = Fusion(
-            {name: each for name, each in self.scorers.items() if isinstance(each, Scorer)},
-            batch,
-            None if self.setup.kind == "ctc" else self.guard,
-            model.frame_seconds,
-            decoder.first_timestamp if decoder else None,
-        )
+        fusion = self.fusion([x.clip for x in rows], decoder.first_timestamp if decoder else None)
         lattices = drive(choose_search(decoder or model, encoded, fusion, self.search))
 
-        drafts, rescorers = [], self._active(Rescorer).values()
+        drafts, rescorers = [], self.active(Rescorer).values()
         for at, (row, lattice) in enumerate(zip(rows, lattices, strict=True)):
             paths = best_paths(lattice, self.search, rescorers, model.vocabulary, bool(decoder))
             mean = _mean_log_prob(paths[0][0], bool(decoder)) if paths else 0.0
@@ -152,7 +152,7 @@ class Searcher:
         return replace(draft, paths=list(paths.values())), best
 
     def part_names(self) -> list[str]:
-        return ["acoustic", *self._active(Scorer), *self._active(Rescorer)]
+        return ["acoustic", *self.active(Scorer), *self.active(Rescorer)]
 
     def hypotheses(self, encoded: Encoded, draft: Draft) -> tuple[Hypothesis, ...]:
         """A draft whose decoder was let go gets a new one, to align its tokens."""
@@ -173,21 +173,32 @@ class Searcher:
             return min(round(frame * self.setup.model.frame_seconds, 3), clip.seconds)
 
         times = [(seconds(start), seconds(end)) for start, end in frames]
-        found = spell_out(path, times, self._columns(draft, path), self.setup.vocabulary)
-        for graph in self._active(HotwordGraph).values():
-            found = respell(found, graph._spellings(found.text, clip.utterance.hotwords))
-        rescorers = dict(zip(self._active(Rescorer), rescored, strict=True))
+        spellers = self.spellers(clip.utterance.hotwords)
+        return self.spell(path, times, draft.names, spellers, rescored)
+
+    def spellers(self, hotwords: Sequence[str]) -> list[Speller]:
+        return [graph._speller_for(hotwords) for graph in self.active(HotwordGraph).values()]
+
+    def spell(
+        self,
+        path: Path,
+        times: Sequence[tuple[float, float]],
+        names: Sequence[str],
+        spellers: Sequence[Speller],
+        rescored: Sequence[float],
+    ) -> Hypothesis:
+        """`names` are those of the path's parts. The guard's is shown only if it is not 0."""
+        columns = {name: at for at, name in enumerate(names) if name != _REPLAY}
+        if any(path.parts[len(names) :]):
+            columns["(guard)"] = len(names)
+        found = spell_out(path, times, columns, self.setup.vocabulary)
+        for speller in spellers:
+            found = respell(found, speller.find(found.text))
+        rescorers = dict(zip(self.active(Rescorer), rescored, strict=False))
         unused = dict.fromkeys(self.part_names(), 0.0)
         return replace(found, parts={**unused, **found.parts, **rescorers})
 
-    def _columns(self, draft: Draft, path: Path) -> dict[str, int]:
-        """Where each part of a score is. The guard's is shown only if it changed the score."""
-        columns = {name: at for at, name in enumerate(draft.names) if name != _REPLAY}
-        if any(path.parts[len(draft.names) :]):
-            columns["(guard)"] = len(draft.names)
-        return columns
-
-    def _active(self, kind: Any) -> dict[str, Any]:
+    def active(self, kind: Any) -> dict[str, Any]:
         return {name: x for name, x in self.scorers.items() if isinstance(x, kind) and x.weight}
 
 

@@ -114,7 +114,7 @@ def test_respelling_leaves_the_rest_of_the_text(line, text, respelled):
     every_byte = Vocabulary(tuple(bytes([byte]) for byte in range(256)))
     setup = Setup(every_byte, torch.device("cpu"), "attention", greedy=False)
     ready = HotwordGraph([line], respell=True).prepare(setup)
-    for start, end, written in reversed(ready._spellings(text, ())):
+    for start, end, written in reversed(ready._speller_for(()).find(text)):
         text = text[:start] + written + text[end:]
     assert text == respelled
 

@@ -161,6 +161,7 @@ class Escalate(Fallback):
         limits: dict[str, Any] = {
             "max_symbols": search.max_symbols,
             "max_tokens": search.max_tokens,
+            "blank_penalty": search.blank_penalty,
         }
         floor = greedy_floor if self.greedy_threshold is None else self.greedy_threshold
         greedy = Rung(Greedy(**limits), floor)

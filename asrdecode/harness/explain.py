@@ -171,6 +171,7 @@ def _force(recognizer: Recognizer, batch: EncodedBatch, texts: Sequence[str]) ->
         search = Beam(
             beam_size=width,
             max_symbols=recognizer.search.max_symbols,
+            blank_penalty=recognizer.search.blank_penalty,
             diversity_margin=1000,
             length_penalty=0,
         )

@@ -37,7 +37,7 @@ class Batch:
     hotwords: tuple[tuple[str, ...], ...] = ()
     """Each utterance's own list."""
     seconds: tuple[float, ...] = ()
-    """Each clip's length."""
+    """Each clip's length. A stream's is infinite."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -95,6 +95,11 @@ class Scorer(ABC, Generic[State]):
         also keeps the best with this scorer's closing gain, and the best without its gains.
         """
         return None
+
+    def _on_common_tables(self, states: Sequence[State]) -> Sequence[State]:
+        """Streams that were started apart share a batch only if their states share all that is
+        not a tensor. A scorer that builds tables in `start` can arrange that here."""
+        return states
 
 
 class Rescorer(ABC):

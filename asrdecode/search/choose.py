@@ -30,6 +30,10 @@ def check_strategy(network: type, strategy: Strategy) -> None:
             f"search=sample needs an attention model, which {network.__name__} is not; "
             "use search=greedy or search=beam"
         )
+    if strategy.blank_penalty and issubclass(network, AttentionNetwork):
+        raise InputError(
+            f"search.blank_penalty needs a CTC or transducer model; {network.__name__} has no blank"
+        )
 
 
 def choose_search(
@@ -47,4 +51,4 @@ def choose_search(
     assert isinstance(network, CtcNetwork)
     if isinstance(strategy, Beam):
         return CtcBeam(network, encoded, fusion, strategy)
-    return CtcGreedy(network, encoded, fusion)
+    return CtcGreedy(network, encoded, fusion, strategy)

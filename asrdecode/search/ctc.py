@@ -5,13 +5,13 @@ from typing import Generic, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from asrdecode.search.driver import Search
+from asrdecode.search.frames import FrameSearch, Standing
 from asrdecode.search.fusion import Fusion, States
 from asrdecode.search.lattice import NO_TOKEN, Move, Outcome, ranked_by_score
 from asrdecode.search.networks import CtcNetwork, Encoded
 from asrdecode.search.pruning import NEVER, first_slot_alive, mix, prune, top_columns
 from asrdecode.search.rows import flat_rows, select, take
-from asrdecode.search.strategies import Beam
+from asrdecode.search.strategies import Beam, Strategy
 
 
 class Clock(NamedTuple):
@@ -48,9 +48,11 @@ class PrefixState(NamedTuple):
 State = TypeVar("State", GreedyState, PrefixState)
 
 
-class _CtcSearch(Search[State], Generic[State]):
-    def __init__(self, network: CtcNetwork, encoded: Encoded, fusion: Fusion) -> None:
-        self.blank, self.encoded, self.fusion = network.blank, encoded, fusion
+class _CtcSearch(FrameSearch[State], Generic[State]):
+    def __init__(
+        self, network: CtcNetwork, encoded: Encoded, fusion: Fusion, settings: Strategy
+    ) -> None:
+        super().__init__(network.blank, encoded, fusion, settings)
         vocab = torch.arange(encoded.frames.shape[2], device=encoded.frames.device)
         self.sure_blank = torch.where(vocab == self.blank, 0.0, NEVER)
 
@@ -61,12 +63,14 @@ class _CtcSearch(Search[State], Generic[State]):
 
     def read(self, clock: Clock) -> Tensor:
         """This frame's log-probabilities, `[batch, vocab]`. Past the end, blank is certain."""
-        frames = self.encoded.frames
-        log_probs = frames[clock.utterance, clock.frame.clamp(max=frames.shape[1] - 1)]
+        log_probs = self.penalised(self.frames_at(clock.utterance, clock.frame))
         return torch.where((clock.frame < clock.length)[:, None], log_probs, self.sure_blank)
 
     def done(self, state: State) -> Tensor:
         return state.clock.frame >= state.clock.length
+
+    def resume(self, state: State) -> State:
+        return state._replace(clock=self.start_clock()._replace(frame=state.clock.frame))
 
 
 class CtcGreedy(_CtcSearch[GreedyState]):
@@ -111,6 +115,14 @@ class CtcGreedy(_CtcSearch[GreedyState]):
         closing = self.fusion.close(state.scorers, len(state.parts), 1)
         return ranked_by_score(state.acoustic[:, None], state.parts[:, None] + closing)
 
+    def standing(self, state: GreedyState) -> Standing:
+        return Standing(state.clock.frame[:, None], state.acoustic[:, None], state.parts[:, None])
+
+    def shifted(self, state: GreedyState, acoustic: Tensor, parts: Tensor) -> GreedyState:
+        return state._replace(
+            acoustic=state.acoustic + acoustic[:, 0], parts=state.parts + parts[:, 0]
+        )
+
 
 class CtcBeam(_CtcSearch[PrefixState]):
     """Prefix beam search: a prefix's acoustic score sums those of its paths that were kept."""
@@ -118,7 +130,7 @@ class CtcBeam(_CtcSearch[PrefixState]):
     def __init__(
         self, network: CtcNetwork, encoded: Encoded, fusion: Fusion, settings: Beam
     ) -> None:
-        super().__init__(network, encoded, fusion)
+        super().__init__(network, encoded, fusion, settings)
         self.settings = settings
 
     def start(self) -> PrefixState:
@@ -224,6 +236,16 @@ class CtcBeam(_CtcSearch[PrefixState]):
         return torch.cat([grown.gather(1, plain), best], 1), torch.cat([plain, chosen], 1)
 
     def outcome(self, state: PrefixState) -> Outcome:
+        _, acoustic, parts = self.standing(state)
+        return ranked_by_score(acoustic, parts + self.fusion.close(state.scorers, *acoustic.shape))
+
+    def standing(self, state: PrefixState) -> Standing:
         acoustic = torch.logaddexp(state.ends_in_blank, state.ends_in_label)
-        closing = self.fusion.close(state.scorers, *acoustic.shape)
-        return ranked_by_score(acoustic, state.parts + closing)
+        return Standing(state.clock.frame[:, None].expand_as(acoustic), acoustic, state.parts)
+
+    def shifted(self, state: PrefixState, acoustic: Tensor, parts: Tensor) -> PrefixState:
+        return state._replace(
+            ends_in_blank=state.ends_in_blank + acoustic,
+            ends_in_label=state.ends_in_label + acoustic,
+            parts=state.parts + parts,
+        )

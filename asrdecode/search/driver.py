@@ -1,7 +1,8 @@
 """The loop that runs any search's step until every utterance is done."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterator
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -38,14 +39,27 @@ class Search(ABC, Generic[State]):
         return rows.keep_utterances(state, utterances, batch)
 
 
+class Finish(NamedTuple):
+    """An utterance that is done."""
+
+    utterance: int
+    lattice: Lattice
+    state: Any  # of the utterances that were still in the batch
+    row: int  # its place among those
+    batch: int  # their number
+
+
 def drive(search: Search[Any]) -> list[Lattice]:
-    """Search to the end. On a CPU an utterance leaves the batch as soon as it is done."""
-    state = search.start()
+    lattices = {each.utterance: each.lattice for each in finishes(search, search.start())}
+    return [lattices[utterance] for utterance in sorted(lattices)]
+
+
+def finishes(search: Search[State], state: State) -> Iterator[Finish]:
+    """Search on from `state`. On a CPU an utterance leaves the batch as soon as it is done."""
     done = search.done(state)
     drops = rows.skips_work(done.device)
     running = list(range(len(done)))
-    stretches: list[list[Move]] = [[] for _ in running]
-    lattices: dict[int, Lattice] = {}
+    stretches: list[list[tuple[list[Tensor], int]]] = [[] for _ in running]
     while running:
         moves: list[Move] = []
         while not moves or not (done.any() if drops else done.all()):
@@ -56,14 +70,16 @@ def drive(search: Search[Any]) -> list[Lattice]:
 
         stretch = [torch.stack(field, 1).cpu() for field in zip(*moves, strict=True)]
         outcome = [field.cpu() for field in search.outcome(state)]
-        for row, (utterance, ended) in enumerate(zip(running, done.tolist(), strict=True)):
-            stretches[utterance].append(Move(*(field[row] for field in stretch)))
-            if ended:
-                lattices[utterance] = Lattice(
-                    Move(*(torch.cat(field) for field in zip(*stretches[utterance], strict=True))),
+        ended = done.tolist()
+        for row, utterance in enumerate(running):
+            stretches[utterance].append((stretch, row))
+            if ended[row]:
+                own = ([field[at] for field in fields] for fields, at in stretches[utterance])
+                lattice = Lattice(
+                    Move(*(torch.cat(field) for field in zip(*own, strict=True))),
                     Outcome(*(field[row] for field in outcome)),
                 )
-        running = [utterance for utterance in running if utterance not in lattices]
+                yield Finish(utterance, lattice, state, row, len(ended))
+        running = [utterance for row, utterance in enumerate(running) if not ended[row]]
         if running:
             state = search.keep(state, (~done).nonzero()[:, 0], len(done))
-    return [lattices[utterance] for utterance in sorted(lattices)]

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from asrdecode.script import UNSPACED
+from asrdecode.script import UNSPACED, join_words
 from asrdecode.search.lattice import Path
 from asrdecode.vocabulary import Vocabulary
 
@@ -74,6 +74,21 @@ def spell_out(
     parts = {"acoustic": path.acoustic, **{name: path.parts[at] for name, at in columns.items()}}
     text = vocabulary.decode(path.tokens)
     return Hypothesis(text, _words(tokens, vocabulary), tokens, parts, path.truncated, path.stopped)
+
+
+def concatenate(pieces: Sequence[Hypothesis], parts: Sequence[str]) -> Hypothesis:
+    """One after the other. `parts` names those of a score."""
+    totals = dict.fromkeys(parts, 0.0)
+    for each in pieces:
+        totals |= {name: totals.get(name, 0) + value for name, value in each.parts.items()}
+    return Hypothesis(
+        join_words(each.text for each in pieces),
+        tuple(word for each in pieces for word in each.words),
+        tuple(token for each in pieces for token in each.tokens),
+        totals,
+        truncated=any(each.truncated for each in pieces),
+        looped=any(each.looped for each in pieces),
+    )
 
 
 def _words(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...]:

@@ -1,6 +1,6 @@
 """States as nested tuples of tensors whose first dimension is rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -39,6 +39,45 @@ def keep_utterances(state: State, kept: Tensor, batch: int) -> State:
         return tensor.unflatten(0, (batch, len(tensor) // batch))[kept].flatten(0, 1)
 
     return map_tensors(keep, state)
+
+
+def one_utterance(state: State, row: int, batch: int) -> State:
+    """A view of one utterance's rows."""
+
+    def view(tensor: Tensor) -> Tensor:
+        each = tensor.shape[0] // batch
+        return tensor[row * each : (row + 1) * each]
+
+    return state if batch == 1 else map_tensors(view, state)
+
+
+def where_utterances(wanted: Tensor, state: State, otherwise: State) -> State:
+    """Each utterance's rows from one state or the other. `wanted` is `[batch]`."""
+
+    def choose(new: Tensor, old: Tensor) -> Tensor:
+        rows = wanted[:, None].expand(-1, len(new) // len(wanted))
+        return torch.where(rows.reshape(-1, *[1] * (new.dim() - 1)), new, old)
+
+    return map_tensors(choose, state, otherwise)
+
+
+def concatenate(states: Sequence[State]) -> State:
+    """One batch of states that have the same `form`."""
+    return states[0] if len(states) == 1 else map_tensors(lambda *x: torch.cat(x), *states)
+
+
+def form(state: Any) -> Hashable:
+    """Equal for states that differ only in the values in their tensors."""
+    if isinstance(state, Tensor):
+        return state.shape, state.dtype
+    if isinstance(state, tuple):
+        return type(state), *map(form, state)
+    return (state,) if isinstance(state, int | float | str | None) else id(state)
+
+
+def may_hold(flags: Tensor) -> bool:
+    """False only if no flag is set and the device is one on which it pays to look."""
+    return not skips_work(flags.device) or bool(flags.any())
 
 
 def flat_rows(slots: Tensor, beam: int) -> Tensor:

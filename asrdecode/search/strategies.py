@@ -13,8 +13,11 @@ class Strategy:
     """Transducers: the most tokens on one frame."""
     max_tokens: int | None = None
     """Attention: the most tokens in a transcript. None is as many as the model has room for."""
+    blank_penalty: float = 0.0
+    """CTC and transducers: taken off blank's logit. Above 0 it works against deletions."""
 
     def __post_init__(self) -> None:
+        check_number("search.blank_penalty", self.blank_penalty, -1000, 1000)
         check_integer("search.max_symbols", self.max_symbols)
         if self.max_tokens is not None:
             check_integer("search.max_tokens", self.max_tokens)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from asrdecode.search.driver import Search
+from asrdecode.search.frames import FrameSearch, Standing
 from asrdecode.search.fusion import Fusion, Options, States
 from asrdecode.search.lattice import NO_TOKEN, Move, Outcome, ranked_by_score
 from asrdecode.search.networks import Encoded, TransducerNetwork
@@ -28,11 +28,12 @@ class State(NamedTuple):
     scorers: States
 
 
-class _TransducerSearch(Search[State]):
+class _TransducerSearch(FrameSearch[State]):
     def __init__(
         self, network: TransducerNetwork, encoded: Encoded, fusion: Fusion, settings: Strategy
     ) -> None:
-        self.network, self.encoded, self.fusion = network, encoded, fusion
+        super().__init__(network.blank, encoded, fusion, settings)
+        self.network = network
         self.beam = settings.beam_size if isinstance(settings, Beam) else 1
         self.max_symbols = settings.max_symbols
         self.durations = torch.tensor(network.durations, device=encoded.frames.device)
@@ -54,10 +55,8 @@ class _TransducerSearch(Search[State]):
         )
 
     def joint(self, utterance: Tensor, frame: Tensor, predicted: Tensor) -> tuple[Tensor, Tensor]:
-        frames = self.encoded.frames
-        return self.network.joint(
-            frames[utterance, frame.clamp(max=frames.shape[1] - 1)], predicted
-        )
+        log_probs, durations = self.network.joint(self.frames_at(utterance, frame), predicted)
+        return self.penalised(log_probs), durations
 
     def move_on(self, symbols: Tensor, emitted: Tensor, duration: Tensor) -> tuple[Tensor, Tensor]:
         """The frames to jump, and the tokens on the frame after that.
@@ -72,7 +71,7 @@ class _TransducerSearch(Search[State]):
         return where_rows(emitted.flatten(), self.network.predict, arguments, predictor)
 
     def obey_guard(self, state: State) -> State:
-        stopped = self.fusion.stopped(state.scorers, state.frame)
+        stopped = self.stopped(state)
         if stopped is None:
             return state
         acoustic = state.acoustic
@@ -87,8 +86,21 @@ class _TransducerSearch(Search[State]):
 
     def outcome(self, state: State) -> Outcome:
         closing = self.fusion.close(state.scorers, *state.frame.shape)
-        stopped = self.fusion.stopped(state.scorers, state.frame)
-        return ranked_by_score(state.acoustic, state.parts + closing, stopped)
+        return ranked_by_score(state.acoustic, state.parts + closing, self.stopped(state))
+
+    def resume(self, state: State) -> State:
+        lengths = self.encoded.lengths[:, None].expand_as(state.frame)
+        utterances = torch.arange(len(lengths), device=lengths.device)[:, None].expand_as(lengths)
+        return state._replace(utterance=utterances, length=lengths)
+
+    def standing(self, state: State) -> Standing:
+        return Standing(state.frame, state.acoustic, state.parts)
+
+    def shifted(self, state: State, acoustic: Tensor, parts: Tensor) -> State:
+        return state._replace(acoustic=state.acoustic + acoustic, parts=state.parts + parts)
+
+    def stopped(self, state: State) -> Tensor | None:
+        return self.fusion.stopped(state.scorers, state.frame)
 
 
 class TransducerGreedy(_TransducerSearch):
@@ -99,7 +111,7 @@ class TransducerGreedy(_TransducerSearch):
     """
 
     def step(self, state: State) -> tuple[State, Move]:
-        blank = self.network.blank
+        blank = self.blank
         active = state.frame < state.length  # [batch, 1]
         log_probs, duration_log_probs = self.joint(
             state.utterance[:, 0], state.frame[:, 0], state.predictor[0]
@@ -140,13 +152,12 @@ class TransducerBeam(_TransducerSearch):
         self, utterance: Tensor, frame: Tensor, predicted: Tensor, scorers: States
     ) -> tuple[Options, Tensor]:
         log_probs, duration_log_probs = self.joint(utterance, frame, predicted)
-        options = self.fusion.options(scorers, log_probs, self.network.blank, self.beam)
+        options = self.fusion.options(scorers, log_probs, self.blank, self.beam)
         return options, duration_log_probs
 
     def waiting_options(self) -> tuple[Options, Tensor]:
         """One row of what `options` gives, in which all that is possible is a free blank."""
-        device = self.durations.device
-        blank = self.network.blank
+        device, blank = self.durations.device, self.blank
         certain = torch.full((1, len(self.fusion.batch.vocabulary)), NEVER, device=device)
         certain[:, blank] = 0
         first_row = select(self.fusion.initial, torch.zeros(1, dtype=torch.long, device=device))

@@ -3,7 +3,7 @@
 A state is the text read since the start of the leftmost match that may still succeed. A path's
 credit is the sum of `earned` over the states that it enters, plus `ahead` of the state that it is
 in. One automaton holds many lists: list `i` has the states `2i`, inside a word that matches
-nothing, and `2i + 1`, at the start of a word.
+nothing, and `2i + 1`, at the start of a word. A list's states have the same order in any automaton.
 """
 
 from collections.abc import Mapping, Sequence
@@ -33,7 +33,11 @@ class Automaton:
     ahead: np.ndarray  # lent for a partial match
     depth: np.ndarray
     root: np.ndarray  # the state that it falls back to in the end
-    lists: int
+    patterns: Sequence[Patterns]
+
+    @property
+    def lists(self) -> int:
+        return len(self.patterns)
 
     def read(self, states: np.ndarray, symbols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The next states and what they earn. Staying, as on a second gap, earns nothing."""
@@ -114,7 +118,7 @@ def build_automaton(lists: Sequence[Patterns], split_letters: bool) -> Automaton
         table[level] = np.where(table[level] >= 0, table[level], table[fallback[level]])
         root[level] = root[fallback[level]]
     ahead = np.maximum(np.array(trie.lent, np.float32) - banked, 0)
-    return Automaton(table, symbol, byte, earned, ahead, depth, root, len(lists))
+    return Automaton(table, symbol, byte, earned, ahead, depth, root, lists)
 
 
 def _alphabet(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -134,10 +134,23 @@ class HotwordGraph(Scorer[Walks]):
     def key(self, state: Walks) -> Tensor | None:
         return reduce(lambda a, b: a << 31 | b, (walk.state for walk in state)) if state else None
 
-    def _spellings(self, text: str, items: Sequence[str]) -> list[tuple[int, int, str]]:
-        """Where `text` holds a phrase that the list writes otherwise, and how it does."""
-        own = Speller(self._by_pattern(self.lists.own(items)), self._respell)
-        return own.find(text, self._speller)
+    def _on_common_tables(self, states: Sequence[Walks]) -> Sequence[Walks]:
+        own = {at: x[-1] for at, x in enumerate(states) if len(x) > bool(self._shared_tables)}
+        if len({walk.tables for walk in own.values()}) < 2:
+            return states
+        old = {at: (x.tables, int(x.tables.list_of(x.state[0]))) for at, x in own.items()}
+        lists = list(dict.fromkeys(old.values()))
+        common = self._tables([tables.patterns[index] for tables, index in lists])
+        joined = list(states)
+        for at, (tables, index) in old.items():
+            renumbered = tables.root.new_full((len(tables.root) + 1,), -1)
+            renumbered[tables.states_of(index)] = common.states_of(lists.index(old[at]))
+            joined[at] = (*states[at][:-1], own[at].moved(common, renumbered))
+        return joined
+
+    def _speller_for(self, items: Sequence[str]) -> Speller:
+        """For an utterance with this list of its own."""
+        return Speller(self._by_pattern(self.lists.own(items)), self._respell, self._speller)
 
     def _walk(self, tables: Tables, lists: list[int]) -> Walk | BoundedWalk:
         state = 2 * torch.tensor(lists, device=self._device) + 1

@@ -1,39 +1,91 @@
 """Finding matches in a finished text, to write them as the list does."""
 
-from collections.abc import Mapping
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 from asrdecode.scorers.hotwords.folding import APOSTROPHE, GAP, LONE_LEADS, fold, pattern
 from asrdecode.scorers.hotwords.lists import Phrase
+from asrdecode.script import unspaced_edges
 
 
 class Speller:
     """With `always`, each match is respelled; else only those that do not read as written."""
 
-    def __init__(self, phrases: Mapping[bytes, Phrase], always: bool) -> None:
-        self.phrases, self.always = phrases, always
-        self.lengths = {len(text) for text in phrases}
-        self.idle = not always and all(
-            not phrase.spoken and phrase.written.isascii() for phrase in phrases.values()
+    def __init__(
+        self, phrases: Mapping[bytes, Phrase], always: bool, shared: "Speller | None" = None
+    ) -> None:
+        """The phrases of `shared` count too, after these."""
+        self.phrases, self.always, self.shared = phrases, always, shared
+        self.lengths: set[int] = {*map(len, phrases), *(shared.lengths if shared else ())}
+        plain = all(not x.spoken and x.written.isascii() for x in phrases.values())
+        self.idle: bool = plain and not always and (shared is None or shared.idle)
+
+    def find(self, text: str) -> list[tuple[int, int, str]]:
+        """The matches to write otherwise: start, end and the new text."""
+        if self.idle:
+            return []
+        return [
+            _with_its_marks(text, start, end, phrase.written)
+            for start, end, read, phrase in self._matches(*_folded_with_origins(text))
+            if self.always or read != pattern(phrase.written)
+        ]
+
+    def is_seam(self, text: str, index: int) -> bool:
+        """Whether the parts before and from `index` can be respelled apart, whatever follows."""
+        if self.idle:
+            return True
+        text = text.rstrip("\ufffd")  # the rest of that character is yet to come
+        folded, origin = _folded_with_origins(text)
+        folded, seam = folded[: bisect_left(origin, len(text))], bisect_left(origin, index)
+        first = max(seam - max(self.lengths, default=0), 0)
+        starts = range(first, seam - (folded[seam - 1] == GAP))
+        if any(self._crosses(folded[at:], seam - at) for at in starts):
+            return False
+        before, after = folded[:seam].rstrip(), folded[seam:].lstrip()
+        return not any(
+            before.endswith(read) or after.startswith(read) or read.startswith(after)
+            for read in self._respacing
         )
 
-    def find(self, text: str, other: "Speller") -> list[tuple[int, int, str]]:
-        """The leftmost, longest matches of both lists: start, end and the new text."""
-        if self.idle and other.idle:
-            return []
-        folded, origin = _folded_with_origins(text)
-        lengths = sorted(self.lengths | other.lengths, reverse=True)
-        found, at = [], 0
+    @cached_property
+    def _respacing(self) -> list[bytes]:
+        """The phrases whose new script would change whether a space is put beside them."""
+        own = [
+            read.strip()
+            for read, phrase in self.phrases.items()
+            if len(set(map(unspaced_edges, phrase.forms))) > 1
+        ]
+        return own + (self.shared._respacing if self.shared else [])
+
+    def _crosses(self, text: bytes, seam: int) -> bool:
+        """Whether a phrase that is longer than `seam` starts `text`, or would if it went on."""
+        at = bisect_right(self._sorted, text[:seam])
+        for other in map(self._sorted.__getitem__, range(at, len(self._sorted))):
+            if not other.startswith(text[:seam]):
+                break
+            if text.startswith(other) or other.startswith(text):
+                return True
+        return bool(self.shared and self.shared._crosses(text, seam))
+
+    @cached_property
+    def _sorted(self) -> list[bytes]:
+        return sorted(self.phrases)
+
+    def _matches(
+        self, folded: bytes, origin: list[int]
+    ) -> Iterator[tuple[int, int, bytes, Phrase]]:
+        """The leftmost, longest ones."""
+        shared = self.shared.phrases if self.shared else {}
+        lengths, at = sorted(self.lengths, reverse=True), 0
         while at < len(folded):
             for read in (folded[at : at + length] for length in lengths):
-                if phrase := self.phrases.get(read) or other.phrases.get(read):
+                if phrase := self.phrases.get(read) or shared.get(read):
                     last = at + len(read) - 1 - (read[-1] == GAP)
-                    if self.always or read != pattern(phrase.written):
-                        span = origin[at + (read[0] == GAP)], origin[last] + 1
-                        found.append(_with_its_marks(text, *span, phrase.written))
+                    yield origin[at + (read[0] == GAP)], origin[last] + 1, read, phrase
                     at = last
                     break
             at += 1
-        return found
 
 
 def _folded_with_origins(text: str) -> tuple[bytes, list[int]]:

@@ -24,6 +24,7 @@ class Tables:
             integer = values.dtype.kind == "i"
             return torch.as_tensor(values.astype(np.int64) if integer else values, device=device)
 
+        self.patterns = automaton.patterns
         states = np.arange(len(automaton.root))
         after_gap, gap_earned = automaton.read(states, automaton.symbol[GAP])
         self.ahead, self.root = tensor(automaton.ahead), tensor(automaton.root)
@@ -66,6 +67,12 @@ class Tables:
         self.arc_goes_on = self.arcs.column((goes_on | (earned > 0))[move], False)
         self.earns_in_tokens = bool(from_roots or earned.any())  # else only at gaps
         self.arc_rows = tensor(np.stack([2 * states, 2 * after_gap + 1], 1))
+
+    def list_of(self, states: Tensor) -> Tensor:
+        return self.root[states] // 2
+
+    def states_of(self, index: int) -> Tensor:
+        return (self.root // 2 == index).nonzero()[:, 0]
 
     def follow(self, states: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The state that a token's body is read from, its arc, and the state that it leads to."""

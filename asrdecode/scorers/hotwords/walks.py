@@ -52,6 +52,10 @@ class Walk(NamedTuple):
         repeated = (recent == tables.after_gap[state][:, None]).any(1)
         return tables.gap_earned[state].masked_fill(repeated, 0) - tables.ahead[state] - owed
 
+    def moved(self, tables: Tables, renumbered: Tensor) -> "Walk":
+        """On other tables. `renumbered` has each state's number there, and last a -1."""
+        return Walk(tables, renumbered[self.state], renumbered[self.recent], self.owed)
+
 
 def bounded(credit: Tensor, probability: Tensor) -> Tensor:
     """What multiplying the odds by exp(credit) adds to the log of `probability`.
@@ -112,3 +116,6 @@ class BoundedWalk(NamedTuple):
 
     def close(self) -> Tensor:
         return bounded(self.tables.gap_earned[self.state], self.probability) - self.lent
+
+    def moved(self, tables: Tables, renumbered: Tensor) -> "BoundedWalk":
+        return self._replace(tables=tables, state=renumbered[self.state])
