@@ -38,6 +38,8 @@ _MODULES = {
     "scorers.ngram": ["NgramLM"],
     "search.hypothesis": ["Hypothesis", "Token", "Word"],
     "search.strategies": ["Beam", "Greedy", "Sample"],
+    "streaming.settings": ["Streaming"],
+    "streaming.streamer": ["Stream", "Streamer", "Update"],
     "captions": ["subtitles"],
     "vocabulary": ["Vocabulary"],
 }

@@ -107,6 +107,9 @@ def _encode(model: Model, batch: list[Clip]) -> Iterator[EncodedBatch | Failure]
 
 
 def _wave(model: Model, utterance: Utterance) -> Tensor:
-    wave = torch.from_numpy(load_audio(utterance, model.sample_rate))
+    return long_enough(torch.from_numpy(load_audio(utterance, model.sample_rate)), model)
+
+
+def long_enough(wave: Tensor, model: Model) -> Tensor:
     lacking = round(_SHORTEST_SECONDS * model.sample_rate) - len(wave)
     return torch.nn.functional.pad(wave, (0, max(lacking, 0)))

@@ -1,5 +1,6 @@
 defaults:
   - decoding
+  - streaming
   - _self_
   - experiment: null
 

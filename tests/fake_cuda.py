@@ -16,6 +16,7 @@ from asrdecode.search.choose import choose_search, kind_of
 from asrdecode.search.fusion import Fusion
 from asrdecode.search.networks import AttentionNetwork, Encoded, Prompt
 from asrdecode.search.strategies import Beam
+from asrdecode.search.streaming import StreamSearch
 
 CUDA = torch.device("cuda", 0)
 
@@ -25,11 +26,12 @@ class HostTraffic(AssertionError):
 
 
 def step_on_fake_cuda(
-    model, strategy, scorers=None, hotwords=((), ()), guard=None, timestamps=False
+    model, strategy, scorers=None, hotwords=((), ()), guard=None, timestamps=False, rules=None
 ):
     """Take two steps for two utterances, with a small `model`'s own network. Returns the search.
 
     `scorers` are unprepared, as `Recognizer` takes them. `hotwords` has each utterance's list.
+    With `rules`, it is a stream's search.
     """
     if not torch.backends.cuda.is_built():
         pytest.skip("fake CUDA tensors need a build of torch with CUDA")
@@ -39,6 +41,7 @@ def step_on_fake_cuda(
         with _FakeOnlyCuda(fake):
             model = type(model)(_FakeCheckpoint(**{**vars(model.checkpoint), "device": CUDA}))
             search = _search(model, encoded, strategy, scorers or {}, hotwords, guard, timestamps)
+            search = StreamSearch(search, rules) if rules else search
             state = search.start()
         form = _form(state)
         with fake, _NoHostTraffic():

@@ -46,7 +46,7 @@ def edit_weights(folder, edit):
 
 def test_greedy_gives_the_tokens_that_transformers_gives(model):
     # transformers puts no cap on a TDT's tokens on one frame.
-    greedy = Greedy(max_symbols=100 if getattr(model, "is_tdt", False) else 10)
+    greedy = Greedy(max_symbols=100 if len(getattr(model, "durations", ())) > 1 else 10)
     found = [tiny.ids(best) for [best] in tiny.decode(model, greedy, language="en")]
     assert found == [oracles.greedy_tokens(model, clip.audio) for clip in tiny.clips()]
     assert len(set(map(tuple, found))) > 1, "the checkpoint ignores its audio"

@@ -12,9 +12,10 @@ import pytest
 import torch
 
 import asrdecode
+from asrdecode.streaming.encoder import Buffer, encode_chunks, grid_for
 
 FAMILIES = ("whisper", "canary", "cohere", "wav2vec2")
-FAMILIES += ("parakeet_ctc", "parakeet_rnnt", "parakeet_tdt")
+FAMILIES += ("parakeet_ctc", "parakeet_rnnt", "parakeet_tdt", "nemotron")
 LETTERS = string.ascii_lowercase + "'"
 WHISPER_POSITIONS = 40
 _CONFORMER = {
@@ -92,11 +93,16 @@ def _numbered(pieces):
     return {piece: index for index, piece in enumerate(pieces)}
 
 
-def _widen(network):
+def widen(network):
     for name, weights in network.named_parameters():
         if weights.dim() > 1 and "embed_positions" not in name and "parametrizations" not in name:
             weights.normal_(std=1.0 if "embed" in name else 1.5 / weights[0].numel() ** 0.5)
     return network
+
+
+def ignore_level(convolution):
+    """Features that are not normalised would otherwise drown the audio in their mean."""
+    convolution.weight.sub_(convolution.weight.mean((2, 3), keepdim=True))
 
 
 def _whisper(family, folder):
@@ -128,7 +134,7 @@ def _whisper(family, folder):
         begin_suppress_tokens=None,
         **tokens,
     )
-    network = _widen(transformers.WhisperForConditionalGeneration(config))
+    network = widen(transformers.WhisperForConditionalGeneration(config))
     # With tied embeddings a random decoder only echoes its input, unless its layers drown that.
     decoder = network.model.decoder
     decoder.embed_tokens.weight.mul_(0.4)
@@ -171,7 +177,7 @@ def _wav2vec2(family, folder):
         num_conv_pos_embeddings=8,
         num_conv_pos_embedding_groups=2,
     )
-    network = _widen(transformers.Wav2Vec2ForCTC(config))
+    network = widen(transformers.Wav2Vec2ForCTC(config))
     network.lm_head.bias[:5] = torch.tensor([3.0, -9, -9, -9, 2])
     tokenizer = transformers.Wav2Vec2CTCTokenizer(str(folder / "vocab.json"))
     return network, tokenizer, transformers.Wav2Vec2FeatureExtractor()
@@ -214,7 +220,7 @@ def _canary(family, folder):
         config = transformers.CohereAsrConfig(
             **decoder, decoder_start_token_id=index["▁"], encoder_config=encoder
         )
-        network = _widen(transformers.CohereAsrForConditionalGeneration(config))
+        network = widen(transformers.CohereAsrForConditionalGeneration(config))
         features = transformers.CohereAsrFeatureExtractor()
     else:
         config = transformers.CanaryConfig(
@@ -224,7 +230,7 @@ def _canary(family, folder):
             encoder_config={**_CONFORMER, "num_mel_bins": 80},
             decoder_config=decoder,
         )
-        network = _widen(transformers.CanaryForConditionalGeneration(config))
+        network = widen(transformers.CanaryForConditionalGeneration(config))
         features = transformers.ParakeetFeatureExtractor()
     network.proj_out.weight.mul_(2)
     network.proj_out.bias[: 2 + len(controls)] = -30.0
@@ -249,14 +255,18 @@ def _parakeet(family, folder):
         "encoder_config": dict(_CONFORMER),
     }
     if is_ctc:
-        network = _widen(transformers.ParakeetForCTC(transformers.ParakeetCTCConfig(**settings)))
+        network = widen(transformers.ParakeetForCTC(transformers.ParakeetCTCConfig(**settings)))
         bias = network.ctc_head.bias
     else:
         kind = family.removeprefix("parakeet_").upper()
-        config = getattr(transformers, f"Parakeet{kind}Config")(
-            **settings, blank_token_id=blank, decoder_hidden_size=16
-        )
-        network = _widen(getattr(transformers, f"ParakeetFor{kind}")(config))
+        names = f"Parakeet{kind}Config", f"ParakeetFor{kind}"
+        if family == "nemotron":
+            names = "NemotronAsrStreamingConfig", "NemotronAsrStreamingForRNNT"
+            window = {"sliding_window": 14, "default_num_lookahead_tokens": 5}
+            settings["encoder_config"] |= {**window, "num_hidden_layers": 2}
+        config_class, network_class = (getattr(transformers, name) for name in names)
+        config = config_class(**settings, blank_token_id=blank, decoder_hidden_size=16)
+        network = widen(network_class(config))
         network.decoder.decoder_projector.weight.mul_(6)
         # Rows that sum to 0 cancel the mean of the ReLU before them, so no token always wins.
         weights, bias = network.joint.head.weight, network.joint.head.bias
@@ -268,5 +278,39 @@ def _parakeet(family, folder):
             suppress_tokens=list(range(len(index), len(bias))) or None,  # the durations
         )
     bias[[index["<unk>"], index["<pad>"]]] = -20.0
-    bias[blank] = {"parakeet_ctc": 2.0, "parakeet_rnnt": 8.0, "parakeet_tdt": 4.0}[family]
+    bias[blank] = {"parakeet_ctc": 2.0, "parakeet_tdt": 4.0}.get(family, 8.0)
+    if family == "nemotron":
+        ignore_level(network.encoder.subsampling.conv_in)
+        features = transformers.NemotronAsrStreamingFeatureExtractor()
+        return network, transformers.NemotronAsrStreamingProcessor(
+            features, tokenizer, supported_num_lookahead_tokens=[5, 1, 0]
+        )
     return network, tokenizer, transformers.ParakeetFeatureExtractor()
+
+
+@torch.inference_mode()
+def streamed_frames(model, waves, **settings):
+    """Each clip's frames, when each stream joins the batch a chunk after the one before it."""
+    grid = grid_for(model, asrdecode.Streaming(**settings))
+    waiting, running, frames = list(waves), [], {}
+    while waiting or running:
+        if waiting:
+            running.append(buffer := Buffer(model, grid, 16_000))
+            buffer.add(waiting.pop(0))
+            buffer.end(0)
+            frames[buffer] = []
+        for buffer, chunk in zip(running[:], encode_chunks(model, running, 120), strict=True):
+            frames[buffer] += [chunk.frames] * bool(len(chunk.frames))
+            if chunk.last:
+                running.remove(buffer)
+    return [torch.cat(own) for own in frames.values()]
+
+
+def assert_chunks_match_one_pass(model, one_pass, chunk_ms):
+    """For a cache-aware encoder. The clips end on, before and after the edges of frames."""
+    lengths = [46_080, 2000, 30_719, 15_361, 21_920]
+    waves = [noise(3, seed)[:length] for seed, length in enumerate(lengths)]
+    for wave, frames in zip(waves, streamed_frames(model, waves, chunk_ms=chunk_ms), strict=True):
+        with torch.inference_mode():
+            expected, [length] = one_pass.encode([torch.from_numpy(wave)])
+        torch.testing.assert_close(frames, expected[0, :length], atol=1e-3, rtol=1e-4)

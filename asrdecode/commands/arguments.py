@@ -26,7 +26,7 @@ def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
             for_hydra.append(f"{argument}={next(remaining, '')}")
         elif argument in _SWITCHES or argument.partition("=")[0] in _OPTIONS:
             for_hydra.append(argument)
-        elif os.path.isfile(argument):
+        elif argument == "-" or os.path.isfile(argument):
             plain.append(argument)
         elif argument.startswith("-"):
             raise InputError(

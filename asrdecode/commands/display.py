@@ -34,6 +34,10 @@ _COLUMNS = (
     ("encode_s", "Encode s", ".1f"),
     ("search_s", "Search s", ".1f"),
     ("rtfx", "RTFx", ".1f"),
+    ("emission_delay_p50_ms", "Emit ms", ".0f"),
+    ("final_delay_p50_ms", "Final ms", ".0f"),
+    ("endpoint_delay_p50_ms", "Endpoint ms", ".0f"),
+    ("revision_rate", "Revised", ".1f"),
 )
 _ONLY_IF_ANY = ("loops", "failed", *(key for key, _, _ in _COLUMNS if key.startswith("flagged")))
 

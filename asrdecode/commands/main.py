@@ -18,6 +18,10 @@ COMMANDS = {
         "model=parakeet_tdt data.path=set/manifest.jsonl search.beam_size=8 output_dir=out",
     ),
     "transcribe": ("print what is said in audio files", "call.wav model=parakeet_tdt"),
+    "stream": (
+        "show text as audio arrives, from a file or from PCM on stdin",
+        "call.wav stream.chunk_ms=1000 hotwords=graph hotwords.file=names.txt",
+    ),
     "score": ("score any system's output", "ref=manifest.jsonl hyp=other.tsv output_dir=out"),
     "calibrate": (
         "find a scorer's best weight on a labelled set",
@@ -65,7 +69,7 @@ def _launch(name: str, arguments: list[str]) -> None:
     from asrdecode.commands.mistakes import explained
 
     for_hydra, plain = split_arguments(arguments)
-    if plain and name not in ("transcribe", "explain"):
+    if plain and name not in ("transcribe", "stream", "explain"):
         raise InputError(
             f"{plain[0]!r} is not a setting; write key=value (asrdecode {name} --help)"
         )
@@ -118,7 +122,8 @@ def _help(name: str) -> str:
     conf = files("asrdecode.conf")
     summary, example = COMMANDS[name]
     own = (conf / f"{name}.yaml").read_text()
-    texts = [own, (conf / "decoding.yaml").read_text()] if "- decoding" in own else [own]
+    shared = (part for part in ("decoding", "streaming") if f"- {part}" in own)
+    texts = [own, *((conf / f"{part}.yaml").read_text() for part in shared)]
     lines = [f"asrdecode {name}: {summary}", "", f"  asrdecode {name} {example}", "", "Settings:"]
     for text in texts:
         lines += [f"  {line}" for line in text.split("\n\n", 1)[1].splitlines()]

@@ -22,7 +22,7 @@ def source_name(utterance: Utterance) -> str:
 def audio_seconds(utterance: Utterance, sample_rate: int) -> float:
     """The clip's length, from the file's header: a manifest's duration may be stale."""
     if not isinstance(utterance.audio, str | Path):
-        return len(_given_samples(utterance)) / sample_rate
+        return len(given_samples(utterance)) / sample_rate
     with _opened(utterance) as (file, frames):
         return frames / file.samplerate
 
@@ -33,24 +33,45 @@ def load_audio(utterance: Utterance, sample_rate: int) -> np.ndarray:
         with _opened(utterance) as (file, frames):
             samples, rate = file.read(frames, "float32", always_2d=True).mean(1), file.samplerate
     else:
-        samples, rate = _given_samples(utterance).astype(np.float32), sample_rate
+        samples, rate = given_samples(utterance).astype(np.float32), sample_rate
     if len(samples) == 0:
         early = f" from {utterance.offset:g} s on; is it cut short?" if utterance.offset else ""
         raise InputError(f"{source_name(utterance)}: holds no audio{early}")
-    if not np.isfinite(samples).all():
-        raise InputError(f"{source_name(utterance)}: some samples are NaN or infinite")
+    check_finite(samples, source_name(utterance))
     return samples if rate == sample_rate else soxr.resample(samples, rate, sample_rate)
+
+
+def read_blocks(utterance: Utterance, seconds: float) -> Iterator[np.ndarray]:
+    """A file's clip in mono blocks of about `seconds`, at the file's own rate."""
+    with _opened(utterance) as (file, frames):
+        left, size = frames, max(round(seconds * file.samplerate), 1)
+        while len(block := file.read(min(size, left), "float32", always_2d=True)):
+            left -= len(block)
+            check_finite(block, source_name(utterance))
+            yield block.mean(1)
+        if left == frames:
+            raise InputError(f"{source_name(utterance)}: holds no audio")
+
+
+def file_rate(utterance: Utterance) -> int:
+    with _opened(utterance) as (file, _):
+        return file.samplerate
+
+
+def check_finite(samples: np.ndarray, name: str) -> None:
+    if not np.isfinite(samples).all():
+        raise InputError(f"{name}: some samples are NaN or infinite")
 
 
 def stretch(utterance: Utterance, start: float, end: float, sample_rate: int) -> Utterance:
     """The part of a clip between two times, without reading it."""
     if isinstance(utterance.audio, str | Path):
         return replace(utterance, offset=(utterance.offset or 0) + start, duration=end - start)
-    samples = _given_samples(utterance)
+    samples = given_samples(utterance)
     return replace(utterance, audio=samples[round(start * sample_rate) : round(end * sample_rate)])
 
 
-def _given_samples(utterance: Utterance) -> np.ndarray:
+def given_samples(utterance: Utterance) -> np.ndarray:
     samples = np.asarray(utterance.audio)
     if samples.ndim != 1 or samples.dtype.kind != "f":
         raise InputError(

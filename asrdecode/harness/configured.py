@@ -17,6 +17,7 @@ from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.hotwords.lists import HotwordLists
 from asrdecode.scorers.hotwords.prompt import HotwordPrompt
 from asrdecode.settings import check_safeguards, check_settings
+from asrdecode.streaming.settings import Streaming, check_streamable
 
 log = logging.getLogger("asrdecode")
 
@@ -35,7 +36,13 @@ def hotword_lists(config: Config) -> HotwordLists:
     return HotwordLists(**{key: value for key, value in config["hotwords"].items() if key in keys})
 
 
-def build_recognizer(config: Config) -> Recognizer:
+def streaming_settings(config: Config) -> Streaming:
+    if not isinstance(node := config["stream"], dict):
+        raise InputError("stream takes keys, such as stream.chunk_ms=2000")
+    return _build("stream", {"_target_": "asrdecode.Streaming", **node})
+
+
+def build_recognizer(config: Config, streams: bool = False) -> Recognizer:
     """All that can be checked without the weights is checked before they load."""
     check_flag("cache", config["cache"])
     check_integer("seed", config["seed"], 0, 2**63 - 1)
@@ -58,8 +65,11 @@ def build_recognizer(config: Config) -> Recognizer:
     }
     safeguards = {name: _part(config, name) for name in ("guard", "fallback", "long_audio")}
     opened = open_checkpoint(checkpoint, config["device"], config["dtype"])
-    check_settings(adapter_for(opened), search, **settings)
-    check_safeguards(adapter_for(opened), search, **safeguards)
+    adapter = adapter_for(opened, options.get("head"))
+    check_settings(adapter, search, **settings)
+    check_safeguards(adapter, search, **safeguards)
+    if streams:
+        check_streamable(adapter, search, safeguards["fallback"])
 
     key = repr((checkpoint, config["device"], config["dtype"], options))
     if key not in _loaded:

@@ -22,10 +22,14 @@ from asrdecode.errors import InputError, check_integer
 from asrdecode.harness.folder import Row, Run, check_writable, write_run
 from asrdecode.harness.judge import Judge
 from asrdecode.harness.provenance import file_hash, software
+from asrdecode.harness.streamed import decode_streamed
+from asrdecode.metrics.delays import Delays
 from asrdecode.metrics.speed import Speed
 from asrdecode.recognizer import Recognizer
 from asrdecode.result import FLAGS, Result
 from asrdecode.scorers.hotwords.lists import HotwordLists
+from asrdecode.streaming.settings import Streaming
+from asrdecode.streaming.streamer import Streamer
 
 log = logging.getLogger("asrdecode")
 
@@ -54,6 +58,7 @@ def run(
     limit: int | None = None,
     hotwords: HotwordLists | None = None,
     baseline: str | Path | None = None,
+    streaming: Streaming | None = None,
     config: Mapping[str, Any] | None = None,
     notes: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
@@ -61,6 +66,7 @@ def run(
     """Decode a manifest's first `limit` rows, and write a run folder.
 
     Hotword measures count the phrases of `hotwords`, or else those that the recogniser was given.
+    With `streaming`, each clip is fed as a stream, and the metrics have its delays.
     `config` is stored as config.yaml, and `notes` are added to provenance.json.
     """
     manifest, folder = Path(manifest), Path(output_dir)
@@ -69,7 +75,8 @@ def run(
     found = survey(manifest, limit, judge)
     if recognizer._hotwords:
         recognizer._hotwords.warn_if_empty(found.has_hotwords)
-    speed, flagged = Speed(), Counter[str]()
+    speed, delays, flagged = Speed(chunks=bool(streaming)), Delays(), Counter[str]()
+    streamer = Streamer(recognizer, streaming) if streaming else None
 
     def rows() -> Iterator[Row]:
         utterances = islice(read_manifest(manifest), limit)
@@ -77,7 +84,11 @@ def run(
         done = 0
         while window := list(islice(utterances, WINDOW)):
             finished: dict[int, Row] = {}
-            for index, result, seconds in _decode(recognizer, window, speed):
+            if streamer:
+                decoded = decode_streamed(streamer, window, speed, delays)
+            else:
+                decoded = _decode(recognizer, window, speed)
+            for index, result, seconds in decoded:
                 finished[index] = _row(judge, window[index], result, seconds)
                 flagged.update(result.flags)
                 done += 1
@@ -89,9 +100,10 @@ def run(
 
     def metrics() -> dict[str, Any]:
         counts = {f"flagged_{flag}": flagged[flag] for flag in FLAGS}
-        return {**judge.metrics(), **counts, **speed.metrics()}
+        streamed = {"chunk_ms": streamer.chunk_ms, **delays.metrics()} if streamer else {}
+        return {**judge.metrics(), **counts, **speed.metrics(), **streamed}
 
-    setup = _describe(recognizer)
+    setup = {**_describe(recognizer), **({"stream": asdict(streaming)} if streaming else {})}
     if config is None:
         config = {
             **setup,

@@ -3,6 +3,7 @@
 import hashlib
 import platform
 import subprocess
+import sys
 from contextlib import suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -13,9 +14,10 @@ _PACKAGES = ("asrdecode", "torch", "transformers", "numpy", "soundfile", "soxr",
 
 
 def software() -> dict[str, Any]:
+    packages = [*_PACKAGES, *["nemo_toolkit"] * ("nemo" in sys.modules)]
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "versions": {"python": platform.python_version(), **{x: version(x) for x in _PACKAGES}},
+        "versions": {"python": platform.python_version(), **{x: version(x) for x in packages}},
         "commit": _commit(),
     }
 

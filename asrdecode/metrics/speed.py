@@ -8,7 +8,9 @@ from asrdecode.metrics.accuracy import Metrics
 
 
 class Speed:
-    def __init__(self) -> None:
+    def __init__(self, chunks: bool = False) -> None:
+        """With `chunks`, a batch holds one chunk of each of its streams."""
+        self.units = ("chunk", "batch of chunks") if chunks else ("utterance", "batch")
         self.audio_s = self.encode_s = self.search_s = 0.0
         self.latencies = array("d")
         self.batched = False
@@ -29,5 +31,5 @@ class Speed:
             "rtfx": self.audio_s / (self.encode_s + self.search_s) if timed else None,
             "latency_p50_ms": float(np.percentile(self.latencies, 50)) if timed else None,
             "latency_p95_ms": float(np.percentile(self.latencies, 95)) if timed else None,
-            "latency_per": "batch" if self.batched else "utterance",
+            "latency_per": self.units[self.batched],
         }

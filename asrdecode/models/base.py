@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from asrdecode.errors import InputError
 from asrdecode.search.networks import Encoded
 from asrdecode.vocabulary import Vocabulary
 
@@ -22,6 +23,12 @@ class Checkpoint:
     device: torch.device
     dtype: torch.dtype
 
+    def family(self, head: str | None = None) -> str:
+        """Its key in `ADAPTERS`. `head` chooses between a hybrid's."""
+        if head is not None:
+            raise InputError(f"model.head is for NeMo's hybrids, and {self.name} has one head")
+        return self.config.model_type
+
     def load(self, network_class: Any) -> Any:
         network, report = network_class.from_pretrained(
             self.name, dtype=self.dtype, output_loading_info=True, ignore_mismatched_sizes=True
@@ -35,6 +42,41 @@ class Checkpoint:
         if missing:
             raise ValueError(f"it has no weights for {', '.join(missing[:3])}")
         return network.to(self.device).eval().requires_grad_(False)
+
+
+class CachedEncoder(ABC):
+    """An encoder that was trained to see a chunk and the frames before it, and keeps those.
+
+    A cache is a state whose tensors have a row for each stream.
+    """
+
+    lookaheads: Sequence[int]
+    """Those that it may use, the default first. A chunk has one frame more than its look-ahead."""
+    margin: int
+    """The samples past a frame's start that `embed` needs for it."""
+
+    @abstractmethod
+    def embed(self, waves: Sequence[Tensor]) -> Encoded:
+        """Features and subsampling, in which no frame depends on audio more than 2 frames back."""
+
+    @abstractmethod
+    def empty_cache(self, lookahead: int) -> Any:
+        """For one stream."""
+
+    @abstractmethod
+    def step(self, embedded: Encoded, cache: Any, lookahead: int) -> tuple[Tensor, Any]:
+        """What the search reads, and the next cache. Only a stream's last chunk may be partial."""
+
+
+def choose_lookaheads(wanted: int | None, trained: Sequence[int]) -> Sequence[int]:
+    if wanted is None:
+        return trained
+    if type(wanted) is not int or wanted not in trained:
+        raise InputError(
+            f"model.lookahead must be one that the model was trained with, "
+            f"{', '.join(map(str, trained))} frames, not {wanted!r}"
+        )
+    return [wanted]
 
 
 class Model(ABC):
@@ -57,6 +99,8 @@ class Model(ABC):
     writes_timestamps: ClassVar[bool] = False
     first_timestamp: int
     """If it writes timestamps: they are this token and all above, one for each frame."""
+    cached_encoder: CachedEncoder | None = None
+    """Without one, a model streams through a sliding buffer."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint

@@ -1,6 +1,6 @@
 """The FastConformer encoder, which NVIDIA's families share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -13,6 +13,7 @@ from asrdecode.search.networks import Encoded
 
 class FastConformer(Model):
     encoder: Any
+    encoder_options: Mapping[str, Any] = {}
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
@@ -28,13 +29,15 @@ class FastConformer(Model):
         """What the search reads, made from the encoder's frames."""
         return frames
 
-    def encode(self, waves: Sequence[Tensor]) -> Encoded:
+    def mel_features(self, waves: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """And which of them hold audio."""
         inputs = self.features(
             [wave.numpy() for wave in waves], sampling_rate=self.sample_rate, return_tensors="pt"
         )
-        output = self.encoder(
-            self.place(inputs.input_features), attention_mask=inputs.attention_mask.to(self.device)
-        )
+        return self.place(inputs.input_features), inputs.attention_mask.to(self.device)
+
+    def encode(self, waves: Sequence[Tensor]) -> Encoded:
+        output = self.encoder(*self.mel_features(waves), **self.encoder_options)
         is_audio = output.attention_mask.bool()  # subsampled
         frames = output.last_hidden_state.masked_fill(~is_audio[:, :, None], 0)
         return Encoded(self.head(frames), is_audio.sum(1))

@@ -14,11 +14,22 @@ from transformers.utils import cached_file, logging
 
 from asrdecode.errors import InputError, check_choice
 from asrdecode.models.base import Checkpoint, Model
+from asrdecode.models.nemo.archive import CONFIG, WEIGHTS, find_in_folder
+from asrdecode.models.nemo.checkpoint import (
+    NGC_NAME,
+    download_from_hub,
+    download_from_ngc,
+    open_nemo,
+)
 
-# By the `model_type` in a checkpoint's config.json. Imported on demand.
+# By the `model_type` in a checkpoint's config.json, or a NeMo model's head. Imported on demand.
 ADAPTERS = {
     "canary": "asrdecode.models.canary.Canary",
     "cohere_asr": "asrdecode.models.cohere.Cohere",
+    "nemo_canary": "asrdecode.models.nemo.canary.NemoCanary",
+    "nemo_ctc": "asrdecode.models.nemo.heads.NemoCtc",
+    "nemo_transducer": "asrdecode.models.nemo.heads.NemoTransducer",
+    "nemotron_asr_streaming": "asrdecode.models.nemotron.Nemotron",
     "parakeet_ctc": "asrdecode.models.parakeet.ParakeetCtc",
     "parakeet_rnnt": "asrdecode.models.parakeet.ParakeetTransducer",
     "parakeet_tdt": "asrdecode.models.parakeet.ParakeetTransducer",
@@ -30,9 +41,12 @@ ADAPTERS = {
 def load_model(
     checkpoint: str | Path, *, device: str = "auto", dtype: str = "float32", **options: Any
 ) -> Model:
-    """Load a Hugging Face hub id or a folder. `options` go to the family's adapter."""
+    """Load a pretrained name, a folder or a .nemo file.
+
+    `head` picks a hybrid's "transducer" or "ctc"; other `options` go to the family's adapter.
+    """
     opened = open_checkpoint(checkpoint, device, dtype)
-    adapter = adapter_for(opened)
+    adapter = adapter_for(opened, options.pop("head", None))
     accepted = list(inspect.signature(adapter).parameters)[1:]
     for name in options.keys() - accepted:
         raise InputError(f"model.{name} is not an option of {adapter.__name__} checkpoints")
@@ -46,18 +60,46 @@ def open_checkpoint(checkpoint: str | Path, device: str, dtype: str) -> Checkpoi
     name = (
         str(Path(checkpoint).expanduser()) if str(checkpoint).startswith("~") else str(checkpoint)
     )
+    place = chosen, getattr(torch, dtype)
     with _explained(name), quiet():
-        if Path(name).is_file() or name.startswith(("/", ".")) and not Path(name).is_dir():
-            raise ValueError("no such folder")
-        config_file = Path(str(cached_file(name, "config.json")))
+        if Path(name).exists():
+            return _open_path(name, *place)
+        if name.startswith(("/", ".")) or name.endswith(".nemo"):
+            raise ValueError("no such folder or file")
+        if NGC_NAME.fullmatch(name):
+            return open_nemo(name, download_from_ngc(name), None, *place)
+        return _open_on_hub(name, *place)
+
+
+def _open_path(name: str, device: torch.device, dtype: torch.dtype) -> Checkpoint:
+    path = Path(name)
+    if path.is_file() and path.name in (CONFIG, WEIGHTS, "config.json", "model.safetensors"):
+        raise ValueError("that is one file of a checkpoint; name its folder")
+    if not (path / "config.json").exists() or (path / CONFIG).exists():
+        nemo = path if path.is_file() else find_in_folder(path)
+        if nemo is None:
+            raise ValueError(f"the folder has no config.json, {CONFIG} or .nemo file")
+        return open_nemo(name, nemo, None, device, dtype)
+    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    return Checkpoint(name, config, None, device, dtype)
+
+
+def _open_on_hub(name: str, device: torch.device, dtype: torch.dtype) -> Checkpoint:
+    """In transformers' format if it can be. The hub's cache names a folder after its commit."""
+    try:
+        revision = Path(str(cached_file(name, "config.json"))).parent.name
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-    # The hub's cache names a snapshot's folder after its commit.
-    revision = None if Path(name).is_dir() else config_file.parent.name
-    return Checkpoint(name, config, revision, chosen, getattr(torch, dtype))
+    except (OSError, ValueError):
+        if not (nemo := download_from_hub(name)):
+            raise
+    else:
+        if config.model_type in ADAPTERS or not (nemo := download_from_hub(name)):
+            return Checkpoint(name, config, revision, device, dtype)
+    return open_nemo(name, nemo, nemo.parent.name, device, dtype)
 
 
-def adapter_for(checkpoint: Checkpoint) -> type[Model]:
-    family = checkpoint.config.model_type
+def adapter_for(checkpoint: Checkpoint, head: str | None = None) -> type[Model]:
+    family = checkpoint.family(head)
     if family not in ADAPTERS:
         raise InputError(
             f"{checkpoint.name} is a {family} model; there are adapters for {', '.join(ADAPTERS)}"
@@ -100,6 +142,6 @@ def _explained(name: str) -> Iterator[None]:
     except Exception as error:  # the hub, JSON, safetensors and tokenizers each have their own
         cause = " ".join(str(error).split()) or type(error).__name__
         raise InputError(
-            f"cannot load the model {name!r} (model.checkpoint takes a Hugging Face id or a "
-            f"folder in transformers' format): {cause}"
+            f"cannot load the model {name!r} (model.checkpoint takes a Hugging Face id, a "
+            f"folder or a .nemo file): {cause}"
         ) from error

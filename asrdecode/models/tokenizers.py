@@ -26,13 +26,14 @@ def byte_level_vocabulary(tokenizer: Any, size: int) -> Vocabulary:
     )
 
 
-def sentencepiece_vocabulary(tokenizer: Any, size: int) -> Vocabulary:
-    def spell(token: str) -> bytes:
-        if re.fullmatch("<0x[0-9A-F]{2}>", token):
-            return bytes.fromhex(token[3:5])
-        return token.replace("▁", " ").encode()
+def sentencepiece_bytes(piece: str) -> bytes:
+    if re.fullmatch("<0x[0-9A-F]{2}>", piece):
+        return bytes.fromhex(piece[3:5])
+    return piece.replace("▁", " ").encode()
 
-    return _vocabulary(tokenizer, size, spell)
+
+def sentencepiece_vocabulary(tokenizer: Any, size: int) -> Vocabulary:
+    return _vocabulary(tokenizer, size, sentencepiece_bytes)
 
 
 def character_vocabulary(tokenizer: Any, size: int) -> Vocabulary:

@@ -1,0 +1,114 @@
+"""`asrdecode stream`."""
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+
+import numpy as np
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from asrdecode.data.audio import file_rate, read_blocks
+from asrdecode.data.utterance import Utterance
+from asrdecode.errors import InputError, check_choice, check_flag, check_integer
+from asrdecode.harness import configured
+from asrdecode.script import join_words
+from asrdecode.streaming.streamer import Streamer, Update
+
+_BLOCK_SECONDS = 0.02
+_HEADERS = (b"RIFF", b"fLaC", b"OggS", b"ID3")
+_RAW = "give a file by its name, or pipe raw samples: ffmpeg -i FILE -f s16le -ar 16000 -ac 1 -"
+
+
+def command(config: configured.Config, *files: str) -> None:
+    """A line of text for each segment. A terminal also shows the partial text, dimmed."""
+    check_choice("format", config["format"], ("text", "json"))
+    check_flag("realtime", config["realtime"])
+    if len(files) > 1:
+        raise InputError("stream takes one file, or - for stdin")
+    if files and files[0] != "-":
+        clip = Utterance(files[0], files[0])
+        name, rate, blocks = clip.id, file_rate(clip), read_blocks(clip, _BLOCK_SECONDS)
+    elif sys.stdin.isatty():
+        raise InputError(f"there is no audio on stdin; {_RAW}")
+    else:
+        name, rate, channels = "stdin", config["pcm"]["rate"], config["pcm"]["channels"]
+        check_integer("pcm.rate", rate, 1000, 1_000_000)
+        check_integer("pcm.channels", channels, 1, 64)
+        blocks = _pcm_blocks(round(rate * _BLOCK_SECONDS), channels)
+
+    settings = configured.streaming_settings(config)
+    configured.warn_of_idle_keys(config)
+    recognizer = configured.build_recognizer(config, streams=True)
+    if recognizer._hotwords:
+        recognizer._hotwords.warn_if_empty(utterances_have_lists=False)
+    stream = Streamer(recognizer, settings).open(name, sample_rate=rate)
+
+    def updates() -> Iterator[Update]:
+        for block in _paced(blocks, rate) if config["realtime"] else blocks:
+            yield from _until_error(stream.feed(block))
+        yield from _until_error(stream.finish())
+
+    if config["format"] == "text":
+        _show(updates())
+    else:
+        for update in updates():
+            print(json.dumps(asdict(update), ensure_ascii=False), flush=True)
+
+
+def _until_error(updates: list[Update]) -> Iterator[Update]:
+    yield from updates
+    if updates and updates[-1].error:
+        raise InputError(updates[-1].error)
+
+
+def _pcm_blocks(frames: int, channels: int) -> Iterator[np.ndarray]:
+    first = True
+    while block := sys.stdin.buffer.read(2 * channels * frames):
+        if first and block.startswith(_HEADERS):
+            raise InputError(f"stdin holds an audio file with a header; {_RAW}")
+        first, whole = False, len(block) // (2 * channels) * channels
+        yield np.frombuffer(block, "<i2", whole).reshape(-1, channels).mean(1) / 2**15
+    if first:
+        raise InputError(f"there is no audio on stdin; {_RAW}")
+
+
+def _paced(blocks: Iterator[np.ndarray], rate: int) -> Iterator[np.ndarray]:
+    due = time.monotonic()
+    for block in blocks:
+        due += len(block) / rate
+        time.sleep(max(due - time.monotonic(), 0))
+        yield block
+
+
+def _show(updates: Iterator[Update]) -> None:
+    """Into a pipe, final words are written as they come. After an interrupt, so is the partial."""
+    console = Console(markup=False, emoji=False, highlight=False)
+    live = Live(console=console, auto_refresh=False, transient=True)
+    line = partial = ""
+
+    def add(text: str, ends: bool) -> None:
+        nonlocal line
+        longer = join_words([line, text])
+        if not live.is_started:
+            print(longer[len(line) :], end="\n" if ends and longer else "", flush=True)
+        elif ends and longer:
+            console.print(longer, soft_wrap=True)
+        line = "" if ends else longer
+
+    if console.is_terminal:
+        live.start()
+    try:
+        for update in updates:
+            add(update.final.text, ends=bool(update.endpoint))
+            partial = update.partial.text
+            if live.is_started:
+                rest = join_words([line, partial])[len(line) :]
+                live.update(Text.assemble(line, (rest, "dim")), refresh=True)
+    finally:
+        live.update("")
+        add(partial, ends=True)
+        live.stop()

@@ -1,0 +1,86 @@
+"""Decoding a manifest's clips as streams, a batch of them at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from asrdecode.data.audio import audio_seconds, file_rate, read_blocks
+from asrdecode.data.utterance import Utterance
+from asrdecode.data.voice import has_voice
+from asrdecode.errors import InputError
+from asrdecode.metrics.delays import Delays, Display
+from asrdecode.metrics.speed import Speed
+from asrdecode.result import Result
+from asrdecode.search.hypothesis import Hypothesis, concatenate
+from asrdecode.streaming.streamer import Stream, Streamer
+
+
+@dataclass
+class _Playing:
+    index: int
+    seconds: float
+    stream: Stream
+    blocks: Iterator[np.ndarray]
+    display: Display
+    finals: list[Hypothesis] = field(default_factory=list)
+    compute_s: float = 0.0
+    error: str | None = None
+
+
+def decode_streamed(
+    streamer: Streamer, utterances: Sequence[Utterance], speed: Speed, delays: Delays
+) -> Iterator[tuple[int, Result, float | None]]:
+    """Each utterance's index, result and share of the time. One that ends makes room at once."""
+    recognizer = streamer.recognizer
+    waiting = list(enumerate(utterances))[::-1]
+    playing: dict[str, _Playing] = {}
+
+    def timer(streams: Sequence[Stream], encode_s: float, search_s: float) -> None:
+        speed.add(len(streams), 0, encode_s, search_s)
+        for stream in streams:
+            playing[stream.id].compute_s += (encode_s + search_s) / len(streams)
+
+    streamer._timer = timer
+    while waiting or playing:
+        while waiting and len(playing) < recognizer.batch_size:
+            index, clip = waiting.pop()
+            try:
+                seconds = audio_seconds(clip, recognizer.model.sample_rate)
+                hotwords = clip.hotwords if recognizer._hotwords else ()
+                stream = streamer.open(clip.id, hotwords=hotwords, sample_rate=file_rate(clip))
+            except InputError as error:
+                yield index, Result(clip.id, error=str(error)), None
+                continue
+            blocks = read_blocks(clip, streamer.chunk_ms / 1000)
+            playing[clip.id] = _Playing(index, seconds, stream, blocks, Display(delays))
+
+        audio = {x.stream: block for x in playing.values() if (block := _next(x)) is not None}
+        ended = [each.stream for each in playing.values() if each.stream not in audio]
+        for update in streamer.feed(audio, finish=ended):
+            own, silence = playing[update.id], update.endpoint == "silence"
+            own.finals.append(update.final)
+            own.display.update(update.final.words, update.partial.words, update.seconds, silence)
+            if update.endpoint == "end":
+                own.error = own.error or update.error
+                speed.audio_s += own.seconds
+                yield own.index, _result(own, utterances[own.index]), own.compute_s
+                del playing[update.id]
+
+
+def _next(playing: _Playing) -> np.ndarray | None:
+    try:
+        return next(playing.blocks, None)
+    except InputError as error:
+        playing.error = str(error)
+        return None
+
+
+def _result(played: _Playing, utterance: Utterance) -> Result:
+    if played.error:
+        return Result(utterance.id, error=played.error)
+    whole = concatenate(played.finals, ())
+    flags = ["loop"] * whole.looped
+    if not whole.text:
+        flags.append("no_text" if has_voice(utterance) else "no_speech")
+    return Result(utterance.id, (whole,), played.seconds, flags=tuple(flags))

@@ -1,0 +1,130 @@
+"""Which kind of model a NeMo checkpoint holds, and building its network with NeMo."""
+
+import copy
+import logging
+import re
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import snapshot_download
+from torch import Tensor
+
+from asrdecode.errors import InputError, check_choice
+from asrdecode.models.base import Checkpoint
+from asrdecode.models.nemo.archive import find_in_folder, read_config
+from asrdecode.models.nemo.tokenizer import NemoTokenizer, tokenizer_nodes
+
+NGC_NAME = re.compile(r"(stt|asr)_\w+|QuartzNet[\w-]+")  # in NVIDIA's catalogue, which NeMo lists
+
+
+@dataclass(frozen=True)
+class NemoCheckpoint(Checkpoint):
+    path: Path
+
+    def family(self, head: str | None = None) -> str:
+        config, heads = self.config, []
+        if "transf_decoder" in config and "prompt_format" in config:
+            heads.append("canary")
+        if "joint" in config:
+            heads.append("transducer")
+        decoder = config.get("decoder") or {}
+        decoder_class = str(decoder.get("_target_") or decoder.get("cls"))
+        if "aux_ctc" in config or decoder_class.endswith((".ConvASRDecoder", ".LSTMDecoder")):
+            heads.append("ctc")
+        if not heads:
+            raise InputError(
+                f"{self.name} is a {config.get('target')}; of NeMo's models, CTC, RNN-T, TDT, "
+                "their hybrids and Canary load"
+            )
+        if head is not None:
+            check_choice(f"model.head of {self.name}", head, heads)
+        return f"nemo_{head or heads[0]}"
+
+    def build(self, tokenizer: NemoTokenizer, weights: Mapping[str, Tensor]) -> Any:
+        """NeMo's class for the config's parts, so that a user's subclass of it is not needed."""
+        config = copy.deepcopy(self.config)
+        for key in "target", "train_ds", "validation_ds", "test_ds":
+            config.pop(key, None)
+        config["restore_timestamps_model"] = False
+        with quiet_nemo(), tempfile.TemporaryDirectory() as folder:
+            from omegaconf import OmegaConf
+
+            for number, (language, node) in enumerate(tokenizer_nodes(config).items()):
+                file = Path(folder, f"{number}.model")
+                file.write_bytes(tokenizer.parts[language].processor.serialized_model_proto())
+                # NeMo wants the other two files to exist, but does not read them.
+                files = dict.fromkeys(
+                    ("model_path", "vocab_path", "spe_tokenizer_vocab"), str(file)
+                )
+                node.update(files, dir=folder)
+            network_class = getattr(import_module("nemo.collections.asr.models"), _class(config))
+            network = network_class(OmegaConf.create(config))
+        report = network.load_state_dict(weights, strict=False)
+        if report.missing_keys:
+            raise ValueError(f"it has no weights for {', '.join(report.missing_keys[:3])}")
+        if unused := report.unexpected_keys:
+            raise ValueError(f"{_class(config)} has no place for {', '.join(unused[:3])}")
+        network.to(self.device).eval().requires_grad_(False)
+        for part in network.children():
+            if part is not network.preprocessor:  # features need float32
+                part.to(self.dtype)
+        return network
+
+
+def _class(config: Mapping[str, Any]) -> str:
+    if "transf_decoder" in config:
+        return "EncDecMultiTaskModel"
+    subwords = "BPE" if config.get("tokenizer") else ""
+    if "aux_ctc" in config:
+        return f"EncDecHybridRNNTCTC{subwords}Model"
+    return f"EncDecRNNT{subwords}Model" if "joint" in config else f"EncDecCTCModel{subwords}"
+
+
+def open_nemo(
+    name: str, path: Path, revision: str | None, device: torch.device, dtype: torch.dtype
+) -> NemoCheckpoint:
+    config = read_config(path)
+    _require_nemo(name)
+    return NemoCheckpoint(name, config, revision, device, dtype, path)
+
+
+def download_from_hub(name: str) -> Path | None:
+    """A repository's .nemo file, in a folder that is named after its commit."""
+    folder = Path(snapshot_download(name, allow_patterns="*.nemo"))
+    usual = folder / f"{name.rpartition('/')[2]}.nemo"
+    return usual if usual.exists() else find_in_folder(folder)
+
+
+def download_from_ngc(name: str) -> Path:
+    _require_nemo(name)
+    with quiet_nemo():
+        models = import_module("nemo.collections.asr.models")
+        return Path(models.ASRModel.from_pretrained(name, return_model_file=True))
+
+
+def _require_nemo(name: str) -> None:
+    if not find_spec("nemo"):
+        raise InputError(
+            f"{name} is a NeMo checkpoint, which needs the nemo extra: in asrdecode's folder, run "
+            "pip install '.[nemo]' (it adds nemo_toolkit[asr])"
+        )
+
+
+@contextmanager
+def quiet_nemo() -> Iterator[None]:
+    """NeMo logs to stdout, where transcripts go, and on import takes over Python's warnings."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.ERROR)  # it logs as errors what it then recovers from
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(disabled)

@@ -1,0 +1,77 @@
+"""NeMo's CTC models, Citrinet among them, its transducers, and either head of its hybrids."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from asrdecode.models.nemo.checkpoint import NemoCheckpoint
+from asrdecode.models.nemo.encoder import NemoModel
+from asrdecode.models.transducer_parts import LstmState, lstm_start, lstm_step, split_joint
+from asrdecode.search.networks import CtcNetwork, TransducerNetwork
+
+
+def output_rows(weights: Mapping[str, Tensor], pattern: str) -> int:
+    for name, tensor in weights.items():
+        if re.fullmatch(pattern, name):
+            return len(tensor)
+    raise ValueError("it has no weights for its output layer")
+
+
+class NemoCtc(NemoModel, CtcNetwork):
+    def checked_outputs(self, weights: Mapping[str, Tensor]) -> int:
+        self.decoder_name = "ctc_decoder" if "aux_ctc" in self.checkpoint.config else "decoder"
+        layer = rf"{self.decoder_name}\.(decoder_layers\.0|linear_layer)\.weight"
+        self.blank = output_rows(weights, layer) - 1
+        self.tokenizer.check_size(self.blank)
+        return self.blank + 1
+
+    def head(self, frames: Tensor, lengths: Tensor) -> Tensor:
+        decoder = getattr(self.network, self.decoder_name)
+        return decoder(encoder_output=frames.transpose(1, 2)).float().log_softmax(2)
+
+
+class NemoTransducer(NemoModel, TransducerNetwork):
+    def __init__(self, checkpoint: NemoCheckpoint, lookahead: int | None = None) -> None:
+        super().__init__(checkpoint, lookahead)
+        self.predictor, self.joiner = self.network.decoder, self.network.joint
+        self.joiner.log_softmax = False  # or on a CPU, it takes one over tokens and durations
+        layers: Any = self.predictor.prediction
+        self.lstm: Any = getattr(layers, "dec_rnn", None) and getattr(layers.dec_rnn, "lstm", None)
+        if not isinstance(self.lstm, nn.LSTM) or self.lstm.proj_size:
+            raise ValueError("its predictor is not a plain LSTM")
+        if not self.predictor.blank_as_pad:
+            raise ValueError("its predictor has no embedding for blank (blank_as_pad)")
+
+    def checked_outputs(self, weights: Mapping[str, Tensor]) -> int:
+        config = self.checkpoint.config
+        extra = config["joint"].get("num_extra_outputs") or 0
+        if extra:
+            self.durations = tuple(config["decoding"].get("durations") or ())
+            if len(self.durations) != extra:
+                raise ValueError(
+                    f"its joint has {extra} extra outputs, and decoding.durations lists "
+                    f"{len(self.durations)}; multi-blank transducers do not load"
+                )
+        self.blank = output_rows(weights, r"joint\.joint_net\.\d+\.weight") - extra - 1
+        self.tokenizer.check_size(self.blank)
+        return self.blank + 1
+
+    def head(self, frames: Tensor, lengths: Tensor) -> Tensor:
+        return self.network.joint.project_encoder(frames)
+
+    def start_predictor(self, rows: int) -> tuple[Tensor, LstmState]:
+        blanks = torch.full((rows,), self.blank, device=self.device)
+        return self.predict(lstm_start(self.lstm, rows), blanks)
+
+    def predict(self, state: LstmState, tokens: Tensor) -> tuple[Tensor, LstmState]:
+        hidden, state = lstm_step(self.lstm, self.predictor.prediction.embed(tokens), state)
+        if self.predictor.is_adapter_available():
+            hidden = self.predictor.forward_enabled_adapters(hidden[:, None])[:, 0]
+        return self.joiner.project_prednet(hidden), state
+
+    def joint(self, frames: Tensor, predicted: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.joiner.joint_after_projection(frames[:, None], predicted[:, None])
+        return split_joint(logits[:, 0, 0], len(self.vocabulary))

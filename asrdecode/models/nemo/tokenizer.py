@@ -1,0 +1,95 @@
+"""A NeMo checkpoint's tokens, from its SentencePiece models alone.
+
+The vocab.txt beside a model leaves out <unk>, which is id 0, so each of its lines is off by one.
+It is never read.
+"""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from asrdecode.errors import InputError
+from asrdecode.models.nemo.archive import member
+from asrdecode.models.tokenizers import sentencepiece_bytes
+from asrdecode.vocabulary import Vocabulary
+
+
+class Part(NamedTuple):
+    """A SentencePiece model. An aggregate tokenizer has one for each language."""
+
+    file: str
+    processor: Any
+    first: int  # the id of its first piece
+
+
+def tokenizer_nodes(config: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The config's entry for each SentencePiece model, by language. A lone one's is ""."""
+    node = config.get("tokenizer")
+    if not node:
+        return {}
+    return node["langs"] if str(node.get("type")).lower() == "agg" else {"": node}
+
+
+class NemoTokenizer:
+    """A model without a tokenizer writes the letters that its config lists."""
+
+    def __init__(self, path: Path, config: Mapping[str, Any]) -> None:
+        self.path = path
+        self.parts: dict[str, Part] = {}
+        self.pieces: list[str] = []
+        for language, node in tokenizer_nodes(config).items():
+            part = self.parts[language] = Part(*_read(path, node), len(self.pieces))
+            self.pieces += part.processor.id_to_piece(list(range(len(part.processor))))
+        if not self.parts:
+            self.pieces = list(config.get("labels") or config["decoder"]["vocabulary"])
+
+    def check_size(self, size: int, rounded_to: int = 1) -> None:
+        """`size` is the network's outputs, less blank and durations."""
+        if -(-len(self.pieces) // rounded_to) * rounded_to != size:
+            files = " and ".join(part.file for part in self.parts.values()) or "the list of labels"
+            raise InputError(
+                f"{self.path}: {files} has {len(self.pieces)} pieces, but the network was trained "
+                f"on {size}; pack it with the tokenizer that it was trained with"
+            )
+
+    def vocabulary(self, outputs: int) -> Vocabulary:
+        """Outputs past the last piece, such as blank, write nothing. Nor do control tokens."""
+        written = [
+            b"" if re.fullmatch("<(?!0x).+>", piece) else sentencepiece_bytes(piece)
+            for piece in self.pieces
+        ]
+        return Vocabulary((*written, *[b""] * (outputs - len(written))))
+
+    def encode(self, text: str, language: str | None = None) -> list[int]:
+        """Without a language, by the model that needs the fewest pieces and knows most letters."""
+        if not self.parts:
+            letters = (x if x in self.pieces else x.swapcase() for x in text)
+            return [self.pieces.index(x) for x in letters if x in self.pieces]
+        own = [x for name, x in self.parts.items() if name.split("-")[0] == language]
+
+        def cost(part: Part) -> tuple[int, int]:
+            ids = part.processor.encode(text)
+            return ids.count(part.processor.unk_id()), len(ids)
+
+        part = min(own or self.parts.values(), key=cost)
+        return [part.first + token for token in part.processor.encode(text)]
+
+
+def _read(path: Path, node: Mapping[str, Any]) -> tuple[str, Any]:
+    from sentencepiece import SentencePieceProcessor
+
+    if str(node.get("type")).lower() != "bpe":
+        raise InputError(
+            f"{path}: its tokenizer is of type {node.get('type')}; only SentencePiece (bpe) loads"
+        )
+    # An old checkpoint has the path on the machine that trained it, and that file's name inside.
+    name = Path(str(node.get("model_path") or "tokenizer.model").removeprefix("nemo:")).name
+    with member(path, name) as file:
+        proto = file.read()
+    processor = SentencePieceProcessor()
+    try:
+        processor.load_from_serialized_proto(proto)
+    except RuntimeError as error:
+        raise InputError(f"{path}: {name} is damaged, or is not a SentencePiece model") from error
+    return name, processor

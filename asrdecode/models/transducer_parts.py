@@ -1,0 +1,28 @@
+"""What transducer adapters share: an LSTM a token at a time, and reading the joint's output."""
+
+import torch
+from torch import Tensor, nn
+
+LstmState = tuple[tuple[Tensor, Tensor], ...]  # each layer's hidden and cell state, [rows, size]
+
+
+def lstm_start(lstm: nn.LSTM, rows: int) -> LstmState:
+    zeros = lstm.all_weights[0][0].new_zeros(rows, lstm.hidden_size)
+    return ((zeros, zeros),) * lstm.num_layers
+
+
+def lstm_step(lstm: nn.LSTM, hidden: Tensor, state: LstmState) -> tuple[Tensor, LstmState]:
+    """Cell by cell, since nn.LSTM wants layers first and prepares its weights on every call."""
+    layers = []
+    for layer, weights in zip(state, lstm.all_weights, strict=True):
+        hidden, cell = torch.lstm_cell(hidden, layer, *weights)
+        layers.append((hidden, cell))
+    return hidden, tuple(layers)
+
+
+def split_joint(logits: Tensor, tokens: int) -> tuple[Tensor, Tensor]:
+    """Log-probabilities of tokens and of durations. Only a TDT has outputs after its tokens."""
+    logits = logits.float()
+    if logits.shape[1] == tokens:
+        return logits.log_softmax(1), logits.new_zeros(len(logits), 1)
+    return logits[:, :tokens].log_softmax(1), logits[:, tokens:].log_softmax(1)

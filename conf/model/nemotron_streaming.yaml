@@ -1,0 +1,3 @@
+checkpoint: nvidia/nemotron-speech-streaming-en-0.6b
+language: null  # not used: the model takes no language
+lookahead: null  # frames after the first in a chunk; null is by stream.chunk_ms, or the checkpoint's

@@ -1,0 +1,332 @@
+"""NeMo's checkpoints, against NeMo's own decoding."""
+
+import itertools
+import json
+import pickle
+import shutil
+import tarfile
+from functools import cache
+
+import pytest
+import tiny
+import torch
+import toys
+import yaml
+from playback import play, whole
+
+import asrdecode
+from asrdecode import Beam, InputError, Recognizer, load_model
+from asrdecode.models import loading
+from asrdecode.models.nemo import checkpoint as nemo_checkpoint
+
+pytest.importorskip("nemo", reason="needs the nemo extra")
+import tiny_nemo  # noqa: E402
+
+HEADS = [(family, None) for family in tiny_nemo.FAMILIES] + [
+    ("hybrid", "ctc"),
+    ("streaming", "ctc"),
+]
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """Each family's .nemo file."""
+    return cache(lambda family: tiny_nemo.save_checkpoint(family, tmp_path_factory.mktemp(family)))
+
+
+@pytest.fixture(scope="module")
+def loaded(saved):
+    return cache(lambda family, **options: load_model(saved(family), device="cpu", **options))
+
+
+@pytest.fixture
+def unpacked(saved, tmp_path):
+    return lambda family: tiny_nemo.unpack(saved(family), tmp_path / family)
+
+
+def decode(model, strategy=None, **options):
+    return tiny.decode(model, strategy, utterances=tiny_nemo.clips(), **options)
+
+
+def nemos_tokens(network, **options):
+    found = []
+    for heard in tiny_nemo.transcribe(network, [x.audio for x in tiny_nemo.clips()], **options):
+        written = heard.y_sequence
+        if written.dim() == 2:  # a CTC model's log-probabilities
+            labels = itertools.groupby(written.argmax(1).tolist())
+            found.append(([x for x, _ in labels if x != written.shape[1] - 1], heard.text))
+        else:
+            found.append((written.tolist(), heard.text))
+    return [(tokens, " ".join(text.split())) for tokens, text in found]
+
+
+def assert_nemos(found, expected):
+    assert [tiny.ids(best) for [best] in found] == [tokens for tokens, _ in expected]
+    # NeMo takes out a space before punctuation.
+    texts = [best.text.replace(" '", "'") for [best] in found]
+    assert texts == [text.replace(" '", "'") for _, text in expected]
+    assert len(set(texts) - {""}) > 1, "the checkpoint ignores its audio"
+
+
+def edit_config(folder, edit):
+    config = yaml.safe_load((folder / "model_config.yaml").read_text())
+    edit(config)
+    (folder / "model_config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
+    return folder
+
+
+@pytest.mark.parametrize(("family", "head"), HEADS)
+def test_greedy_gives_nemos_tokens_and_text(saved, loaded, family, head):
+    network = tiny_nemo.restore(saved(family))
+    if head:
+        network.cur_decoder = head
+    assert_nemos(decode(loaded(family, head=head)), nemos_tokens(network))
+
+
+@pytest.mark.parametrize(("family", "head"), HEADS)
+def test_a_beam_with_scorers_is_the_same_alone_and_in_a_batch(loaded, family, head):
+    scorers = {"history": toys.History(1), "hotwords": asrdecode.HotwordGraph(["the fox"])}
+    found = [
+        decode(loaded(family, head=head), Beam(nbest=2), scorers=scorers, batch_size=size)
+        for size in (1, 3)
+    ]
+    tiny.assert_same(*found)
+
+
+@pytest.mark.parametrize("family", ["canary_v2", "canary_flash", "canary_v1"])
+def test_canary_translates_without_punctuation_as_in_nemo(saved, loaded, family):
+    model = loaded(family, target_language="German", punctuation=False)
+    options = {"source_lang": "en", "target_lang": "de", "pnc": "no"}
+    options |= {"task": "ast"} if family == "canary_v1" else {}
+    assert_nemos(decode(model), nemos_tokens(tiny_nemo.restore(saved(family)), **options))
+    assert decode(model) != decode(loaded(family))
+
+
+def test_canary_flash_takes_a_context_as_in_nemo_and_only_languages_that_it_spells(saved, loaded):
+    model, network = loaded("canary_flash"), tiny_nemo.restore(saved("canary_flash"))
+    options = {"source_lang": "en", "target_lang": "en", "decodercontext": "the dog"}
+    assert_nemos(decode(model, context="the dog"), nemos_tokens(network, **options))
+    assert model.vocabulary.decode(model.tokenize("über")) == "über"
+    with pytest.raises(InputError, match="no language 'fr'; it has de en"):
+        model.language_code("fr")
+
+
+@pytest.mark.parametrize(
+    ("family", "seconds"), [("citrinet", 0.08), ("quartznet", 0.02), ("conformer_ctc", 0.04)]
+)
+def test_a_frames_length_follows_the_encoders_strides(loaded, family, seconds):
+    assert loaded(family).frame_seconds == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize("family", ["citrinet", "tdt", "streaming", "canary_flash"])
+def test_half_precision_decodes(loaded, family):
+    found = decode(loaded(family, dtype="bfloat16"), Beam())
+    assert all(best.score < 0 for [best] in found) and any(best.text for [best] in found)
+
+
+@pytest.mark.parametrize("head", [None, "ctc"])
+@pytest.mark.parametrize(("chunk_ms", "lookahead"), [(None, 5), (80, 0), (320, 1), (1440, 5)])
+def test_a_cache_aware_encoder_in_chunks_matches_its_one_pass(loaded, head, chunk_ms, lookahead):
+    one_pass = loaded("streaming", head=head, lookahead=lookahead)
+    tiny.assert_chunks_match_one_pass(loaded("streaming", head=head), one_pass, chunk_ms)
+
+
+def test_a_cache_aware_stream_is_the_offline_transcript_and_leaves_that_as_it_was(loaded):
+    recognizer, samples = Recognizer(loaded("streaming")), tiny.noise(2.6)
+    streamed = whole(play(recognizer, samples, [3000], endpointing=False, settle_ms=None))
+    assert whole(play(recognizer, samples, chunk_ms=80)).tokens != streamed.tokens
+    tiny.assert_same([[streamed]], [recognizer.transcribe(samples).nbest])
+
+
+@pytest.mark.parametrize("family", ["citrinet", "tdt"])
+def test_an_offline_encoder_streams_through_the_buffer(loaded, family):
+    model = loaded(family)
+    assert model.cached_encoder is None
+    assert whole(play(Recognizer(model), tiny.noise(2.6), chunk_ms=400)).text
+
+
+def test_a_model_of_telephone_audio_hears_it_at_its_own_rate(unpacked):
+    folder = edit_config(unpacked("citrinet"), lambda x: x["preprocessor"].update(sample_rate=8000))
+    weights = torch.load(folder / "model_weights.ckpt")
+    weights["preprocessor.featurizer.window"] = torch.hann_window(200, periodic=False)
+    torch.save(weights, folder / "model_weights.ckpt")
+    model = load_model(folder, device="cpu")
+    assert model.frame_seconds == 0.08
+    assert model.encode([torch.from_numpy(tiny.noise(1.6))]).lengths.tolist() == [20]
+
+
+def test_a_checkpoint_loads_the_same_however_it_is_stored(loaded, saved, unpacked, tmp_path):
+    folder, expected = unpacked("citrinet"), decode(loaded("citrinet"))
+    zipped = tiny_nemo.pack(folder, tmp_path / "my model, é=1.NEMO", "w:gz")
+    for path in folder, zipped, saved("citrinet").parent:
+        assert decode(load_model(path, device="cpu")) == expected
+
+    # As old NeMo wrote it, from a user's subclass: the paths are those of another machine.
+    next(folder.glob("*_tokenizer.model")).rename(folder / "tokenizer.model")
+    old = {"tokenizer": {"dir": "/gone", "type": "bpe"}, "target": "mine.Tuned"}
+    old["train_ds"] = {"manifest_filepath": "/gone/train.json"}
+    assert (
+        decode(load_model(edit_config(folder, lambda x: x.update(old)), device="cpu")) == expected
+    )
+
+
+def test_a_model_that_was_tuned_with_adapters_gives_nemos_tokens(unpacked, tmp_path):
+    def adaptable(config):
+        config["encoder"]["_target_"] = (
+            "nemo.collections.asr.modules.conformer_encoder.ConformerEncoderAdapter"
+        )
+
+    path = tiny_nemo.pack(edit_config(unpacked("rnnt"), adaptable), tmp_path / "tuned.nemo")
+    network = tiny_nemo.restore(path)
+    before = nemos_tokens(network)
+    adapter = {"_target_": "nemo.collections.common.parts.adapter_modules.LinearAdapter", "dim": 8}
+    with nemo_checkpoint.quiet_nemo(), torch.no_grad(), torch.random.fork_rng(devices=[]):
+        from omegaconf import OmegaConf
+
+        torch.manual_seed(0)
+        for part, size in {"encoder": 32, "decoder": 16, "joint": 16}.items():
+            network.add_adapter(
+                f"{part}:{part}", OmegaConf.create({**adapter, "in_features": size})
+            )
+        for name, weights in network.named_parameters():
+            if "adapter_layer" in name and weights.dim() > 1:
+                weights.normal_(std=0.15)
+        network.save_to(str(path))
+    assert nemos_tokens(network.eval()) != before
+    assert_nemos(decode(load_model(path, device="cpu")), nemos_tokens(network))
+
+
+def test_a_stray_vocab_txt_changes_nothing(loaded, unpacked):
+    folder, expected = unpacked("citrinet"), decode(loaded("citrinet"))
+    [own] = folder.glob("*vocab.txt")
+    (folder / "vocab.txt").write_text("salad\n" * 40)
+    own.write_bytes(b"\xff\xfe")
+    assert decode(load_model(folder, device="cpu")) == expected
+    own.unlink()
+    assert decode(load_model(folder, device="cpu")) == expected
+
+
+@pytest.mark.parametrize("family", ["citrinet", "quartznet", "canary_v2", "canary_flash"])
+def test_text_round_trips_and_shifted_ids_do_not(loaded, family):
+    model, text = loaded(family), tiny_nemo.TEXT[1]
+    tokens, size = model.tokenize(text), len(model.vocabulary)
+    assert model.vocabulary.decode(tokens) == text
+    assert all(model.vocabulary.decode((x + y) % size for x in tokens) != text for y in (1, -1))
+
+
+@pytest.mark.parametrize(
+    ("family", "pieces", "outputs"), [("citrinet", 39, 40), ("tdt", 44, 40), ("canary_v2", 41, 56)]
+)
+def test_a_wrong_piece_count_names_both_numbers_and_the_file(unpacked, family, pieces, outputs):
+    [file] = unpacked(family).glob("*_tokenizer.model")
+    file.write_bytes(tiny_nemo.train_pieces(pieces))
+    with pytest.raises(InputError, match=f"{file.name} has {pieces} pieces, .* on {outputs}; pack"):
+        load_model(file.parent)
+
+
+@pytest.mark.parametrize("mode", ["w", "w:gz"])
+@pytest.mark.parametrize("share", [0, 0.001, 0.3, 0.8])
+def test_an_archive_that_is_cut_short_is_explained(unpacked, tmp_path, mode, share):
+    path = tiny_nemo.pack(unpacked("citrinet"), tmp_path / "cut.nemo", mode)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(InputError, match="cut.nemo .*; download, copy or save it again"):
+        load_model(path)
+
+
+def test_one_wrong_bit_in_the_weights_is_found(saved, tmp_path):
+    with tarfile.open(saved("citrinet")) as archive:
+        [weights] = [x for x in archive if x.name.endswith(".ckpt")]
+    tensor = torch.load(tiny_nemo.unpack(saved("citrinet"), tmp_path) / "model_weights.ckpt")
+    content = bytearray(saved("citrinet").read_bytes())
+    content[content.index(tensor["decoder.decoder_layers.0.bias"].numpy().tobytes()) + 9] ^= 1
+    (tmp_path / "flipped.nemo").write_bytes(content)
+    with pytest.raises(InputError, match=f"flipped.nemo: {weights.name[2:]} is damaged .*checksum"):
+        load_model(tmp_path / "flipped.nemo")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "content", "message"),
+    [
+        ("*.yaml", None, "has no model_config.yaml"),
+        ("*.yaml", b"encoder: [\n", "model_config.yaml is not valid YAML.* line 2"),
+        ("*.yaml", b"", "names no preprocessor and encoder"),
+        ("*.ckpt", None, "has no model_weights.ckpt"),
+        ("*.ckpt", b"", "model_weights.ckpt is damaged"),
+        ("*.ckpt", b"version 1 of a pointer", "model_weights.ckpt is damaged"),
+        ("*.model", None, "has no .*tokenizer.model"),
+        ("*.model", b"salad", "tokenizer.model is damaged"),
+        ("*.model", b"", "tokenizer.model is damaged"),
+    ],
+)
+def test_a_missing_or_damaged_file_is_named(unpacked, tmp_path, pattern, content, message):
+    [file] = unpacked("citrinet").glob(pattern)
+    file.unlink() if content is None else file.write_bytes(content)
+    for path in file.parent, tiny_nemo.pack(file.parent, tmp_path / "packed.nemo"):
+        with pytest.raises(InputError, match=f"{path.name}.*{message}"):
+            load_model(path)
+
+
+def test_pickled_code_is_never_run(unpacked, tmp_path, monkeypatch):
+    class Touch:
+        def __reduce__(self):
+            return open, (str(tmp_path / "ran"), "w")
+
+    monkeypatch.setenv("TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD", "1")
+    folder = unpacked("citrinet")
+    (folder / "model_weights.ckpt").write_bytes(pickle.dumps(Touch(), protocol=2))
+    with pytest.raises(InputError, match="pickled objects besides tensors, which are never run"):
+        load_model(folder)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_what_a_checkpoint_lacks_is_refused(saved, unpacked, checkpoints):
+    with pytest.raises(InputError, match="model.head of .* must be one of ctc, not 'transducer'"):
+        load_model(saved("citrinet"), head="transducer")
+    with pytest.raises(InputError, match="model.head is for NeMo's hybrids"):
+        load_model(checkpoints["parakeet_tdt"], head="ctc")
+    with pytest.raises(InputError, match="model.lookahead needs a cache-aware encoder"):
+        load_model(saved("tdt"), lookahead=1)
+    speakers = {"target": "EncDecSpeakerLabelModel", "decoder": {"_target_": "a.SpeakerDecoder"}}
+    with pytest.raises(InputError, match="is a EncDecSpeakerLabelModel; of NeMo's models"):
+        load_model(edit_config(unpacked("citrinet"), lambda x: x.update(speakers)))
+
+
+def test_without_the_extra_the_message_says_what_to_install(saved, monkeypatch):
+    monkeypatch.setattr(nemo_checkpoint, "find_spec", lambda name: None)
+    for name in saved("citrinet"), "stt_en_citrinet_256":
+        with pytest.raises(InputError, match=r"needs the nemo extra.*pip install '.\[nemo\]'"):
+            load_model(name)
+
+
+def test_a_pretrained_name_finds_its_nemo_file(loaded, saved, tmp_path, monkeypatch):
+    def no_such_file(*_):
+        raise OSError("it has no config.json")
+
+    snapshot = tmp_path / "a1b2c3"
+    snapshot.mkdir()
+    monkeypatch.setattr(loading, "cached_file", no_such_file)
+    monkeypatch.setattr(nemo_checkpoint, "snapshot_download", lambda *_, **__: str(snapshot))
+    with pytest.raises(InputError, match="'someone/tuned'.*it has no config.json"):
+        load_model("someone/tuned")
+    shutil.copy(saved("citrinet"), snapshot / "last.nemo")
+    model = load_model("someone/tuned", device="cpu")
+    assert model.checkpoint.revision == "a1b2c3" and decode(model) == decode(loaded("citrinet"))
+
+    fetched = []
+    monkeypatch.setattr(
+        "nemo.core.classes.common.maybe_download_from_cloud",
+        lambda filename, **_: fetched.append(filename) or str(saved("citrinet")),
+    )
+    assert decode(load_model("stt_en_citrinet_256", device="cpu")) == decode(model)
+    assert fetched == ["stt_en_citrinet_256.nemo"]
+
+
+def test_a_sweep_crosses_a_hybrids_heads_and_nemo_prints_nothing(cli, saved, manifest, tmp_path):
+    model = ("model=nemo", f"model.checkpoint={saved('streaming')}", "guard=none")
+    sweep = ("model.head=transducer,ctc", "stream.chunk_ms=null,160")
+    cli("run", "-m", *model, *sweep, f"data.path={manifest}", "output_dir=out")
+    runs = [asrdecode.load_run(tmp_path / "out" / str(number)) for number in range(4)]
+    assert len({json.dumps([row["pred_text"] for row in x.rows()]) for x in runs}) == 4
+    assert "nemo_toolkit" in runs[0].provenance["versions"]
+    printed = cli("transcribe", tmp_path / "clip0.wav", *model)
+    assert printed.out == next(runs[0].rows())["pred_text"] + "\n" and "NeMo" not in printed.err
