@@ -232,7 +232,9 @@ def _vary_canary(network):
     positions = embedding.position_embedding.pos_enc.normal_(std=3.0)
     for layer in network.transf_decoder.decoder.layers:
         layer.second_sub_layer.query_net.weight.mul_(4)
-    positions[28:] = 3 * positions[28]
+    # One dimension says when to end, since NeMo's own limit is one token past ours.
+    positions[:28, 0], positions[28:, 0], head.weight[:, 0] = 0, 1000, 0
+    embedding.layer_norm.weight[0] = 10
     seen = []
     hook = head.register_forward_hook(lambda _, inputs, logits: seen.append(inputs[0][0]))
     network(
@@ -242,14 +244,11 @@ def _vary_canary(network):
         transcript_length=torch.tensor([len(positions)]),
     )
     hook.remove()
-    # The end of text wins at the late positions, since NeMo's limit is one token past ours.
-    usual, end = seen[0][:28].mean(0), network.tokenizer.eos_id
-    late = seen[0][28:].mean(0) - usual
-    head.weight[end] = 60 * late / late.square().sum()
-    head.bias.copy_(-head.weight @ usual)
-    ending = float(head.bias[end]) - 30
-    head.bias[: 2 + len(_CONTROLS)] = head.bias[network.tokenizer.vocab_size :] = -90.0
-    head.bias[end] = ending
+    head.bias.copy_(-head.weight @ seen[0][:28].mean(0))
+    pieces = network.tokenizer.ids_to_tokens(list(range(network.tokenizer.vocab_size)))
+    head.bias[[at for at, piece in enumerate(pieces) if piece[0] == "<"]] = -70.0
+    head.bias[len(pieces) :] = -70.0
+    head.weight[network.tokenizer.eos_id, 0] = 22
 
 
 def save_checkpoint(family, folder):
