@@ -19,7 +19,14 @@ KINDS = ("ctc", "rnnt", "tdt")
 kinds = pytest.mark.parametrize("kind", KINDS)
 strategies = pytest.mark.parametrize("strategy", [Greedy(), Beam()], ids=toys.label)
 UNBROKEN = {"endpointing": False, "settle_ms": None}
-BUSY = {"silence_ms": 500, "idle_ms": 700, "length_ms": 1500, "settle_ms": 600}
+BUSY = {
+    "right_ms": 0,
+    "left_ms": 0,
+    "silence_ms": 500,
+    "idle_ms": 700,
+    "length_ms": 1500,
+    "settle_ms": 600,
+}
 AT_ONCE = {"left_ms": 0, "right_ms": 0}
 PHRASES = ["ab a", "bb", "Zed <- a ba | aab"]
 
@@ -86,7 +93,7 @@ def test_no_chunking_moves_an_endpoint_or_a_forced_choice(kind, strategy, lm):
         expected = play(recognizer, samples, chunk_ms=60_000, **BUSY)
         reasons |= {update.endpoint for update in expected}
         for chunk_ms in 100, 300 + 200 * seed:
-            found = play(recognizer, samples, chunk_ms=chunk_ms, **BUSY, **AT_ONCE)
+            found = play(recognizer, samples, chunk_ms=chunk_ms, **BUSY)
             assert_same_segments(found, expected)
     assert "silence" in reasons and len(reasons) > 2
 
@@ -114,7 +121,7 @@ def test_streams_join_and_leave_a_batch_with_their_own_lists(
     recognizer = scored(playback.random_model(kind), strategy, lm)
     clips = [playback.random_audio(seed, 20 + 5 * seed) for seed in range(4)]
     lists = [["aba :3"], [], ["b b", "baa :4"], ["aa :3", "bb :5", "Why <- b a"]]
-    settings = {"chunk_ms": 400, **BUSY, **AT_ONCE}
+    settings = {"chunk_ms": 400, **BUSY}
     alone = [play(recognizer, x, hotwords=y, **settings) for x, y in zip(clips, lists, strict=True)]
     assert whole(alone[3]).tokens != whole(play(recognizer, clips[3], **settings)).tokens
     monkeypatch.setattr(rows, "skips_work", lambda device: not dense)

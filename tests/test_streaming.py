@@ -33,7 +33,7 @@ def test_the_pieces_in_which_audio_is_fed_change_nothing(models, family):
 def test_a_clip_inside_one_chunk_streams_as_it_decodes_offline(models, family):
     recognizer = Recognizer(models[family])
     for samples in tiny.noise(1.3), tiny.noise(0.02):
-        updates = play(recognizer, samples, chunk_ms=4800, endpointing=False)
+        updates = play(recognizer, samples, chunk_ms=4800, endpointing=False, token_bonus=0)
         tiny.assert_same([[whole(updates)]], [recognizer.transcribe(samples).nbest])
 
 
@@ -45,6 +45,16 @@ def test_a_sliding_buffer_gives_each_frame_once(models, family, left_ms, right_m
         model, [samples], chunk_ms=320, left_ms=left_ms, right_ms=right_ms
     )
     assert 0 <= len(frames) - int(model.encode([torch.from_numpy(samples)]).lengths) <= 1
+
+
+def test_only_a_tdts_beam_has_a_token_bonus_by_default(models):
+    def bonus(family, search=None, **settings):
+        found = whole(play(Recognizer(models[family], search), tiny.noise(2), **settings))
+        return found.parts.get("(stream)", 0) / len(found.tokens)
+
+    assert bonus("parakeet_tdt") == pytest.approx(0.5)
+    assert bonus("parakeet_ctc", token_bonus=2) == pytest.approx(2)
+    assert bonus("parakeet_tdt", Greedy()) == bonus("parakeet_ctc") == bonus("nemotron") == 0
 
 
 def test_a_sliding_buffers_frames_are_the_middle_of_its_window(models):
@@ -158,7 +168,7 @@ def test_a_list_that_no_scorer_reads_is_not_dropped_in_silence(models, caplog):
         ("wav2vec2", {"search": Beam(nbest=2)}, {}, "use search.nbest=1"),
         ("wav2vec2", {}, {"chunk_ms": 0}, "stream.chunk_ms must be at least 10"),
         ("wav2vec2", {}, {"right_ms": None}, "stream.right_ms must be a number"),
-        ("wav2vec2", {}, {"chunk_ms": 115_000}, "make 126 s, and .* takes 120 s at once"),
+        ("wav2vec2", {}, {"chunk_ms": 115_000}, "make 127 s, and .* takes 120 s at once"),
         ("canary", {"search": Beam(blank_penalty=1)}, {}, "Canary has no blank"),
     ],
 )

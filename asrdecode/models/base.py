@@ -101,6 +101,8 @@ class Model(ABC):
     """If it writes timestamps: they are this token and all above, one for each frame."""
     cached_encoder: CachedEncoder | None = None
     """Without one, a model streams through a sliding buffer."""
+    buffer_bonus = 0.0
+    """The default of `stream.token_bonus` through a sliding buffer."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint

@@ -8,7 +8,13 @@ from transformers import ParakeetForCTC, ParakeetForRNNT, ParakeetForTDT
 
 from asrdecode.models.base import Checkpoint
 from asrdecode.models.fastconformer import FastConformer
-from asrdecode.models.transducer_parts import LstmState, lstm_start, lstm_step, split_joint
+from asrdecode.models.transducer_parts import (
+    TDT_BUFFER_BONUS,
+    LstmState,
+    lstm_start,
+    lstm_step,
+    split_joint,
+)
 from asrdecode.search.networks import CtcNetwork, TransducerNetwork
 
 
@@ -31,7 +37,7 @@ class ParakeetTransducer(FastConformer, TransducerNetwork):
         self.encoder = self.network.encoder
         self.blank = config.blank_token_id
         if config.model_type == "parakeet_tdt":
-            self.durations = tuple(config.durations)
+            self.durations, self.buffer_bonus = tuple(config.durations), TDT_BUFFER_BONUS
 
     def network_class(self) -> Any:
         is_tdt = self.checkpoint.config.model_type == "parakeet_tdt"

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 LstmState = tuple[tuple[Tensor, Tensor], ...]  # each layer's hidden and cell state, [rows, size]
+TDT_BUFFER_BONUS = 0.5  # chosen on Parakeet
 
 
 def lstm_start(lstm: nn.LSTM, rows: int) -> LstmState:

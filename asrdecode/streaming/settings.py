@@ -21,8 +21,10 @@ class Streaming:
     or 2000 for a sliding buffer."""
     left_ms: float = 10_000
     """Sliding buffer: the audio before a chunk that the encoder sees again."""
-    right_ms: float = 1000
+    right_ms: float = 2000
     """Sliding buffer: the audio after a chunk that the encoder waits for."""
+    token_bonus: float | None = None
+    """What beam search gains for each token. None is the model's default."""
     tail_ms: float = 0
     """Silence that is added when a stream finishes."""
     settle_ms: float | None = 4000
@@ -38,6 +40,8 @@ class Streaming:
 
     def __post_init__(self) -> None:
         check_flag("stream.endpointing", self.endpointing)
+        if self.token_bonus is not None:
+            check_number("stream.token_bonus", self.token_bonus)
         for name in "left_ms", "right_ms", "tail_ms":
             check_number(f"stream.{name}", getattr(self, name), 0, 600_000)
         for name in "chunk_ms", "settle_ms", "silence_ms", "idle_ms", "length_ms":

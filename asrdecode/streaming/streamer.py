@@ -4,7 +4,7 @@ import itertools
 import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -17,7 +17,9 @@ from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError, check_integer
 from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.hotwords.lists import parse_phrases
+from asrdecode.scorers.length import LengthBonus
 from asrdecode.search.hypothesis import Hypothesis
+from asrdecode.searcher import Searcher
 from asrdecode.streaming.beams import LiveBeam, Progress, search_together, share_tables
 from asrdecode.streaming.encoder import Buffer, Chunk, encode_chunks, grid_for
 from asrdecode.streaming.settings import Streaming, check_streamable, rules_for
@@ -91,9 +93,9 @@ class Streamer:
         check_streamable(type(model), recognizer.search, recognizer.fallback)
         self.recognizer, self.settings = recognizer, settings or Streaming()
         self._grid, self._rules = grid_for(model, self.settings), rules_for(self.settings, model)
-        self._searcher = recognizer._searcher(recognizer.search)
+        self._searcher = _with_bonus(recognizer._searcher(recognizer.search), self.settings)
         self._open = WeakValueDictionary[str, Stream]()  # so a stream can simply be dropped
-        self._numbers, self._newcomers = itertools.count(1), False
+        self._numbers, self._newcomers, self._warned = itertools.count(1), False, False
         # Is told a batch's streams, and the seconds that its encoding and its search took.
         self._timer: Callable[[Sequence[Stream], float, float], None] | None = None
 
@@ -112,7 +114,8 @@ class Streamer:
             raise InputError(f"hotwords takes a list of phrases, such as [{hotwords!r}]")
         hotwords = tuple(hotwords)
         parse_phrases(("hotwords", item) for item in hotwords)
-        if hotwords and not self.recognizer._hotwords:
+        if hotwords and not self.recognizer._hotwords and not self._warned:
+            self._warned = True
             log.warning("a stream's list of hotwords needs a HotwordGraph among the scorers")
         if id in self._open:
             raise InputError(f"a stream called {id!r} is open already")
@@ -178,6 +181,17 @@ class Streamer:
                 stream, chunk = working[at]
                 yield from stream._updates(progress, chunk, None)
             working = [(stream, chunk) for stream, chunk in working if stream._beam.has_work()]
+
+
+def _with_bonus(searcher: Searcher, settings: Streaming) -> Searcher:
+    """On the frames of a window that is cut from speech, a TDT often rates skipping a sentence
+    above writing it, and beam search finds that path."""
+    model, bonus = searcher.setup.model, settings.token_bonus
+    if bonus is None:
+        bonus = 0 if model.cached_encoder else model.buffer_bonus
+    if not bonus or searcher.setup.greedy:
+        return searcher
+    return replace(searcher, scorers={**searcher.scorers, "(stream)": LengthBonus(bonus)})
 
 
 def _samples(stream: Stream, given: ArrayLike) -> np.ndarray:

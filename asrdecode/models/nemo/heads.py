@@ -9,7 +9,13 @@ from torch import Tensor, nn
 
 from asrdecode.models.nemo.checkpoint import NemoCheckpoint
 from asrdecode.models.nemo.encoder import NemoModel
-from asrdecode.models.transducer_parts import LstmState, lstm_start, lstm_step, split_joint
+from asrdecode.models.transducer_parts import (
+    TDT_BUFFER_BONUS,
+    LstmState,
+    lstm_start,
+    lstm_step,
+    split_joint,
+)
 from asrdecode.search.networks import CtcNetwork, TransducerNetwork
 
 
@@ -49,6 +55,7 @@ class NemoTransducer(NemoModel, TransducerNetwork):
         config = self.checkpoint.config
         extra = config["joint"].get("num_extra_outputs") or 0
         if extra:
+            self.buffer_bonus = TDT_BUFFER_BONUS
             self.durations = tuple(config["decoding"].get("durations") or ())
             if len(self.durations) != extra:
                 raise ValueError(
