@@ -14,7 +14,7 @@ demo: setup
 	$(BIN)/asrdecode run -m experiment=demo
 
 test: setup
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

@@ -170,6 +170,15 @@ def test_a_checkpoint_loads_the_same_however_it_is_stored(loaded, saved, unpacke
     )
 
 
+def test_a_config_that_was_edited_by_hand_reads_as_in_nemo(loaded, unpacked):
+    file = edit_config(unpacked("tdt"), lambda x: None) / "model_config.yaml"
+    text = file.read_text().replace("dither: 1.0e-05", "dither: 1e-5")
+    file.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    model = load_model(file.parent, device="cpu")
+    assert "1e-5" in text and model.network.preprocessor.featurizer.dither == 1e-5
+    assert decode(model) == decode(loaded("tdt"))
+
+
 def test_a_model_that_was_tuned_with_adapters_gives_nemos_tokens(unpacked, tmp_path):
     def adaptable(config):
         config["encoder"]["_target_"] = (

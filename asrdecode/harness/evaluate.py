@@ -103,7 +103,7 @@ def run(
         streamed = {"chunk_ms": streamer.chunk_ms, **delays.metrics()} if streamer else {}
         return {**judge.metrics(), **counts, **speed.metrics(), **streamed}
 
-    setup = {**_describe(recognizer), **({"stream": asdict(streaming)} if streaming else {})}
+    setup = _describe(recognizer) | ({"stream": asdict(streamer.settings)} if streamer else {})
     if config is None:
         config = {
             **setup,

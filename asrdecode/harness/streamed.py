@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from asrdecode.batching import now
 from asrdecode.data.audio import audio_seconds, file_rate, read_blocks
 from asrdecode.data.utterance import Utterance
 from asrdecode.data.voice import has_voice
@@ -44,7 +45,7 @@ def decode_streamed(
     streamer._timer = timer
     while waiting or playing:
         while waiting and len(playing) < recognizer.batch_size:
-            index, clip = waiting.pop()
+            (index, clip), began = waiting.pop(), now(recognizer.model.device)
             try:
                 seconds = audio_seconds(clip, recognizer.model.sample_rate)
                 hotwords = clip.hotwords if recognizer._hotwords else ()
@@ -54,6 +55,8 @@ def decode_streamed(
                 continue
             blocks = read_blocks(clip, streamer.chunk_ms / 1000)
             playing[clip.id] = _Playing(index, seconds, stream, blocks, Display(delays))
+            playing[clip.id].compute_s = opening = now(recognizer.model.device) - began
+            speed.search_s += opening  # its own hotwords' tables
 
         audio = {x.stream: block for x in playing.values() if (block := _next(x)) is not None}
         ended = [each.stream for each in playing.values() if each.stream not in audio]

@@ -46,9 +46,8 @@ def grid_for(model: Model, settings: Streaming) -> Grid:
         chunk = max(frames_in(settings.chunk_ms or _BUFFER_CHUNK_MS, model), 1)
         left, right = (frames_in(each, model) for each in (settings.left_ms, settings.right_ms))
         grid = Grid(hop, chunk, left, right * hop, None)
-    if (seconds := ((grid.left + grid.chunk) * hop + grid.right) / model.sample_rate) > (
-        model.max_seconds
-    ):
+    seconds = ((grid.left + grid.chunk) * hop + grid.right) / model.sample_rate
+    if seconds > model.max_seconds:
         raise InputError(
             f"stream.chunk_ms and its context make {seconds:g} s, and {model!r} takes "
             f"{model.max_seconds:g} s at once"
@@ -88,7 +87,7 @@ class Buffer:
         self.ended = True
 
     def _append(self, samples: np.ndarray) -> None:
-        self.pieces.append(samples)
+        self.pieces += [samples] if len(samples) else []
         self.heard += len(samples)
 
     def needed(self) -> int:
@@ -132,12 +131,14 @@ def encode_chunks(model: Model, buffers: Sequence[Buffer], batch_seconds: float)
         output, cache = encoder.step(embedded, cache, buffers[0].grid.lookahead or 0)
         for row, at in enumerate(fed):
             frames[at] = output[row, : len(frames[at])]
-            buffers[at].cache = rows.one_utterance(cache, row, len(fed))
+            # Copies, or a stream that falls silent would keep the whole batch's memory.
+            own = rows.one_utterance(cache, row, len(fed))
+            buffers[at].cache = rows.map_tensors(torch.clone, own)
     for buffer, own in zip(buffers, frames, strict=True):
         # An encoder without padding gives a frame too few, which then comes with the next chunk.
         buffer.frames, buffer.due = buffer.frames + len(own), buffer.due + buffer.grid.chunk
     return [
-        Chunk(own, window.seconds, window.wanted is None)
+        Chunk(own.clone(), window.seconds, window.wanted is None)
         for own, window in zip(frames, windows, strict=True)
     ]
 

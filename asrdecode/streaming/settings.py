@@ -1,6 +1,6 @@
 """How audio is streamed, and which set-ups can stream."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from asrdecode.errors import InputError, check_flag, check_number
 from asrdecode.fallback.recipes import Fallback
@@ -47,6 +47,14 @@ class Streaming:
         for name in "chunk_ms", "settle_ms", "silence_ms", "idle_ms", "length_ms":
             if getattr(self, name) is not None:
                 check_number(f"stream.{name}", getattr(self, name), 10, _DAY_MS)
+
+
+def with_bonus(settings: Streaming, model: Model) -> Streaming:
+    """On the frames of a window that is cut from speech, a TDT often rates skipping a sentence
+    above writing it, and beam search finds that path."""
+    if settings.token_bonus is not None:
+        return settings
+    return replace(settings, token_bonus=0 if model.cached_encoder else model.buffer_bonus)
 
 
 def frames_in(milliseconds: float, model: Model) -> int:

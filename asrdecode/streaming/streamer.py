@@ -19,10 +19,9 @@ from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.hotwords.lists import parse_phrases
 from asrdecode.scorers.length import LengthBonus
 from asrdecode.search.hypothesis import Hypothesis
-from asrdecode.searcher import Searcher
 from asrdecode.streaming.beams import LiveBeam, Progress, search_together, share_tables
 from asrdecode.streaming.encoder import Buffer, Chunk, encode_chunks, grid_for
-from asrdecode.streaming.settings import Streaming, check_streamable, rules_for
+from asrdecode.streaming.settings import Streaming, check_streamable, rules_for, with_bonus
 from asrdecode.streaming.transcript import Transcript
 
 log = logging.getLogger("asrdecode")
@@ -91,9 +90,12 @@ class Streamer:
     def __init__(self, recognizer: Recognizer, settings: Streaming | None = None) -> None:
         model = recognizer.model
         check_streamable(type(model), recognizer.search, recognizer.fallback)
-        self.recognizer, self.settings = recognizer, settings or Streaming()
+        self.recognizer, self.settings = recognizer, with_bonus(settings or Streaming(), model)
         self._grid, self._rules = grid_for(model, self.settings), rules_for(self.settings, model)
-        self._searcher = _with_bonus(recognizer._searcher(recognizer.search), self.settings)
+        self._searcher = searcher = recognizer._searcher(recognizer.search)
+        if self.settings.token_bonus and not searcher.setup.greedy:
+            bonus = {"(stream)": LengthBonus(self.settings.token_bonus)}
+            self._searcher = replace(searcher, scorers={**searcher.scorers, **bonus})
         self._open = WeakValueDictionary[str, Stream]()  # so a stream can simply be dropped
         self._numbers, self._newcomers, self._warned = itertools.count(1), False, False
         # Is told a batch's streams, and the seconds that its encoding and its search took.
@@ -181,17 +183,6 @@ class Streamer:
                 stream, chunk = working[at]
                 yield from stream._updates(progress, chunk, None)
             working = [(stream, chunk) for stream, chunk in working if stream._beam.has_work()]
-
-
-def _with_bonus(searcher: Searcher, settings: Streaming) -> Searcher:
-    """On the frames of a window that is cut from speech, a TDT often rates skipping a sentence
-    above writing it, and beam search finds that path."""
-    model, bonus = searcher.setup.model, settings.token_bonus
-    if bonus is None:
-        bonus = 0 if model.cached_encoder else model.buffer_bonus
-    if not bonus or searcher.setup.greedy:
-        return searcher
-    return replace(searcher, scorers={**searcher.scorers, "(stream)": LengthBonus(bonus)})
 
 
 def _samples(stream: Stream, given: ArrayLike) -> np.ndarray:

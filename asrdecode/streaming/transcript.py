@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from asrdecode.scorers.base import Rescorer
 from asrdecode.script import join_words
 from asrdecode.search.hypothesis import WORD, Hypothesis
-from asrdecode.search.lattice import NO_TOKEN, Move, Path
+from asrdecode.search.lattice import NO_TOKEN, Path
 from asrdecode.search.pruning import NEVER
 from asrdecode.searcher import Searcher
 from asrdecode.streaming.beams import Progress
@@ -40,16 +40,17 @@ class Transcript:
     def extend(self, progress: Progress) -> None:
         self.paid = self.paid or [0.0] * len(progress.scores[0])
         if progress.moves is not None:
-            moves = Move(*(field.tolist() for field in progress.moves))  # type: ignore[arg-type]
+            parents, *moves = (field.tolist() for field in progress.moves)
             live = (slot for slot, alive in enumerate(progress.alive) if alive)
-            self.open = {slot: self._traced(moves, slot) for slot in live}
+            self.open = {slot: self._traced(slot, parents, moves) for slot in live}
 
-    def _traced(self, moves: Move, slot: int) -> list[Written]:
+    def _traced(self, slot: int, parents: list[list[int]], moves: list[Any]) -> list[Written]:
+        """`moves` has a `[steps][slots]` list for each field of `Written`."""
         taken = []
-        for step in reversed(range(len(moves.parent))):
-            if moves.end[step][slot]:
-                taken.append(Written(*(field[step][slot] for field in moves[1:])))  # type: ignore[arg-type]
-            slot = moves.parent[step][slot]  # type: ignore[assignment]
+        for step in reversed(range(len(parents))):
+            if (move := Written(*(field[step][slot] for field in moves))).end:
+                taken.append(move)
+            slot = parents[step][slot]
         written = list(self.open[slot])
         for move in reversed(taken):
             if move.token != NO_TOKEN:

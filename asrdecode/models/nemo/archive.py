@@ -1,5 +1,6 @@
 """Finding a NeMo checkpoint and reading its files, packed or unpacked. This needs no NeMo."""
 
+import io
 import tarfile
 import zipfile
 import zlib
@@ -23,7 +24,7 @@ def find_in_folder(folder: Path) -> Path | None:
     """The folder itself if it is an unpacked checkpoint, or else the one .nemo file in it."""
     if (folder / CONFIG).exists() or (folder / WEIGHTS).exists():
         return folder
-    files = sorted(folder.glob("*.nemo"))
+    files = sorted(folder.glob("[!.]*.nemo"))
     if len(files) > 1:
         raise InputError(f"{folder} holds {', '.join(x.name for x in files)}; name one of them")
     return files[0] if files else None
@@ -41,7 +42,7 @@ def member(path: Path, name: str) -> Iterator[IO[bytes]]:
         return
     try:
         with tarfile.open(path) as archive:
-            found = [x for x in archive if x.isfile() and PurePosixPath(x.name).name == name]
+            found = [x for x in archive if not x.isdir() and PurePosixPath(x.name).name == name]
             if not found or not (packed := archive.extractfile(found[-1])):
                 raise lacking
             yield packed
@@ -53,9 +54,11 @@ def member(path: Path, name: str) -> Iterator[IO[bytes]]:
 
 
 def read_config(path: Path) -> dict[str, Any]:
+    from omegaconf import OmegaConf  # as NeMo reads it: to PyYAML, 1e-5 is a string
+
     with member(path, CONFIG) as file:
         try:
-            config = yaml.safe_load(file)
+            config: Any = OmegaConf.to_container(OmegaConf.load(io.BytesIO(file.read())))
         except yaml.YAMLError as error:
             cause = " ".join(str(error).split())
             raise InputError(f"{path}: {CONFIG} is not valid YAML: {cause}") from error
@@ -67,7 +70,8 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def read_weights(path: Path) -> dict[str, Tensor]:
-    with member(path, WEIGHTS) as file:
+    # From memory, since torch.load seeks, and in gzip each seek back starts from the beginning.
+    with member(path, WEIGHTS) as stored, io.BytesIO(stored.read()) as file:
         try:
             # torch.load does not look at the checksums that torch.save writes.
             if zipfile.is_zipfile(file) and (broken := zipfile.ZipFile(file).testzip()):

@@ -77,15 +77,19 @@ class NemoModel(Model):
         return Encoded(self.head(frames, lengths), lengths)
 
 
+def _exact_contexts(encoder: Any) -> list[list[int]]:
+    """Of attention's trained (left, right) frames, those that no layer's look-ahead adds to."""
+    in_chunks = encoder.att_context_style == "chunked_limited"
+    bounded = (x for x in encoder.att_context_size_all if len(x) == 2 and x[0] > 0)
+    return [x for x in bounded if x[1] == 0 or (in_chunks and x[1] > 0)]
+
+
 def _is_causal(encoder: Any, features: Any) -> bool:
     """Whether a frame is the same in chunks as in one pass."""
     if type(encoder).__name__.removesuffix("Adapter") != "ConformerEncoder":
         return False
-    left, right = encoder.att_context_size[:2]
-    in_chunks = encoder.att_context_style == "chunked_limited" and right >= 0
     return (
-        left > 0
-        and (in_chunks or right == 0)
+        encoder.att_context_size in _exact_contexts(encoder)
         and encoder.self_attention_model == "rel_pos"
         and encoder.conv_context_size[1] == 0
         and encoder.reduction_position is None
@@ -101,7 +105,7 @@ class _Chunks(CachedEncoder):
 
     def __init__(self, model: NemoModel, lookahead: int | None) -> None:
         self.model, self.encoder = model, model.encoder
-        self.contexts = {x[1]: x for x in self.encoder.att_context_size_all if x[0] > 0 <= x[1]}
+        self.contexts = {x[1]: x for x in _exact_contexts(self.encoder)}
         self.lookaheads = choose_lookaheads(lookahead, list(self.contexts))
         self.margin = model.network.preprocessor.featurizer.n_fft // 2
 
