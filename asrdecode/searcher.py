@@ -19,7 +19,7 @@ from asrdecode.scorers.replay import Replay
 from asrdecode.search.choose import choose_search
 from asrdecode.search.driver import drive
 from asrdecode.search.fusion import Fusion
-from asrdecode.search.hypothesis import Hypothesis, spell_out
+from asrdecode.search.hypothesis import Hypothesis, in_seconds, spell_out
 from asrdecode.search.lattice import Lattice, Path
 from asrdecode.search.nbest import best_paths
 from asrdecode.search.networks import AttentionNetwork, Decoder, Encoded, Prompt
@@ -168,11 +168,7 @@ class Searcher:
         frames = path.frames
         if draft.decoder:
             frames = draft.decoder[0].align(draft.decoder[1], path.tokens)
-
-        def seconds(frame: int) -> float:
-            return min(round(frame * self.setup.model.frame_seconds, 3), clip.seconds)
-
-        times = [(seconds(start), seconds(end)) for start, end in frames]
+        times = in_seconds(frames, self.setup.model.frame_seconds, clip.seconds)
         spellers = self.spellers(clip.utterance.hotwords)
         return self.spell(path, times, draft.names, spellers, rescored)
 

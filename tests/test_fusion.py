@@ -169,7 +169,7 @@ def test_a_scorer_is_prepared_once_for_its_model_and_search(model):
             assert best.parts["length"] == 0.5 * len(best.tokens)
     assert [setup.greedy for setup in setups] == [True, True, False]
     kinds = dict.fromkeys(["Whisper", "Canary", "Cohere"], "attention")
-    kinds["ParakeetTransducer"] = "transducer"
+    kinds |= dict.fromkeys(["ParakeetTransducer", "Nemotron"], "transducer")
     kind = kinds.get(type(model).__name__)
     assert (setups[0].vocabulary, setups[0].kind) == (model.vocabulary, kind or "ctc")
 

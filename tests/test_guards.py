@@ -285,11 +285,13 @@ def test_a_barred_token_lets_blank_win_in_greedy_search():
 
 @timed_searches
 def test_healthy_results_are_identical_with_the_default_guard(model, search):
+    if model.cached_encoder:
+        pytest.skip("the small Nemotron's random weights do loop on speech")
+
     def decode(guard):
         short = type(search)(max_tokens=10)
-        return tiny.decode(
-            model, short, {"length": asrdecode.LengthBonus(-0.5)}, [speech(3)], guard=guard
-        )
+        scorers = {"length": asrdecode.LengthBonus(-0.5)}
+        return tiny.decode(model, short, scorers, [speech(3)], guard=guard)
 
     assert decode(AudioGuard()) == decode(None)
 

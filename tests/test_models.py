@@ -191,7 +191,8 @@ def test_a_clips_frames_do_not_depend_on_padding(model):
     for row, wave in enumerate(waves):
         frames, [length] = model.encode([wave])
         assert together.lengths[row] == length
-        assert length * model.frame_seconds == approx(len(wave) / 16_000, abs=0.08)
+        slack = 0.16 if model.cached_encoder else 0.08  # causal padding adds a frame
+        assert length * model.frame_seconds == approx(len(wave) / 16_000, abs=slack)
         torch.testing.assert_close(
             together.frames[row, :length], frames[0, :length], atol=1e-3, rtol=0
         )

@@ -52,6 +52,20 @@ class Hypothesis:
         return sum(self.parts.values())
 
 
+def in_seconds(
+    frames: Sequence[tuple[int, int]], frame_seconds: float, latest: float | None
+) -> list[tuple[float, float]]:
+    """A causal encoder has frames past the audio's end, `latest`. They count as its last one."""
+    if latest is None:
+        latest = last = math.inf
+    else:
+        last = max(math.ceil(round(latest / frame_seconds, 6)) - 1, 0)
+    return [
+        (round(min(start, last) * frame_seconds, 3), min(round(end * frame_seconds, 3), latest))
+        for start, end in frames
+    ]
+
+
 def spell_out(
     path: Path,
     times: Sequence[tuple[float, float]],

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from asrdecode.scorers.base import Rescorer
 from asrdecode.script import join_words
-from asrdecode.search.hypothesis import WORD, Hypothesis
+from asrdecode.search.hypothesis import WORD, Hypothesis, in_seconds
 from asrdecode.search.lattice import NO_TOKEN, Path
 from asrdecode.search.pruning import NEVER
 from asrdecode.searcher import Searcher
@@ -119,18 +119,14 @@ class Transcript:
         rescored: Sequence[float] = (),
         latest: float | None = None,
     ) -> Hypothesis:
-        def seconds(frame: int) -> float:
-            time = round((self.origin + frame) * self.searcher.setup.model.frame_seconds, 3)
-            return time if latest is None else min(time, latest)
-
         path = Path(
             [each.token for each in written],
             [each.log_prob for each in written],
             [each.gains for each in written],
-            [(each.start, each.end) for each in written],
+            [(self.origin + each.start, self.origin + each.end) for each in written],
             score[0],
             list(score[1:]),
             truncated=False,
         )
-        times = [(seconds(start), seconds(end)) for start, end in path.frames]
+        times = in_seconds(path.frames, self.searcher.setup.model.frame_seconds, latest)
         return self.searcher.spell(path, times, self.names, self.spellers, rescored)
