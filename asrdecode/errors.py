@@ -1,7 +1,10 @@
 """The error for mistakes that a user can put right, and checks of settings that raise it."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
 
 
 class InputError(ValueError):
@@ -31,3 +34,27 @@ def check_flag(name: str, value: object) -> None:
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def import_extra(module: str, extra: str, needed_by: str) -> Any:
+    try:
+        return import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(f"{needed_by} {needs_extra(extra)}") from error
+
+
+def needs_extra(extra: str) -> str:
+    return f"needs the {extra} extra: in asrdecode's folder, run pip install '.[{extra}]'"
+
+
+@contextmanager
+def blamed_on(place: str) -> Iterator[None]:
+    """For a library that reads a user's file, and has exceptions of its own for what is wrong."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{place}: {type(error).__name__}: {' '.join(str(error).split())}"
+        ) from error

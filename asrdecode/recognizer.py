@@ -12,7 +12,15 @@ import torch
 from numpy.typing import ArrayLike
 
 from asrdecode import retries
-from asrdecode.batching import Clip, EncodedBatch, Failure, encode_batches, inspect_clips, now
+from asrdecode.batching import (
+    Clip,
+    EncodedBatch,
+    Failure,
+    encode_batches,
+    inspect_clips,
+    now,
+    plan_batches,
+)
 from asrdecode.data.audio import source_name
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError, check_number
@@ -104,15 +112,29 @@ class Recognizer:
             results.update(batch.results)
         return [results[index] for index in range(len(utterances))]
 
-    def _transcribe(self, utterances: Sequence[Utterance]) -> Iterator[Decoded]:
-        short: list[Clip] = []
-        long: list[Clip] = []
+    def _sort(
+        self, utterances: Sequence[Utterance]
+    ) -> tuple[list[Failure], list[Clip], list[list[Clip]]]:
+        """Those that cannot be decoded, the short ones, and the long ones in groups."""
+        failures, short, long = list[Failure](), list[Clip](), list[Clip]()
         for clip in inspect_clips(self.model, utterances, self.language):
             if isinstance(clip, Failure):
-                yield Decoded({clip.index: Result(utterances[clip.index].id, error=clip.message)})
+                failures.append(clip)
             else:
                 (long if self._is_long(clip) else short).append(clip)
-        groups = (long[at : at + self.batch_size] for at in range(0, len(long), self.batch_size))
+        size = self.batch_size
+        return failures, short, [long[at : at + size] for at in range(0, len(long), size)]
+
+    def _plan(self, utterances: Sequence[Utterance]) -> list[list[int]]:
+        """The indices that `_transcribe` takes together. A group alone is decoded just the same."""
+        failures, short, groups = self._sort(utterances)
+        batches = plan_batches(short, self.batch_size, self.batch_seconds)
+        return [[each.index for each in group] for group in (failures, *batches, *groups) if group]
+
+    def _transcribe(self, utterances: Sequence[Utterance]) -> Iterator[Decoded]:
+        failures, short, groups = self._sort(utterances)
+        for each in failures:
+            yield Decoded({each.index: Result(utterances[each.index].id, error=each.message)})
         for batch in chain(self._decode_clips(short), map(self._decode_recordings, groups)):
             for result in batch.results.values():
                 if self.guard and "loop" in result.flags:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from asrdecode import markup
 from asrdecode.fallback.attempt import Attempt
 from asrdecode.search.hypothesis import Hypothesis, Word
 
@@ -29,3 +30,7 @@ class Result:
     @property
     def words(self) -> tuple[Word, ...]:
         return self.nbest[0].words if self.nbest else ()
+
+    def _repr_html_(self) -> str:
+        notes = "; ".join(filter(None, [self.id, self.error, *self.flags]))
+        return markup.block(markup.paragraph(notes), *(x._repr_html_() for x in self.nbest))

@@ -40,6 +40,8 @@ def write_whole(path: Path) -> Iterator[TextIO]:
     try:
         with open(partial, "w", encoding="utf-8", errors="backslashreplace") as file:
             yield file
+            file.flush()
+            os.fsync(file.fileno())  # or a machine that goes down may leave it empty
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -1,8 +1,6 @@
 """What the benchmarks share: sets that are encoded once, timing, error counts and intervals."""
 
 import argparse
-import copy
-import hashlib
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch.nn.utils.rnn import pad_sequence
 
 import asrdecode
-from asrdecode.search.networks import Encoded
 
 if TYPE_CHECKING:
     from asrdecode.batching import EncodedBatch
@@ -68,23 +63,6 @@ def arguments(description: str | None, models: Sequence[str] = ()) -> argparse.N
 @lru_cache(maxsize=1)
 def load(name: str) -> Any:
     return asrdecode.load_model(MODELS[name])
-
-
-def remembering(model: Any) -> Any:
-    """A copy that encodes the same samples only once."""
-    known: dict[bytes, Any] = {}
-
-    def encode(waves: Sequence[Any]) -> Encoded:
-        keys = [hashlib.sha256(wave.numpy().tobytes()).digest() for wave in waves]
-        if new := {key: x for key, x in zip(keys, waves, strict=True) if key not in known}:
-            for key, frames, length in zip(new, *model.encode(list(new.values())), strict=True):
-                known[key] = frames[:length].clone()
-        lengths = torch.tensor([len(known[key]) for key in keys], device=model.device)
-        return Encoded(pad_sequence([known[key] for key in keys], batch_first=True), lengths)
-
-    other = copy.copy(model)
-    other.encode = encode
-    return other
 
 
 def read(data: Path, name: str) -> "list[asrdecode.Utterance]":

@@ -104,7 +104,7 @@ def main() -> None:
     options = common.arguments(__doc__, ["parakeet"])
     speech, nonspeech = (options.data / x / "manifest.jsonl" for x in ("librispeech", "nonspeech"))
     for name in options.models:
-        model = common.remembering(common.load(name))
+        model = asrdecode.cached(common.load(name))
         on_utterances(model, speech)
         merging(model, speech, nonspeech)
         on_recordings(model, options.data)

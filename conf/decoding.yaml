@@ -14,7 +14,9 @@ defaults:
 device: auto  # cpu, cuda or cuda:N
 dtype: float32  # float16 or bfloat16
 seed: 0
-cache: false  # no encoder output is stored, so encode_s is always a real time
+cache: auto  # keep the encoder's output: true, false (to time it), or auto, which is in sweeps
+cache_dir: null  # null is asrdecode/frames in your cache folder
+cache_gb: 20
 scorers:  # add your own: +scorers.NAME._target_=module.Class
   length:
     _target_: asrdecode.LengthBonus

@@ -2,7 +2,7 @@ defaults:
   - program
   - _self_
 
-ref: ???  # JSON Lines or TSV, with id and text
+ref: ???  # JSON Lines, TSV or CSV, with id and text
 hyp: ???  # the same, or a run's folder
 output_dir: outputs/${now:%Y-%m-%d_%H-%M-%S}
 normalizer: basic  # none or english

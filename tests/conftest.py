@@ -6,9 +6,18 @@ from pathlib import Path
 import pytest
 import soundfile
 import tiny
+from huggingface_hub import constants
 
 import asrdecode
 from asrdecode.commands.main import main
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """Each test starts with an empty encoder cache. The hub read its own place on import."""
+    monkeypatch.setenv("HF_HOME", constants.HF_HOME)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder := tmp_path_factory.mktemp("cache")))
+    return folder / "asrdecode" / "frames"
 
 
 @pytest.fixture(scope="session")
@@ -52,6 +61,12 @@ def manifest(tmp_path):
             row = {"id": clip.id, "audio_filepath": f"{clip.id}.wav", "text": "The tall tree."}
             print(json.dumps({**row, "lang": "en"}), file=file)
     return path
+
+
+@pytest.fixture
+def wav2vec2(checkpoints):
+    """The overrides for its small checkpoint."""
+    return ["model=wav2vec2", f"model.checkpoint={checkpoints['wav2vec2']}"]
 
 
 @pytest.fixture

@@ -11,11 +11,6 @@ from asrdecode import Beam, Recognizer, load_run
 from asrdecode.commands.main import COMMANDS
 
 
-@pytest.fixture
-def wav2vec2(checkpoints):
-    return ["model=wav2vec2", f"model.checkpoint={checkpoints['wav2vec2']}"]
-
-
 def test_run_prints_a_table_and_stores_its_config(cli, wav2vec2, manifest, tmp_path):
     folder = tmp_path / "a run, é=1"
     out = cli("run", *wav2vec2, f"data.path={manifest}", "data.limit=2", f"output_dir={folder}").out
@@ -101,6 +96,11 @@ MISTAKES = [
     ("model.checkpoint=./absent", "cannot load the model"),
     ("output_dir=clip0.wav/out", "not a folder that can be written to"),
     ("+scorers.mine._target_=absent.Class", "cannot build mine"),
+    ("cache=maybe", "cache must be auto, true or false"),
+    ("cache_gb=-1", "cache_gb must be at least 0"),
+    ("shard=1", "with shards=1, shard must be at most 0"),
+    ("stress.snr_db=loud", "stress.snr_db must be a number"),
+    ("stress.noise=absent.wav", "absent.wav: No such file"),
     ("--beam", "no option --beam"),
     ("stray", "'stray' is not a setting"),
     *[("device=cuda", "PyTorch finds no GPU")] * (not torch.cuda.is_available()),

@@ -113,10 +113,10 @@ def test_normalizers(name, text, expected):
 
 
 def test_latency_says_whether_it_is_per_batch():
-    speed = Speed()
+    speed = Speed(audio_s=60)
     for seconds in 1, 2, 3:
-        speed.add(1, 20, 0.75 * seconds, 0.25 * seconds)
+        speed.add(1, 0.75 * seconds, 0.25 * seconds)
     found = speed.metrics()
     assert (found["rtfx"], found["latency_p50_ms"], found["latency_per"]) == (10, 2000, "utterance")
-    speed.add(2, 1, 1, 1)
+    speed.add(2, 1, 1)
     assert speed.metrics()["latency_per"] == "batch"

@@ -8,7 +8,7 @@ from asrdecode.errors import InputError
 # Keys whose values are paths or free text, where a space, comma or "=" is nothing special.
 _TEXT_KEYS = re.compile(
     r"output_dir|data\.path|ref|hyp|baseline|hotwords\.file|lm\.path|model\.(checkpoint|context)"
-    r"|audio|id|phrase|reference|text|path|output"
+    r"|audio|id|phrase|reference|text|path|output|runs?|cache_dir|stress\.noise"
 )
 _OVERRIDE = re.compile(r"([+~]*)([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
 _SWITCHES = ("-m", "--multirun", "--resolve")
@@ -33,7 +33,9 @@ def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
                 f"no option {argument}; settings are written key=value, without dashes"
             )
         elif override and _TEXT_KEYS.fullmatch(override[2]):
-            value = _quoted(override[3], sweeping and override[2] != "output_dir")
+            value = _quoted(
+                override[3], sweeping and override[2] != "output_dir", override[2] == "runs"
+            )
             for_hydra.append(f"{override[1]}{override[2]}={value}")
         elif override or re.fullmatch(r"~[\w.]+", argument):
             for_hydra.append(argument)
@@ -42,11 +44,13 @@ def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
     return for_hydra, plain
 
 
-def _quoted(value: str, may_sweep: bool) -> str:
+def _quoted(value: str, may_sweep: bool, lists: bool = False) -> str:
     from hydra.core.override_parser.types import Quote, QuotedString
 
     if value == "null" or re.fullmatch(r"""(['"]).*\1|choice\(.*\)""", value):
         return value
+    if re.fullmatch(r"\[.*\]", value) and not os.path.exists(value) and lists:
+        return f"[{','.join(_quoted(part.strip(), False) for part in value[1:-1].split(','))}]"
     if not value:
         raise InputError("a setting that names a file or a text is empty")
     if may_sweep and "," in value and not os.path.exists(os.path.expanduser(value)):

@@ -18,6 +18,9 @@ _COLUMNS = (
     ("u_wer", "U-WER", ".2f"),
     ("b_wer", "B-WER", ".2f"),
     ("cer", "CER", ".2f"),
+    ("oracle_wer", "Oracle", ".2f"),
+    ("search_errors", "Search's", "d"),
+    ("model_errors", "Model's", "d"),
     ("insertions", "Ins", "d"),
     ("hotword_recall", "Recall", ".1f"),
     ("hotword_false_insertions", "False", "d"),
@@ -88,3 +91,5 @@ def print_metrics(labels: Sequence[Mapping[str, str]], runs: Sequence[Mapping[st
     print_table([*names, *(heading for _, heading, _ in columns)], rows, len(names))
     if normalizers := sorted({run["normalizer"] for run in runs if run}):
         print(f"Rates in percent, normalizer={','.join(normalizers)}.")
+    if any(run.get("cached") for run in runs):
+        print("A run on cached frames has no encoder time; cache=false measures it.")

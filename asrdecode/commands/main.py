@@ -1,15 +1,12 @@
 """The `asrdecode` program. Nothing heavy is imported until a command runs."""
 
-import logging
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 from importlib.resources import files
-from typing import Any
 
-from asrdecode.commands.arguments import split_arguments
 from asrdecode.errors import InputError
 
 COMMANDS = {
@@ -23,6 +20,9 @@ COMMANDS = {
         "call.wav stream.chunk_ms=1000 hotwords=graph hotwords.file=names.txt",
     ),
     "score": ("score any system's output", "ref=manifest.jsonl hyp=other.tsv output_dir=out"),
+    "report": ("turn runs into tables and figures", "runs=sweep_folder output_dir=paper"),
+    "merge": ("join the shards of a large set", "runs=sweep_folder output_dir=merged"),
+    "export": ("write a run as TRN and CTM for sclite", "run=out output_dir=sclite"),
     "calibrate": (
         "find a scorer's best weight on a labelled set",
         "model=parakeet_tdt hotwords=graph hotwords.file=names.txt data.path=dev.jsonl budget=2",
@@ -33,7 +33,6 @@ COMMANDS = {
     ),
     "lm": ("build, compile or measure an n-gram LM", "text=corpus.txt output=lm.arpa.gz order=3"),
 }
-SWEEPS = ("run", "score")
 _GROUPS = ("model", "data", "search", "hotwords", "lm", "guard", "fallback", "long_audio")
 
 
@@ -50,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         elif {"-h", "--help"} & {*arguments}:
             print(_help(name))
         else:
-            _launch(name, arguments[1:])
+            import_module("asrdecode.commands.launch").launch(name, arguments[1:])
     except InputError as error:
         print(f"asrdecode: error: {error}", file=sys.stderr)
         return 1
@@ -60,55 +59,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the exit flushes again
         return 141
     return 0
-
-
-def _launch(name: str, arguments: list[str]) -> None:
-    import hydra
-    from hydra.core.hydra_config import HydraConfig
-    from omegaconf import OmegaConf
-
-    from asrdecode.commands import sweep
-    from asrdecode.commands.display import LogLines
-    from asrdecode.commands.mistakes import explained
-
-    for_hydra, plain = split_arguments(arguments)
-    if plain and name not in ("transcribe", "stream", "explain"):
-        raise InputError(
-            f"{plain[0]!r} is not a setting; write key=value (asrdecode {name} --help)"
-        )
-    if name not in SWEEPS and {"-m", "--multirun"} & {*for_hydra}:
-        raise InputError(f"only {' and '.join(SWEEPS)} take -m")
-    log = logging.getLogger("asrdecode")
-    log.handlers, log.propagate = [LogLines()], False
-    log.setLevel(logging.INFO)
-    sys.path.append(os.getcwd())  # for a user's own scorer module
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints exceptions in its own way, and exits
-
-    mistakes: list[InputError] = []  # held back, since Hydra adds a line of its own to each
-
-    def task(composed: Any) -> None:
-        try:
-            with explained():
-                config = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
-            command = import_module(f"asrdecode.commands.{name}").command
-            if name in SWEEPS:
-                sweep.run_point(command, config, HydraConfig.get())
-            else:
-                command(config, *plain)
-        except InputError as error:
-            mistakes.append(error)
-
-    quiet = ["hydra/job_logging=none", "hydra/hydra_logging=none"]
-    sys.argv = [f"asrdecode {name}", *_options_first(for_hydra), *quiet]
-    with explained():
-        hydra.main("pkg://asrdecode.conf", name, version_base="1.3")(task)()
-    if mistakes:
-        raise mistakes[0]
-
-
-def _options_first(arguments: list[str]) -> list[str]:
-    """Hydra's parser wants all overrides in one stretch."""
-    return sorted(arguments, key=lambda argument: not argument.startswith("-"))
 
 
 def _overview() -> str:

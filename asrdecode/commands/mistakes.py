@@ -8,7 +8,9 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
-from asrdecode.errors import InputError
+from asrdecode.errors import InputError, needs_extra
+
+_EXTRAS = {"ray": "ray", "submitit": "slurm", "optuna": "optuna"}  # by Hydra's plugins' names
 
 
 @contextmanager
@@ -19,6 +21,8 @@ def explained() -> Iterator[None]:
         raise InputError(f"give {error.full_key}=...") from error
     except MissingConfigException as error:
         group, _, choice = str(error.missing_cfg_file).rpartition("/")
+        if extra := _EXTRAS.get(choice.partition("_")[0]):
+            raise InputError(f"{group}={choice} {needs_extra(extra)}") from error
         choices = f"; the choices are {', '.join(error.options)}" if error.options else ""
         raise InputError(f"there is no {group or 'config'}={choice}{choices}") from error
     except OverrideParseException as error:
@@ -30,5 +34,8 @@ def explained() -> Iterator[None]:
         elif listed := re.match(r"Ambiguous value for argument '(.+?)' 1\.", message):
             message = f"{listed[1]} gives several values; add -m to sweep over them"
         raise InputError(message) from error
-    except (FileExistsError, NotADirectoryError, PermissionError) as error:  # the sweep's folder
-        raise InputError(f"{error.filename}: {error.strerror}") from error
+    except BrokenPipeError:
+        raise
+    except OSError as error:  # Hydra writes the sweep's folder, and a launcher may reach no cluster
+        cause = error.strerror or " ".join(str(error).split())
+        raise InputError(f"{error.filename}: {cause}" if error.filename else cause) from error

@@ -6,40 +6,32 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.commands.display import progress_bar
+from asrdecode.errors import check_flag
 from asrdecode.harness import configured
-from asrdecode.harness.evaluate import run, survey
-from asrdecode.harness.folder import Run, check_writable
-from asrdecode.harness.judge import Judge
+from asrdecode.harness.evaluate import evaluate
+from asrdecode.harness.fingerprint import fingerprint
+from asrdecode.harness.folder import Run, finished_run, mark_unfinished
 from asrdecode.streaming.settings import Streaming
 
 log = logging.getLogger("asrdecode")
 
 
 def command(config: configured.Config, folder: Path, notes: Mapping[str, Any], swept: bool) -> Run:
-    manifest, limit = configured.manifest_path(config), config["data"]["limit"]
-    hotwords = configured.hotword_lists(config)
-    normalizer, baseline = config["normalizer"], config["baseline"]
-    streaming = configured.streaming_settings(config)
-    streams = streaming.chunk_ms is not None
+    check_flag("resume", resume := config.get("resume", True))
+    job = configured.build_job(config, folder)
     if not swept:
         configured.warn_of_idle_keys(config)
-        if not streams and streaming != Streaming():
+        if not job.streaming and configured.streaming_settings(config) != Streaming():
             log.warning("the stream keys do not change decoding without stream.chunk_ms")
-    # `run` checks these too, but only once a model has loaded.
-    check_writable(folder, manifest, Path(baseline) if baseline else None)
-    survey(manifest, limit, Judge(normalizer, hotwords, baseline))
-    recognizer = configured.build_recognizer(config, streams)
+        if job.stress.noise and job.stress.snr_db is None:
+            log.warning("stress.noise does not change the audio without stress.snr_db")
+    checkpoint, load = configured.prepare_recognizer(config, bool(job.streaming), swept)
+    key = fingerprint(config, job.data_hash, checkpoint)
+    if resume and swept and (run := finished_run(folder, key, job.shard)):
+        log.info("finished already; resume=false decodes it again")
+        return run
+    recognizer = load()
+    mark_unfinished(folder, notes, afresh=not resume)
+    notes = {"seed": config["seed"], "fingerprint": key, **notes}
     with progress_bar() as progress:
-        return run(
-            recognizer,
-            manifest,
-            folder,
-            normalizer=normalizer,
-            limit=limit,
-            hotwords=hotwords,
-            baseline=baseline,
-            streaming=streaming if streams else None,
-            config=config,
-            notes={"seed": config["seed"], **notes},
-            progress=progress,
-        )
+        return evaluate(recognizer, job, config, notes, progress, key)

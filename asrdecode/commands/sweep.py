@@ -1,18 +1,37 @@
-"""One point of a sweep, and the table after the last."""
+"""One point of a sweep, and the table after the last.
 
-import json
+A launcher may run the points elsewhere, so each leaves a note in the sweep's folder of where it is.
+"""
+
 import logging
+import math
+import shutil
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import yaml
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 
 from asrdecode.commands.display import print_metrics
+from asrdecode.commands.local_ray import start_local_ray
 from asrdecode.errors import InputError
-from asrdecode.harness.folder import FAILURE, PROVENANCE, Run, load_run, write_failure
+from asrdecode.harness.folder import (
+    FAILURE,
+    POINTS,
+    SHARD,
+    UNFINISHED,
+    Run,
+    load_run,
+    read_json,
+    why_unfinished,
+    write_failure,
+    write_json,
+    writing,
+)
 
 log = logging.getLogger("asrdecode")
 
@@ -20,59 +39,122 @@ log = logging.getLogger("asrdecode")
 Command = Callable[[Any, Path, Mapping[str, Any], bool], Run]
 
 
-def run_point(command: Command, config: Any, hydra: Any) -> None:
-    """In a sweep, a failure is written down and the other points go on."""
-    notes = {"overrides": list(hydra.overrides.task)}
+def interrupted(command_line: list[str]) -> Path | None:
+    """The last dated folder that the same command left unfinished, unless it names a folder."""
+    if any(x.startswith("output_dir=") or x == "resume=false" for x in command_line):
+        return None
+    for folder in sorted(Path("outputs").glob("????-??-??_??-??-??"), reverse=True):
+        for note in folder / UNFINISHED, *folder.glob(f"{POINTS}/*.json"):
+            with suppress(InputError):
+                if read_json(note).get("command") == command_line:
+                    return folder
+    return None
+
+
+def run_point(
+    command: Command, resolve: Callable[[], Any], hydra: Any, command_line: list[str]
+) -> Any:
+    """In a sweep, a failure is written down and the other points go on. Gives the objective."""
+    choices = {key: x for key, x in hydra.runtime.choices.items() if not key.startswith("hydra")}
+    notes = {"overrides": list(hydra.overrides.task), "choices": choices, "command": command_line}
     if hydra.mode != RunMode.MULTIRUN:
+        config = resolve()
         run = command(config, Path(str(config["output_dir"])), notes, False)
         print_metrics([{}], [run.metrics])
         print(f"Saved in {run.folder}")
-        if run.metrics["failed"] == run.metrics["utterances"]:
+        if _all_failed(run.folder, run.metrics):
             raise InputError(f"every clip failed; the first: {next(run.rows())['error']}")
-        return
-    folder = Path(hydra.runtime.output_dir)
+        return None
+
+    folder, points = Path(hydra.runtime.output_dir), Path(hydra.sweep.dir, POINTS)
     log.info(f"[{hydra.job.num}] {' '.join(notes['overrides'])}")
+    with writing(points):
+        write_json(points / f"{hydra.job.num}.json", {"folder": str(folder), **notes})
     try:
-        command(config, folder, notes, True)
+        config = resolve()
+        return _objective(config, command(config, folder, notes, True).metrics, hydra.sweeper)
     except InputError as error:
         write_failure(folder, {"error": str(error), **notes})
     except Exception as error:
         trace = traceback.format_exc()
         message = f"{type(error).__name__}: {error} (the traceback is in {FAILURE})"
         write_failure(folder, {"error": message, "traceback": trace, **notes})
+    return _worst(hydra.sweeper)
+
+
+def _directions(sweeper: Any) -> list[str]:
+    """Only an optimising sweeper has any."""
+    direction = sweeper.get("direction") or []
+    return [str(x) for x in (direction if isinstance(direction, Sequence) else [direction])]
+
+
+def _objective(config: Any, metrics: Mapping[str, Any], sweeper: Any) -> Any:
+    if not (directions := _directions(sweeper)):
+        return None
+    names = config.get("objective", "wer")
+    names = names if isinstance(names, list) else [names]
+    if len(names) != len(directions):
+        raise InputError("hydra.sweeper.direction needs an entry for each objective")
+    for name in names:
+        if not isinstance(metrics.get(name), int | float):
+            raise InputError(f"objective={name}, but the run's metrics.json has no such number")
+    return [metrics[name] for name in names] if len(names) > 1 else metrics[names[0]]
+
+
+def _worst(sweeper: Any) -> Any:
+    values = [-math.inf if "maximize" in each else math.inf for each in _directions(sweeper)]
+    return values[0] if len(values) == 1 else values
+
+
+def _all_failed(folder: Path, metrics: Mapping[str, Any]) -> bool:
+    """A shard may have been dealt just the bad clips."""
+    return metrics["failed"] == metrics["utterances"] and not (folder / SHARD).exists()
 
 
 class Summary(Callback):
-    """Reads the points back from their folders, since a launcher may run them elsewhere."""
-
     def on_multirun_start(self, config: Any, **_: Any) -> None:
         self.folder = Path(str(config.hydra.sweep.dir))
-        self.earlier = self._records()
+        for note in self.folder.glob(f"{POINTS}/*.json"):
+            if note.stem != "0":  # by which the same command finds this folder again
+                note.unlink()
+        if config.hydra.launcher._target_.endswith(".RayLauncher"):
+            start_local_ray(config.hydra.launcher.ray.init)
 
     def on_multirun_end(self, config: Any, **_: Any) -> None:
-        records = sorted(path for path, _ in self._records() - self.earlier)
-        records.sort(key=lambda path: (len(str(path.parent)), path.parent))
-        notes = [json.loads(path.read_text(encoding="utf-8")) for path in records]
-        runs = [{} if x.name == FAILURE else load_run(x.parent).metrics for x in records]
+        paths = sorted(self.folder.glob(f"{POINTS}/*.json"), key=lambda path: int(path.stem))
+        notes = [read_json(path) for path in paths]
+        folders = [Path(note["folder"]) for note in notes]
+        errors = [why_unfinished(folder) for folder in folders]
+        runs = [{} if why else load_run(x).metrics for x, why in zip(folders, errors, strict=True)]
         settings = [dict(item.partition("=")[::2] for item in x["overrides"]) for x in notes]
         labels = [
             {
-                "run": path.parent.name + ("" if run else " failed"),
+                "run": folder.name + ("" if run else " failed"),
                 **{
                     key.lstrip("+"): value.strip("'")
                     for key, value in own.items()
                     if any(other.get(key) != value for other in settings)
                 },
             }
-            for path, own, run in zip(records, settings, runs, strict=True)
+            for folder, own, run in zip(folders, settings, runs, strict=True)
         ]
         print_metrics(labels, runs)
+        if _directions(config.hydra.sweeper) and any(runs):
+            self._print_best()
         print(f"Saved in {self.folder}")
-        errors = [x["error"] for x in notes if "error" in x]
-        errors += ["every clip failed" for x in runs if x and x["failed"] == x["utterances"]]
-        if errors:  # Hydra turns a callback's ordinary exceptions into warnings
-            raise SystemExit("\n".join(f"asrdecode: error: {x}" for x in dict.fromkeys(errors)))
+        if any((folder / SHARD).exists() for folder in folders):
+            print(
+                f"These are shards: asrdecode merge runs={self.folder} output_dir=... joins them."
+            )
+        if not any(errors):
+            shutil.rmtree(self.folder / POINTS, ignore_errors=True)
+        if any(run and _all_failed(x, run) for x, run in zip(folders, runs, strict=True)):
+            errors.append("every clip failed")
+        if any(errors):  # Hydra turns a callback's ordinary exceptions into warnings
+            lines = (f"asrdecode: error: {x}" for x in dict.fromkeys(errors) if x)
+            raise SystemExit("\n".join(lines))
 
-    def _records(self) -> set[tuple[Path, int]]:
-        paths = (path for name in (PROVENANCE, FAILURE) for path in self.folder.glob(f"*/{name}"))
-        return {(path, path.stat().st_mtime_ns) for path in paths}
+    def _print_best(self) -> None:
+        found = yaml.safe_load((self.folder / "optimization_results.yaml").read_text())
+        for each in found.get("solutions") or [{"params": found["best_params"]}]:
+            print("Best:", *(f"{key}={value}" for key, value in each["params"].items()))

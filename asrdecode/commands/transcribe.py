@@ -10,8 +10,8 @@ from asrdecode.data.audio import audio_seconds
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError, check_choice
 from asrdecode.harness import configured
-from asrdecode.harness.evaluate import result_fields
 from asrdecode.harness.folder import check_writable, writing
+from asrdecode.harness.steps import result_fields
 from asrdecode.models.base import Model
 from asrdecode.result import Result
 from asrdecode.textfile import write_whole

@@ -1,7 +1,7 @@
 """JSON Lines manifests, in NeMo's form."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,20 +11,7 @@ from asrdecode.scorers.hotwords.lists import parse_phrases
 from asrdecode.textfile import read_lines
 
 
-def read_manifest(path: str | Path) -> Iterator[Utterance]:
-    """Yield a manifest's utterances as they are read. Audio paths are relative to the manifest."""
-    path = Path(path)
-
-    def utterances() -> Iterator[tuple[str, Utterance]]:
-        for place, row in read_json_lines(path):
-            if not row.get("audio_filepath"):
-                raise InputError(f'{place}: no "audio_filepath"')
-            yield place, parse_row(place, row, path.parent)
-
-    return with_unique_ids(path, utterances())
-
-
-def read_json_lines(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def read_json_lines(path: Path) -> Generator[tuple[str, dict[str, Any]], None, None]:
     for place, line in read_lines(path):
         row = parse_json(place, line)
         if not isinstance(row, dict):
@@ -69,7 +56,8 @@ def with_unique_ids(path: Path, placed: Iterable[tuple[str, Utterance]]) -> Iter
     seen: set[str] = set()
     for place, utterance in placed:
         if utterance.id in seen:
-            raise InputError(f"{place}: the id {utterance.id!r} is used on an earlier line too")
+            earlier = "by another file" if place == str(utterance.audio) else "on an earlier line"
+            raise InputError(f"{place}: the id {utterance.id!r} is used {earlier} too")
         seen.add(utterance.id)
         yield utterance
     if not seen:

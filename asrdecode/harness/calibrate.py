@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.batching import Clip, Failure, inspect_clips
-from asrdecode.data.manifest import read_manifest
+from asrdecode.data.inputs import read_manifest
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError, check_integer, check_number
 from asrdecode.harness.evaluate import Progress
 from asrdecode.harness.judge import Judge, some
+from asrdecode.harness.totals import Totals
 from asrdecode.recognizer import Recognizer
 from asrdecode.result import Result
 
@@ -64,6 +65,7 @@ def calibrate(
     points = _points(recognizer.scorers[name].weight, grid or {})
     recognizers = [recognizer._with(name, point) for point in points]
     judges = [Judge(normalizer, recognizer._hotwords) for _ in points]
+    totals = {judge: Totals(normalizer) for judge in judges}
 
     done = 0
     for batch, decode in _batches(recognizer, utterances):
@@ -76,12 +78,16 @@ def calibrate(
                 baseline = {result.id: result.text for result in results}
             judge.baseline = baseline
             for utterance, result in zip(batch, results, strict=True):
-                judge.row(utterance, result.text, result.duration, result.error)
+                totals[judge].add_row(
+                    judge.row(utterance, result.text, result.duration, result.error)
+                )
                 done += 1
                 if progress:
                     progress(done, len(points) * len(utterances))
 
-    trials = tuple(Trial(x, judge.metrics()) for x, judge in zip(points, judges, strict=True))
+    trials = tuple(
+        Trial(x, totals[judge].scores()) for x, judge in zip(points, judges, strict=True)
+    )
     if trials[0].metrics["wer"] is None:
         raise InputError(f"{manifest}: no clip that could be decoded has words in its text")
     if hasattr(recognizer.scorers[name], "lists"):

@@ -1,7 +1,7 @@
 """From a composed config to the objects that it describes."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,13 @@ import torch
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
-from asrdecode.errors import InputError, check_flag, check_integer, check_number
-from asrdecode.models.base import Model
-from asrdecode.models.loading import adapter_for, load_model, open_checkpoint
+from asrdecode.cache.frames import cached
+from asrdecode.errors import InputError, check_integer, check_number
+from asrdecode.harness.job import Job
+from asrdecode.harness.judge import Judge
+from asrdecode.harness.loaded import model_for
+from asrdecode.models.base import Checkpoint
+from asrdecode.models.loading import adapter_for, open_checkpoint
 from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.hotwords.lists import HotwordLists
 from asrdecode.scorers.hotwords.prompt import HotwordPrompt
@@ -22,8 +26,6 @@ from asrdecode.streaming.settings import Streaming, check_streamable
 log = logging.getLogger("asrdecode")
 
 Config = Mapping[str, Any]  # resolved: plain dicts, lists and values
-
-_loaded: dict[str, Model] = {}  # the last model, for the next point of a sweep
 
 
 def manifest_path(config: Config) -> Path:
@@ -42,9 +44,33 @@ def streaming_settings(config: Config) -> Streaming:
     return _build("stream", {"_target_": "asrdecode.Streaming", **node})
 
 
+def build_job(config: Config, folder: Path) -> Job:
+    streaming = streaming_settings(config)
+    if not isinstance(stress := config.get("stress", {}), dict):
+        raise InputError("stress takes keys, such as stress.snr_db=10")
+    check_integer("seed", config["seed"], 0, 2**63 - 1)
+    return Job(
+        manifest_path(config),
+        folder,
+        Judge(config["normalizer"], hotword_lists(config), config["baseline"]),
+        config["data"]["limit"],
+        streaming if streaming.chunk_ms is not None else None,
+        _build("stress", {"_target_": "asrdecode.Stress", "seed": config["seed"], **stress}),
+        **{key: config[key] for key in ("diagnose", "shard", "shards") if key in config},
+    )
+
+
 def build_recognizer(config: Config, streams: bool = False) -> Recognizer:
-    """All that can be checked without the weights is checked before they load."""
-    check_flag("cache", config["cache"])
+    return prepare_recognizer(config, streams)[1]()
+
+
+def prepare_recognizer(
+    config: Config, streams: bool, swept: bool = False
+) -> tuple[Checkpoint, Callable[[], Recognizer]]:
+    """Check all that needs no weights. The function that it gives then loads them."""
+    if config["cache"] != "auto" and not isinstance(config["cache"], bool):
+        raise InputError(f"cache must be auto, true or false, not {config['cache']!r}")
+    check_number("cache_gb", cache_gb := config.get("cache_gb", 20), 0)
     check_integer("seed", config["seed"], 0, 2**63 - 1)
     options = dict(config["model"])
     checkpoint = options.pop("checkpoint")
@@ -71,14 +97,15 @@ def build_recognizer(config: Config, streams: bool = False) -> Recognizer:
     if streams:
         check_streamable(adapter, search, safeguards["fallback"])
 
-    key = repr((checkpoint, config["device"], config["dtype"], options))
-    if key not in _loaded:
-        _loaded.clear()
-        log.info(f"loading {checkpoint}")
-        options.update(device=config["device"], dtype=config["dtype"])
-        _loaded[key] = load_model(checkpoint, **options)
-    torch.manual_seed(config["seed"])  # for users' scorers; our own draws have their own seeds
-    return Recognizer(_loaded[key], search, **settings, **safeguards)
+    def load() -> Recognizer:
+        model = model_for(opened, {**options, "device": config["device"], "dtype": config["dtype"]})
+        if swept if config["cache"] == "auto" else config["cache"]:
+            folder = config.get("cache_dir")
+            model = cached(model, None if folder is None else str(folder), max_gb=cache_gb)
+        torch.manual_seed(config["seed"])  # for users' scorers; our own draws have their own seeds
+        return Recognizer(model, search, **settings, **safeguards)
+
+    return opened, load
 
 
 def warn_of_idle_keys(config: Config) -> None:

@@ -1,13 +1,13 @@
 """Why a search did not write what was wanted."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 import torch
 
 from asrdecode.batching import EncodedBatch, Failure
 from asrdecode.errors import InputError
+from asrdecode.harness.explanation import Explanation, Remedy
+from asrdecode.harness.forcing import first_search, force
 from asrdecode.metrics.phrases import units
 from asrdecode.ngram.spelling import split_words
 from asrdecode.recognizer import Audio, Recognizer, as_utterance
@@ -16,39 +16,11 @@ from asrdecode.scorers.hotwords.lists import MAX_WEIGHT
 from asrdecode.script import join_words
 from asrdecode.search.hypothesis import Hypothesis
 from asrdecode.search.lattice import NO_TOKEN, Lattice
-from asrdecode.search.strategies import Beam
-from asrdecode.searcher import Searcher
 from asrdecode.vocabulary import Vocabulary
 
 # Multiples of a scorer's weight to search again with, nearest first.
 _FACTORS = (1.25, 0.8, 1.5, 0.6, 2, 0.4, 2.5, 0.2, 3, 0, 4, 6)
 _PLACES = 6  # to try a phrase in
-_FORCED_BEAMS = (16, 128)
-_FORCED = "forced text"
-
-
-@dataclass(frozen=True)
-class Remedy:
-    """The weights of one scorer, nearest to its own, at which a new search did better."""
-
-    weight: float
-    """Its own."""
-    keeps: float | None
-    """The wanted path stays in the beam through the word where it was lost."""
-    wins: float | None
-    """The output has the phrase, or is the reference."""
-
-
-@dataclass(frozen=True)
-class Explanation:
-    output: Hypothesis
-    wanted: Hypothesis
-    """The best-scoring way to write the wanted words, in any case, punctuation and tokens."""
-    found: bool
-    lost_at: int | None
-    """The first of `wanted.tokens` that the beam never held; their count if only the ending was
-    lost. None if the wanted words were among the hypotheses that the search ended with."""
-    remedies: Mapping[str, Remedy]
 
 
 def explain(
@@ -73,13 +45,16 @@ def explain(
     if goal.met_by(output):
         return Explanation(output, output, True, None, {})
 
-    wanted = _force(recognizer, batch, goal.candidates(output))
+    texts = goal.candidates(output)
+    rows = recognizer._rows(batch.clips) * len(texts)
+    forced = force(recognizer, batch.encoded, rows, texts, any_will_do=True)
+    wanted = max(filter(None, forced), key=lambda each: each.score, default=None)
     if wanted is None:
         raise InputError(
             f"the model cannot write {goal.text!r} for this clip: it lacks one of the characters, "
             "or the clip is too short for so much text"
         )
-    text = ForcedText([goal.as_written(wanted)], _searcher(recognizer).setup)
+    text = ForcedText([goal.as_written(wanted)], first_search(recognizer).setup)
     reached, ended = _follow(text, lattice)
     lost_at = None if ended else _tokens_within(text, wanted, reached)
     word_end = text.spelled.find(b" ", reached + 1)
@@ -150,42 +125,11 @@ def _words(text: str) -> list[str]:
     return units(" ".join(split_words(text)))
 
 
-def _searcher(recognizer: Recognizer) -> Searcher:
-    """The first search alone: a guard or a fallback would hide where the wanted path was lost."""
-    return replace(recognizer._searcher(recognizer.search), guard=None)
-
-
 @torch.inference_mode()
 def _search(recognizer: Recognizer, batch: EncodedBatch) -> tuple[Hypothesis | None, Lattice]:
-    searcher = _searcher(recognizer)
+    searcher = first_search(recognizer)
     [draft] = searcher.drafts(batch.encoded, recognizer._rows(batch.clips))
     return next(iter(searcher.hypotheses(batch.encoded, draft)), None), draft.lattice
-
-
-@torch.inference_mode()
-def _force(recognizer: Recognizer, batch: EncodedBatch, texts: Sequence[str]) -> Hypothesis | None:
-    """The best way to write any of `texts`, with the recogniser's scorers."""
-    rows, plain = recognizer._rows(batch.clips) * len(texts), _searcher(recognizer)
-    scorers = {**plain.scorers, _FORCED: ForcedText(texts, plain.setup)}
-    for width in _FORCED_BEAMS:
-        search = Beam(
-            beam_size=width,
-            max_symbols=recognizer.search.max_symbols,
-            blank_penalty=recognizer.search.blank_penalty,
-            diversity_margin=1000,
-            length_penalty=0,
-        )
-        forced = replace(plain, search=search, scorers=scorers)
-        drafts = forced.drafts(batch.encoded, rows)
-        if found := [forced.hypotheses(batch.encoded, draft)[0] for draft in drafts if draft.best]:
-            best = max(found, key=lambda each: each.score)
-            tokens = tuple(replace(x, gains=_unforced(x.gains)) for x in best.tokens)
-            return replace(best, tokens=tokens, parts=_unforced(best.parts))
-    return None
-
-
-def _unforced(parts: Mapping[str, float]) -> dict[str, float]:
-    return {name: value for name, value in parts.items() if name != _FORCED}
 
 
 def _follow(text: ForcedText, lattice: Lattice) -> tuple[int, bool]:

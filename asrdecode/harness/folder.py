@@ -2,21 +2,27 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from asrdecode import markup
 from asrdecode.data.manifest import parse_json, read_json_lines
-from asrdecode.errors import InputError
+from asrdecode.errors import InputError, blamed_on
 from asrdecode.textfile import write_whole
 
 FORMAT_VERSION = 1
 HYPOTHESES, METRICS, FAILURE = "hypotheses.jsonl", "metrics.json", "failure.json"
 CONFIG, PROVENANCE = "config.yaml", "provenance.json"
+_FILES = (METRICS, PROVENANCE, CONFIG, HYPOTHESES)
+SHARD, UNFINISHED = "shard.json", "unfinished.json"
+POINTS = ".points"  # in a sweep's folder, until all its points have finished
+_SHOWN = ("wer", "cer", "u_wer", "b_wer", "hotword_recall", "hotword_false_insertions", "rtfx")
 
 Row = Mapping[str, Any]
 
@@ -32,23 +38,27 @@ class Run:
         """The rows of hypotheses.jsonl, in the manifest's order."""
         return (row for _, row in read_json_lines(self.folder / HYPOTHESES))
 
+    def _repr_html_(self) -> str:
+        shown = {key: self.metrics[key] for key in _SHOWN if self.metrics.get(key) is not None}
+        return markup.block(
+            markup.paragraph(str(self.folder)), markup.table([*shown], [[*shown.values()]])
+        )
+
 
 def load_run(folder: str | Path) -> Run:
     folder = Path(folder)
-
-    def read(name: str) -> str:
-        try:
-            return (folder / name).read_text(encoding="utf-8-sig")
-        except OSError as error:
-            raise InputError(f"{folder} is not a finished run: {name}: {error.strerror}") from error
-
-    metrics, provenance = (parse_json(str(folder / x), read(x)) for x in (METRICS, PROVENANCE))
+    for name in METRICS, PROVENANCE, CONFIG:
+        if not os.path.isfile(folder / name):
+            raise InputError(f"{folder} is not a finished run: it has no {name}")
+    metrics, provenance = read_json(folder / METRICS), read_json(folder / PROVENANCE)
     if metrics.get("format_version") != FORMAT_VERSION:
         raise InputError(
             f"{folder / METRICS}: format_version is {metrics.get('format_version')}, but this "
             f"asrdecode reads {FORMAT_VERSION}; upgrade it"
         )
-    return Run(folder, metrics, yaml.safe_load(read(CONFIG)), provenance)
+    with blamed_on(str(folder / CONFIG)):
+        config = dict(yaml.safe_load((folder / CONFIG).read_text(encoding="utf-8-sig")))
+    return Run(folder, metrics, config, provenance)
 
 
 def check_writable(folder: Path, *inputs: Path | None) -> None:
@@ -76,13 +86,81 @@ def write_run(
         with write_whole(folder / HYPOTHESES) as file:
             for row in rows:
                 file.write(json.dumps(row, ensure_ascii=False) + "\n")
-            (folder / METRICS).unlink(missing_ok=True)
+            file.flush()  # a full disk must show before the earlier run is touched
+            for name in METRICS, SHARD:
+                (folder / name).unlink(missing_ok=True)
         with write_whole(folder / CONFIG) as file:
             yaml.safe_dump(dict(config), file, allow_unicode=True, sort_keys=False)
         write_json(folder / PROVENANCE, provenance)
         write_json(folder / METRICS, {"format_version": FORMAT_VERSION, **metrics()})
-        (folder / FAILURE).unlink(missing_ok=True)
+        _tidy(folder)
     return load_run(folder)
+
+
+def journal_path(folder: Path, key: str) -> Path:
+    return folder / f".{key}.journal"
+
+
+def mark_unfinished(folder: Path, notes: Mapping[str, Any], afresh: bool) -> None:
+    with writing(folder):
+        if afresh:
+            _tidy(folder)
+        write_json(folder / UNFINISHED, notes)
+        (folder / FAILURE).unlink(missing_ok=True)
+
+
+def finished_run(folder: Path, fingerprint: str, shard: int) -> Run | None:
+    """The run in `folder`, if it is that very one and has all its rows."""
+    with suppress(InputError):
+        run = load_run(folder)
+        same = (
+            run.provenance.get("fingerprint") == fingerprint and run.config.get("shard", 0) == shard
+        )
+        if same and sum(1 for _ in run.rows()) == run.metrics["utterances"]:
+            _tidy(folder)
+            return run
+    return None
+
+
+def _tidy(folder: Path) -> None:
+    """Remove what runs that failed or were killed have left."""
+    partials = (f".{x}.*.partial" for x in (*_FILES, FAILURE, SHARD, UNFINISHED))
+    for pattern in (*partials, journal_path(folder, "*").name, FAILURE, UNFINISHED):
+        for path in folder.glob(pattern):
+            path.unlink(missing_ok=True)
+
+
+def find_runs(folders: str | Path | Sequence[str | Path]) -> dict[str, Path]:
+    """The run folders in or under `folders`, finished or not, each by a short name."""
+    roots = [Path(str(x)) for x in (folders if isinstance(folders, list | tuple) else [folders])]
+    found: dict[Path, None] = {}
+    for root in roots:
+        marks = (path for name in (METRICS, FAILURE, UNFINISHED) for path in root.rglob(name))
+        if not (own := sorted({path.parent for path in marks}, key=_in_natural_order)):
+            raise InputError(f"{root}: {'holds no run' if root.is_dir() else 'no such folder'}")
+        found |= dict.fromkeys(Path(os.path.abspath(path)) for path in own)
+    if not found:
+        raise InputError("name a run's or a sweep's folder")
+    top = os.path.commonpath([path.parent for path in found])
+    return {path.relative_to(top).as_posix(): path for path in found}
+
+
+def _in_natural_order(path: Path) -> list[str]:
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
+
+
+def why_unfinished(folder: Path) -> str | None:
+    """Of the last attempt in a folder. An earlier, whole run may lie there too."""
+    if (path := folder / FAILURE).exists():
+        return read_json(path)["error"]
+    if (folder / UNFINISHED).exists() or not (folder / METRICS).exists():
+        return "it was stopped, or could not be written; the same command finishes it"
+    return None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with blamed_on(str(path)):
+        return dict(parse_json(str(path), path.read_text(encoding="utf-8-sig")))
 
 
 def write_failure(folder: Path, failure: Mapping[str, Any]) -> None:

@@ -7,11 +7,12 @@ from typing import Any
 from asrdecode.data.transcripts import read_hypotheses
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError
-from asrdecode.harness.folder import HYPOTHESES
-from asrdecode.metrics.accuracy import Accuracy, Metrics
+from asrdecode.harness.folder import HYPOTHESES, Row
+from asrdecode.metrics.accuracy import Accuracy
 from asrdecode.scorers.hotwords.lists import HotwordLists
 
 _ROW_COUNTS = ("substitutions", "deletions", "insertions", "reference_words")
+_IMPLIED = {"utterances", "scored", *_ROW_COUNTS}
 
 
 def hypothesis_file(path: str | Path) -> Path:
@@ -37,24 +38,28 @@ class Judge:
         self.hotwords = hotwords or HotwordLists()
         self.accuracy = Accuracy(normalizer, (phrase.written for phrase in self.hotwords.shared))
         self.baseline_path, self.baseline = baseline, read_texts(baseline) if baseline else {}
-        self.failed = 0
 
     def check_baseline(self, ids: Iterable[str]) -> None:
         if self.baseline and (missing := [name for name in ids if name not in self.baseline]):
             raise InputError(f"the baseline {self.baseline_path} has no row for {some(missing)}")
 
     def row(
-        self, utterance: Utterance, text: str, seconds: float | None, error: str | None
+        self,
+        utterance: Utterance,
+        text: str,
+        seconds: float | None,
+        error: str | None,
+        others: Sequence[str] | None = None,
     ) -> dict[str, Any]:
-        """Count an utterance, and give its row of hypotheses.jsonl."""
-        self.failed += error is not None
-        counts = self.accuracy.add(
+        """An utterance's row of hypotheses.jsonl. `others` are the rest of its n-best list."""
+        counts = self.accuracy.count(
             utterance.text,
             text,
             seconds=None if error else seconds,
             rare_words=utterance.rare_words,
             phrases=(phrase.written for phrase in self.hotwords.own(utterance.hotwords)),
             baseline=self.baseline.get(utterance.id),
+            others=others,
         )
         audio = utterance.audio
         known = {
@@ -71,7 +76,11 @@ class Judge:
             "flags": [],
             "error": error,
             **{name: counts.get(name) for name in _ROW_COUNTS},
+            "counts": {name: x for name, x in counts.items() if name not in _IMPLIED},
         }
 
-    def metrics(self) -> Metrics:
-        return {**self.accuracy.metrics(), "failed": self.failed}
+
+def row_counts(row: Row) -> dict[str, int]:
+    """All that `Judge.row` counted."""
+    words = {name: row[name] for name in _ROW_COUNTS if row[name] is not None}
+    return {"utterances": 1, "scored": int(bool(words)), **words, **row["counts"]}

@@ -1,6 +1,5 @@
 """What it takes to reproduce a run."""
 
-import hashlib
 import platform
 import subprocess
 import sys
@@ -14,17 +13,16 @@ _PACKAGES = ("asrdecode", "torch", "transformers", "numpy", "soundfile", "soxr",
 
 
 def software() -> dict[str, Any]:
-    packages = [*_PACKAGES, *["nemo_toolkit"] * ("nemo" in sys.modules)]
+    nemo = {"nemo_toolkit": version("nemo_toolkit")} if "nemo" in sys.modules else {}
     return {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
-        "versions": {"python": platform.python_version(), **{x: version(x) for x in packages}},
+        "versions": versions() | nemo,
         "commit": _commit(),
     }
 
 
-def file_hash(path: str | Path) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}}
 
 
 def _commit() -> str | None:

@@ -9,7 +9,9 @@ from asrdecode.data.transcripts import read_references
 from asrdecode.errors import InputError
 from asrdecode.harness.folder import Run, check_writable, write_run
 from asrdecode.harness.judge import Judge, hypothesis_file, read_texts, some
-from asrdecode.harness.provenance import file_hash, software
+from asrdecode.harness.provenance import software
+from asrdecode.harness.totals import Totals
+from asrdecode.hashing import file_hash
 from asrdecode.scorers.hotwords.lists import HotwordLists
 
 log = logging.getLogger("asrdecode")
@@ -57,4 +59,5 @@ def score(
     }
     hashes = {"data_hash": file_hash(ref), "hypotheses_hash": file_hash(hyp)}
     provenance = {**software(), **hashes, **(notes or {})}
-    return write_run(folder, rows, judge.metrics, config, provenance)
+    totals = Totals(normalizer)
+    return write_run(folder, map(totals.add_row, rows), totals.scores, config, provenance)

@@ -1,6 +1,6 @@
 """Decoding a manifest's clips as streams, a batch of them at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,7 +30,11 @@ class _Playing:
 
 
 def decode_streamed(
-    streamer: Streamer, utterances: Sequence[Utterance], speed: Speed, delays: Delays
+    streamer: Streamer,
+    utterances: Sequence[Utterance],
+    speed: Speed,
+    delays: Delays,
+    cache_usage: Callable[[], tuple[int, float]],
 ) -> Iterator[tuple[int, Result, float | None]]:
     """Each utterance's index, result and share of the time. One that ends makes room at once."""
     recognizer = streamer.recognizer
@@ -38,7 +42,9 @@ def decode_streamed(
     playing: dict[str, _Playing] = {}
 
     def timer(streams: Sequence[Stream], encode_s: float, search_s: float) -> None:
-        speed.add(len(streams), 0, encode_s, search_s)
+        hits, overhead_s = cache_usage()
+        encode_s -= overhead_s
+        speed.add(len(streams), encode_s, search_s, hits)
         for stream in streams:
             playing[stream.id].compute_s += (encode_s + search_s) / len(streams)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from asrdecode.metrics.normalize import get_normalizer
 from asrdecode.metrics.phrases import PhraseSet, phrase_counts, units
@@ -9,8 +10,8 @@ from asrdecode.metrics.words import biased_errors, character_errors, has_loop, w
 
 Metrics = dict[str, float | int | str | None]
 
-_ERRORS = ("substitutions", "deletions", "insertions")
-_WORD_COUNTS = [side + name for side in ("", "u_", "b_") for name in (*_ERRORS, "reference_words")]
+ERRORS = ("substitutions", "deletions", "insertions")
+_WORD_COUNTS = [side + name for side in ("", "u_", "b_") for name in (*ERRORS, "reference_words")]
 _HOTWORD_COUNTS = ["hotwords_said", "hotwords_found", "hotword_false_insertions"]
 
 
@@ -24,6 +25,18 @@ class Accuracy:
         self.nonspeech_minutes = 0.0
 
     def add(
+        self, reference: str | None, hypothesis: str, *, seconds: float | None = None, **known: Any
+    ) -> Mapping[str, int]:
+        """Count an utterance into the totals, and give its own counts."""
+        self.include(counts := self.count(reference, hypothesis, seconds=seconds, **known), seconds)
+        return counts
+
+    def include(self, counts: Mapping[str, int], seconds: float | None) -> None:
+        self.counts.update(counts)
+        if "nonspeech_words" in counts and seconds:
+            self.nonspeech_minutes += seconds / 60
+
+    def count(
         self,
         reference: str | None,
         hypothesis: str,
@@ -32,8 +45,9 @@ class Accuracy:
         rare_words: Iterable[str] | None = None,
         phrases: Iterable[str] = (),
         baseline: str | None = None,
+        others: Iterable[str] | None = None,
     ) -> Mapping[str, int]:
-        """Count an utterance, and give its own counts. Without a reference, only loops count."""
+        """`others` are the rest of an n-best list. Without a reference, only loops count."""
         written = self.normalize(hypothesis)
         counts = Counter(utterances=1, loops=int(has_loop(units(written))))
         if reference is not None:
@@ -50,8 +64,9 @@ class Accuracy:
                 counts.update(phrase_counts([self.listed, own], said, written, before))
             if not said and seconds:
                 counts["nonspeech_words"] = len(written.split())
-                self.nonspeech_minutes += seconds / 60
-        self.counts.update(counts)
+            if others is not None:
+                errors = (word_errors(said, self.normalize(x)) for x in (hypothesis, *others))
+                counts["oracle_errors"] = min(sum(x[name] for name in ERRORS) for x in errors)
         return counts
 
     def metrics(self) -> Metrics:
@@ -59,18 +74,19 @@ class Accuracy:
         counts = self.counts
 
         def error_rate(side: str) -> float | None:
-            errors = sum(counts[side + name] for name in _ERRORS)
+            errors = sum(counts[side + name] for name in ERRORS)
             return _percent(errors, counts[f"{side}reference_words"])
 
-        minutes = self.nonspeech_minutes
+        minutes, words = self.nonspeech_minutes, counts["reference_words"]
         return {
             "normalizer": self.normalizer,
             "wer": error_rate(""),
             "cer": _percent(counts["character_errors"], counts["reference_characters"]),
             "u_wer": error_rate("u_"),
             "b_wer": error_rate("b_"),
+            "oracle_wer": _percent(counts["oracle_errors"], words * ("oracle_errors" in counts)),
             **{name: counts[name] for name in (*_WORD_COUNTS, "utterances", "scored", "loops")},
-            "insertion_rate": _percent(counts["insertions"], counts["reference_words"]),
+            "insertion_rate": _percent(counts["insertions"], words),
             "nonspeech_words_per_minute": counts["nonspeech_words"] / minutes if minutes else None,
             **self._hotword_metrics(),
         }

@@ -5,7 +5,8 @@ time, so they are the same on any machine.
 """
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,16 @@ class Delays:
     def __init__(self) -> None:
         self.seconds = {name: array("d") for name in ("emission", "final", "endpoint")}
         self.partials = self.revised = 0
+
+    def state(self) -> dict[str, Any]:
+        seconds = {name: found.tolist() for name, found in self.seconds.items()}
+        return {"seconds": seconds, "partials": self.partials, "revised": self.revised}
+
+    def include(self, state: Mapping[str, Any]) -> None:
+        for name, found in state["seconds"].items():
+            self.seconds[name].extend(found)
+        self.partials += state["partials"]
+        self.revised += state["revised"]
 
     def metrics(self) -> Metrics:
         metrics: Metrics = {

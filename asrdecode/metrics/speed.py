@@ -1,35 +1,47 @@
 """Compute time, summed over batches."""
 
-from array import array
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from asrdecode.metrics.accuracy import Metrics
 
 
+@dataclass
 class Speed:
-    def __init__(self, chunks: bool = False) -> None:
-        """With `chunks`, a batch holds one chunk of each of its streams."""
-        self.units = ("chunk", "batch of chunks") if chunks else ("utterance", "batch")
-        self.audio_s = self.encode_s = self.search_s = 0.0
-        self.latencies = array("d")
-        self.batched = False
+    audio_s: float = 0.0
+    encode_s: float = 0.0
+    search_s: float = 0.0
+    cached: int = 0
+    """Clips or chunks whose frames were looked up. With any, only the search's time is known."""
+    batched: int = 0
+    latencies: list[float] = field(default_factory=list)
 
-    def add(self, clips: int, audio_s: float, encode_s: float, search_s: float) -> None:
-        self.audio_s += audio_s
+    def add(self, clips: int, encode_s: float, search_s: float, cached: int = 0) -> None:
         self.encode_s += encode_s
         self.search_s += search_s
+        self.cached += cached
+        self.batched += clips > 1
         self.latencies.append(1000 * (encode_s + search_s))
-        self.batched |= clips > 1
 
-    def metrics(self) -> Metrics:
-        timed = len(self.latencies) > 0
+    def include(self, other: Mapping[str, Any]) -> None:
+        """Add the `vars` of another."""
+        for name, value in other.items():
+            vars(self)[name] += value
+
+    def metrics(self, chunks: bool = False) -> Metrics:
+        """With `chunks`, a batch holds one chunk of each of its streams."""
+        units = ("chunk", "batch of chunks") if chunks else ("utterance", "batch")
+        timed = len(self.latencies) > 0 and not self.cached
         return {
-            "audio_s": self.audio_s,
-            "encode_s": self.encode_s,
+            "audio_s": round(self.audio_s, 6),
+            "cached": self.cached,
+            "encode_s": None if self.cached else self.encode_s,
             "search_s": self.search_s,
             "rtfx": self.audio_s / (self.encode_s + self.search_s) if timed else None,
             "latency_p50_ms": float(np.percentile(self.latencies, 50)) if timed else None,
             "latency_p95_ms": float(np.percentile(self.latencies, 95)) if timed else None,
-            "latency_per": self.units[self.batched],
+            "latency_per": units[self.batched > 0],
         }

@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from asrdecode.errors import InputError
+from asrdecode.hashing import content_hash
 from asrdecode.search.networks import Encoded
 from asrdecode.vocabulary import Vocabulary
 
@@ -28,6 +30,10 @@ class Checkpoint:
         if head is not None:
             raise InputError(f"model.head is for NeMo's hybrids, and {self.name} has one head")
         return self.config.model_type
+
+    def identity(self) -> str:
+        """It changes whenever the checkpoint's files do."""
+        return f"{self.name}@{self.revision}" if self.revision else content_hash(Path(self.name))
 
     def load(self, network_class: Any) -> Any:
         network, report = network_class.from_pretrained(
@@ -96,6 +102,8 @@ class Model(ABC):
     greedy_threshold: ClassVar[float] = -0.25
     """The mean log-probability below which beam search tends to do better than greedy search."""
     detects_language = False
+    reads_padding: ClassVar[bool] = False
+    """Whether its search also reads the frames past a clip's length."""
     writes_timestamps: ClassVar[bool] = False
     first_timestamp: int
     """If it writes timestamps: they are this token and all above, one for each frame."""

@@ -29,7 +29,7 @@ from asrdecode.search.networks import AttentionNetwork, Decoder, Encoded, Prompt
 class Whisper(Model, AttentionNetwork):
     """`suppress_tokens` replaces the checkpoint's list of symbols that it may not write."""
 
-    writes_timestamps = True
+    writes_timestamps = reads_padding = True
     greedy_threshold = -0.35
     calibrated = {
         "lm": (0.02, 0.1),

@@ -5,8 +5,10 @@ import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from html import escape
 from itertools import accumulate
 
+from asrdecode import markup
 from asrdecode.script import UNSPACED, join_words
 from asrdecode.search.lattice import Path
 from asrdecode.vocabulary import Vocabulary
@@ -50,6 +52,14 @@ class Hypothesis:
     @property
     def score(self) -> float:
         return sum(self.parts.values())
+
+    def _repr_html_(self) -> str:
+        words = (
+            (x.text, x.confidence, f"{x.start:.2f} to {x.end:.2f} s, confidence {x.confidence:.2f}")
+            for x in self.words
+        )
+        parts = ", ".join(f"{name} {value:.2f}" for name, value in self.parts.items())
+        return markup.block(markup.shaded(words), f" <small>({escape(parts)})</small>")
 
 
 def in_seconds(

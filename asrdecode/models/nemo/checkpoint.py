@@ -17,7 +17,8 @@ import torch
 from huggingface_hub import snapshot_download
 from torch import Tensor
 
-from asrdecode.errors import InputError, check_choice
+from asrdecode.errors import InputError, check_choice, needs_extra
+from asrdecode.hashing import content_hash
 from asrdecode.models.base import Checkpoint
 from asrdecode.models.nemo.archive import find_in_folder, read_config
 from asrdecode.models.nemo.tokenizer import NemoTokenizer, tokenizer_nodes
@@ -47,6 +48,9 @@ class NemoCheckpoint(Checkpoint):
         if head is not None:
             check_choice(f"model.head of {self.name}", head, heads)
         return f"nemo_{head or heads[0]}"
+
+    def identity(self) -> str:
+        return super().identity() if self.revision else content_hash(self.path)
 
     def build(self, tokenizer: NemoTokenizer, weights: Mapping[str, Tensor]) -> Any:
         """NeMo's class for the config's parts, so that a user's subclass of it is not needed."""
@@ -113,8 +117,7 @@ def download_from_ngc(name: str) -> Path:
 def _require_nemo(name: str) -> None:
     if not find_spec("nemo"):
         raise InputError(
-            f"{name} is a NeMo checkpoint, which needs the nemo extra: in asrdecode's folder, run "
-            "pip install '.[nemo]' (it adds nemo_toolkit[asr])"
+            f"{name} is a NeMo checkpoint, which {needs_extra('nemo')} (it adds nemo_toolkit[asr])"
         )
 
 

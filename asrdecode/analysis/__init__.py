@@ -1,0 +1,1 @@
+"""Finished runs as DataFrames, with their statistics."""

@@ -1,0 +1,82 @@
+"""Intervals and paired tests for rates, from counts in independent groups of utterances.
+
+Counts are `[groups, 2]`, and a rate is the first column's sum over the second's.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+DRAWS = 10_000
+_FEWEST_GROUPS = 5  # with anything to measure, for an interval
+_MOST_GROUPS = 1000  # more are pooled at random, which keeps them independent
+
+
+def interval(counts: np.ndarray, baseline: np.ndarray | None = None) -> np.ndarray:
+    """The rate in percent, or its change from `baseline`, and the ends of its 95% interval.
+
+    It is a symmetric bootstrap-t. Percentile and BCa intervals cover only 92% with ten speakers.
+    """
+    both = _pooled(counts if baseline is None else np.hstack([counts, baseline]))
+    [value], [error] = _estimates(np.ones((1, len(both))), both)
+    if np.isnan(value) or np.count_nonzero(both[:, 1]) < _FEWEST_GROUPS:
+        return np.array([100 * value, np.nan, np.nan])
+    reach = 0.0
+    if error > 0:
+        values, errors = _estimates(_weights(len(both)), both)
+        # Where few groups have an error, a draw may hold none of them.
+        pivots = np.abs(values - value) / np.where(errors > 1e-3 * error, errors, error)
+        reach = max(np.nanquantile(pivots, 0.95), 1.96) * error
+    return 100 * np.array([value, value - reach, value + reach])
+
+
+def p_value(counts: np.ndarray, baseline: np.ndarray) -> float:
+    """Two-sided: how often the change is as large when groups swap their outputs at random."""
+    if not (counts[:, 1].any() and baseline[:, 1].any()):
+        return np.nan
+    shares = _pooled(counts[:, 0] / counts[:, 1].sum() - baseline[:, 0] / baseline[:, 1].sum())
+    as_large = np.abs(_signs(len(shares)) @ shares) >= abs(shares.sum()) - 1e-12
+    return (1 + as_large.sum()) / (1 + len(as_large))
+
+
+def holm(p: np.ndarray) -> np.ndarray:
+    """Adjusted so that the level holds for all the tests together. NaN is no test."""
+    order = np.argsort(p)[: np.isfinite(p).sum()]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return adjusted
+
+
+def _estimates(weights: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each weighting of the groups: the rate or change, and its standard error."""
+    size = counts.shape[1]
+    products = (counts[:, :, None] * counts[:, None]).reshape(-1, size * size)
+    sums, squares = np.hsplit(weights @ np.hstack([counts, products]), [size])
+    wholes, signs = (
+        np.where(sums[:, 1::2] > 0, sums[:, 1::2], np.nan),
+        np.array([1, -1])[: size // 2],
+    )
+    rates = sums[:, ::2] / wholes
+    slopes = np.stack([signs / wholes, -signs * rates / wholes], 2).reshape(-1, size)
+    variances = np.einsum("di,dij,dj->d", slopes, squares.reshape(-1, size, size), slopes)
+    return rates @ signs, np.sqrt(variances.clip(min=0))
+
+
+def _pooled(counts: np.ndarray) -> np.ndarray:
+    if len(counts) <= _MOST_GROUPS:
+        return counts
+    shuffled = counts[np.random.default_rng(0).permutation(len(counts))]
+    return np.add.reduceat(shuffled, np.arange(_MOST_GROUPS) * len(counts) // _MOST_GROUPS)
+
+
+@lru_cache(maxsize=2)
+def _weights(groups: int) -> np.ndarray:
+    """How often each draw holds each group."""
+    picks = np.random.default_rng(0).integers(groups, size=(DRAWS, groups))
+    picks += groups * np.arange(DRAWS)[:, None]
+    return np.bincount(picks.ravel(), minlength=picks.size).reshape(DRAWS, groups).astype(float)
+
+
+@lru_cache(maxsize=2)
+def _signs(groups: int) -> np.ndarray:
+    return np.random.default_rng(1).choice([-1.0, 1.0], size=(DRAWS, groups))

@@ -1,0 +1,67 @@
+"""A run in the formats of NIST's sclite."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from asrdecode.errors import InputError
+from asrdecode.harness.folder import Run, check_writable, load_run, writing
+from asrdecode.metrics.normalize import Normalizer, get_normalizer
+from asrdecode.metrics.words import GAP, align
+from asrdecode.textfile import write_whole
+
+_SYNTAX = re.compile(r"[%(){}/@;*<>\\]")  # sclite's alternatives, optional words, comments and tags
+_NOT_IN_IDS = re.compile(r"[^a-z0-9.]")  # it folds their case, and splits them at - and _
+
+
+def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
+    """Write ref.trn and hyp.trn, and for a run with word times ref.stm and hyp.ctm.
+
+    Texts are normalised as in the run. Characters that mean something to sclite become %xx.
+    """
+    run, folder = run if isinstance(run, Run) else load_run(str(run)), Path(str(output_dir))
+    check_writable(folder)
+    normalize = get_normalizer(run.metrics["normalizer"])
+    files: dict[str, dict[str, str]] = {x: {} for x in ("ref.trn", "hyp.trn", "ref.stm", "hyp.ctm")}
+    timed = False
+    for row in run.rows():
+        if row["text"] is None:
+            continue
+        speaker = _escaped(_NOT_IN_IDS, row.get("speaker") or "all")
+        name = f"{speaker}-{_escaped(_NOT_IN_IDS, row['id'])}"
+        said, written = (_escaped(_SYNTAX, normalize(row[x])) for x in ("text", "pred_text"))
+        files["ref.trn"][name], files["hyp.trn"][name] = (
+            f"{said} ({name})\n",
+            f"{written} ({name})\n",
+        )
+        # A second more, since sclite takes a word that ends on the boundary to lie outside.
+        files["ref.stm"][name] = (
+            f"{name} 1 {speaker} 0.000 {(row['duration'] or 0) + 1:.3f} {said}\n"
+        )
+        files["hyp.ctm"][name] = "".join(f"{name} 1 {x}\n" for x in _timed_words(row, normalize))
+        timed |= "words" in row
+    if not files["ref.trn"]:
+        raise InputError(f"{run.folder} has no references, so sclite has nothing to score")
+    paths = [folder / name for name in files if timed or name.endswith(".trn")]
+    with writing(folder):
+        for path in paths:
+            with write_whole(path) as file:
+                file.writelines(lines for _, lines in sorted(files[path.name].items()))
+    return paths
+
+
+def _escaped(special: re.Pattern[str], text: str) -> str:
+    return special.sub(lambda x: "%" + x[0].encode(errors="backslashreplace").hex("%"), text)
+
+
+def _timed_words(row: Mapping[str, Any], normalize: Normalizer) -> Iterator[str]:
+    """A normaliser may join and split words, so each takes the times of the one it aligns with."""
+    own = [(part, x) for x in row.get("words", ()) for part in normalize(x["text"]).split()]
+    sources = (word for _, word in own)
+    word = own[0][1] if own else {"start": 0, "end": 0, "confidence": 1}
+    for part, text in align([part for part, _ in own], normalize(row["pred_text"]).split()):
+        word = word if part == GAP else next(sources)
+        if text != GAP:
+            times = f"{word['start']:.3f} {word['end'] - word['start']:.3f}"
+            yield f"{times} {_escaped(_SYNTAX, text)} {word['confidence']:.4f}"

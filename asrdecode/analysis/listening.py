@@ -1,0 +1,62 @@
+"""A run's utterances as the model heard them, each beside its errors."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import soundfile
+
+from asrdecode import markup
+from asrdecode.data.audio import load_audio
+from asrdecode.data.inputs import read_manifest
+from asrdecode.data.lazy import RATE
+from asrdecode.data.stress import Stress
+from asrdecode.data.utterance import Utterance
+from asrdecode.errors import InputError
+from asrdecode.harness.folder import Run
+from asrdecode.metrics.normalize import get_normalizer
+from asrdecode.metrics.phrases import units
+from asrdecode.metrics.words import align
+
+
+def aligned(reference: str, hypothesis: str, normalizer: str) -> list[tuple[str, str]]:
+    normalize = get_normalizer(normalizer)
+    return align(units(normalize(reference)), units(normalize(hypothesis)))
+
+
+def players(run: Run, rows: pd.DataFrame) -> markup.Html:
+    parts = []
+    for row in rows.itertuples():
+        reference = row.pred_text if row.text is None else row.text
+        pairs = aligned(reference, row.pred_text, run.metrics["normalizer"])
+        parts += [markup.paragraph(row.id), _player(run, row), f"<p>{markup.diff(pairs)}</p><hr>"]
+    return markup.Html("".join(parts) or markup.paragraph("No utterance has an error."))
+
+
+def _player(run: Run, row: Any) -> str:
+    try:
+        stress = Stress(**run.provenance.get("stress", {}))
+        samples = load_audio(stress.apply(_source(run, row, stress)), RATE)
+    except InputError as error:
+        return markup.paragraph(f"No audio: {error}")
+    soundfile.write(
+        sound := io.BytesIO(), samples / np.abs(samples).max(initial=1), RATE, format="FLAC"
+    )
+    encoded = base64.b64encode(sound.getvalue()).decode()
+    return f'<audio controls src="data:audio/flac;base64,{encoded}"></audio>'
+
+
+def _source(run: Run, row: Any, stress: Stress) -> Utterance:
+    if row.audio_filepath is None:  # it lies inside a dataset, or is made by lhotse
+        path = run.config.get("data", {}).get("path")
+        if found := path and next((x for x in read_manifest(path) if x.id == row.id), None):
+            return found
+        raise InputError("the run does not name it")
+    if pd.isna(row.offset):
+        return Utterance(row.id, Path(row.audio_filepath))
+    seconds = row.duration - stress.silence_before_s - stress.silence_after_s
+    duration = None if row.error or pd.isna(seconds) else seconds
+    return Utterance(row.id, Path(row.audio_filepath), offset=row.offset, duration=duration)

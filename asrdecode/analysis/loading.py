@@ -1,0 +1,103 @@
+"""Run folders as rows of tables."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from asrdecode.analysis.rates import RATES
+from asrdecode.errors import InputError, blamed_on
+from asrdecode.harness.folder import FAILURE, HYPOTHESES, UNFINISHED, Run, read_json
+from asrdecode.metrics.accuracy import ERRORS, Accuracy
+
+_TEXTS = ["id", "speaker", "lang", "text", "pred_text", "flags", "error", "fault", "audio_filepath"]
+_COUNTS = [*dict.fromkeys(name for parts, whole in RATES.values() for name in (*parts, whole))]
+_COUNTS += ["hotword_false_insertions"]
+_NUMBERS = ["duration", "offset", "time", "score", "reference_score", *_COUNTS]
+# They do not change what is decoded.
+_IDLE = ("output_dir", "cache_", "resume", "objective", "experiment", "hydra")
+
+
+def utterance_table(run: Run) -> pd.DataFrame:
+    accuracy, columns = Accuracy(run.metrics["normalizer"]), [*_TEXTS, *_NUMBERS]
+
+    def rows() -> Iterator[list[Any]]:
+        for row in run.rows():
+            row |= row["counts"] if "counts" in row else _count_again(accuracy, row)
+            yield [row.get(name) for name in columns]
+
+    with blamed_on(str(run.folder / HYPOTHESES)):
+        table = pd.DataFrame(rows(), columns=columns, dtype=object)
+        table = table.astype(dict.fromkeys(_NUMBERS, float))
+    errors = table[list(ERRORS)].sum(axis=1, min_count=1)
+    table.insert(5, "errors", errors)
+    table.insert(6, "wer", 100 * errors / table["reference_words"].where(lambda words: words > 0))
+    return table
+
+
+def _count_again(accuracy: Accuracy, row: Mapping[str, Any]) -> Mapping[str, int]:
+    """For a folder whose rows have only their word errors. It does not hold their hotwords."""
+    others = [each["text"] for each in row["nbest"]] if "nbest" in row else None
+    return accuracy.count(
+        row["text"], row["pred_text"], rare_words=row.get("rare_words"), others=others
+    )
+
+
+def varied_settings(runs: Mapping[str, Run | Mapping[str, Any]]) -> pd.DataFrame:
+    """What tells the runs apart. A run that did not finish is given as the notes that it left."""
+    notes = [each.provenance if isinstance(each, Run) else each for each in runs.values()]
+    given = [_overrides(each) for each in notes]
+    stored = [_stored(each) if isinstance(each, Run) else {} for each in runs.values()]
+    names = [name for each in given for name in each]
+    for each, own in zip(notes, stored, strict=True):
+        if "overrides" not in each:  # a run from Python
+            names += own
+    columns = {
+        name: [
+            own.get(name, each.get("choices", {}).get(name, typed.get(name)))
+            for each, typed, own in zip(notes, given, stored, strict=True)
+        ]
+        for name in dict.fromkeys(names)
+        if not name.startswith(_IDLE)
+    }
+    varied = {name: values for name, values in columns.items() if len({*map(repr, values)}) > 1}
+    return pd.DataFrame(varied, index=pd.Index(list(runs), name="run"))
+
+
+def _overrides(notes: Mapping[str, Any]) -> dict[str, Any]:
+    pairs = (item.partition("=") for item in notes.get("overrides", ()))
+    return {name.lstrip("+~"): _number(value.strip("'")) for name, _, value in pairs}
+
+
+def _number(text: str) -> Any:
+    for kind in int, float:
+        with suppress(ValueError):
+            return kind(text)
+    return {"null": None, "true": True, "false": False}.get(text, text)
+
+
+def _stored(run: Run) -> dict[str, Any]:
+    """The config by dotted keys, with the weights that were left to the model's defaults."""
+    flat = dict(_flatten(run.config, ""))
+    for name, weight in run.provenance.get("weights", {}).items():
+        if flat.get(f"{name}.weight", "") is None:
+            flat[f"{name}.weight"] = weight
+    return flat
+
+
+def _flatten(node: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in node.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", str(value) if isinstance(value, list) else value
+
+
+def left_notes(folder: Path) -> Mapping[str, Any]:
+    """Of a run that did not finish."""
+    for name in FAILURE, UNFINISHED:
+        with suppress(InputError):
+            return read_json(folder / name)
+    return {"overrides": []}

@@ -1,0 +1,196 @@
+"""Runs side by side."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from asrdecode import markup
+from asrdecode.analysis import bootstrap, rates
+from asrdecode.analysis.listening import players
+from asrdecode.analysis.loading import left_notes, utterance_table, varied_settings
+from asrdecode.errors import InputError, check_choice, check_integer
+from asrdecode.harness.folder import Run, find_runs, load_run, why_unfinished
+from asrdecode.harness.judge import some
+from asrdecode.hashing import value_hash
+
+_INTERVAL = ["value", "low", "high"]
+_LENGTHS = {"under 2 s": 2, "2 to 5 s": 5, "5 to 10 s": 10, "10 to 20 s": 20, "over 20 s": np.inf}
+_SHOWN = ("wer", "b_wer", "hotword_recall", "hotword_false_insertions", "search_s", "rtfx", "error")
+
+
+def load_sweep(runs: str | Path | Sequence[str | Path]) -> "Sweep":
+    """Read the runs in or under one folder or several. One that failed has an `error`."""
+    return Sweep(find_runs(runs))
+
+
+class Sweep:
+    """A run's name is that of its folder. Rates are in percent, and intervals are of 95%."""
+
+    runs: pd.DataFrame
+    """A row for each run: the `settings`, its metrics, `error` and `folder`."""
+    settings: list[str]
+    """The keys in which the runs differ."""
+
+    def __init__(self, folders: Mapping[str, Path]) -> None:
+        self._runs: dict[str, Run] = {}
+        self._tables: dict[str, pd.DataFrame] = {}
+        errors = {}
+        for name, folder in folders.items():
+            try:
+                if why := why_unfinished(folder):
+                    raise InputError(why)
+                run = load_run(folder)
+                self._tables[name], self._runs[name] = utterance_table(run), run
+            except InputError as error:
+                errors[name] = str(error)
+        varied = varied_settings({x: self._runs.get(x) or left_notes(folders[x]) for x in folders})
+        self.settings = list(varied)
+        metrics = pd.DataFrame([x.metrics for x in self._runs.values()], index=list(self._runs))
+        metrics = metrics.drop(columns=["format_version", *varied], errors="ignore")
+        self.runs = varied.join(metrics.fillna(np.nan).infer_objects())
+        self.runs["error"], self.runs["folder"] = (
+            pd.Series(errors, dtype=object),
+            [*folders.values()],
+        )
+        self._scored = {
+            name: table[table["text"].notna()].sort_values("id")
+            for name, table in self._tables.items()
+        }
+        # Only runs with the same references, and the same normaliser, can be compared.
+        self._sets = {
+            name: value_hash(
+                [self._runs[name].metrics["normalizer"], [*rows["id"]], [*rows["text"]]]
+            )
+            for name, rows in self._scored.items()
+        }
+
+    @cached_property
+    def utterances(self) -> pd.DataFrame:
+        """A row for each utterance of each finished run, with its texts and its counts."""
+        self._check_any()
+        table = pd.concat(self._tables, names=["run"]).reset_index("run").reset_index(drop=True)
+        return table.join(self.runs[[x for x in self.settings if x not in table]], on="run")
+
+    def intervals(self, metric: str = "wer") -> pd.DataFrame:
+        """Each run's `value`, `low` and `high`, and what was `resampled`."""
+        found = {
+            name: [*_interval(rows, metric), rates.resampled(rows)]
+            for name, rows in self._scored.items()
+        }
+        return _table(found, [*_INTERVAL, "resampled"], ["run"])
+
+    def compare(self, baseline: str | int | None = None, metric: str = "wer") -> pd.DataFrame:
+        """Each run's `change` from its baseline, with `low`, `high` and the paired test's `p`.
+
+        `p_holm` allows for the number of rows. The default baseline is the first run with the same
+        references and model; for a run that is its model's only one, the first with its references.
+        """
+        found = {}
+        for name, other in self._baselines(baseline).items():
+            labels = rates.groups(self._scored[name])
+            new, old = (rates.counts(self._scored[x], metric, labels) for x in (name, other))
+            found[name] = [other, *bootstrap.interval(new, old), bootstrap.p_value(new, old)]
+        table = _table(found, ["baseline", "change", "low", "high", "p"], ["run"])
+        return table.assign(p_holm=bootstrap.holm(table["p"].to_numpy(float)))
+
+    def slices(self, by: str, metric: str = "wer") -> pd.DataFrame:
+        """Each run's rate and interval by "speaker", "length" or "language"."""
+        found = {
+            (name, label): row
+            for name in self._runs
+            for label, row in self._slice(name, by, metric)
+        }
+        return _table(found, ["utterances", *_INTERVAL], ["run", by])
+
+    def changed(self, run: str | int, baseline: str | int | None = None) -> pd.DataFrame:
+        """The utterances whose errors differ from the baseline's, the largest `change` first."""
+        name = self._finished(run)
+        if not (other := self._baselines(baseline).get(name)):
+            raise InputError(f"the run {name!r} has no baseline with the same references")
+        new, old = (self._scored[x].set_index("id") for x in (name, other))
+        table = new[["text", "pred_text"]].assign(
+            baseline_text=old["pred_text"], change=(new["errors"] - old["errors"]).astype(int)
+        )
+        return table[table["change"] != 0].sort_values(
+            "change", key=lambda x: -x.abs(), kind="stable"
+        )
+
+    def listen(self, run: str | int, ids: Sequence[str] | None = None, top: int = 5) -> markup.Html:
+        """For a notebook: players and diffs of `ids`, or of the clips with the most errors."""
+        check_integer("top", top)
+        rows = self._tables[name := self._finished(run)].set_index("id", drop=False)
+        if ids is None:
+            ids = list(rows[rows["errors"] > 0].nlargest(top, "errors").index)
+        ids = [ids] if isinstance(ids, str) else list(map(str, ids))
+        if unknown := [each for each in ids if each not in rows.index]:
+            raise InputError(f"the run {name!r} has no utterance {some(unknown)}")
+        return players(self._runs[name], rows.loc[ids])
+
+    def __repr__(self) -> str:
+        return self._summary().to_string()
+
+    def _repr_html_(self) -> str:
+        return markup.block(self._summary().to_html(na_rep="", float_format="{:.2f}".format))
+
+    def _summary(self) -> pd.DataFrame:
+        return self.runs.filter([*self.settings, *_SHOWN]).dropna(axis=1, how="all")
+
+    def _slice(self, name: str, by: str, metric: str) -> list[tuple[str, list[Any]]]:
+        check_choice("by", by, ("speaker", "length", "language"))
+        rows = self._scored[name]
+        labels = rows["lang" if by == "language" else "speaker"]
+        if by == "length":
+            labels = pd.cut(rows["duration"], [0, *_LENGTHS.values()], False, [*_LENGTHS])
+        return [
+            ("unknown" if pd.isna(label) else label, [len(own), *_interval(own, metric)])
+            for label, own in rows.groupby(labels, observed=True, dropna=False)
+        ]
+
+    def _baselines(self, chosen: str | int | None) -> dict[str, str]:
+        """Of each run that has one other than itself."""
+        if chosen is not None:
+            base = self._finished(chosen)
+            return {
+                x: base for x, own in self._sets.items() if own == self._sets[base] and x != base
+            }
+        kinds = {
+            x: (own, self._runs[x].provenance.get("checkpoint")) for x, own in self._sets.items()
+        }
+        found = {}
+        for name, kind in kinds.items():
+            alike = [x for x in kinds if kinds[x] == kind]
+            found[name] = (
+                alike[0] if len(alike) > 1 else next(x for x in kinds if kinds[x][0] == kind[0])
+            )
+        return {name: base for name, base in found.items() if name != base}
+
+    def _finished(self, run: str | int) -> str:
+        """A run's name, given that or its folder."""
+        folder = Path(str(run)).resolve()
+        by_folder = (x for x, own in self.runs["folder"].items() if own.resolve() == folder)
+        name = str(run) if str(run) in self.runs.index else next(by_folder, None)
+        if name is None:
+            raise InputError(
+                f"there is no run {str(run)!r}; the runs are {some([*self.runs.index])}"
+            )
+        if name not in self._runs:
+            raise InputError(f"the run {name!r} has not finished: {self.runs['error'][name]}")
+        return name
+
+    def _check_any(self) -> None:
+        if not self._runs:
+            raise InputError(f"no run has finished; the first: {self.runs['error'].iloc[0]}")
+
+
+def _interval(rows: pd.DataFrame, metric: str) -> np.ndarray:
+    found = bootstrap.interval(rates.counts(rows, metric, rates.groups(rows)))
+    return np.clip(found, 0, 100 if metric == "hotword_recall" else None)
+
+
+def _table(rows: Mapping[Any, list[Any]], columns: list[str], index: list[str]) -> pd.DataFrame:
+    flat = [[*(key if len(index) > 1 else [key]), *row] for key, row in rows.items()]
+    return pd.DataFrame(flat, columns=[*index, *columns]).set_index(index)

@@ -1,0 +1,1 @@
+"""Encoder output, kept on disk so that a sweep computes it once."""

@@ -1,0 +1,82 @@
+"""Handing a command to Hydra, which may send it to other processes."""
+
+import logging
+import os
+import sys
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import OmegaConf
+
+from asrdecode.commands import sweep
+from asrdecode.commands.arguments import split_arguments
+from asrdecode.commands.display import LogLines
+from asrdecode.commands.mistakes import explained
+from asrdecode.errors import InputError
+
+SWEEPS = ("run", "score")
+log = logging.getLogger("asrdecode")
+
+
+def launch(name: str, arguments: list[str]) -> None:
+    for_hydra, plain = split_arguments(arguments)
+    if plain and name not in ("transcribe", "stream", "explain"):
+        raise InputError(
+            f"{plain[0]!r} is not a setting; write key=value (asrdecode {name} --help)"
+        )
+    if name not in SWEEPS and {"-m", "--multirun"} & {*for_hydra}:
+        raise InputError(f"only {' and '.join(SWEEPS)} take -m")
+    task = _Task(name, arguments, plain, os.getcwd())
+    task.settle()
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints exceptions in its own way, and exits
+    if folder := sweep.interrupted(task.command_line()):
+        log.info(f"going on in {folder}")
+        for_hydra += split_arguments([f"output_dir={folder}"])[0]
+
+    # Hydra's parser wants all overrides in one stretch.
+    ordered = sorted(for_hydra, key=lambda argument: not argument.startswith("-"))
+    sys.argv = [f"asrdecode {name}", *ordered, "hydra/job_logging=none", "hydra/hydra_logging=none"]
+    with explained():
+        hydra.main("pkg://asrdecode.conf", name, version_base="1.3")(task.run)()
+    if task.mistakes:
+        raise task.mistakes[0]
+
+
+@dataclass
+class _Task:
+    name: str
+    arguments: list[str]
+    files: list[str]
+    working_folder: str
+    # Held back, since Hydra adds a line of its own to each.
+    mistakes: list[InputError] = field(default_factory=list)
+
+    def command_line(self) -> list[str]:
+        return ["asrdecode", self.name, *self.arguments]
+
+    def settle(self) -> None:
+        """Also in a launcher's worker, which starts with none of this."""
+        log.handlers, log.propagate = [LogLines()], False
+        log.setLevel(logging.INFO)
+        os.chdir(self.working_folder)
+        if self.working_folder not in sys.path:
+            sys.path.append(self.working_folder)  # for a user's own scorer module
+
+    def run(self, composed: Any) -> Any:
+        self.settle()
+        command = import_module(f"asrdecode.commands.{self.name}").command
+
+        def resolve() -> Any:
+            with explained():
+                return OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+
+        try:
+            if self.name in SWEEPS:
+                return sweep.run_point(command, resolve, HydraConfig.get(), self.command_line())
+            command(resolve(), *self.files)
+        except InputError as error:
+            self.mistakes.append(error)
+        return None

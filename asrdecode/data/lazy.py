@@ -1,0 +1,27 @@
+"""Audio that is not simply a file, and is made when it is needed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import soxr
+
+from asrdecode.errors import blamed_on
+
+RATE = 16_000
+
+
+@dataclass(frozen=True, eq=False)
+class LazyAudio:
+    """Stands for mono samples at 16 kHz, which `numpy.asarray` gives. It keeps none."""
+
+    name: str
+    load: Callable[[], tuple[np.ndarray, int]]
+    """Gives mono samples and their rate."""
+
+    def __array__(self, *_: Any, **__: Any) -> np.ndarray:
+        with blamed_on(f"{self.name}: not readable as audio"):
+            samples, rate = self.load()
+        samples = samples.astype(np.float32)
+        return samples if rate == RATE else soxr.resample(samples, rate, RATE)

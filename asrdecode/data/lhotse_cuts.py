@@ -1,0 +1,90 @@
+"""Cuts and Kaldi folders, read by lhotse. It would run a source that is a shell command."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from asrdecode.data.lazy import RATE, LazyAudio
+from asrdecode.data.manifest import parse_row
+from asrdecode.data.utterance import Utterance
+from asrdecode.errors import InputError, blamed_on, import_extra
+from asrdecode.textfile import read_lines
+
+
+def refuse_command(place: str, source: str) -> None:
+    if source.rstrip().endswith("|") or source.startswith("pipe:"):
+        raise InputError(
+            f"{place}: the audio is a shell command, which is never run; write it to a file first"
+        )
+
+
+def read_cuts(path: Path) -> Iterator[tuple[str, Utterance]]:
+    """Each cut is an utterance. As in lhotse, audio paths are relative to the working folder."""
+    serialization = import_extra("lhotse.serialization", "lhotse", f"{path} (lhotse cuts)")
+    with blamed_on(str(path)):
+        for number, row in enumerate(serialization.load_jsonl(path.absolute()), start=1):
+            place = f"{path}, line {number}"
+            if not str(row.get("type")).endswith("Cut"):
+                raise InputError(f"{place}: not a lhotse cut; only those are read from a .gz file")
+            _refuse_commands(place, row)
+            with blamed_on(place):
+                yield place, _utterance(place, serialization.deserialize_item(row))
+
+
+def read_kaldi(folder: Path) -> Iterator[tuple[str, Utterance]]:
+    for place, line in read_lines(folder / "wav.scp"):
+        refuse_command(place, line.split(maxsplit=1)[-1])
+    kaldi = import_extra("lhotse.kaldi", "lhotse", f"{folder} (a Kaldi folder)")
+    with blamed_on(str(folder)):
+        recordings, segments, _ = kaldi.load_kaldi_data_dir(folder.absolute(), RATE)
+    if segments is None:
+        raise InputError(f"{folder}: a Kaldi folder needs an utt2spk or a segments file")
+    files = {recording.id: Path(recording.sources[0].source) for recording in recordings}
+    for segment in segments:
+        place = f"{folder}, utterance {segment.id}"
+        if segment.recording_id not in files:
+            raise InputError(f"{place}: wav.scp has no {segment.recording_id}")
+        row = {"id": segment.id, "duration": segment.duration, **_labels([segment])}
+        if (folder / "segments").exists():
+            row["offset"] = segment.start
+        yield place, replace(parse_row(place, row, folder), audio=files[segment.recording_id])
+
+
+def _refuse_commands(place: str, node: Any) -> None:
+    """Anywhere in a cut: mixed tracks and impulse responses have sources too."""
+    if isinstance(node, dict):
+        if "source" in node and "channels" in node:
+            refuse_command(place, "|" if node.get("type") == "command" else str(node["source"]))
+        refuse_command(place, str(node.get("storage_path", "")))
+        node = list(node.values())
+    if isinstance(node, list):
+        for item in node:
+            _refuse_commands(place, item)
+
+
+def _utterance(place: str, cut: Any) -> Utterance:
+    if not cut.has_recording:
+        raise InputError(f"{place}: the cut has no recording; features alone cannot be decoded")
+    row = {"id": cut.id, "duration": cut.duration, **_labels(cut.supervisions)}
+    recording = cut.recording if type(cut).__name__ == "MonoCut" else None
+    plain = recording and recording.num_channels == 1 and not recording.transforms
+    if recording and plain and recording.sources[0].type == "file":
+        utterance = parse_row(place, {**row, "offset": cut.start}, Path())
+        return replace(utterance, audio=Path(recording.sources[0].source))
+    audio = LazyAudio(place, lambda: (cut.load_audio().mean(0), cut.sampling_rate))
+    return replace(parse_row(place, row, Path()), audio=audio)
+
+
+def _labels(supervisions: list[Any]) -> dict[str, Any]:
+    """The texts in order of time, and the language and speaker if there is just one."""
+    ordered = sorted(supervisions, key=lambda each: each.start)
+    texts = [each.text for each in ordered]
+    labels: dict[str, Any] = {"text": " ".join(texts) if texts and None not in texts else None}
+    for key, name in ("lang", "language"), ("speaker", "speaker"):
+        found = {getattr(each, name) for each in ordered}
+        labels[key] = found.pop() if len(found) == 1 else None
+    for key in "rare_words", "hotwords":
+        lists = [each.custom[key] for each in ordered if key in (each.custom or {})]
+        labels[key] = sum(lists[1:], lists[0]) if lists else None
+    return labels

@@ -1,0 +1,109 @@
+"""Tab-, comma- and semicolon-separated tables, as rows in a manifest's form."""
+
+import csv
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from asrdecode.data.manifest import parse_json
+from asrdecode.errors import InputError
+from asrdecode.textfile import read_lines
+
+# What corpora call a manifest's keys. Of two that a table has, the earlier counts.
+ALIASES = {
+    "audio_filepath": ("audio", "path", "file", "file_name", "filename", "wav", "wav_filename"),
+    "text": ("sentence", "transcript", "transcription"),
+    "speaker": ("speaker_id", "client_id"),
+    "lang": ("locale", "language"),
+}
+
+Lines = Iterator[tuple[str, str]]
+
+
+def column_names(cells: Sequence[str]) -> list[str]:
+    names = [cell.strip().lower() for cell in cells]
+    for key, aliases in ALIASES.items():
+        if found := [name for name in (key, *aliases) if name in names]:
+            names[names.index(found[0])] = key
+    return names
+
+
+def read_table(
+    path: Path, is_header: Callable[[Collection[str]], bool], headless: Sequence[str] = ()
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The header shows the separator. Without one, tabs part the `headless` columns."""
+    lines = read_lines(path)
+    if not (first := next(lines, None)):
+        return
+    for separator in "\t,;":
+        columns = column_names([_unquote(x.strip()) for x in first[1].split(separator)])
+        if is_header(columns):
+            break
+    else:
+        if not headless:
+            names = ", ".join(["audio_filepath", *ALIASES["audio_filepath"]])
+            raise InputError(f"{first[0]}: the header needs a column for the audio: {names}")
+        separator, columns, lines = "\t", list(headless), chain([first], lines)
+    if twice := [name for name in columns if name and columns.count(name) > 1]:
+        raise InputError(f"{first[0]}: two columns are called {twice[0]!r}")
+
+    for place, cells in _tabbed(lines) if separator == "\t" else _quoted(lines, separator):
+        if not any(cells):
+            continue
+        if any(cells[len(columns) :]):
+            raise InputError(f"{place}: more than {len(columns)} columns")
+        if separator != "\t" and any(columns[len(cells) :]):
+            raise InputError(f"{place}: {len(cells)} of the header's {len(columns)} columns")
+        if len(cells) == 1 < len(columns) and any(mark in cells[0] for mark in " ,;"):
+            raise InputError(f"{place}: no tab between the {columns[0]} and the {columns[1]}")
+        # Editors strip the tab that comes before an empty transcript.
+        yield place, _typed(place, dict(zip(columns, cells + [""] * len(columns), strict=False)))
+
+
+def audio_folder(table: Path, row: dict[str, Any]) -> Path:
+    """Common Voice's tables name the files that lie in `clips`."""
+    name, clips = row.get("audio_filepath") or "", table.parent / "clips"
+    in_clips = not os.path.exists(table.parent / name) and os.path.exists(clips / name)
+    return clips if in_clips else table.parent
+
+
+def _tabbed(lines: Lines) -> Iterator[tuple[str, list[str]]]:
+    return ((place, [_unquote(x.strip()) for x in line.split("\t")]) for place, line in lines)
+
+
+def _quoted(lines: Lines, separator: str) -> Iterator[tuple[str, list[str]]]:
+    places: list[str] = []  # of the lines of one row
+
+    def texts() -> Iterator[str]:
+        for place, line in lines:
+            places.append(place)
+            yield line.rstrip() + "\n"
+
+    try:
+        for cells in csv.reader(texts(), delimiter=separator, skipinitialspace=True, strict=True):
+            yield places[0], [cell.strip() for cell in cells]
+            places.clear()
+    except csv.Error as error:
+        raise InputError(
+            f'{places[0]}: {error}; a quoted cell ends with ", and writes its own quotes as ""'
+        ) from error
+
+
+def _unquote(cell: str) -> str:
+    """Undo a spreadsheet's quoting, but leave bare quotes, which corpora have, alone."""
+    if len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', ""):
+        return cell[1:-1].replace('""', '"')
+    return cell
+
+
+def _typed(place: str, row: dict[str, Any]) -> dict[str, Any]:
+    for key in "rare_words", "hotwords":
+        row[key] = parse_json(f"{place}, column {key}", row[key]) if row.get(key) else None
+    for key in "duration", "offset":
+        try:
+            row[key] = float(row[key].replace(",", ".")) if row.get(key) else None
+        except ValueError:
+            raise InputError(f"{place}, column {key}: {row[key]!r} is not seconds") from None
+    return row

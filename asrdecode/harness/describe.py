@@ -1,0 +1,45 @@
+"""A recogniser's settings as plain values, for a run's provenance."""
+
+import os
+from dataclasses import asdict
+from types import NoneType
+from typing import Any
+
+import torch
+
+from asrdecode.data.stress import Stress
+from asrdecode.recognizer import Recognizer
+from asrdecode.streaming.streamer import Streamer
+
+
+def describe(recognizer: Recognizer, streamer: Streamer | None, stress: Stress) -> dict[str, Any]:
+    checkpoint, search = recognizer.model.checkpoint, recognizer.search
+    on_gpu = checkpoint.device.type == "cuda"
+    return {
+        "checkpoint": checkpoint.name,
+        "checkpoint_revision": checkpoint.revision,
+        "device": str(checkpoint.device),
+        "gpu": torch.cuda.get_device_name(checkpoint.device) if on_gpu else None,
+        "dtype": str(checkpoint.dtype).removeprefix("torch."),
+        "threads": torch.get_num_threads(),
+        "seed": getattr(search, "seed", None),
+        "search": {"name": type(search).__name__.lower(), **asdict(search)},
+        "guard": _settings(recognizer.guard),
+        "fallback": _settings(recognizer.fallback),
+        "long_audio": _settings(recognizer.long_audio),
+        "weights": {name: float(scorer.weight) for name, scorer in recognizer.scorers.items()},
+        "stress": {**asdict(stress), "noise": stress.noise and os.path.abspath(stress.noise)},
+        **({"stream": asdict(streamer.settings)} if streamer else {}),
+    }
+
+
+def _settings(part: object) -> dict[str, Any] | None:
+    """The class, and those of its public attributes that are plain values."""
+    if part is None:
+        return None
+    settings: dict[str, Any] = {"name": type(part).__name__}
+    for key, value in vars(part).items():
+        items = value if isinstance(value, tuple) else (value,)
+        if key[0] != "_" and all(type(x) in (bool, int, float, str, NoneType) for x in items):
+            settings[key] = list(value) if isinstance(value, tuple) else value
+    return settings

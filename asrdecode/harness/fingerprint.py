@@ -1,0 +1,41 @@
+"""One digest of all that decides a run's results, so that resuming never mixes two runs."""
+
+import os
+import pkgutil
+import sys
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from asrdecode.harness.provenance import versions
+from asrdecode.hashing import content_hash, file_hash, value_hash
+from asrdecode.models.base import Checkpoint
+
+_IDLE = ("output_dir", "cache_dir", "cache_gb", "resume", "objective", "shard")
+
+
+def fingerprint(config: Mapping[str, Any], data_hash: str, checkpoint: Checkpoint) -> str:
+    """It covers the files that the config names, and the modules of its classes."""
+    settings = {key: value for key, value in config.items() if key not in _IDLE}
+    named = list(_named({key: x for key, x in settings.items() if key not in ("data", "model")}))
+    model = checkpoint.identity(), checkpoint.device.type
+    return value_hash([settings, data_hash, model, named, _own_source(), versions()])
+
+
+def _named(node: Any) -> Iterator[str]:
+    if isinstance(node, dict):
+        if "_target_" in node:
+            module = sys.modules[pkgutil.resolve_name(node["_target_"]).__module__]
+            yield from _named(getattr(module, "__file__", None))
+        node = [node[key] for key in sorted(node, key=str)]
+    if isinstance(node, list):
+        for item in node:
+            yield from _named(item)
+    elif isinstance(node, str) and os.path.exists(node):
+        yield content_hash(Path(node))
+
+
+@cache
+def _own_source() -> list[str]:
+    return sorted(map(file_hash, Path(__file__).parents[1].rglob("*.py")))

@@ -1,0 +1,57 @@
+"""The best way for a recogniser to write given words, in any case, punctuation and tokens."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import torch
+
+from asrdecode.recognizer import Recognizer
+from asrdecode.scorers.forced import ForcedText
+from asrdecode.search.hypothesis import Hypothesis
+from asrdecode.search.networks import Encoded
+from asrdecode.search.strategies import Beam
+from asrdecode.searcher import Row, Searcher
+
+_BEAMS = (16, 128)
+_FORCED = "forced text"
+
+
+def first_search(recognizer: Recognizer) -> Searcher:
+    """Without a guard or a fallback, which would hide where a path was lost."""
+    return replace(recognizer._searcher(recognizer.search), guard=None)
+
+
+@torch.inference_mode()
+def force(
+    recognizer: Recognizer,
+    encoded: Encoded,
+    rows: Sequence[Row],
+    texts: Sequence[str],
+    any_will_do: bool = False,
+) -> list[Hypothesis | None]:
+    """With the recogniser's scorers. None for a row whose text the model cannot write."""
+    plain, found = first_search(recognizer), dict[int, Hypothesis]()
+    for width in _BEAMS:
+        search = Beam(
+            beam_size=width,
+            max_symbols=getattr(recognizer.search, "max_symbols", Beam.max_symbols),
+            blank_penalty=getattr(recognizer.search, "blank_penalty", 0),
+            merge=getattr(recognizer.search, "merge", Beam.merge),
+            diversity_margin=1000,
+            length_penalty=0,
+        )
+        left = [at for at in range(len(rows)) if at not in found]
+        if not left or (found and any_will_do):
+            break
+        scorers = {**plain.scorers, _FORCED: ForcedText([texts[at] for at in left], plain.setup)}
+        forced = replace(plain, search=search, scorers=scorers)
+        for at, draft in zip(left, forced.drafts(encoded, [rows[at] for at in left]), strict=True):
+            if draft.best:
+                best = forced.hypotheses(encoded, draft)[0]
+                tokens = tuple(replace(x, gains=_unforced(x.gains)) for x in best.tokens)
+                found[at] = replace(best, tokens=tokens, parts=_unforced(best.parts))
+    return [found.get(at) for at in range(len(rows))]
+
+
+def _unforced(parts: Mapping[str, float]) -> dict[str, float]:
+    return {name: value for name, value in parts.items() if name != _FORCED}

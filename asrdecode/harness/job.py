@@ -1,0 +1,71 @@
+"""What a run decodes and how it is judged, apart from the recogniser."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from asrdecode.data.inputs import read_manifest
+from asrdecode.data.lazy import LazyAudio
+from asrdecode.data.stress import Stress
+from asrdecode.data.utterance import Utterance
+from asrdecode.errors import InputError, check_flag, check_integer
+from asrdecode.harness.folder import check_writable
+from asrdecode.harness.judge import Judge
+from asrdecode.hashing import file_hash
+from asrdecode.streaming.settings import Streaming
+
+
+@dataclass
+class Job:
+    """Making one checks every row, so that a bad line stops a run at its start."""
+
+    manifest: Path
+    folder: Path
+    judge: Judge
+    limit: int | None = None
+    streaming: Streaming | None = None
+    stress: Stress = Stress()
+    diagnose: bool = False
+    shard: int = 0
+    shards: int = 1
+
+    clips: int = field(init=False)
+    has_hotwords: bool = field(init=False)
+    data_hash: str = field(init=False)  # of the rows and their audio
+
+    def __post_init__(self) -> None:
+        if self.limit is not None:
+            check_integer("data.limit", self.limit)
+        check_flag("diagnose", self.diagnose)
+        if self.diagnose and self.streaming:
+            raise InputError("diagnose searches whole clips again; it cannot judge a stream")
+        check_integer("shards", self.shards)
+        check_integer(f"with shards={self.shards}, shard", self.shard, 0, self.shards - 1)
+        baseline = self.judge.baseline_path
+        check_writable(self.folder, self.manifest, Path(baseline) if baseline else None)
+        self._survey()
+
+    def utterances(self) -> Iterator[Utterance]:
+        return islice(read_manifest(self.manifest), self.limit)
+
+    def _survey(self) -> None:
+        digest, ids, last_audio = hashlib.sha256(), [], None
+        self.has_hotwords = False
+        for utterance in self.utterances():
+            ids.append(utterance.id)
+            self.has_hotwords |= bool(utterance.hotwords)
+            digest.update(ascii(list(vars(replace(utterance, audio=None)).values())).encode())
+            if utterance.audio != last_audio:  # rows are often stretches of one long file
+                last_audio = utterance.audio
+                with suppress(OSError, ValueError):  # that row will say what is wrong
+                    if isinstance(last_audio, LazyAudio):
+                        digest.update(np.asarray(last_audio).tobytes())
+                    else:
+                        digest.update(file_hash(str(last_audio)).encode())
+        self.judge.check_baseline(ids)
+        self.clips, self.data_hash = len(ids), digest.hexdigest()

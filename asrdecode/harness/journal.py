@@ -1,0 +1,42 @@
+"""The steps that a run has finished, kept so that it can be resumed.
+
+Each is a line of JSON after its checksum, in the order in which they are taken.
+"""
+
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from asrdecode.harness.steps import Record
+
+
+class Journal:
+    """Without a path it keeps nothing."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path, self.unread = path, self._read()
+
+    def recall(self, places: list[int]) -> Record | None:
+        """Steps are asked for in order, so the file is read once and never held whole."""
+        return next((record for record in self.unread if record["places"] == places), None)
+
+    def add(self, record: Record) -> None:
+        if self.path:
+            content = json.dumps(record).encode()
+            with open(self.path, "ab") as file:
+                file.write(b"%08x %s\n" % (zlib.crc32(content), content))
+
+    def _read(self) -> Iterator[Record]:
+        if not self.path or not self.path.exists():
+            return
+        sound = 0
+        with open(self.path, "rb") as file:
+            for line in file:
+                content = line[9:-1]
+                if line != b"%08x %s\n" % (zlib.crc32(content), content):
+                    break
+                sound += len(line)
+                yield json.loads(content)
+        os.truncate(self.path, sound)  # a kill or a full disk leaves part of a line

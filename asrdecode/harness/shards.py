@@ -1,0 +1,71 @@
+"""Merging a set's shards into the run that would have decoded all of it."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from asrdecode.errors import InputError
+from asrdecode.harness.folder import (
+    SHARD,
+    Run,
+    check_writable,
+    find_runs,
+    load_run,
+    read_json,
+    why_unfinished,
+    write_run,
+)
+from asrdecode.harness.totals import Totals
+
+Shard = tuple[Run, dict[str, Any]]  # with its shard.json
+
+
+def merge(runs: str | Path | Sequence[str | Path], output_dir: str | Path) -> list[Run]:
+    """Merge the shards that lie in or under `runs`.
+
+    Those of one setting become the run `output_dir`; those of several, a sweep there.
+    """
+    groups: dict[str, dict[int, Shard]] = defaultdict(dict)
+    folders = list(find_runs(runs).values())
+    for folder in folders:
+        if why := why_unfinished(folder):
+            raise InputError(f"{folder} has not finished: {why}")
+        run = load_run(folder)
+        if not (folder / SHARD).exists():
+            raise InputError(f"{folder} is not a shard; those come from run with shards=N")
+        shard = read_json(folder / SHARD)
+        groups[run.provenance["fingerprint"]][shard["shard"]] = run, shard
+    targets = [Path(output_dir, str(at) if len(groups) > 1 else "") for at in range(len(groups))]
+    for group, target in zip(groups.values(), targets, strict=True):
+        run, shard = next(iter(group.values()))
+        if missing := [str(number) for number in range(shard["shards"]) if number not in group]:
+            raise InputError(
+                f"no shard={','.join(missing)} goes with {run.folder}; all shards need the same "
+                "settings, data and code"
+            )
+        check_writable(target, *folders)
+    return [_merged(list(x.values()), to) for x, to in zip(groups.values(), targets, strict=True)]
+
+
+def _merged(shards: Sequence[Shard], folder: Path) -> Run:
+    first = shards[0][0]
+    totals = Totals(first.metrics["normalizer"])
+    for run, shard in shards:
+        if sum(1 for _ in run.rows()) != len(shard["places"]):
+            raise InputError(f"{run.folder} has not the rows that its {SHARD} lists")
+        totals.add_times(shard)
+    placed = (zip(shard["places"], run.rows(), strict=True) for run, shard in shards)
+    rows = (totals.add_row(row) for _, row in heapq.merge(*placed, key=lambda each: each[0]))
+
+    def metrics() -> dict[str, Any]:
+        return totals.metrics(first.metrics.get("chunk_ms"), "search_errors" in first.metrics)
+
+    config = {**first.config, "output_dir": str(folder), "shards": 1, "shard": 0}
+    overrides = [
+        x for x in first.provenance["overrides"] if not x.startswith(("shard=", "shards="))
+    ]
+    provenance = {**first.provenance, "overrides": overrides, "merged_shards": len(shards)}
+    del provenance["fingerprint"]
+    return write_run(folder, rows, metrics, config, provenance)

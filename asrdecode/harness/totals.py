@@ -1,0 +1,44 @@
+"""A run's metrics, from nothing but its rows and times."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from asrdecode.harness.folder import Row
+from asrdecode.harness.judge import row_counts
+from asrdecode.metrics.accuracy import Accuracy
+from asrdecode.metrics.delays import Delays
+from asrdecode.metrics.speed import Speed
+from asrdecode.result import FLAGS
+
+
+class Totals:
+    def __init__(self, normalizer: str) -> None:
+        self.accuracy, self.speed, self.delays = Accuracy(normalizer), Speed(), Delays()
+        self.failed, self.flagged, self.faults = 0, Counter[str](), Counter[str]()
+
+    def add_row(self, row: Row) -> Row:
+        self.accuracy.include(row_counts(row), row["duration"])
+        self.failed += row["error"] is not None
+        self.flagged.update(row["flags"])
+        if row.get("fault"):
+            self.faults[row["fault"]] += 1
+        return row
+
+    def add_times(self, times: Mapping[str, Any]) -> None:
+        self.speed.include(times["speed"])
+        self.delays.include(times["delays"])
+
+    def times(self) -> dict[str, Any]:
+        return {"speed": vars(self.speed), "delays": self.delays.state()}
+
+    def scores(self) -> dict[str, Any]:
+        return {**self.accuracy.metrics(), "failed": self.failed}
+
+    def metrics(self, chunk_ms: float | None, diagnosed: bool) -> dict[str, Any]:
+        """`chunk_ms` is that of a streamed run."""
+        metrics = self.scores() | {f"flagged_{flag}": self.flagged[flag] for flag in FLAGS}
+        if diagnosed:
+            metrics |= {f"{name}_errors": self.faults[name] for name in ("search", "model")}
+        metrics |= self.speed.metrics(chunks=bool(chunk_ms))
+        return metrics | ({"chunk_ms": chunk_ms, **self.delays.metrics()} if chunk_ms else {})

@@ -1,0 +1,37 @@
+"""Digests of what a result depends on."""
+
+import hashlib
+import json
+from functools import cache
+from pathlib import Path
+
+_WORTH_REMEMBERING = 50_000_000  # bytes
+
+
+def value_hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def file_hash(path: str | Path) -> str:
+    """A large file, such as a checkpoint, is read again only once it has changed."""
+    stat = Path(path).stat()
+    if stat.st_size < _WORTH_REMEMBERING:
+        return _read(path)
+    return _remembered(Path(path).resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+
+
+def content_hash(path: Path) -> str:
+    """Of a file, or of the files that lie directly in a folder."""
+    if not path.is_dir():
+        return file_hash(path)
+    return value_hash({x.name: file_hash(x) for x in path.iterdir() if x.is_file()})
+
+
+def _read(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def _remembered(path: Path, *stamp: int) -> str:
+    return _read(path)

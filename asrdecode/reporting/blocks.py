@@ -1,0 +1,57 @@
+"""What a report is made of. All strings are plain text, and each writer escapes them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Cell(NamedTuple):
+    text: str
+    marks: str = ""  # of significance
+    interval: str = ""
+    best: bool = False
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str  # of its file
+    caption: str
+    headings: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    labels: int  # the first columns hold text, the others numbers
+
+    def has(self, part: str, column: int) -> bool:
+        """Whether any cell of a column has "marks", or an "interval"."""
+        return any(getattr(row[column], part) for row in self.rows)
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str  # of its files
+    caption: str
+    svg: bytes
+    pdf: bytes
+
+
+@dataclass(frozen=True)
+class Diff:
+    title: str
+    outputs: Sequence[tuple[str, Sequence[tuple[str, str]]]]  # a label, and words said and written
+
+
+@dataclass(frozen=True)
+class Command:
+    text: str
+
+
+Block = Heading | Paragraph | Table | Figure | Diff | Command

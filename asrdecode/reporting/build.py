@@ -1,0 +1,60 @@
+"""Writing a report's files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from asrdecode.analysis.sweep import Sweep, load_sweep
+from asrdecode.errors import check_integer
+from asrdecode.harness.folder import check_writable, writing
+from asrdecode.reporting import as_html, as_latex, as_markdown
+from asrdecode.reporting.blocks import Figure, Table
+from asrdecode.reporting.contents import contents
+from asrdecode.textfile import write_whole
+
+
+def report(
+    runs: Sweep | str | Path | Sequence[str | Path],
+    output_dir: str | Path,
+    *,
+    title: str = "Decoding results",
+    baseline: str | int | None = None,
+    changed: int = 5,
+) -> Path:
+    """Write report.html, report.md and report.tex, and give the path of the first.
+
+    Beside them are runs.csv, each table as LaTeX, and each figure as PDF and SVG. `baseline` is as
+    in `Sweep.compare`, and `changed` is how many utterances are shown for a run.
+    """
+    check_integer("changed", changed, 0)
+    check_writable(folder := Path(str(output_dir)))
+    sweep = runs if isinstance(runs, Sweep) else load_sweep(runs)
+    sweep._check_any()
+    blocks = list(contents(sweep, None if baseline is None else str(baseline), changed))
+
+    files: dict[str, str | bytes] = {}
+    for block in blocks:
+        if isinstance(block, Table):
+            files[f"tables/{block.name}.tex"] = as_latex.tabular(block, block.rows)
+        if isinstance(block, Figure):
+            files |= {
+                f"figures/{block.name}.svg": block.svg,
+                f"figures/{block.name}.pdf": block.pdf,
+            }
+    table = sweep.runs.drop(columns="folder").reset_index()
+    files["runs.csv"] = table.map(_inert).rename(columns=_inert).to_csv(index=False)
+    for suffix, writer in ("md", as_markdown), ("tex", as_latex), ("html", as_html):
+        files[f"report.{suffix}"] = writer.document(str(title), blocks)
+    for name, content in files.items():
+        with writing((folder / name).parent), write_whole(folder / name) as file:
+            file.write(content) if isinstance(content, str) else file.buffer.write(content)
+    return folder / "report.html"
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet takes text that starts with one of these for a formula."""
+    return (
+        f"'{value}"
+        if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@"))
+        else value
+    )

@@ -1,0 +1,147 @@
+"""What a report says, and in which order."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from typing import Any
+
+from asrdecode.analysis import bootstrap, rates
+from asrdecode.analysis.listening import aligned
+from asrdecode.analysis.sweep import Sweep
+from asrdecode.harness.folder import POINTS, SHARD
+from asrdecode.reporting.blocks import Block, Cell, Command, Diff, Heading, Paragraph, Table
+from asrdecode.reporting.figures import figures
+from asrdecode.reporting.tables import run_tables, setting_text, slice_tables
+
+_MOST_SETS, _RUNS_WITH_DIFFS, _CONTEXT_WORDS = 8, 3, 10
+_FACTS = {
+    "checkpoint": "Checkpoint",
+    "checkpoint_revision": "Revision",
+    "data_hash": "Data hash",
+    "commit": "Commit",
+    "device": "Device",
+    "gpu": "GPU",
+    "dtype": "Precision",
+    "threads": "Threads",
+    "seed": "Seed",
+}
+
+
+def contents(sweep: Sweep, baseline: str | None, changed: int) -> Iterator[Block]:
+    sets = defaultdict(list)
+    for name, references in sweep._sets.items():
+        sets[references].append(name)
+    yield from _overview(sweep, list(sets.values()))
+    yield Heading("Results")
+    yield from run_tables(sweep, baseline)
+    for name, error in sweep.runs["error"].dropna().items():
+        yield Paragraph(f"Run {name} failed: {error}")
+    runs = sweep.runs.join(sweep.intervals()[["low", "high"]])
+    for number, names in enumerate(list(sets.values())[:_MOST_SETS], start=1):
+        suffix = f"-{number}" * (len(sets) > 1)
+        drawn = figures(runs.loc[names], sweep.settings, suffix)
+        blocks: list[Block] = [*drawn, *slice_tables(sweep, names, suffix)]
+        if blocks:
+            yield Heading("Trade-offs and slices" + f" of set {number}" * (len(sets) > 1))
+            yield from blocks
+    if diffs := list(_diffs(sweep, baseline, changed)):
+        yield Heading("Utterances that changed most")
+        yield Paragraph("Each output is set against the reference: words it missed are struck out.")
+        yield from diffs
+    yield Heading("Method")
+    yield Paragraph(
+        "A rate is total errors over total reference words. Intervals are from a symmetric "
+        f"studentised bootstrap with {bootstrap.DRAWS:,} draws, which are paired for a "
+        "change. Stars are from a two-sided paired permutation test, with Holm's "
+        "correction over the table's rows, so an interval may leave out zero where there is no "
+        "star. The best rate on a set is bold. A clip that failed counts as all deletions."
+    )
+    yield Heading("Reproducing")
+    yield from _reproducing(sweep)
+
+
+def _overview(sweep: Sweep, sets: list[list[str]]) -> Iterator[Block]:
+    for number, names in enumerate(sets, start=1):
+        run, rows = sweep._runs[names[0]], sweep._scored[names[0]]
+        source = run.config.get("ref") or run.config.get("data", {}).get("path") or "the demo clips"
+        speakers = rows["speaker"].nunique()
+        yield Paragraph(
+            f"Set {number}, {_runs(names)}: " * (len(sets) > 1)
+            + f"{run.metrics['utterances']:,} utterances with {run.metrics['reference_words']:,} "
+            + "reference words"
+            + f" by {speakers} speaker{'s' * (speakers > 1)}" * bool(speakers)
+            + f", from {source}. Intervals resample {rates.resampled(rows)}."
+        )
+    if len(sets) > _MOST_SETS:
+        yield Paragraph(f"Only the first {_MOST_SETS} sets have figures and slices.")
+    if any((folder / SHARD).exists() for folder in sweep.runs["folder"]):
+        yield Paragraph("Some runs are shards of a set. asrdecode merge joins them.")
+    if any((folder.parent / POINTS).exists() for folder in sweep.runs["folder"]):
+        yield Paragraph("The sweep has not finished all its points, so runs may be missing.")
+
+
+def _diffs(sweep: Sweep, baseline: str | None, count: int) -> Iterator[Block]:
+    """Of the runs that gained most on their baselines, and the one that lost most."""
+    bases, wer = sweep._baselines(baseline), sweep.runs["wer"].fillna(0)
+    ranked = sorted(bases, key=lambda name: wer[name] - wer[bases[name]])
+    for name in dict.fromkeys([*ranked[: _RUNS_WITH_DIFFS - 1], *ranked[-1:]]):
+        rows, base = sweep.changed(name, bases[name]).head(count), bases[name]
+        settings = (f"{key}={setting_text(sweep.runs[key][name])}" for key in sweep.settings)
+        if len(rows):
+            described = f" ({', '.join(settings)})" * bool(sweep.settings)
+            yield Paragraph(f"Run {name}{described} against run {base}:")
+        for row in rows.itertuples():
+            outputs = [
+                (f"Run {run}", _shortened(aligned(row.text, text, sweep.runs["normalizer"][name])))
+                for run, text in ((base, row.baseline_text), (name, row.pred_text))
+            ]
+            errors = f"{abs(row.change)} {'more' if row.change > 0 else 'fewer'} error"
+            yield Diff(f"{row.Index}: {errors}{'s' * (abs(row.change) > 1)}", outputs)
+
+
+def _shortened(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    """Without the middle of any long stretch that is all right, all missed or all added."""
+    kept: list[tuple[str, str]] = []
+    for _, group in groupby(pairs, lambda x: (x[0] == x[1], not x[0], not x[1])):
+        words, edge = list(group), _CONTEXT_WORDS
+        gap = f"[{len(words) - 2 * edge} more]"
+        kept += [*words[:edge], (gap, gap), *words[-edge:]] if len(words) > 3 * edge else words
+    return kept
+
+
+def _reproducing(sweep: Sweep) -> Iterator[Block]:
+    commands, facts = defaultdict(list), defaultdict(list)
+    for name, run in sweep._runs.items():
+        commands[_command(run.provenance)].append(name)
+        known = {label: run.provenance.get(key) for key, label in _FACTS.items()}
+        for label, value in (known | run.provenance.get("versions", {})).items():
+            if value is not None:
+                facts[label, str(value)].append(name)
+    for command, names in commands.items():
+        if command:
+            yield Paragraph(f"The command for {_runs(names)}:")
+            yield Command(command)
+        else:
+            yield Paragraph(f"Made from Python, with the settings in config.yaml: {_runs(names)}.")
+    order = list(dict.fromkeys(label for label, _ in facts))
+    rows = [
+        [Cell(label), Cell(value), Cell("all" if len(names) == len(sweep._runs) else _runs(names))]
+        for (label, value), names in sorted(facts.items(), key=lambda x: order.index(x[0][0]))
+    ]
+    yield Table("provenance", "Provenance.", ["Item", "Value", "Runs"], rows, 3)
+
+
+def _command(provenance: Mapping[str, Any]) -> str | None:
+    if "command" in provenance:
+        return shlex.join(provenance["command"])
+    if "overrides" in provenance:
+        name = "score" if "hypotheses_hash" in provenance else "run"
+        return shlex.join(["asrdecode", name, *provenance["overrides"]])
+    return None
+
+
+def _runs(names: list[str]) -> str:
+    if len(names) > 4:
+        return f"{len(names)} runs from {names[0]} to {names[-1]}"
+    return f"run{'s' * (len(names) > 1)} {', '.join(names)}"

@@ -1,0 +1,161 @@
+"""A report's tables of measures."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import pandas as pd
+
+from asrdecode.analysis.sweep import Sweep
+from asrdecode.reporting.blocks import Cell, Table
+
+Column = dict[str, Cell]  # by run
+_LEVELS = (0.05, 0.01, 0.001)
+_MOST_SLICES = 40
+_ERRORS = {
+    "substitutions": ("Sub", ".0f"),
+    "deletions": ("Del", ".0f"),
+    "insertions": ("Ins", ".0f"),
+    "cer": ("CER", ".2f"),
+    "oracle_wer": ("Oracle WER", ".2f"),
+    "search_errors": ("Search errors", ".0f"),
+    "model_errors": ("Model errors", ".0f"),
+    "nonspeech_words_per_minute": ("Non-speech words/min", ".1f"),
+}
+_TIMES = {
+    "encode_s": ("Encode s", ".1f"),
+    "search_s": ("Search s", ".2f"),
+    "rtfx": ("RTFx", ".1f"),
+    "latency_p50_ms": ("p50 ms", ".0f"),
+    "latency_p95_ms": ("p95 ms", ".0f"),
+    "emission_delay_p50_ms": ("Emission ms", ".0f"),
+    "final_delay_p50_ms": ("Final ms", ".0f"),
+    "endpoint_delay_p50_ms": ("Endpoint ms", ".0f"),
+    "revision_rate": ("Revised", ".1f"),
+}
+
+
+def setting_text(value: Any) -> str:
+    if pd.api.types.is_bool(value):
+        return str(value).lower()
+    if pd.isna(value):
+        return "none"
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def run_tables(sweep: Sweep, baseline: str | None) -> Iterator[Table]:
+    note = f"normalizer={', '.join(sweep.runs['normalizer'].dropna().unique())}"
+    against = {name: Cell(base) for name, base in sweep._baselines(baseline).items()}
+    bases = {cell.text for cell in against.values()}
+    whose = f"from run {min(bases)}" if len(bases) == 1 else "from the run under Against"
+    shown = {"Against": against} if len(bases) > 1 else {}
+    changes = f" Changes are {whose}; stars mark p < 0.05, 0.01 and 0.001." if bases else ""
+    failed = {name: Cell("failed") for name in sweep.runs["error"].dropna().index}
+
+    wer = {
+        "WER": _rates(sweep, "wer") | failed,
+        "Change": _changes(sweep, "wer", baseline),
+        **shown,
+    }
+    caption = f"Word error rate in percent, with 95% intervals ({note}).{changes}"
+    yield from _by_run(sweep, "wer", caption, wer)
+
+    names = {
+        "U-WER": _rates(sweep, "u_wer"),
+        "B-WER": _rates(sweep, "b_wer"),
+        "B-WER change": _changes(sweep, "b_wer", baseline),
+        "Recall": _rates(sweep, "hotword_recall", lowest=False),
+        "False": _plain(sweep, "hotword_false_insertions", ".0f"),
+    }
+    caption = (
+        f"Rare words and hotwords, in percent ({note}). B-WER is on rare words and U-WER on the "
+        f"others. False counts listed phrases that were written but not said.{changes}"
+    )
+    yield from _by_run(sweep, "names", caption, names)
+
+    counts = {heading: _plain(sweep, key, form) for key, (heading, form) in _ERRORS.items()}
+    for key, heading in ("loops", "Loops"), ("failed", "Failed clips"):
+        counts[heading] = _plain(sweep, key, ".0f") if sweep.runs[key].any() else {}
+    yield from _by_run(sweep, "errors", f"Kinds of error ({note}).", counts)
+
+    times = {heading: _plain(sweep, key, form) for key, (heading, form) in _TIMES.items()}
+    if times["Search s"]:
+        units = sweep.runs["latency_per"].dropna()
+        caption = f"Compute time. Percentiles are per {' or '.join(units.unique())}."
+        if units.nunique() > 1:
+            times["Per"] = {name: Cell(unit) for name, unit in units.items()}
+        if sweep.runs.get("cached", pd.Series()).any():
+            caption += " A run on cached encoder output has only its search time."
+        yield from _by_run(sweep, "speed", caption, times)
+
+
+def slice_tables(sweep: Sweep, names: list[str], suffix: str) -> Iterator[Table]:
+    """The first and the best of runs with the same references."""
+    rates = sweep.runs.loc[names, "wer"].dropna()
+    pair = list(dict.fromkeys([names[0], rates.idxmin()])) if len(rates) else []
+    note = f"normalizer={sweep.runs['normalizer'][names[0]]}"
+    for by, column in ("length", None), ("speaker", "speaker"), ("language", "lang"):
+        if not pair or column and sweep._scored[pair[0]][column].nunique() > _MOST_SLICES:
+            continue
+        found = [dict(sweep._slice(name, by, "wer")) for name in pair]
+        if len(labels := [x for x in found[0] if x in found[-1]]) > 1:
+            rows = [
+                [Cell(x), Cell(str(found[0][x][0])), *(_cell(*own[x][1:]) for own in found)]
+                for x in labels
+            ]
+            runs = "the first run and the best" if len(pair) > 1 else "the first run"
+            headings = [by.capitalize(), "Utterances", *(f"Run {name}" for name in pair)]
+            yield Table(by + suffix, f"WER by {by}, of {runs} ({note}).", headings, rows, 1)
+
+
+def _by_run(
+    sweep: Sweep, name: str, caption: str, columns: Mapping[str, Column]
+) -> Iterator[Table]:
+    """Columns with nothing in them are left out, and so is a table of those alone."""
+    if columns := {heading: column for heading, column in columns.items() if column}:
+        rows = [
+            [
+                Cell(run),
+                *(Cell(setting_text(sweep.runs[key][run])) for key in sweep.settings),
+                *(column.get(run, Cell("")) for column in columns.values()),
+            ]
+            for run in sweep.runs.index
+        ]
+        yield Table(
+            name, caption, ["Run", *sweep.settings, *columns], rows, 1 + len(sweep.settings)
+        )
+
+
+def _plain(sweep: Sweep, key: str, form: str) -> Column:
+    values = sweep.runs.get(key, pd.Series()).dropna()
+    return {name: Cell(format(value, form)) for name, value in values.items()}
+
+
+def _rates(sweep: Sweep, metric: str, lowest: bool = True) -> Column:
+    if (values := sweep.runs[metric].dropna()).empty:
+        return {}
+    found, sets = sweep.intervals(metric), values.groupby(sweep._sets)
+    best = (values == sets.transform("min" if lowest else "max")) & (sets.transform("nunique") > 1)
+    return {
+        name: _cell(value, found["low"][name], found["high"][name])._replace(best=bool(best[name]))
+        for name, value in values.items()
+    }
+
+
+def _changes(sweep: Sweep, metric: str, baseline: str | None) -> Column:
+    if sweep.runs[metric].isna().all():
+        return {}
+    return {
+        row.Index: _cell(row.change, row.low, row.high, "+z.2f")._replace(
+            marks="*" * sum(row.p_holm < level for level in _LEVELS)
+        )
+        for row in sweep.compare(baseline, metric).dropna(subset="change").itertuples()
+    }
+
+
+def _cell(value: float, low: float, high: float, form: str = ".2f") -> Cell:
+    def text(number: float) -> str:
+        return format(number, form).replace("-", "\N{MINUS SIGN}")
+
+    if pd.isna(value):
+        return Cell("")
+    return Cell(text(value), interval="" if pd.isna(low) else f"[{text(low)}, {text(high)}]")

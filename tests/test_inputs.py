@@ -1,0 +1,215 @@
+"""The forms that a set comes in, and stress conditions."""
+
+import numpy as np
+import pytest
+import soundfile
+import tiny
+from runs import results, write_lines
+
+import asrdecode
+from asrdecode import Greedy, InputError, Recognizer, Streaming, Stress, Utterance, read_manifest
+from asrdecode.data.audio import load_audio
+
+SAID, QUOTED = '"Yes," she said; and left', '"""Yes,"" she said; and left"'
+
+
+def read(path):
+    return [(x.id, x.audio.name, x.text, x.duration) for x in read_manifest(path)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.tsv", f"id\tpath\tsentence\tduration\n1\ta b.wav\t{SAID}\t1.5\n007\tb.wav\tcafé\n"),
+        ("a.csv", f"id,audio_filepath,text,duration\n1,a b.wav,{QUOTED},1.5\n007,b.wav,café,\n"),
+        (
+            "a.CSV",
+            f'\ufeff"ID";"Audio";"Text";"Duration";\r\n1;a b.wav;{QUOTED};1,5;\r\n'
+            ";;;;\r\n\r\n007; b.wav ;café;;\r\n",
+        ),
+    ],
+)
+def test_tables_as_people_save_them(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content.encode())
+    assert read(tmp_path / name) == [
+        ("1", "a b.wav", SAID, 1.5),
+        ("007", "b.wav", "café", None),
+    ]
+    assert asrdecode.score(tmp_path / name, tmp_path / name, tmp_path / "out").metrics["wer"] == 0
+
+
+def test_common_voice_has_bare_quotes_and_its_audio_in_clips(tmp_path):
+    (tmp_path / "clips").mkdir()
+    (tmp_path / "clips/a.mp3").touch()
+    (tmp_path / "test.tsv").write_text(
+        'client_id\tpath\tsentence\tlocale\nx1\ta.mp3\t"Never closed\tde\nx2\tb.mp3\tNo."\tde\n'
+    )
+    first, second = read_manifest(tmp_path / "test.tsv")
+    labels = {"text": '"Never closed', "lang": "de", "speaker": "x1"}
+    assert first == Utterance("a.mp3", tmp_path / "clips/a.mp3", **labels) and second.text == 'No."'
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("name,text\na,b\n", "line 1: the header needs a column for the audio"),
+        ("path,text\na.wav,one, two\n", "line 2: more than 2 columns"),
+        ("path,text\na.wav\n", "line 2: 1 of the header's 2 columns"),
+        ('path,text\na.wav,x\nb.wav,"open\nc.wav,y\n', "line 3: unexpected end of data"),
+        ("path,text,Text\n", "line 1: two columns are called 'text'"),
+        ("path,duration\na.wav,long\n", "line 2, column duration: 'long' is not seconds"),
+        ("path,duration\na.wav,nan\n", 'line 2: "duration" must be a number'),
+        ("path\na.wav\na.wav\n", "line 3: the id 'a.wav' is used on an earlier line"),
+        ("path\nsox a.wav -t wav - |\n", "line 2: the audio is a shell command"),
+        ("path,text\n", "holds no utterances"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_line(tmp_path, content, message):
+    (tmp_path / "a.csv").write_text(content)
+    with pytest.raises(InputError, match=f"a.csv.* {message}"):
+        read(tmp_path / "a.csv")
+
+
+def test_a_folder_gives_its_audio_and_the_texts_beside_it(tmp_path):
+    (tmp_path / "sub").mkdir()
+    for name in "b.WAV", "sub/a.1.flac", "._b.wav", "notes.md":
+        (tmp_path / name).touch()
+    (tmp_path / "b.txt").write_bytes("\ufeffone\r\ntwo\r\n".encode())
+    assert read(tmp_path) == [("b", "b.WAV", "one two", None), ("sub/a.1", "a.1.flac", None, None)]
+    (tmp_path / "b.mp3").touch()
+    with pytest.raises(InputError, match="b.mp3: the id 'b' is used by another file"):
+        read(tmp_path)
+
+
+@pytest.fixture
+def same_as_manifest(models, manifest, tmp_path):
+    def check(path, **options):
+        recognizer, found = Recognizer(models["wav2vec2"], Greedy()), []
+        for source in manifest, path:
+            metrics, rows = results(
+                asrdecode.run(recognizer, source, tmp_path / "out", **options).folder
+            )
+            found.append((metrics, [(x["id"], x["text"], x["lang"], x["words"]) for x in rows]))
+        assert found[0] == found[1] and found[1][0]["failed"] == 0
+        assert "<audio" in asrdecode.load_sweep(tmp_path / "out").listen("out").markup
+
+    return check
+
+
+def cuts(manifest):
+    lhotse = pytest.importorskip("lhotse")
+    for clip in read_manifest(manifest):
+        recording = lhotse.Recording.from_file(clip.audio)
+        labels = {"text": clip.text, "language": "en", "speaker": "s"}
+        cut = recording.to_cut().with_id(clip.id)
+        cut.supervisions = [lhotse.SupervisionSegment(clip.id, clip.id, 0, cut.duration, **labels)]
+        yield cut
+
+
+@pytest.mark.parametrize("name", ["cuts.jsonl", "cuts.jsonl.gz"])
+def test_lhotse_cuts_equal_their_manifest(manifest, same_as_manifest, tmp_path, name):
+    plain, transformed, last = cuts(manifest)
+    own = [plain, transformed.perturb_volume(1.0, affix_id=False), last]
+    pytest.importorskip("lhotse").CutSet(own).to_file(tmp_path / name)
+    same_as_manifest(tmp_path / name)
+    same_as_manifest(tmp_path / name, streaming=Streaming(chunk_ms=400))
+
+
+def test_a_cut_is_what_lhotse_loads(manifest, tmp_path):
+    first, second, _ = cuts(manifest)
+    soundfile.write(tmp_path / "two.wav", np.stack([tiny.noise(1, x) for x in (1, 2)], 1), 16_000)
+    stereo = first.recording.from_file(tmp_path / "two.wav").to_cut()
+    own = [first.truncate(offset=0.2, duration=0.5), first.append(second), stereo.to_mono()[1]]
+    path = write_lines(tmp_path / "cuts.jsonl", [cut.to_dict() for cut in own])
+    for cut, utterance in zip(own, found := list(read_manifest(path)), strict=True):
+        np.testing.assert_array_equal(load_audio(utterance, 16_000), cut.load_audio()[0])
+    assert [x.text for x in found[1:]] == ["The tall tree. The tall tree.", None]
+
+
+def test_a_kaldi_folder_equals_its_manifest(manifest, same_as_manifest, tmp_path):
+    pytest.importorskip("lhotse")
+    (folder := tmp_path / "kaldi").mkdir()
+    for name, value in {
+        "wav.scp": None,
+        "text": "The tall tree.",
+        "utt2spk": "s",
+        "utt2lang": "en",
+    }.items():
+        lines = (f"{x.id} {value or x.audio}\n" for x in read_manifest(manifest))
+        (folder / name).write_text("".join(lines))
+    same_as_manifest(folder)
+
+
+@pytest.mark.parametrize("form", ["command", "url", "kaldi"])
+def test_a_shell_command_is_refused_and_never_run(manifest, tmp_path, form):
+    first, second, _ = cuts(manifest)
+    command, mixed = f"touch {tmp_path}/ran", first.append(second).to_dict()
+    source = mixed["tracks"][1]["cut"]["recording"]["sources"][0]
+    source.update(type=form, source="pipe:" * (form == "url") + command)
+    (tmp_path / "wav.scp").write_text(f"a {command} |\n")
+    path = tmp_path if form == "kaldi" else write_lines(tmp_path / "cuts.jsonl", [mixed])
+    with pytest.raises(InputError, match="line 1: the audio is a shell command"):
+        list(read_manifest(path))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("form", ["saved", "parquet", "by name"])
+def test_a_hugging_face_dataset_equals_its_manifest(
+    manifest, same_as_manifest, tmp_path, monkeypatch, form
+):
+    datasets = pytest.importorskip("datasets")
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
+    rows = [
+        {"id": x.id, "audio": {"bytes": x.audio.read_bytes(), "path": "x.wav"}, "sentence": x.text}
+        for x in read_manifest(manifest)
+    ]
+    dataset = datasets.Dataset.from_list(rows).cast_column("audio", datasets.Audio())
+    dataset = dataset.add_column("language", [1] * 3)
+    dataset = dataset.cast_column("language", datasets.ClassLabel(names=["de", "en"]))
+    dataset.save_to_disk(tmp_path / "saved")
+    dataset.to_parquet(tmp_path / "set/test.parquet")
+    paths = {"saved": tmp_path / "saved", "parquet": tmp_path / "set/test.parquet"}
+    same_as_manifest(paths.get(form, f"hf:{tmp_path}/set:test"))
+
+
+def stressed(samples, name="a", **settings):
+    return load_audio(Stress(**settings).apply(Utterance(name, samples)), 16_000)
+
+
+def tone(hertz):
+    return 0.5 * np.sin(2 * np.pi * hertz * np.arange(16_000, dtype=np.float32) / 16_000)
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+def test_noise_has_its_ratio_and_follows_the_seed_and_the_id(tmp_path, recorded):
+    soundfile.write(tmp_path / "hum.wav", tiny.noise(0.3), 8000)
+    clean, noise = tone(440), {"snr_db": 7, "noise": tmp_path / "hum.wav" if recorded else None}
+    noisy = stressed(clean, **noise)
+    assert 10 * np.log10(clean.var() / (noisy - clean).var()) == pytest.approx(7, abs=0.01)
+    others = (
+        stressed(clean, **noise),
+        stressed(clean, "b", **noise),
+        stressed(clean, seed=1, **noise),
+    )
+    assert [np.array_equal(noisy, each) for each in others] == [True, False, False]
+
+
+def test_added_silence_does_not_lower_the_noise():
+    noisy = stressed(tone(440), snr_db=10, silence_before_s=2, silence_after_s=1)
+    assert len(noisy) == 64_000 and noisy[:32_000].var() == pytest.approx(0.0125, rel=0.05)
+
+
+@pytest.mark.parametrize(("hertz", "kept"), [(100, 0), (400, 1), (3300, 1), (3800, 0), (6000, 0)])
+def test_the_phone_line_keeps_its_band(hertz, kept):
+    assert stressed(tone(hertz), phone=True).var() / 0.125 == pytest.approx(kept, abs=0.03)
+
+
+def test_stress_as_config_changes_what_is_heard_and_not_the_rows(cli, wav2vec2, manifest):
+    (manifest.parent / "clip2.wav").unlink()
+    sweep = ["stress.snr_db=null,0", "stress.silence_after_s=1", "output_dir=out"]
+    cli("run", "-m", *wav2vec2, f"data.path={manifest}", *sweep)
+    clean, noisy = (list(asrdecode.load_run(f"out/{x}").rows()) for x in "01")
+    assert clean[1]["score"] != noisy[1]["score"] and noisy[1]["duration"] == pytest.approx(1.37)
+    assert noisy[1]["audio_filepath"].endswith("clip1.wav")
+    assert "clip2.wav: No such file" in noisy[2]["error"]
