@@ -16,7 +16,7 @@ PROGRAM = Path(sys.executable).with_name("asrdecode")
 SBATCH = """#!/bin/bash
 last=$(sed -n 's/^#SBATCH --array=0-\\([0-9]*\\).*/\\1/p' "$1")
 for task in $(seq 0 "$last"); do
-  SLURM_JOB_ID=7$task SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=$task bash "$1" >&2
+  SLURM_JOB_ID=7$task SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=$task bash "$1" &>>sbatch.log
 done
 echo "Submitted batch job 7"
 """
@@ -35,9 +35,8 @@ def settings(wav2vec2, tmp_path):
 
 
 def program(*arguments, **environment):
-    done = subprocess.run(
-        [PROGRAM, *arguments], capture_output=True, text=True, env=os.environ | environment
-    )
+    options = {"capture_output": True, "text": True, "timeout": 400}
+    done = subprocess.run([PROGRAM, *arguments], env=os.environ | environment, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
