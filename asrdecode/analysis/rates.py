@@ -1,6 +1,5 @@
 """The rates that follow from a table of utterances, and the groups that are resampled."""
 
-
 import numpy as np
 import pandas as pd
 

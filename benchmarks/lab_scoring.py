@@ -1,0 +1,73 @@
+"""Scoring 100,000 utterances, and a report over 200 runs. Both are whole commands.
+
+The texts are the published references and hypotheses in `scoring`, repeated under new ids.
+"""
+
+import json
+import random
+import shutil
+import subprocess
+import sys
+import tempfile
+from itertools import cycle, islice, product
+from pathlib import Path
+
+import common
+
+import asrdecode
+
+UTTERANCES = 100_000
+
+
+def seconds(*arguments: str) -> float:
+    program = Path(sys.executable).with_name("asrdecode")
+    return common.timed(subprocess.check_output, [program, *arguments])[1]
+
+
+def repeated(rows: list[list[str]], path: Path) -> Path:
+    lines = ("\t".join([str(at), *x]) for at, x in enumerate(islice(cycle(rows), UTTERANCES)))
+    path.write_text("\n".join(lines))
+    return path
+
+
+def sweep_of(runs: list[asrdecode.Run], folder: Path) -> None:
+    """A grid of 200 runs, each a random mixture of `runs`' rows, with the words a decoder adds."""
+    timed = {"start": 1.04, "end": 1.36, "confidence": 0.987654321}
+    lines = [
+        [
+            json.dumps({**row, "words": [{"text": x, **timed} for x in row["pred_text"].split()]})
+            for row in run.rows()
+        ]
+        for run in runs
+    ]
+    for at, (a, b) in enumerate(product(range(20), range(10))):
+        own = shutil.copytree(runs[at % len(runs)].folder, folder / str(at))
+        mixed = map(random.Random(at).choice, zip(*lines, strict=True))
+        (own / "hypotheses.jsonl").write_text("\n".join(mixed))
+        overrides = [f"hotwords.weight={a}", f"lm.weight={b}"]
+        (own / "provenance.json").write_text(json.dumps({"overrides": overrides}))
+
+
+def main() -> None:
+    data = common.arguments(__doc__).data / "scoring"
+    systems = sorted(data.glob("*.hyp.tsv"))
+    references = [line.split("\t") for line in (data / "refs.tsv").read_text().splitlines()]
+    texts = dict(line.partition("\t")[::2] for line in systems[0].read_text().splitlines())
+    common.print_head("Work", "Seconds")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        hyp = repeated([[texts[row[0]]] for row in references], folder / "hyp.tsv")
+        for label, columns in ("texts alone", 2), ("rare words", 3), ("100 hotwords each", 4):
+            ref = repeated([row[1:columns] for row in references], folder / "ref.tsv")
+            cost = seconds("score", f"ref={ref}", f"hyp={hyp}", f"output_dir={folder}/scored")
+            common.print_row(f"{UTTERANCES:,} utterances, {label}", cost)
+        sweep_of(
+            [asrdecode.score(data / "refs.tsv", x, folder / x.name) for x in systems],
+            folder / "sweep",
+        )
+        cost = seconds("report", f"runs={folder}/sweep", f"output_dir={folder}/report")
+        common.print_row(f"A report over 200 runs of {len(references):,} utterances", cost)
+
+
+if __name__ == "__main__":
+    main()
