@@ -21,11 +21,17 @@ def main() -> None:
             command += [f"data.path={manifest}", f"output_dir={folder}/{name}"]
             return common.timed(subprocess.check_output, [*command, f"cache_dir={folder}/cache"])[1]
 
-        single = seconds("single", "model=parakeet_tdt", "hotwords=graph", "hotwords.weight=1")
-        swept = seconds("sweep", "experiment=hotword_tradeoff")
+        settings = "model=parakeet_tdt", "hotwords=graph", "search=beam"
+        single = seconds("single", *settings, "hotwords.weight=1")
+        weights = ",".join(str(step / 5) for step in range(1, 21))
+        swept = seconds("sweep", "-m", *settings, f"hotwords.weight={weights}")
         runs = asrdecode.load_sweep(f"{folder}/sweep").runs
-    common.print_head("Points", "One run s", "Sweep s", "Ratio")
-    common.print_row(len(runs), single, swept, swept / single)
+        alone, point = (
+            [(row["pred_text"], row["score"]) for row in asrdecode.load_run(own).rows()]
+            for own in (f"{folder}/single", runs["folder"][runs["hotwords.weight"] == 1].item())
+        )
+    common.print_head("Points", "One run s", "Sweep s", "Ratio", "Same texts and scores")
+    common.print_row(len(runs), single, swept, swept / single, alone == point)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from safetensors.torch import load_file, save_file
 
 from asrdecode import Beam, Greedy, InputError, LengthBonus, Recognizer, Sample, load_model
 from asrdecode.models.base import Checkpoint
+from asrdecode.models.transducer_parts import lstm_start, lstm_step
 from asrdecode.models.transformer_decoder import TransformerDecoder
 from asrdecode.search.networks import Prompt
 from asrdecode.search.pruning import NEVER
@@ -322,3 +323,14 @@ def test_loading_is_quiet_and_leaves_transformers_as_it_was(copy_of, capfd, monk
     assert any("LOAD REPORT" in record.getMessage() for record in records)
     if transformers.logging.is_progress_bar_enabled():
         assert "Loading weights" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_packed_weights_give_an_lstms_steps_and_follow_an_edit(bias):
+    lstm, inputs = torch.nn.LSTM(200, 200, 2, bias).requires_grad_(False), torch.randn(3, 5, 200)
+    for _ in range(2):
+        state = lstm_start(lstm, 5)
+        for step, expected in zip(inputs, lstm(inputs)[0], strict=True):
+            hidden, state = lstm_step(lstm, step, state)
+            torch.testing.assert_close(hidden, expected)
+        lstm.weight_hh_l1.mul_(3)

@@ -8,6 +8,7 @@ from transformers import ParakeetForCTC, ParakeetForRNNT, ParakeetForTDT
 
 from asrdecode.models.base import Checkpoint
 from asrdecode.models.fastconformer import FastConformer
+from asrdecode.models.linear import linear
 from asrdecode.models.transducer_parts import (
     TDT_BUFFER_BONUS,
     LstmState,
@@ -53,7 +54,10 @@ class ParakeetTransducer(FastConformer, TransducerNetwork):
     def predict(self, state: LstmState, tokens: Tensor) -> tuple[Tensor, LstmState]:
         predictor = self.network.decoder
         hidden, state = lstm_step(predictor.lstm, predictor.embedding(tokens), state)
-        return predictor.decoder_projector(hidden), state
+        projector = predictor.decoder_projector
+        return linear(hidden, projector.weight, projector.bias), state
 
     def joint(self, frames: Tensor, predicted: Tensor) -> tuple[Tensor, Tensor]:
-        return split_joint(self.network.joint(predicted, frames), len(self.vocabulary))
+        joint = self.network.joint
+        logits = linear(joint.activation(frames + predicted), joint.head.weight, joint.head.bias)
+        return split_joint(logits, len(self.vocabulary))
