@@ -45,7 +45,8 @@ def sweep_of(runs: list[asrdecode.Run], folder: Path) -> None:
         mixed = map(random.Random(at).choice, zip(*lines, strict=True))
         (own / "hypotheses.jsonl").write_text("\n".join(mixed))
         overrides = [f"hotwords.weight={a}", f"lm.weight={b}"]
-        (own / "provenance.json").write_text(json.dumps({"overrides": overrides}))
+        notes = {**runs[0].provenance, "overrides": overrides}
+        (own / "provenance.json").write_text(json.dumps(notes))
 
 
 def main() -> None:

@@ -43,7 +43,7 @@ def _placed(path: Path) -> Placed:
         yield from _read_folder(path)
     elif path.suffix.lower() in (".csv", ".tsv"):
         for place, row in read_table(path, lambda names: "audio_filepath" in names):
-            yield place, _with_audio(place, row, audio_folder(path, row))
+            yield place, _with_audio(place, row, audio_folder(path.parent, row))
     elif path.suffix.lower() == ".gz" or _holds_cuts(path):
         yield from lhotse_cuts.read_cuts(path)
     else:

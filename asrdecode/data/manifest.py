@@ -7,7 +7,7 @@ from typing import Any
 
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError, check_number
-from asrdecode.scorers.hotwords.lists import parse_phrases
+from asrdecode.scorers.hotwords.lists import written_forms
 from asrdecode.textfile import read_lines
 
 
@@ -36,7 +36,7 @@ def parse_row(place: str, row: dict[str, Any], folder: Path) -> Utterance:
         if not name:
             raise InputError('no "id"')
         hotwords = _texts(row, "hotwords") or ()
-        parse_phrases(('"hotwords"', item) for item in hotwords)
+        written_forms('"hotwords"', hotwords)  # a bad list is refused here, with its line
         return Utterance(
             name,
             folder / Path(audio).expanduser() if audio else None,
@@ -88,6 +88,6 @@ def _texts(row: dict[str, Any], key: str) -> tuple[str, ...] | None:
     value = row.get(key)
     if value is None:
         return None
-    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+    if not isinstance(value, list) or not {*map(type, value)} <= {str}:
         raise InputError(f'"{key}" must be a list of texts, such as ["Ann", "New York"]')
     return tuple(value)

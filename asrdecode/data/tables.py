@@ -62,11 +62,12 @@ def read_table(
         yield place, _typed(place, dict(zip(columns, cells + [""] * len(columns), strict=False)))
 
 
-def audio_folder(table: Path, row: dict[str, Any]) -> Path:
-    """Common Voice's tables name the files that lie in `clips`."""
-    name, clips = row.get("audio_filepath") or "", table.parent / "clips"
-    in_clips = not os.path.exists(table.parent / name) and os.path.exists(clips / name)
-    return clips if in_clips else table.parent
+def audio_folder(folder: Path, row: dict[str, Any]) -> Path:
+    """For a table in `folder`. Common Voice's name the files that lie in `clips`."""
+    name = row.get("audio_filepath")
+    if name and not os.path.exists(folder / name) and os.path.exists(folder / "clips" / name):
+        return folder / "clips"
+    return folder
 
 
 def _tabbed(lines: Lines) -> Iterator[tuple[str, list[str]]]:

@@ -1,7 +1,6 @@
 """References and other systems' output, as JSON Lines or a table."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from asrdecode.data.manifest import parse_row, read_json_lines, with_unique_ids
@@ -23,15 +22,15 @@ def read_hypotheses(path: Path) -> Iterator[Utterance]:
 
 def _read(path: Path, text_keys: tuple[str, ...]) -> Iterator[Utterance]:
     def utterances() -> Iterator[tuple[str, Utterance]]:
-        is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson")
+        parent, is_json = path.parent, path.suffix.lower() in (".json", ".jsonl", ".ndjson")
         for place, row in (
             read_json_lines(path) if is_json else read_table(path, _is_header, _COLUMNS)
         ):
             key = next((key for key in text_keys if key in row), "text")
             if not isinstance(row.get(key), str):
                 raise InputError(f'{place}: "{key}" is missing, or is not text')
-            folder = path.parent if is_json else audio_folder(path, row)
-            yield place, replace(parse_row(place, row, folder), text=row[key])
+            folder = parent if is_json else audio_folder(parent, row)
+            yield place, parse_row(place, {**row, "text": row[key]}, folder)
 
     return with_unique_ids(path, utterances())
 

@@ -170,11 +170,17 @@ def write_failure(folder: Path, failure: Mapping[str, Any]) -> None:
 
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
+    is_new = not os.path.exists(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         yield
     except OSError as error:
-        raise InputError(f"cannot write the run to {folder}: {error.strerror}") from error
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from error
+    except InputError:
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()  # if it is still empty
+        raise
 
 
 def write_json(path: Path, value: Mapping[str, Any]) -> None:

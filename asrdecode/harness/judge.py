@@ -9,7 +9,7 @@ from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError
 from asrdecode.harness.folder import HYPOTHESES, Row
 from asrdecode.metrics.accuracy import Accuracy
-from asrdecode.scorers.hotwords.lists import HotwordLists
+from asrdecode.scorers.hotwords.lists import HotwordLists, written_forms
 
 _ROW_COUNTS = ("substitutions", "deletions", "insertions", "reference_words")
 _IMPLIED = {"utterances", "scored", *_ROW_COUNTS}
@@ -57,7 +57,7 @@ class Judge:
             text,
             seconds=None if error else seconds,
             rare_words=utterance.rare_words,
-            phrases=(phrase.written for phrase in self.hotwords.own(utterance.hotwords)),
+            phrases=written_forms("hotwords", utterance.hotwords * self.hotwords.per_utterance),
             baseline=self.baseline.get(utterance.id),
             others=others,
         )

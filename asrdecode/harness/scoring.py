@@ -1,13 +1,13 @@
 """Scoring any system's output."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from asrdecode.data.transcripts import read_references
 from asrdecode.errors import InputError
-from asrdecode.harness.folder import Run, check_writable, write_run
+from asrdecode.harness.folder import Row, Run, check_writable, write_run
 from asrdecode.harness.judge import Judge, hypothesis_file, read_texts, some
 from asrdecode.harness.provenance import software
 from asrdecode.harness.totals import Totals
@@ -35,21 +35,23 @@ def score(
     ref, hyp, folder = hypothesis_file(ref), hypothesis_file(hyp), Path(output_dir)
     check_writable(folder, ref, hyp, Path(baseline) if baseline else None)
     judge, texts = Judge(normalizer, hotwords, baseline), read_texts(hyp)
-    ids = dict.fromkeys(row.id for row in read_references(ref))
-    judge.check_baseline(ids)
-    if ids.keys().isdisjoint(texts):
-        raise InputError(f"no id is in both {ref} ({some([*ids])}) and {hyp} ({some([*texts])})")
-    if missing := [name for name in ids if name not in texts]:
-        log.warning(f"{hyp} has no row for {some(missing)}; counted as deletions")
-    if extra := [name for name in texts if name not in ids]:
-        log.warning(f"{ref} has no row for {some(extra)}; not scored")
 
-    rows = (
-        judge.row(
-            row, texts.get(row.id, ""), row.duration, None if row.id in texts else "no hypothesis"
-        )
-        for row in read_references(ref)
-    )
+    def rows() -> Iterator[Row]:
+        ids: dict[str, None] = {}
+        for row in read_references(ref):
+            ids[row.id] = None
+            error = None if row.id in texts else "no hypothesis"
+            yield judge.row(row, texts.get(row.id, ""), row.duration, error)
+        judge.check_baseline(ids)
+        if ids.keys().isdisjoint(texts):
+            raise InputError(
+                f"no id is in both {ref} ({some([*ids])}) and {hyp} ({some([*texts])})"
+            )
+        if missing := [name for name in ids if name not in texts]:
+            log.warning(f"{hyp} has no row for {some(missing)}; counted as deletions")
+        if extra := [name for name in texts if name not in ids]:
+            log.warning(f"{ref} has no row for {some(extra)}; not scored")
+
     config = {
         "ref": str(ref),
         "hyp": str(hyp),
@@ -57,7 +59,8 @@ def score(
         "hotwords": {"file": str(hotwords.file) if hotwords and hotwords.file else None},
         "baseline": str(baseline) if baseline else None,
     }
+    next(read_references(ref))  # says so if it cannot be read
     hashes = {"data_hash": file_hash(ref), "hypotheses_hash": file_hash(hyp)}
     provenance = {**software(), **hashes, **(notes or {})}
     totals = Totals(normalizer)
-    return write_run(folder, map(totals.add_row, rows), totals.scores, config, provenance)
+    return write_run(folder, map(totals.add_row, rows()), totals.scores, config, provenance)

@@ -20,7 +20,8 @@ class Totals:
     def add_row(self, row: Row) -> Row:
         self.accuracy.include(row_counts(row), row["duration"])
         self.failed += row["error"] is not None
-        self.flagged.update(row["flags"])
+        for flag in row["flags"]:
+            self.flagged[flag] += 1
         if row.get("fault"):
             self.faults[row["fault"]] += 1
         return row

@@ -1,7 +1,8 @@
 """Error counts summed over a set, and the rates that follow from them."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from asrdecode.metrics.normalize import get_normalizer
@@ -20,7 +21,9 @@ class Accuracy:
 
     def __init__(self, normalizer: str = "basic", phrases: Iterable[str] = ()) -> None:
         self.normalizer, self.normalize = normalizer, get_normalizer(normalizer)
-        self.listed = PhraseSet(map(self.normalize, phrases))
+        # Utterances' lists are long, and are drawn from one pool.
+        self.phrase = lru_cache(2**16)(lambda text: tuple(units(self.normalize(text))))
+        self.listed = PhraseSet(map(self.phrase, phrases))
         self.counts: Counter[str] = Counter()
         self.nonspeech_minutes = 0.0
 
@@ -29,7 +32,7 @@ class Accuracy:
     ) -> Mapping[str, int]:
         """Count an utterance into the totals, and give its own counts."""
         self.include(counts := self.count(reference, hypothesis, seconds=seconds, **known), seconds)
-        return counts
+        return Counter(counts)
 
     def include(self, counts: Mapping[str, int], seconds: float | None) -> None:
         self.counts.update(counts)
@@ -43,13 +46,13 @@ class Accuracy:
         *,
         seconds: float | None = None,
         rare_words: Iterable[str] | None = None,
-        phrases: Iterable[str] = (),
+        phrases: Sequence[str] = (),
         baseline: str | None = None,
         others: Iterable[str] | None = None,
     ) -> Mapping[str, int]:
         """`others` are the rest of an n-best list. Without a reference, only loops count."""
         written = self.normalize(hypothesis)
-        counts = Counter(utterances=1, loops=int(has_loop(units(written))))
+        counts = {"utterances": 1, "loops": int(has_loop(units(written)))}
         if reference is not None:
             said = self.normalize(reference)
             counts["scored"] = 1
@@ -58,9 +61,9 @@ class Accuracy:
             if rare_words is not None:
                 rare = {word for each in rare_words for word in self.normalize(each).split()}
                 counts.update(biased_errors(said, written, rare))
-            own = PhraseSet(map(self.normalize, phrases))
-            if own.phrases or self.listed.phrases:
+            if phrases or self.listed.phrases:
                 before = None if baseline is None else self.normalize(baseline)
+                own = self._own(phrases, f"{said} {written}")
                 counts.update(phrase_counts([self.listed, own], said, written, before))
             if not said and seconds:
                 counts["nonspeech_words"] = len(written.split())
@@ -68,6 +71,14 @@ class Accuracy:
                 errors = (word_errors(said, self.normalize(x)) for x in (hypothesis, *others))
                 counts["oracle_errors"] = min(sum(x[name] for name in ERRORS) for x in errors)
         return counts
+
+    def _own(self, phrases: Sequence[str], text: str) -> PhraseSet:
+        """Published lists are of single words, which can be normalised in one call."""
+        if self.normalizer != "english":  # whose rules join words
+            words = units(self.normalize(" ".join(phrases)))
+            if len(words) == len(phrases):
+                return PhraseSet(zip(set(units(text)).intersection(words)))
+        return PhraseSet(map(self.phrase, phrases))
 
     def metrics(self) -> Metrics:
         """Rates are in percent. One that has nothing to be measured on is None."""

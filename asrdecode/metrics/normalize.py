@@ -22,8 +22,8 @@ def none(text: str) -> str:
 
 def basic(text: str) -> str:
     """Lower case without punctuation or symbols. Apostrophes and combining marks stay."""
-    kept = "".join(map(_plain, none(text).lower()))
-    return " ".join(word for word in kept.split() if word.strip("'"))
+    kept = unicodedata.normalize("NFC", text).lower().translate(_PLAIN)
+    return " ".join([word for word in kept.split() if word.strip("'")])
 
 
 def english(text: str) -> str:
@@ -31,7 +31,14 @@ def english(text: str) -> str:
     return none(_whisper_english()(none(text).replace("’", "'")))
 
 
-@cache
+class _Translation(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        return self.setdefault(code, _plain(chr(code)))
+
+
+_PLAIN = _Translation()
+
+
 def _plain(char: str) -> str:
     if char in "'’ʼ":
         return "'"

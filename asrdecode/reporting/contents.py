@@ -129,7 +129,8 @@ def _reproducing(sweep: Sweep) -> Iterator[Block]:
         [Cell(label), Cell(value), Cell("all" if len(names) == len(sweep._runs) else _runs(names))]
         for (label, value), names in sorted(facts.items(), key=lambda x: order.index(x[0][0]))
     ]
-    yield Table("provenance", "Provenance.", ["Item", "Value", "Runs"], rows, 3)
+    if rows:
+        yield Table("provenance", "Provenance.", ["Item", "Value", "Runs"], rows, 3)
 
 
 def _command(provenance: Mapping[str, Any]) -> str | None:

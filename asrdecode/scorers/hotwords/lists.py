@@ -4,7 +4,7 @@ import logging
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +20,7 @@ MAX_WEIGHT = 1000
 _COMMENT = re.compile(r"(?:^|\s)#.*")  # but not the # of "C#"
 _WEIGHT = re.compile(r"(.*?)(?:^|\s):\s*([^:]*)")
 _LOOKS_WEIGHTED = re.compile(r"(?:[^\d\s]:\s*|\t\s*)[-+]?\d+(?:[.,]\d+)?$")
+_PLAIN_ITEMS = re.compile(r"(?:[^\W_][^:<|\t\0]{0,59}\0)*+")  # with no syntax, and no fault
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,13 @@ class HotwordLists:
         if not self.shared and not (self.per_utterance and utterances_have_lists):
             where = f"{self.file} holds no phrase" if self.file else "give hotwords.file=FILE"
             log.warning(f"there are no hotwords to look for; {where}")
+
+
+def written_forms(place: str, items: Sequence[str]) -> Sequence[str]:
+    """As `parse_phrases` finds them, but for spacing and repeats. Most lists need no parsing."""
+    if len(items) <= MAX_PHRASES and _PLAIN_ITEMS.fullmatch("\0".join([*items, ""])):
+        return items
+    return [phrase.written for phrase in parse_phrases((place, item) for item in items)]
 
 
 def parse_phrases(placed: Iterable[tuple[str, str]]) -> tuple[Phrase, ...]:
