@@ -188,6 +188,8 @@ class Sweep:
 
 def _interval(rows: pd.DataFrame, metric: str) -> np.ndarray:
     found = bootstrap.interval(rates.counts(rows, metric, rates.groups(rows)))
+    if found[1] == found[2]:  # as with no error at all, of which resampling can say nothing
+        found[1:] = np.nan
     return np.clip(found, 0, 100 if metric == "hotword_recall" else None)
 
 

@@ -15,7 +15,8 @@ _HEAD = """<!doctype html>
   content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <style>
 body { font: 16px/1.5 Charter, Georgia, serif; color: #1a1a1a; background: white;
-  max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+  max-width: 70rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }
+p, figcaption, dl { max-width: 52rem }
 h2 { font-size: 1.25rem; margin-top: 2.2rem }
 figure { margin: 1.8rem 0; break-inside: avoid }
 figcaption { font-size: .9rem; margin: .4rem 0 }
@@ -29,7 +30,8 @@ tbody tr:hover { background: #f3f3f3 }
 .label { text-align: left }
 .interval { color: #666; font-size: .9em; text-align: left; padding-left: 0 }
 sup { display: inline-block; width: 0; line-height: 0 }
-.marked { padding-right: 1.2rem }
+.marked { padding-right: 1.5rem }
+th[colspan] { text-align: center }
 dl { display: grid; grid-template-columns: fit-content(25%) 1fr; gap: .1rem 1rem;
   margin: 0 0 1rem; padding-left: .8rem; border-left: 3px solid #ddd; font-size: .95rem }
 dt { color: #666 } dd { margin: 0 }
@@ -71,7 +73,7 @@ def _table(table: Table) -> str:
     ]
     spans = [table.has("interval", at) for at in range(len(styles))]
     head = "".join(
-        f"<th class={style}>{escape(text)}</th>" + "<th></th>" * span
+        f"<th {'colspan=2' if span else f'class={style}'}>{escape(text)}</th>"
         for text, style, span in zip(table.headings, styles, spans, strict=True)
     )
     rows = ("".join(map(_cell, row, styles, spans)) for row in table.rows)

@@ -60,15 +60,17 @@ def tabular(table: Table, rows: Sequence[Sequence[Cell]]) -> str:
         "l" if at < table.labels else "r" + rf"@{{\hspace{{{_gap(table, at)}em}}}}l" * span
         for at, span in enumerate(spans)
     )
-    lines = [
-        " & ".join(map(_cell, row, spans)) + r" \\" for row in (map(Cell, table.headings), *rows)
-    ]
-    rules = [r"\toprule", lines[0], r"\midrule", *lines[1:], r"\bottomrule"]
+    head = " & ".join(
+        rf"\multicolumn{{2}}{{c}}{{{text}}}" if span else text
+        for text, span in zip(map(_text, table.headings), spans, strict=True)
+    )
+    lines = (" & ".join(map(_cell, row, spans)) + r" \\" for row in rows)
+    rules = [r"\toprule", rf"{head} \\", r"\midrule", *lines, r"\bottomrule"]
     return "\n".join([rf"\begin{{tabular}}{{{layout}}}", *rules, r"\end{tabular}", ""])
 
 
 def _gap(table: Table, column: int) -> float:
-    return 1.3 if table.has("marks", column) else 0.4
+    return 1.5 if table.has("marks", column) else 0.4
 
 
 def _text(text: str) -> str:

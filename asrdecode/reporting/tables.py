@@ -80,7 +80,9 @@ def run_tables(sweep: Sweep, baseline: str | None) -> Iterator[Table]:
     times = {heading: _plain(sweep, key, form) for key, (heading, form) in _TIMES.items()}
     if times["Search s"]:
         units = sweep.runs["latency_per"].dropna()
-        caption = f"Compute time. Percentiles are per {' or '.join(units.unique())}."
+        caption = "Compute time."
+        if times["p50 ms"]:
+            caption += f" Percentiles are per {' or '.join(units.unique())}."
         if units.nunique() > 1:
             times["Per"] = {name: Cell(unit) for name, unit in units.items()}
         if sweep.runs.get("cached", pd.Series()).any():
