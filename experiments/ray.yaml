@@ -13,7 +13,7 @@ hydra:
   launcher:
     ray:
       init:
-        num_cpus: 2  # the workers, at one core each; null is all cores, and a cluster needs null
+        num_cpus: 2  # the local workers, at one core each; null is all cores
       remote:
         num_cpus: 1
         num_gpus: 0

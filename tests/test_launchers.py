@@ -61,6 +61,26 @@ def test_ray_with_two_workers_on_loopback_equals_serial(cli, settings, tmp_path,
     assert "hotwords.weight" in out
 
 
+@needs("ray")
+def test_ray_joins_a_cluster_that_was_started_elsewhere(settings, tmp_path_factory, monkeypatch):
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+    head = (
+        "from asrdecode.commands.ray_start import start_ray; start_ray({'num_cpus': 1}); "
+        "import ray; print(ray.get_runtime_context().gcs_address, flush=True); input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    elsewhere, folder = tmp_path_factory.mktemp("head"), tmp_path_factory.mktemp("joined")
+    with subprocess.Popen([sys.executable, "-c", head], cwd=elsewhere, **pipes) as cluster:
+        address = cluster.stdout.readline().strip()
+        assert address.startswith("127.0.0.1:")
+        monkeypatch.chdir(folder)
+        joining = f"hydra.launcher.ray.init.address={address}"
+        program("run", "experiment=ray", joining, *settings, "hotwords.weight=1", "output_dir=out")
+        cluster.communicate("\n")
+    assert asrdecode.load_run(folder / "out/0").metrics["utterances"] == 9
+
+
 @needs("submitit")
 def test_a_slurm_array_of_shards_merges_to_the_whole_run(cli, settings, tmp_path):
     for name, script in {"sbatch": SBATCH, "srun": SRUN, "sacct": "#!/bin/sh\n"}.items():

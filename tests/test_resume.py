@@ -126,6 +126,7 @@ def test_nothing_is_kept_across_a_change(cli, command, tmp_path, steps, change):
         soundfile.write(tmp_path / "0.wav", tiny.noise(0.3, 99), 16_000, "FLOAT")
     if path := {"list": tmp_path / "names.txt", "scorer": source}.get(change):
         path.write_text(path.read_text() + "pass\n")
+    del sys.modules[source.stem]  # as a new process would lack it
     more = {"setting": ["hotwords.weight=9"], "resume": ["resume=false"]}.get(change, [])
     out = cli(*sweep, *more).out
     assert len(steps) - 7 == (3 if change == "nothing" else 10)

@@ -1,5 +1,6 @@
 """Run folders as rows of tables."""
 
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ _COUNTS = [*dict.fromkeys(name for parts, whole in RATES.values() for name in (*
 _COUNTS += ["hotword_false_insertions"]
 _NUMBERS = ["duration", "offset", "time", "score", "reference_score", *_COUNTS]
 # They do not change what is decoded.
-_IDLE = ("output_dir", "cache_", "resume", "objective", "experiment", "hydra")
+_IDLE = ("output_dir", "cache_", "resume", "objective", "hydra")
 
 
 def utterance_table(run: Run) -> pd.DataFrame:
@@ -50,14 +51,15 @@ def varied_settings(runs: Mapping[str, Run | Mapping[str, Any]]) -> pd.DataFrame
     notes = [each.provenance if isinstance(each, Run) else each for each in runs.values()]
     given = [_overrides(each) for each in notes]
     stored = [_stored(each) if isinstance(each, Run) else {} for each in runs.values()]
-    names = [name for each in given for name in each]
+    chosen = [each.get("choices", {}) for each in notes]
+    names = [name for each in (*given, *(chosen if all(chosen) else ())) for name in each]
     for each, own in zip(notes, stored, strict=True):
         if "overrides" not in each:  # a run from Python
             names += own
     columns = {
         name: [
-            own.get(name, each.get("choices", {}).get(name, typed.get(name)))
-            for each, typed, own in zip(notes, given, stored, strict=True)
+            ChainMap(own, groups, typed).get(name, None if "." in name else "default")
+            for own, groups, typed in zip(stored, chosen, given, strict=True)
         ]
         for name in dict.fromkeys(names)
         if not name.startswith(_IDLE)

@@ -7,7 +7,7 @@ import logging
 import math
 import shutil
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,11 @@ from typing import Any
 import yaml
 from hydra.experimental.callback import Callback
 from hydra.types import RunMode
+from omegaconf import OmegaConf
 
 from asrdecode.commands.display import print_metrics
-from asrdecode.commands.local_ray import start_local_ray
-from asrdecode.errors import InputError
+from asrdecode.commands.ray_start import start_ray
+from asrdecode.errors import InputError, blamed_on
 from asrdecode.harness.folder import (
     FAILURE,
     POINTS,
@@ -111,6 +112,11 @@ def _all_failed(folder: Path, metrics: Mapping[str, Any]) -> bool:
     return metrics["failed"] == metrics["utterances"] and not (folder / SHARD).exists()
 
 
+def _stop(errors: Iterable[str]) -> None:
+    """Hydra turns a callback's ordinary exceptions into warnings."""
+    raise SystemExit("\n".join(f"asrdecode: error: {x}" for x in dict.fromkeys(errors)))
+
+
 class Summary(Callback):
     def on_multirun_start(self, config: Any, **_: Any) -> None:
         self.folder = Path(str(config.hydra.sweep.dir))
@@ -118,7 +124,12 @@ class Summary(Callback):
             if note.stem != "0":  # by which the same command finds this folder again
                 note.unlink()
         if config.hydra.launcher._target_.endswith(".RayLauncher"):
-            start_local_ray(config.hydra.launcher.ray.init)
+            settings: Any = OmegaConf.to_container(config.hydra.launcher.ray.init, resolve=True)
+            try:
+                with blamed_on("cannot start or join Ray"):
+                    start_ray(settings)
+            except InputError as error:
+                _stop([str(error)])
 
     def on_multirun_end(self, config: Any, **_: Any) -> None:
         paths = sorted(self.folder.glob(f"{POINTS}/*.json"), key=lambda path: int(path.stem))
@@ -150,9 +161,8 @@ class Summary(Callback):
             shutil.rmtree(self.folder / POINTS, ignore_errors=True)
         if any(run and _all_failed(x, run) for x, run in zip(folders, runs, strict=True)):
             errors.append("every clip failed")
-        if any(errors):  # Hydra turns a callback's ordinary exceptions into warnings
-            lines = (f"asrdecode: error: {x}" for x in dict.fromkeys(errors) if x)
-            raise SystemExit("\n".join(lines))
+        if any(errors):
+            _stop(filter(None, errors))
 
     def _print_best(self) -> None:
         found = yaml.safe_load((self.folder / "optimization_results.yaml").read_text())

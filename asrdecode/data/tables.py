@@ -46,7 +46,7 @@ def read_table(
             names = ", ".join(["audio_filepath", *ALIASES["audio_filepath"]])
             raise InputError(f"{first[0]}: the header needs a column for the audio: {names}")
         separator, columns, lines = "\t", list(headless), chain([first], lines)
-    if twice := [name for name in columns if name and columns.count(name) > 1]:
+    if twice := [name for name in ("id", "pred_text", *ALIASES) if columns.count(name) > 1]:
         raise InputError(f"{first[0]}: two columns are called {twice[0]!r}")
 
     for place, cells in _tabbed(lines) if separator == "\t" else _quoted(lines, separator):

@@ -4,6 +4,7 @@ import os
 import pkgutil
 import sys
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -26,14 +27,20 @@ def fingerprint(config: Mapping[str, Any], data_hash: str, checkpoint: Checkpoin
 def _named(node: Any) -> Iterator[str]:
     if isinstance(node, dict):
         if "_target_" in node:
-            module = sys.modules[pkgutil.resolve_name(node["_target_"]).__module__]
-            yield from _named(getattr(module, "__file__", None))
+            with suppress(ImportError, AttributeError, ValueError):  # then it was never built
+                yield _as_imported(sys.modules[pkgutil.resolve_name(node["_target_"]).__module__])
         node = [node[key] for key in sorted(node, key=str)]
     if isinstance(node, list):
         for item in node:
             yield from _named(item)
-    elif isinstance(node, str) and os.path.exists(node):
+    elif isinstance(node, str) and (os.path.isfile(node) or os.path.isdir(node)):
         yield content_hash(Path(node))
+
+
+@cache
+def _as_imported(module: Any) -> str:
+    """An edit during a sweep does not reach its later points."""
+    return "".join(_named(module.__file__))
 
 
 @cache
