@@ -1,5 +1,6 @@
-"""Reading users' text files, and writing files that are whole or absent."""
+"""Finding and reading users' files, and writing files that are whole or absent."""
 
+import glob
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +32,11 @@ def _is_unicode(line: str) -> bool:
     except UnicodeEncodeError:
         return False
     return True
+
+
+def files_under(folder: Path) -> list[Path]:
+    """At any depth, without hidden ones. Unlike `Path.rglob`, it follows links to folders."""
+    return [folder / name for name in sorted(glob.glob("**", root_dir=folder, recursive=True))]
 
 
 @contextmanager

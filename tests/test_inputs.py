@@ -71,7 +71,8 @@ def test_a_bad_table_is_refused_with_its_line(tmp_path, content, message):
 
 
 def test_a_folder_gives_its_audio_and_the_texts_beside_it(tmp_path):
-    (tmp_path / "sub").mkdir()
+    (tmp_path / ".store").mkdir()
+    (tmp_path / "sub").symlink_to(".store")
     for name in "b.WAV", "sub/a.1.flac", "._b.wav", "notes.md":
         (tmp_path / name).touch()
     (tmp_path / "b.txt").write_bytes("\ufeffone\r\ntwo\r\n".encode())

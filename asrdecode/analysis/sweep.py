@@ -13,8 +13,9 @@ from asrdecode.analysis import bootstrap, rates
 from asrdecode.analysis.listening import players
 from asrdecode.analysis.loading import left_notes, utterance_table, varied_settings
 from asrdecode.errors import InputError, check_choice, check_integer
-from asrdecode.harness.folder import Run, find_runs, load_run, why_unfinished
+from asrdecode.harness.folder import Run, load_run
 from asrdecode.harness.judge import some
+from asrdecode.harness.status import find_runs, why_unfinished
 from asrdecode.hashing import value_hash
 
 _INTERVAL = ["value", "low", "high"]
@@ -52,10 +53,8 @@ class Sweep:
         metrics = pd.DataFrame([x.metrics for x in self._runs.values()], index=list(self._runs))
         metrics = metrics.drop(columns=["format_version", *varied], errors="ignore")
         self.runs = varied.join(metrics.fillna(np.nan).infer_objects())
-        self.runs["error"], self.runs["folder"] = (
-            pd.Series(errors, dtype=object),
-            [*folders.values()],
-        )
+        self.runs["error"] = pd.Series(errors, dtype=object)
+        self.runs["folder"] = list(folders.values())
         self._scored = {
             name: table[table["text"].notna()].sort_values("id")
             for name, table in self._tables.items()

@@ -10,7 +10,8 @@ from asrdecode.errors import check_flag
 from asrdecode.harness import configured
 from asrdecode.harness.evaluate import evaluate
 from asrdecode.harness.fingerprint import fingerprint
-from asrdecode.harness.folder import Run, finished_run, mark_unfinished
+from asrdecode.harness.folder import Run
+from asrdecode.harness.status import finished_run, mark_unfinished
 from asrdecode.streaming.settings import Streaming
 
 log = logging.getLogger("asrdecode")

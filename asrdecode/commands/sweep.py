@@ -28,11 +28,10 @@ from asrdecode.harness.folder import (
     Run,
     load_run,
     read_json,
-    why_unfinished,
-    write_failure,
     write_json,
     writing,
 )
+from asrdecode.harness.status import why_unfinished, write_failure
 
 log = logging.getLogger("asrdecode")
 

@@ -13,7 +13,7 @@ from asrdecode.data.manifest import parse_row, read_json_lines, with_unique_ids
 from asrdecode.data.tables import audio_folder, read_table
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError
-from asrdecode.textfile import read_lines
+from asrdecode.textfile import files_under, read_lines
 
 log = logging.getLogger("asrdecode")
 
@@ -66,12 +66,7 @@ def _holds_cuts(path: Path) -> bool:
 
 def _read_folder(folder: Path) -> Placed:
     """`a/b.wav` has the id `a/b`, and its reference in `a/b.txt`."""
-    files = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in _AUDIO.split()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    files = [path for path in files_under(folder) if path.suffix.lower() in _AUDIO.split()]
     if not files:
         raise InputError(f"{folder}: the folder holds no audio files")
     if (folder / "manifest.jsonl").exists():

@@ -2,8 +2,7 @@
 
 import json
 import os
-import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -93,7 +92,7 @@ def write_run(
             yaml.safe_dump(dict(config), file, allow_unicode=True, sort_keys=False)
         write_json(folder / PROVENANCE, provenance)
         write_json(folder / METRICS, {"format_version": FORMAT_VERSION, **metrics()})
-        _tidy(folder)
+        tidy(folder)
     return load_run(folder)
 
 
@@ -101,28 +100,7 @@ def journal_path(folder: Path, key: str) -> Path:
     return folder / f".{key}.journal"
 
 
-def mark_unfinished(folder: Path, notes: Mapping[str, Any], afresh: bool) -> None:
-    with writing(folder):
-        if afresh:
-            _tidy(folder)
-        write_json(folder / UNFINISHED, notes)
-        (folder / FAILURE).unlink(missing_ok=True)
-
-
-def finished_run(folder: Path, fingerprint: str, shard: int) -> Run | None:
-    """The run in `folder`, if it is that very one and has all its rows."""
-    with suppress(InputError):
-        run = load_run(folder)
-        same = (
-            run.provenance.get("fingerprint") == fingerprint and run.config.get("shard", 0) == shard
-        )
-        if same and sum(1 for _ in run.rows()) == run.metrics["utterances"]:
-            _tidy(folder)
-            return run
-    return None
-
-
-def _tidy(folder: Path) -> None:
+def tidy(folder: Path) -> None:
     """Remove what runs that failed or were killed have left."""
     partials = (f".{x}.*.partial" for x in (*_FILES, FAILURE, SHARD, UNFINISHED))
     for pattern in (*partials, journal_path(folder, "*").name, FAILURE, UNFINISHED):
@@ -130,42 +108,9 @@ def _tidy(folder: Path) -> None:
             path.unlink(missing_ok=True)
 
 
-def find_runs(folders: str | Path | Sequence[str | Path]) -> dict[str, Path]:
-    """The run folders in or under `folders`, finished or not, each by a short name."""
-    roots = [Path(str(x)) for x in (folders if isinstance(folders, list | tuple) else [folders])]
-    found: dict[Path, None] = {}
-    for root in roots:
-        marks = (path for name in (METRICS, FAILURE, UNFINISHED) for path in root.rglob(name))
-        if not (own := sorted({path.parent for path in marks}, key=_in_natural_order)):
-            raise InputError(f"{root}: {'holds no run' if root.is_dir() else 'no such folder'}")
-        found |= dict.fromkeys(Path(os.path.abspath(path)) for path in own)
-    if not found:
-        raise InputError("name a run's or a sweep's folder")
-    top = os.path.commonpath([path.parent for path in found])
-    return {path.relative_to(top).as_posix(): path for path in found}
-
-
-def _in_natural_order(path: Path) -> list[str]:
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", str(path))]
-
-
-def why_unfinished(folder: Path) -> str | None:
-    """Of the last attempt in a folder. An earlier, whole run may lie there too."""
-    if (path := folder / FAILURE).exists():
-        return read_json(path)["error"]
-    if (folder / UNFINISHED).exists() or not (folder / METRICS).exists():
-        return "it was stopped, or could not be written; the same command finishes it"
-    return None
-
-
 def read_json(path: Path) -> dict[str, Any]:
     with blamed_on(str(path)):
         return dict(parse_json(str(path), path.read_text(encoding="utf-8-sig")))
-
-
-def write_failure(folder: Path, failure: Mapping[str, Any]) -> None:
-    with writing(folder):
-        write_json(folder / FAILURE, failure)
 
 
 @contextmanager

@@ -7,16 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.errors import InputError
-from asrdecode.harness.folder import (
-    SHARD,
-    Run,
-    check_writable,
-    find_runs,
-    load_run,
-    read_json,
-    why_unfinished,
-    write_run,
-)
+from asrdecode.harness.folder import SHARD, Run, check_writable, load_run, read_json, write_run
+from asrdecode.harness.status import find_runs, why_unfinished
 from asrdecode.harness.totals import Totals
 
 Shard = tuple[Run, dict[str, Any]]  # with its shard.json
