@@ -24,7 +24,7 @@ def read(path):
         ("a.csv", f"id,audio_filepath,text,duration\n1,a b.wav,{QUOTED},1.5\n007,b.wav,café,\n"),
         (
             "a.CSV",
-            f'\ufeff"ID";"Audio";"Text";"Duration";\r\n1;a b.wav;{QUOTED};1,5;\r\n'
+            f'\ufeff"ID";"Audio Filepath";"Text";"Duration";\r\n1;a b.wav;{QUOTED};1,5;\r\n'
             ";;;;\r\n\r\n007; b.wav ;café;;\r\n",
         ),
     ],

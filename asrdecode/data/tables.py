@@ -23,7 +23,7 @@ Lines = Iterator[tuple[str, str]]
 
 
 def column_names(cells: Sequence[str]) -> list[str]:
-    names = [cell.strip().lower() for cell in cells]
+    names = ["_".join(cell.lower().split()) for cell in cells]
     for key, aliases in ALIASES.items():
         if found := [name for name in (key, *aliases) if name in names]:
             names[names.index(found[0])] = key
