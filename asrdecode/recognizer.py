@@ -129,7 +129,8 @@ class Recognizer:
         """The indices that `_transcribe` takes together. A group alone is decoded just the same."""
         failures, short, groups = self._sort(utterances)
         batches = plan_batches(short, self.batch_size, self.batch_seconds)
-        return [[each.index for each in group] for group in (failures, *batches, *groups) if group]
+        plan = [[clip.index for clip in group] for group in (*batches, *groups)]
+        return [[each.index for each in failures], *plan] if failures else plan
 
     def _transcribe(self, utterances: Sequence[Utterance]) -> Iterator[Decoded]:
         failures, short, groups = self._sort(utterances)

@@ -14,9 +14,10 @@ def start_ray(settings: Mapping[str, Any]) -> None:
         os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
     import ray
 
-    options = {"logging_level": "WARNING", **settings, "address": address}
+    options: dict[str, Any] = {"logging_level": "WARNING", **settings, "address": address}
     if address != "local":  # the launcher would ask it for an object store, which Ray refuses
-        ray.init(**{**options, "num_cpus": None})
+        options.pop("num_cpus", None)
+        ray.init(**options)
         return
     # Even with no dashboard and no usage reports, its API server asks cloud metadata addresses.
     with patch("ray._private.node.Node.start_api_server"):
