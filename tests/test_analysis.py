@@ -7,10 +7,12 @@ import subprocess
 
 import jiwer
 import pytest
+import toys
 from runs import scored, write_lines
 
 import asrdecode
 from asrdecode import Beam, Greedy, InputError, Recognizer, load_sweep
+from asrdecode.harness.forcing import force
 
 KINDS = ("substitutions", "deletions", "insertions")
 REFERENCES = [
@@ -104,6 +106,15 @@ def test_an_error_is_the_searchs_if_the_reference_outscores_the_output(
     run = asrdecode.run(greedy, write_lines(manifest, rows), tmp_path / "out", diagnose=True)
     assert [row.get("fault") for row in run.rows()] == ["search", "model", "model", None]
     assert (run.metrics["search_errors"], run.metrics["model_errors"]) == (1, 2)
+
+
+def test_a_decoder_that_prefers_punctuation_is_still_held_to_the_reference(models, manifest):
+    model = models["whisper"]
+    marks = {x: 30.0 for x, piece in enumerate(model.vocabulary.pieces) if piece in (b".", b" ")}
+    recognizer = Recognizer(model, scorers={"marks": toys.Fixed(marks)})
+    batch = next(recognizer._encode([next(asrdecode.read_manifest(manifest))]))
+    [found] = force(recognizer, batch.encoded, recognizer._rows(batch.clips), ["tall tree"])
+    assert marks and re.findall(r"\w+", found.text.lower()) == ["tall", "tree"]
 
 
 def sclite(folder, *arguments):

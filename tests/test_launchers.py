@@ -16,8 +16,8 @@ PROGRAM = Path(sys.executable).with_name("asrdecode")
 SBATCH = """#!/bin/bash
 last=$(sed -n 's/^#SBATCH --array=0-\\([0-9]*\\).*/\\1/p' "$1")
 for task in $(seq 0 "$last"); do
-  SLURM_JOB_ID=7$task SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=$task bash "$1" &>>sbatch.log
-done
+  SLURM_JOB_ID=7$task SLURM_ARRAY_JOB_ID=7 SLURM_ARRAY_TASK_ID=$task bash "$1"
+done &>sbatch.log &
 echo "Submitted batch job 7"
 """
 SRUN = (
@@ -35,7 +35,7 @@ def settings(wav2vec2, tmp_path):
 
 
 def program(*arguments, **environment):
-    options = {"capture_output": True, "text": True, "timeout": 400}
+    options = {"capture_output": True, "text": True, "timeout": 300}
     done = subprocess.run([PROGRAM, *arguments], env=os.environ | environment, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout
@@ -102,4 +102,6 @@ def test_optuna_reports_the_best_trial_and_resumes(cli, settings):
     assert runs["hotwords.weight"].nunique() == 4
     assert f"Best: hotwords.weight={runs['hotwords.weight'][runs['cer'].idxmin()]}" in out
     assert cli(*search, "objective=cer").err.count("finished already") == 4
+    two = ["objective=[cer,insertions]", "hydra.sweeper.direction=[minimize,minimize]"]
+    assert "Best: hotwords.weight=" in cli(*search, *two).out
     assert "no such number" in cli(*search, "objective=speed", fails=True).err

@@ -7,7 +7,7 @@ import logging
 import math
 import shutil
 import traceback
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,9 @@ def run_point(
             raise InputError(f"every clip failed; the first: {next(run.rows())['error']}")
         return None
 
-    folder, points = Path(hydra.runtime.output_dir), Path(hydra.sweep.dir, POINTS)
+    # Not `runtime.output_dir`, which a worker has resolved from the folder that it started in.
+    top = Path(str(hydra.sweep.dir)).absolute()
+    folder, points = top / str(hydra.sweep.subdir), top / POINTS
     log.info(f"[{hydra.job.num}] {' '.join(notes['overrides'])}")
     with writing(points):
         write_json(points / f"{hydra.job.num}.json", {"folder": str(folder), **notes})
@@ -84,8 +86,9 @@ def run_point(
 
 def _directions(sweeper: Any) -> list[str]:
     """Only an optimising sweeper has any."""
-    direction = sweeper.get("direction") or []
-    return [str(x) for x in (direction if isinstance(direction, Sequence) else [direction])]
+    if (direction := sweeper.get("direction")) is None:
+        return []
+    return [str(x) for x in (direction if OmegaConf.is_list(direction) else [direction])]
 
 
 def _objective(config: Any, metrics: Mapping[str, Any], sweeper: Any) -> Any:

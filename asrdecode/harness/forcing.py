@@ -6,14 +6,14 @@ from dataclasses import replace
 import torch
 
 from asrdecode.recognizer import Recognizer
-from asrdecode.scorers.forced import ForcedText
+from asrdecode.scorers.forced import FewGaps, ForcedText
 from asrdecode.search.hypothesis import Hypothesis
 from asrdecode.search.networks import Encoded
 from asrdecode.search.strategies import Beam
 from asrdecode.searcher import Row, Searcher
 
 _BEAMS = (16, 128)
-_FORCED = "forced text"
+_FORCED, _GAPS = "forced text", "few gaps"
 
 
 def first_search(recognizer: Recognizer) -> Searcher:
@@ -31,7 +31,9 @@ def force(
 ) -> list[Hypothesis | None]:
     """With the recogniser's scorers. None for a row whose text the model cannot write."""
     plain, found = first_search(recognizer), dict[int, Hypothesis]()
-    for width in _BEAMS:
+    attends = plain.setup.kind == "attention"
+    gaps = {_GAPS: FewGaps(plain.setup)} if attends else {}
+    for width in _BEAMS[:1] if attends else _BEAMS:  # the others can stall on blanks
         search = Beam(
             beam_size=width,
             max_symbols=getattr(recognizer.search, "max_symbols", Beam.max_symbols),
@@ -44,7 +46,7 @@ def force(
         if not left or (found and any_will_do):
             break
         scorers = {**plain.scorers, _FORCED: ForcedText([texts[at] for at in left], plain.setup)}
-        forced = replace(plain, search=search, scorers=scorers)
+        forced = replace(plain, search=search, scorers=scorers | gaps)
         for at, draft in zip(left, forced.drafts(encoded, [rows[at] for at in left]), strict=True):
             if draft.best:
                 best = forced.hypotheses(encoded, draft)[0]
@@ -54,4 +56,4 @@ def force(
 
 
 def _unforced(parts: Mapping[str, float]) -> dict[str, float]:
-    return {name: value for name, value in parts.items() if name != _FORCED}
+    return {name: value for name, value in parts.items() if name not in (_FORCED, _GAPS)}

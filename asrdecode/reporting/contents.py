@@ -1,5 +1,6 @@
 """What a report says, and in which order."""
 
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -54,8 +55,8 @@ def contents(sweep: Sweep, baseline: str | None, changed: int) -> Iterator[Block
         "A rate is total errors over total reference words. Intervals are from a symmetric "
         f"studentised bootstrap with {bootstrap.DRAWS:,} draws, which are paired for a "
         "change. Stars are from a two-sided paired permutation test, with Holm's "
-        "correction over the table's rows, so an interval may leave out zero where there is no "
-        "star. The best rate on a set is bold. A clip that failed counts as all deletions."
+        "correction over the table's rows, so a star and an interval can disagree near the "
+        "limit. The best rate on a set is bold. A clip that failed counts as all deletions."
     )
     yield Heading("Reproducing")
     yield from _reproducing(sweep)
@@ -138,7 +139,8 @@ def _command(provenance: Mapping[str, Any]) -> str | None:
         return shlex.join(provenance["command"])
     if "overrides" in provenance:
         name = "score" if "hypotheses_hash" in provenance else "run"
-        return shlex.join(["asrdecode", name, *provenance["overrides"]])
+        unquoted = (re.sub(r"='([\w./-]+)'$", r"=\1", x) for x in provenance["overrides"])
+        return shlex.join(["asrdecode", name, *unquoted])
     return None
 
 

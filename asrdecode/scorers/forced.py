@@ -68,3 +68,22 @@ class ForcedText(Scorer[Tensor]):
 
     def key(self, state: Tensor) -> Tensor | None:
         return state if self.keyed else None
+
+
+class FewGaps(Scorer[Tensor]):
+    """Bars a fourth token in a row without a letter. An attention decoder that is held to unlikely
+    words would rather write punctuation until its limit."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(1.0)
+        texts = (fold(piece.decode(errors="surrogateescape")) for piece in setup.vocabulary.pieces)
+        self.is_gap = torch.tensor([not text.strip() for text in texts], device=setup.device)
+
+    def start(self, batch: Batch) -> Tensor:
+        return torch.zeros(len(batch), dtype=torch.long, device=batch.device)
+
+    def gains(self, state: Tensor, log_probs: Tensor) -> Tensor:
+        return torch.where((state[:, None] >= 3) & self.is_gap, -math.inf, 0.0)
+
+    def advance(self, state: Tensor, tokens: Tensor, log_probs: Tensor) -> Tensor:
+        return (state + 1) * self.is_gap[tokens]
