@@ -114,7 +114,9 @@ def _heat_maps(runs: pd.DataFrame, varied: list[str]) -> Iterator[tuple[str, str
     figure = matplotlib.figure.Figure((4.4 + 2.4 * (columns - 1), 2.9 * rows), layout="constrained")
     for at, (title, own) in enumerate(panels, start=1):
         axes = figure.add_subplot(rows, columns, at, title=title, xlabel=keys[0], ylabel=keys[1])
-        figure.colorbar(_heat_map(axes, own, *keys), label="WER (%)").outline.set_visible(False)
+        image = _heat_map(axes, own, *keys)
+        beyond = "max" if own["wer"].max() > image.norm.vmax else "neither"
+        figure.colorbar(image, label="WER (%)", extend=beyond).outline.set_visible(False)
     cut = f" Of {len(every)} panels, the first {len(panels)} are shown." * (
         len(every) > len(panels)
     )
