@@ -1,8 +1,12 @@
 """Utterances to encoded batches, sorted by length. A bad clip fails alone."""
 
+import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -13,6 +17,11 @@ from asrdecode.errors import InputError
 from asrdecode.models.base import Model
 from asrdecode.search.networks import Encoded
 from asrdecode.search.rows import select
+
+log = logging.getLogger("asrdecode")
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
 
 _SHORTEST_SECONDS = 0.1  # shorter clips are padded with silence, since encoders need a few frames
 
@@ -80,19 +89,23 @@ def plan_batches(clips: Sequence[Clip], size: int, seconds: float) -> Iterator[l
 
 
 def _encode(model: Model, batch: list[Clip]) -> Iterator[EncodedBatch | Failure]:
-    clips, waves = [], []
+    loaded = []
     for clip in batch:
         try:
-            waves.append(_wave(model, clip.utterance))
-            clips.append(clip)
+            loaded.append((clip, _wave(model, clip.utterance)))
         except InputError as error:
             yield Failure(clip.index, str(error))
-    if not clips:
-        return
+    if loaded:
+        encode = partial(_encode_waves, model)
+        yield from in_halves(encode, loaded, lambda x: Failure(x[0].index, out_of_memory(x[0])))
 
-    began = now(model.device)
+
+def _encode_waves(
+    model: Model, loaded: Sequence[tuple[Clip, Tensor]]
+) -> Iterator[EncodedBatch | Failure]:
+    clips, began = [clip for clip, _ in loaded], now(model.device)
     with torch.inference_mode():
-        encoded = model.encode(waves)
+        encoded = model.encode([wave for _, wave in loaded])
     encode_s = now(model.device) - began
 
     broken = encoded.frames.isnan().flatten(1).any(1)
@@ -104,6 +117,31 @@ def _encode(model: Model, batch: list[Clip]) -> Iterator[EncodedBatch | Failure]
         clips, encoded = [clips[row] for row in sound.tolist()], select(encoded, sound)
     if clips:
         yield EncodedBatch(clips, encoded, encode_s)
+
+
+def in_halves(
+    work: Callable[[Sequence[Item]], Iterable[Answer]],
+    items: Sequence[Item],
+    too_large: Callable[[Item], Answer],
+) -> Iterator[Answer]:
+    """The answers of `work`, which gets half as many items whenever a GPU's memory runs out."""
+    # The retry is outside the block, since the error's traceback holds on to the tensors.
+    with suppress(torch.OutOfMemoryError):
+        yield from list(work(items))
+        return
+    if len(items) == 1:
+        yield too_large(items[0])
+        return
+    log.warning(f"out of memory on a batch of {len(items)}; trying its halves")
+    for half in items[: len(items) // 2], items[len(items) // 2 :]:
+        yield from in_halves(work, half, too_large)
+
+
+def out_of_memory(clip: Clip) -> str:
+    return (
+        f"{source_name(clip.utterance)}: out of memory, even alone; "
+        "try dtype=bfloat16, a narrower beam or shorter pieces"
+    )
 
 
 def _wave(model: Model, utterance: Utterance) -> Tensor:

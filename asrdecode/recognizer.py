@@ -17,13 +17,15 @@ from asrdecode.batching import (
     EncodedBatch,
     Failure,
     encode_batches,
+    in_halves,
     inspect_clips,
     now,
+    out_of_memory,
     plan_batches,
 )
 from asrdecode.data.audio import source_name
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError, check_number
+from asrdecode.errors import InputError, check_flag, check_number
 from asrdecode.fallback.recipes import Fallback, Rung
 from asrdecode.guards.base import Guard
 from asrdecode.longform.base import LongAudio
@@ -35,6 +37,7 @@ from asrdecode.scorers.base import Setup
 from asrdecode.scorers.hotwords.lists import HotwordLists
 from asrdecode.scorers.hotwords.prompt import HotwordPrompt
 from asrdecode.search.choose import kind_of
+from asrdecode.search.graphs import Graphs
 from asrdecode.search.networks import Prompt
 from asrdecode.search.strategies import Beam, Strategy
 from asrdecode.searcher import Row, Scorers, Searcher
@@ -58,7 +61,8 @@ class Recognizer:
 
     `language` overrides each utterance's own. An attention model takes `context` as said before
     each clip. A batch holds at most `batch_size` clips and, with its padding, `batch_seconds` of
-    audio. Long audio is cut at its pauses unless `long_audio` says otherwise.
+    audio. Long audio is cut at its pauses unless `long_audio` says otherwise. On a GPU,
+    `cuda_graphs` replays the search's steps from CUDA graphs.
     """
 
     def __init__(
@@ -74,17 +78,19 @@ class Recognizer:
         context: str | HotwordPrompt | None = None,
         batch_size: int = 16,
         batch_seconds: float = 120.0,
+        cuda_graphs: bool = False,
     ) -> None:
         search, scorers, long_audio = search or Beam(), scorers or {}, long_audio or VadSegments()
         check_settings(type(model), search, scorers, language, context, batch_size, batch_seconds)
         check_safeguards(type(model), search, guard, fallback, long_audio)
+        check_flag("cuda_graphs", cuda_graphs)
         if language:
             model.language_code(language)
         self.model, self.search, self.language, self.context = model, search, language, context
         self.guard, self.fallback, self.long_audio = guard, fallback, long_audio
         self.batch_size, self.batch_seconds = batch_size, batch_seconds
 
-        self._given = dict(scorers)
+        self._given, self._graphs = dict(scorers), Graphs() if cuda_graphs else None
         # Scorers have other default weights where a choice is final, and a fallback may need both.
         self._prepared: dict[bool, Searcher] = {}
         for rung in self._ladder():
@@ -191,8 +197,19 @@ class Recognizer:
 
     @torch.inference_mode()
     def _decode(self, batch: EncodedBatch) -> list[Result]:
-        rows = self._rows(batch.clips)
-        return retries.decode(batch.encoded, rows, self._ladder(), self._searcher, self.fallback)
+        def decode(rows: Sequence[Row]) -> list[Result]:
+            try:
+                ladder = self._ladder()
+                return retries.decode(batch.encoded, rows, ladder, self._searcher, self.fallback)
+            except torch.OutOfMemoryError:
+                if self._graphs:
+                    self._graphs.clear()
+                raise
+
+        def too_large(row: Row) -> Result:
+            return Result(row.clip.utterance.id, error=out_of_memory(row.clip))
+
+        return list(in_halves(decode, self._rows(batch.clips), too_large))
 
     def _rows(self, clips: Sequence[Clip]) -> list[Row]:
         rows = []
@@ -215,7 +232,8 @@ class Recognizer:
         defaults = {name: pair[0 if greedy else 1] for name, pair in model.calibrated.items()}
         setup = Setup(model.vocabulary, model.device, kind_of(type(model)), greedy, defaults, model)
         scorers = {name: scorer.prepare(setup) for name, scorer in self._given.items()}
-        return Searcher(setup, search, scorers, self.guard.prepare(setup) if self.guard else None)
+        guard = self.guard.prepare(setup) if self.guard else None
+        return Searcher(setup, search, scorers, guard, self._graphs)
 
     def _searcher(self, search: Strategy) -> Searcher:
         if (greedy := _is_greedy(search)) not in self._prepared:

@@ -7,8 +7,10 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
+from torch.nn.functional import pad
 
 from asrdecode.batching import Clip
+from asrdecode.devices import skips_work
 from asrdecode.guards.base import Cut, Guard
 from asrdecode.guards.pace import fits
 from asrdecode.longform.windows import whole_segments
@@ -19,6 +21,7 @@ from asrdecode.scorers.replay import Replay
 from asrdecode.search.choose import choose_search
 from asrdecode.search.driver import drive
 from asrdecode.search.fusion import Fusion
+from asrdecode.search.graphs import Graphs, bucket
 from asrdecode.search.hypothesis import Hypothesis, in_seconds, spell_out
 from asrdecode.search.lattice import Lattice, Path
 from asrdecode.search.nbest import best_paths
@@ -76,6 +79,7 @@ class Searcher:
     search: Strategy
     scorers: Scorers
     guard: Guard[Any] | None = None
+    graphs: Graphs | None = None
 
     def drafts(self, encoded: Encoded, rows: Sequence[Row]) -> list[Draft]:
         """Search, cut the loops that the guard finds, and search on from the cuts."""
@@ -96,7 +100,7 @@ class Searcher:
             if onward := self.guard._resumed(list(group.values())):
                 scorers = {name: x for name, x in self.scorers.items() if name not in feeders}
                 scorers[_REPLAY] = Replay([cut.kept for cut in group.values()], self.setup)
-                second = replace(self, scorers=scorers, guard=onward)
+                second = replace(self, scorers=scorers, guard=onward, graphs=None)
                 found = second._search(encoded, [_row_after(drafts[at]) for at in group])
                 for at, draft in zip(group, found, strict=True):
                     drafts[at] = _decoded_on(drafts[at], draft)
@@ -116,16 +120,25 @@ class Searcher:
 
     def _search(self, encoded: Encoded, rows: Sequence[Row]) -> list[Draft]:
         model, device = self.setup.model, self.setup.device
+        graphs, wanted = None if skips_work(device) else self.graphs, len(rows)
+        if graphs:
+            rows = [*rows, *[rows[-1]] * (bucket(wanted) - wanted)]
+            if not model.reads_padding:
+                time = encoded.frames.shape[1]
+                encoded = encoded._replace(
+                    frames=pad(encoded.frames, (0, 0, 0, bucket(time) - time))
+                )
         encoded, decoder = _frames(encoded, rows), None
         if isinstance(model, AttentionNetwork):
             decoder = model.decoder(encoded, [row.prompt for row in rows])
             limits = torch.tensor([row.limit or decoder.max_steps for row in rows], device=device)
             decoder.token_limits = decoder.token_limits.minimum(limits)
         fusion = self.fusion([x.clip for x in rows], decoder.first_timestamp if decoder else None)
-        lattices = drive(choose_search(decoder or model, encoded, fusion, self.search))
+        search = choose_search(decoder or model, encoded, fusion, self.search)
+        lattices = graphs.drive(search)[:wanted] if graphs else drive(search)
 
         drafts, rescorers = [], self.active(Rescorer).values()
-        for at, (row, lattice) in enumerate(zip(rows, lattices, strict=True)):
+        for at, (row, lattice) in enumerate(zip(rows, lattices, strict=False)):
             paths = best_paths(lattice, self.search, rescorers, model.vocabulary, bool(decoder))
             mean = _mean_log_prob(paths[0][0], bool(decoder)) if paths else 0.0
             if decoder and decoder.languages:

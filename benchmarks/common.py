@@ -6,14 +6,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 import asrdecode
-
-if TYPE_CHECKING:
-    from asrdecode.batching import EncodedBatch
+from asrdecode.batching import Clip, EncodedBatch
+from asrdecode.data.audio import load_audio
+from asrdecode.search.networks import Encoded
 
 MODELS = {
     "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
@@ -29,7 +32,16 @@ MODELS = {
 class EncodedSet:
     model: Any
     utterances: "list[asrdecode.Utterance]"
-    batches: "list[EncodedBatch]"
+    batches: list[EncodedBatch]
+
+    def clips(self) -> list[tuple[Clip, Tensor]]:
+        """Each clip with its own frames, in the manifest's order."""
+        pairs = [
+            (clip, frames[:length].contiguous())
+            for batch in self.batches
+            for clip, frames, length in zip(batch.clips, *batch.encoded, strict=True)
+        ]
+        return sorted(pairs, key=lambda pair: pair[0].index)
 
     def decode(self, search: Any = None, **scorers: Any) -> list[str]:
         return decode(asrdecode.Recognizer(self.model, search, scorers=scorers), self.batches)
@@ -75,14 +87,25 @@ def encode(model_name: str, data: Path, name: str, every: int = 1) -> EncodedSet
 
 def encode_clips(model_name: str, utterances: "list[asrdecode.Utterance]") -> EncodedSet:
     model = load(model_name)
-    return EncodedSet(model, utterances, list(asrdecode.Recognizer(model)._encode(utterances)))
+    batches = asrdecode.Recognizer(asrdecode.cached(model))._encode(utterances)
+    return EncodedSet(model, utterances, list(batches))
 
 
-def decode(recognizer: Any, batches: "Iterable[EncodedBatch]") -> list[str]:
+def in_batches(clips: Sequence[tuple[Clip, Tensor]], size: int) -> list[EncodedBatch]:
+    """Clips of like length, `size` at a time."""
+    ordered, batches = sorted(clips, key=lambda pair: -len(pair[1])), []
+    for first in range(0, len(ordered), size):
+        records, frames = map(list, zip(*ordered[first : first + size], strict=True))
+        encoded = Encoded(pad_sequence(frames, batch_first=True), torch.tensor([*map(len, frames)]))
+        batches.append(EncodedBatch(records, encoded, 0))
+    return batches
+
+
+def decode(recognizer: Any, batches: Iterable[EncodedBatch]) -> list[str]:
     return [result.text for result in results(recognizer, batches)]
 
 
-def results(recognizer: Any, batches: "Iterable[EncodedBatch]") -> "list[asrdecode.Result]":
+def results(recognizer: Any, batches: Iterable[EncodedBatch]) -> "list[asrdecode.Result]":
     """In the manifest's order."""
     found = {
         clip.index: result
@@ -93,8 +116,6 @@ def results(recognizer: Any, batches: "Iterable[EncodedBatch]") -> "list[asrdeco
 
 
 def samples(utterance: "asrdecode.Utterance") -> np.ndarray:
-    from asrdecode.data.audio import load_audio
-
     return load_audio(utterance, 16_000)
 
 
@@ -107,6 +128,22 @@ def with_noise(utterance: "asrdecode.Utterance", snr_db: float, seed: int) -> "a
 def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
     began = time.perf_counter()
     return function(*args), time.perf_counter() - began
+
+
+def interleaved(work: Sequence[Callable[[], Any]], turns: int = 3) -> tuple[list[Any], np.ndarray]:
+    """What each function gives, and its seconds in each turn, `[turns, functions]`."""
+    runs = [[timed(function) for function in work] for _ in range(turns)]
+    return [answer for answer, _ in runs[0]], np.array([[x for _, x in turn] for turn in runs])
+
+
+def race(found: EncodedSet, decoders: Mapping[str, Callable[[], list[str]]]) -> None:
+    """Print each decoder's accuracy and median time, and how much faster the first one is."""
+    texts, seconds = interleaved(list(decoders.values()))
+    print_head("Decoder", "WER", "B-WER", "Seconds", "Time, to the first row's (least to most)")
+    for name, own, times in zip(decoders, texts, seconds.T, strict=True):
+        rates = (float(wer(found.count(own, side))) for side in ("", "b_"))
+        low, ratio, high = np.percentile(times / seconds[:, 0], [0, 50, 100])
+        print_row(name, *rates, np.median(times), f"{ratio:.2f} ({low:.2f} to {high:.2f})")
 
 
 def latencies(plain: Any, other: Any, utterances: "Sequence[asrdecode.Utterance]") -> np.ndarray:

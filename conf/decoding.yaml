@@ -13,6 +13,7 @@ defaults:
 
 device: auto  # cpu, cuda or cuda:N
 dtype: float32  # float16 or bfloat16
+cuda_graphs: false  # on a GPU, replay the steps of an offline search from CUDA graphs
 seed: 0
 cache: auto  # keep the encoder's output: true, false (to time it), or auto, which is in sweeps
 cache_dir: null  # null is asrdecode/frames in your cache folder

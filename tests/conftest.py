@@ -1,6 +1,7 @@
 import json
 import logging
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from huggingface_hub import constants
 
 import asrdecode
 from asrdecode.commands.main import main
+from asrdecode.devices import as_on_a_gpu
 
 
 @pytest.fixture(autouse=True)
@@ -49,6 +51,13 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("needs the evaluation data in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def go_dense():
+    """A function after which the CPU does a GPU's work, until the test ends."""
+    with ExitStack() as stack:
+        yield lambda: stack.enter_context(as_on_a_gpu())
 
 
 @pytest.fixture

@@ -11,7 +11,6 @@ from fake_cuda import HostTraffic, step_on_fake_cuda
 from torch._subclasses import fake_tensor
 
 from asrdecode.scorers.length import LengthBonus
-from asrdecode.search import rows
 from asrdecode.search.strategies import Beam, Greedy, Sample
 
 searches = pytest.mark.parametrize(("kind", "strategy"), toys.SEARCHES, ids=toys.label)
@@ -59,32 +58,32 @@ def test_the_fake_cuda_check_catches_a_faulty_step(models, gains, error):
 
 @searches
 @pytest.mark.parametrize("keyed", [None, False, True], ids=["plain", "scored", "keyed"])
-def test_the_dense_path_equals_the_cpu_path(monkeypatch, kind, strategy, keyed):
+def test_the_dense_path_equals_the_cpu_path(go_dense, kind, strategy, keyed):
     scorers = {} if keyed is None else {"history": toys.History(6, keyed=keyed)}
     networks = [toys.make(kind, seed) for seed in range(4)]
     expected = [network.decode(strategy, scorers) for network in networks]
-    monkeypatch.setattr(rows, "skips_work", lambda device: False)
+    go_dense()
     for network, paths in zip(networks, expected, strict=True):
         toys.assert_same(network.decode(strategy, scorers), paths)
 
 
 @pytest.mark.parametrize("strategy", [Greedy(), Beam(nbest=4)], ids=toys.label)
-def test_the_dense_path_equals_the_cpu_path_on_real_classes(monkeypatch, model, strategy):
+def test_the_dense_path_equals_the_cpu_path_on_real_classes(go_dense, model, strategy):
     scorers = {"history": toys.History(1, keyed=True)}
     expected = tiny.decode(model, strategy, scorers)
-    monkeypatch.setattr(rows, "skips_work", lambda device: False)
+    go_dense()
     tiny.assert_same(tiny.decode(model, strategy, scorers), expected)
 
 
 @searches
-def test_the_dense_path_gives_scorers_valid_tokens_and_no_nan(monkeypatch, kind, strategy):
+def test_the_dense_path_gives_scorers_valid_tokens_and_no_nan(go_dense, kind, strategy):
     class Checked(toys.History):
         def advance(self, state, tokens, log_probs):
             assert ((tokens >= 0) & (tokens < self.vocab)).all()
             assert not log_probs.isnan().any()
             return super().advance(state, tokens, log_probs)
 
-    monkeypatch.setattr(rows, "skips_work", lambda device: False)
+    go_dense()
     assert all(toys.make(kind).decode(strategy, {"checked": Checked(6, keyed=True)}))
 
 

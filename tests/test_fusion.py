@@ -11,16 +11,15 @@ from pytest import approx
 
 from asrdecode import Beam, Greedy, LengthBonus, Recognizer, Sample
 from asrdecode.scorers.base import Rescorer
-from asrdecode.search import rows
 
 searches = pytest.mark.parametrize(("kind", "strategy"), toys.SEARCHES, ids=toys.label)
 kinds = pytest.mark.parametrize("kind", toys.KINDS)
 
 
 @pytest.fixture(params=["cpu", "dense"])
-def both_paths(request, monkeypatch):
+def both_paths(request, go_dense):
     if request.param == "dense":
-        monkeypatch.setattr(rows, "skips_work", lambda device: False)
+        go_dense()
 
 
 @searches

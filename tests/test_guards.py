@@ -18,7 +18,6 @@ import asrdecode
 from asrdecode import AudioGuard, Beam, Greedy, Recognizer, Sample, TailGuard
 from asrdecode.guards.base import Cut
 from asrdecode.guards.pace import fits
-from asrdecode.search import rows
 
 SEARCHES = [Greedy(), Beam(), Sample(temperature=0.05, best_of=2)]
 GUARDS = [TailGuard(2, 2), asrdecode.NoRepeatNgram(2), asrdecode.RepetitionPenalty(), AudioGuard()]
@@ -300,13 +299,13 @@ def test_healthy_results_are_identical_with_the_default_guard(model, search):
 @timed_searches
 @pytest.mark.parametrize("family", ["whisper", "parakeet_tdt"])
 def test_a_guard_gives_the_same_in_any_batch_and_on_the_dense_path(
-    monkeypatch, models, family, search, guard
+    go_dense, models, family, search, guard
 ):
     if isinstance(guard, AudioGuard):
         guard = AudioGuard(no_speech=False)
     expected = tiny.decode(models[family], search, guard=guard)
     tiny.assert_same(tiny.decode(models[family], search, guard=guard, batch_size=1), expected)
-    monkeypatch.setattr(rows, "skips_work", lambda device: False)
+    go_dense()
     tiny.assert_same(tiny.decode(models[family], search, guard=guard), expected)
 
 

@@ -23,7 +23,6 @@ from asrdecode import (
     Vocabulary,
 )
 from asrdecode.scorers.hotwords.canary import Place, Trie
-from asrdecode.search import rows
 
 strategies = pytest.mark.parametrize("strategy", [Greedy(), Beam(nbest=2)], ids=toys.label)
 SHORT = ["a", "the", "he", "at e", "on", "it", "in"]
@@ -62,13 +61,13 @@ def test_a_heavy_weight_writes_the_phrase(model):
 
 @strategies
 @pytest.mark.parametrize("bounded", [False, True])
-def test_each_row_of_a_batch_has_its_own_list_on_both_paths(monkeypatch, model, strategy, bounded):
+def test_each_row_of_a_batch_has_its_own_list_on_both_paths(go_dense, model, strategy, bounded):
     lists = [("a", "he :3"), (), ("on", "at e")]
     clips = [replace(x, hotwords=own) for x, own in zip(tiny.clips(), lists, strict=True)]
     scorers = graph(["the", "in"], bounded=bounded, cooldown=2)
     alone = [tiny.decode(model, strategy, scorers, [clip])[0] for clip in clips]
     tiny.assert_same(tiny.decode(model, strategy, scorers, clips), alone)
-    monkeypatch.setattr(rows, "skips_work", lambda device: False)
+    go_dense()
     tiny.assert_same(tiny.decode(model, strategy, scorers, clips), alone)
 
 

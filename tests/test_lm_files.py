@@ -13,7 +13,7 @@ import safetensors.torch
 import torch
 
 from asrdecode.errors import InputError
-from asrdecode.ngram import compiled, ragged, table
+from asrdecode.ngram import compiled
 from asrdecode.ngram.loading import load_table
 from asrdecode.ngram.tools import build_lm, compile_lm, perplexity, score_sentences
 
@@ -202,9 +202,9 @@ def test_a_pruned_file_may_lack_contexts_suffixes_and_unk(tmp_path, seed):
 
 @pytest.mark.parametrize("padded", [False, True], ids=["as on a CPU", "as on a GPU"])
 @pytest.mark.parametrize("order", [1, 2, 4])
-def test_all_words_at_once_equal_each_alone_and_sum_to_one(tmp_path, monkeypatch, order, padded):
+def test_all_words_at_once_equal_each_alone_and_sum_to_one(tmp_path, go_dense, order, padded):
     if padded:
-        monkeypatch.setattr(table, "spread", ragged.spread_padded)
+        go_dense()
     lm = load_table(built(tmp_path, babble(0, 200), order))
     size, context = len(lm.words), lm.start(30)
     likely, words = lm.unigrams.exp(), torch.arange(size).repeat(30)

@@ -13,13 +13,11 @@ from fake_cuda import step_on_fake_cuda
 from test_lm_files import ARPA, PlainLM, write
 
 from asrdecode import Batch, Beam, Greedy, InputError, LengthBonus, Vocabulary
-from asrdecode.ngram import ragged, table
 from asrdecode.ngram.tokens import token_name
 from asrdecode.ngram.tools import build_lm, perplexity
 from asrdecode.scorers import ngram_words
 from asrdecode.scorers.base import Setup
 from asrdecode.scorers.ngram import NgramLM
-from asrdecode.search import rows
 
 CPU = torch.device("cpu")
 TEXT = """the cat sat on the mat
@@ -118,9 +116,9 @@ def words_of(line):
         "Он ест Éclair",
     ],
 )
-def test_a_word_lm_gives_the_words_score_whatever_the_tokens(monkeypatch, word_lm, line, padded):
+def test_a_word_lm_gives_the_words_score_whatever_the_tokens(go_dense, word_lm, line, padded):
     if padded:
-        monkeypatch.setattr(ngram_words, "spread", ragged.spread_padded)
+        go_dense()
     words, scorer, rng = words_of(line), prepared(word_lm, bonus=1.5), random.Random(0)
     expected = PlainLM(word_lm).sentence(words) + 1.5 * len(words)
     for _ in range(6):
@@ -255,12 +253,10 @@ def test_weight_zero_is_no_lm(model, word_lm, strategy):
     assert tiny.decode(model, strategy, {"lm": lm}) == tiny.decode(model, strategy)
 
 
-def test_the_gpu_path_and_any_batch_give_the_same(monkeypatch, model, lm_path):
+def test_the_gpu_path_and_any_batch_give_the_same(go_dense, model, lm_path):
     scorers, beam = {"lm": NgramLM(lm_path, 0.5)}, Beam(nbest=2)
     expected = tiny.decode(model, beam, scorers, batch_size=1)
-    monkeypatch.setattr(rows, "skips_work", lambda device: False)
-    for module in table, ngram_words:
-        monkeypatch.setattr(module, "spread", ragged.spread_padded)
+    go_dense()
     tiny.assert_same(tiny.decode(model, beam, scorers), expected)
 
 

@@ -12,7 +12,6 @@ from test_lm_fusion import CPU, internal_log_prob, walk, words_of
 from asrdecode import Beam, Greedy, InputError, Vocabulary
 from asrdecode.models.causal_lm import NeuralLM
 from asrdecode.scorers.base import Rescorer, Setup
-from asrdecode.search import rows
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 
@@ -78,10 +77,10 @@ def test_fusion_skips_control_tokens_and_forgets_past_its_context(models, lms, t
     assert closing(1, 2, 3, 4, 5, 6) != pytest.approx(closing(1, 2, 9, 4, 5, 6))
 
 
-def test_fusion_is_the_same_on_the_gpu_path(monkeypatch, models, lms):
+def test_fusion_is_the_same_on_the_gpu_path(go_dense, models, lms):
     scorers = {"lm": NeuralLM(lms["parakeet_tdt"][0], 0.3, ilm_weight=0.3, context=4)}
     expected = tiny.decode(models["parakeet_tdt"], Beam(), scorers, batch_size=1)
-    monkeypatch.setattr(rows, "skips_work", lambda device: False)
+    go_dense()
     tiny.assert_same(tiny.decode(models["parakeet_tdt"], Beam(), scorers), expected)
 
 

@@ -115,16 +115,15 @@ def crowd(recognizer, clips, lists, seed, **settings):
 @kinds
 @strategies
 @pytest.mark.parametrize("dense", [False, True], ids=["cpu", "dense"])
-def test_streams_join_and_leave_a_batch_with_their_own_lists(
-    monkeypatch, kind, strategy, dense, lm
-):
+def test_streams_join_and_leave_a_batch_with_their_own_lists(go_dense, kind, strategy, dense, lm):
     recognizer = scored(playback.random_model(kind), strategy, lm)
     clips = [playback.random_audio(seed, 20 + 5 * seed) for seed in range(4)]
     lists = [["aba :3"], [], ["b b", "baa :4"], ["aa :3", "bb :5", "Why <- b a"]]
     settings = {"chunk_ms": 400, **BUSY}
     alone = [play(recognizer, x, hotwords=y, **settings) for x, y in zip(clips, lists, strict=True)]
     assert whole(alone[3]).tokens != whole(play(recognizer, clips[3], **settings)).tokens
-    monkeypatch.setattr(rows, "skips_work", lambda device: not dense)
+    if dense:
+        go_dense()
     for found, expected in zip(crowd(recognizer, clips, lists, 0, **settings), alone, strict=True):
         assert_same_segments(found, expected)
 

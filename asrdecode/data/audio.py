@@ -1,13 +1,12 @@
-"""Audio files to mono samples."""
+"""Audio files to mono samples. Samples that are given as such need no audio library."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import soundfile
-import soxr
 
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError
@@ -38,7 +37,11 @@ def load_audio(utterance: Utterance, sample_rate: int) -> np.ndarray:
         early = f" from {utterance.offset:g} s on; is it cut short?" if utterance.offset else ""
         raise InputError(f"{source_name(utterance)}: holds no audio{early}")
     check_finite(samples, source_name(utterance))
-    return samples if rate == sample_rate else soxr.resample(samples, rate, sample_rate)
+    if rate == sample_rate:
+        return samples
+    import soxr
+
+    return soxr.resample(samples, rate, sample_rate)
 
 
 def read_blocks(utterance: Utterance, seconds: float) -> Iterator[np.ndarray]:
@@ -82,8 +85,10 @@ def given_samples(utterance: Utterance) -> np.ndarray:
 
 
 @contextmanager
-def _opened(utterance: Utterance) -> Iterator[tuple[soundfile.SoundFile, int]]:
+def _opened(utterance: Utterance) -> Iterator[tuple[Any, int]]:
     """The file, positioned at the clip's start, and the clip's length in frames."""
+    import soundfile
+
     path = str(utterance.audio)
     try:
         with open(path, "rb") as raw, soundfile.SoundFile(raw) as file:

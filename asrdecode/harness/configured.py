@@ -11,7 +11,7 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
 from asrdecode.cache.frames import cached
-from asrdecode.errors import InputError, check_integer, check_number
+from asrdecode.errors import InputError, check_flag, check_integer, check_number
 from asrdecode.harness.job import Job
 from asrdecode.harness.judge import Judge
 from asrdecode.harness.loaded import model_for
@@ -72,6 +72,7 @@ def prepare_recognizer(
         raise InputError(f"cache must be auto, true or false, not {config['cache']!r}")
     check_number("cache_gb", cache_gb := config.get("cache_gb", 20), 0)
     check_integer("seed", config["seed"], 0, 2**63 - 1)
+    check_flag("cuda_graphs", cuda_graphs := config.get("cuda_graphs", False))
     options = dict(config["model"])
     checkpoint = options.pop("checkpoint")
     language, context = options.pop("language", None), options.pop("context", None)
@@ -103,7 +104,7 @@ def prepare_recognizer(
             folder = config.get("cache_dir")
             model = cached(model, None if folder is None else str(folder), max_gb=cache_gb)
         torch.manual_seed(config["seed"])  # for users' scorers; our own draws have their own seeds
-        return Recognizer(model, search, **settings, **safeguards)
+        return Recognizer(model, search, **settings, **safeguards, cuda_graphs=cuda_graphs)
 
     return opened, load
 

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from asrdecode.devices import skips_work
 from asrdecode.models.alignment import align_by_attention
 from asrdecode.search import rows
 from asrdecode.search.networks import Decoder, Encoded
@@ -138,7 +139,7 @@ class TransformerDecoder(Decoder):
     def allocate(self, batch: int, slots: int) -> KeysAndValues:
         like = self.audio.memory[0][0]
         # A CPU never reads unused slots, and memory that is never touched costs nothing.
-        new = like.new_empty if rows.skips_work(self.device) else like.new_zeros
+        new = like.new_empty if skips_work(self.device) else like.new_zeros
         shape = batch, like.shape[1], slots, like.shape[3]
         return tuple((new(shape), new(shape)) for _ in self.transformer.layers)
 
@@ -177,7 +178,7 @@ class TransformerDecoder(Decoder):
         first = cache.filled[0].clamp(max=capacity - beam)
         slots = first + torch.arange(beam, device=self.device)
         visible = cache.visible.scatter(2, slots[None, :, None].expand(batch, -1, -1), True)
-        used = int(first) + beam if rows.skips_work(self.device) else capacity
+        used = int(first) + beam if skips_work(self.device) else capacity
 
         def remember(layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
             all_keys, all_values = cache.past[layer]

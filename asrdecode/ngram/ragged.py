@@ -3,20 +3,18 @@
 import torch
 from torch import Tensor
 
+from asrdecode.devices import skips_work
+
 
 def spread(first: Tensor, last: Tensor, widest: int) -> tuple[Tensor, Tensor]:
     """Every `(row, index)` with `first[row] <= index < last[row]`, as two flat tensors.
 
     A CPU lists just those. A GPU pads each row to `widest` with index 0, so shapes never change.
     """
-    if first.device.type == "cpu":
+    if skips_work(first.device):
         counts = last - first
         rows = torch.repeat_interleave(counts)
         return rows, torch.arange(len(rows)) + (last - counts.cumsum(0))[rows]
-    return spread_padded(first, last, widest)
-
-
-def spread_padded(first: Tensor, last: Tensor, widest: int) -> tuple[Tensor, Tensor]:
     indices = first[:, None] + torch.arange(widest, device=first.device)
     rows = torch.arange(len(first), device=first.device)[:, None].expand_as(indices)
     return rows.flatten(), (indices * (indices < last[:, None])).flatten()

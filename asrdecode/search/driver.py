@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
+from asrdecode.devices import skips_work
 from asrdecode.search import rows
 from asrdecode.search.lattice import Lattice, Move, Outcome
 
@@ -57,7 +58,7 @@ def drive(search: Search[Any]) -> list[Lattice]:
 def finishes(search: Search[State], state: State) -> Iterator[Finish]:
     """Search on from `state`. On a CPU an utterance leaves the batch as soon as it is done."""
     done = search.done(state)
-    drops = rows.skips_work(done.device)
+    drops = skips_work(done.device)
     running = list(range(len(done)))
     stretches: list[list[tuple[list[Tensor], int]]] = [[] for _ in running]
     while running:

@@ -6,12 +6,9 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from asrdecode.devices import skips_work
+
 State = TypeVar("State")
-
-
-def skips_work(device: torch.device) -> bool:
-    """Whether to look at the data to avoid work. On a GPU each look stalls the stream."""
-    return device.type == "cpu"
 
 
 def map_tensors(function: Callable[..., Tensor], state: Any, *others: Any) -> Any:
@@ -21,6 +18,18 @@ def map_tensors(function: Callable[..., Tensor], state: Any, *others: Any) -> An
         return state
     fields = [map_tensors(function, *field) for field in zip(state, *others, strict=True)]
     return type(state)(*fields) if hasattr(state, "_fields") else tuple(fields)
+
+
+def tensors(state: Any) -> list[Tensor]:
+    if isinstance(state, tuple):
+        return [tensor for field in state for tensor in tensors(field)]
+    return [state] if isinstance(state, Tensor) else []
+
+
+def refilled(state: State, replacements: Sequence[Tensor]) -> State:
+    """The state with other `tensors`."""
+    remaining = iter(replacements)
+    return map_tensors(lambda _: next(remaining), state)
 
 
 def select(state: State, rows: Tensor) -> State:

@@ -1,0 +1,24 @@
+"""The one difference between searching on a CPU and on a GPU."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+
+_as_on_a_gpu = ContextVar("as_on_a_gpu", default=False)
+
+
+def skips_work(device: torch.device) -> bool:
+    """Whether to look at the data to avoid work. On a GPU each look stalls the stream."""
+    return device.type == "cpu" and not _as_on_a_gpu.get()
+
+
+@contextmanager
+def as_on_a_gpu() -> Iterator[None]:
+    """Make a CPU do the work that a GPU would, to test it or to count it."""
+    token = _as_on_a_gpu.set(True)
+    try:
+        yield
+    finally:
+        _as_on_a_gpu.reset(token)
