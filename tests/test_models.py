@@ -20,6 +20,7 @@ from safetensors.torch import load_file, save_file
 
 from asrdecode import Beam, Greedy, InputError, LengthBonus, Recognizer, Sample, load_model
 from asrdecode.models.base import Checkpoint
+from asrdecode.models.linear import use_in_steps
 from asrdecode.models.transducer_parts import lstm_start, lstm_step
 from asrdecode.models.transformer_decoder import TransformerDecoder
 from asrdecode.search.networks import Prompt
@@ -327,10 +328,24 @@ def test_loading_is_quiet_and_leaves_transformers_as_it_was(copy_of, capfd, monk
 
 @pytest.mark.parametrize("bias", [True, False])
 def test_packed_weights_give_an_lstms_steps_and_follow_an_edit(bias):
-    lstm, inputs = torch.nn.LSTM(200, 200, 2, bias).requires_grad_(False), torch.randn(3, 5, 200)
-    for _ in range(2):
-        state = lstm_start(lstm, 5)
-        for step, expected in zip(inputs, lstm(inputs)[0], strict=True):
-            hidden, state = lstm_step(lstm, step, state)
+    lstm = torch.nn.LSTM(200, 200, 2, bias).requires_grad_(False)
+    embedding, tokens = torch.nn.Embedding(9, 200).requires_grad_(False), torch.randint(9, (3, 5))
+    for edited in lstm.weight_hh_l1, lstm.weight_ih_l0, embedding.weight, lstm.weight_ih_l1:
+        edited.mul_(2)
+        state, outputs = lstm_start(lstm, 5), lstm(embedding(tokens))[0]
+        for step, expected in zip(tokens, outputs, strict=True):
+            with torch.inference_mode():
+                hidden, state = lstm_step(embedding, lstm, step, state)
             torch.testing.assert_close(hidden, expected)
-        lstm.weight_hh_l1.mul_(3)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_a_layer_that_is_used_in_steps_gives_the_same_and_can_still_be_trained(dtype):
+    layer, rows = torch.nn.Linear(400, 300, dtype=dtype), torch.randn(4, 3, 400, dtype=dtype)
+    rows = rows.transpose(0, 1)
+    expected = layer(rows)
+    use_in_steps(layer)
+    with torch.inference_mode():
+        torch.testing.assert_close(layer(rows), expected, atol=2e-2, rtol=0)
+    layer(rows).sum().backward()
+    assert layer.weight.grad.any()

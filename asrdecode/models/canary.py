@@ -13,6 +13,7 @@ from asrdecode.errors import InputError, check_flag
 from asrdecode.models.alignment import upper_heads
 from asrdecode.models.base import Checkpoint
 from asrdecode.models.fastconformer import FastConformer
+from asrdecode.models.linear import use_in_steps
 from asrdecode.models.transformer_decoder import (
     Attention,
     Layer,
@@ -63,6 +64,7 @@ class Canary(FastConformer, AttentionNetwork):
 
     def _transformer(self) -> Transformer:
         decoder = self.network.model.decoder
+        use_in_steps(decoder, self.network.proj_out)
         config = decoder.config
         nothing = torch.zeros(0, dtype=torch.long, device=self.device)
 

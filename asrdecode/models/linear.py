@@ -1,28 +1,59 @@
-"""A linear layer for the few rows of a search step."""
+"""Linear layers for the few rows of a search step.
+
+On a CPU, PyTorch lays a weight out anew for every product, which for a few rows takes longer than
+the arithmetic. oneDNN can do that once, at the cost of a copy.
+"""
+
+from collections.abc import Callable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from asrdecode.devices import skips_work
 
-_WORTH_PACKING = 100_000  # weights
-_TYPICAL_ROWS = 16
-_packed = WeakIdKeyDictionary()  # for a weight: how it stood when it was packed, and the copy
+_WORTH_KEEPING = 100_000  # weights
+_TYPICAL_ROWS, _FEW_ROWS = 16, 512
+_derived = WeakIdKeyDictionary()  # for a weight: how its sources stood, and what was made of them
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """On a CPU, PyTorch's own lays a weight out anew for every product, which for a few rows takes
-    longer than the arithmetic. oneDNN can do that once, at the cost of a copy."""
-    suits = (
-        skips_work(weight.device)
-        and weight.dtype == torch.float32
-        and weight.numel() >= _WORTH_PACKING
-    )
-    if not suits or weight.is_inference() or not torch.backends.mkldnn.is_available():
-        return torch.nn.functional.linear(rows, weight, bias)
-    stamp, known = (weight.data_ptr(), weight._version), _packed.get(weight)
+    few = rows.numel() <= _FEW_ROWS * weight.shape[1]
+    if not (few and pays_to_derive(weight) and _can_pack(weight.dtype)):
+        return nn.functional.linear(rows, weight, bias)
+    packed = derived(lambda x: torch.ops.mkldnn._reorder_linear_weight(x, _TYPICAL_ROWS), weight)
+    return torch.ops.mkldnn._linear_pointwise(rows, packed, bias, "none", [], "")
+
+
+class _StepLinear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+def use_in_steps(*modules: nn.Module) -> None:
+    """Make the linear layers in these modules call `linear`."""
+    for module in modules:
+        for layer in module.modules():
+            if type(layer) is nn.Linear:
+                layer.__class__ = _StepLinear
+
+
+def pays_to_derive(weight: Tensor) -> bool:
+    """Nor is it safe with gradients, or for a weight whose changes PyTorch does not count."""
+    searching = torch.is_inference_mode_enabled() and not weight.is_inference()
+    return searching and skips_work(weight.device) and weight.numel() >= _WORTH_KEEPING
+
+
+def derived(make: Callable[..., Tensor], *sources: Tensor) -> Tensor:
+    """`make(*sources)`, kept with the first source until any of them changes."""
+    stamp, known = [(x.data_ptr(), x._version) for x in sources], _derived.get(sources[0])
     if known is None or known[0] != stamp:
-        known = stamp, torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
-        _packed[weight] = known
-    return torch.ops.mkldnn._linear_pointwise(rows, known[1], bias, "none", [], "")
+        _derived[sources[0]] = known = stamp, make(*sources)
+    return known[1]
+
+
+def _can_pack(dtype: torch.dtype) -> bool:
+    return torch.backends.mkldnn.is_available() and (
+        dtype == torch.float32
+        or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    )

@@ -8,7 +8,7 @@ from transformers import ParakeetForCTC, ParakeetForRNNT, ParakeetForTDT
 
 from asrdecode.models.base import Checkpoint
 from asrdecode.models.fastconformer import FastConformer
-from asrdecode.models.linear import linear
+from asrdecode.models.linear import use_in_steps
 from asrdecode.models.transducer_parts import (
     TDT_BUFFER_BONUS,
     LstmState,
@@ -36,6 +36,7 @@ class ParakeetTransducer(FastConformer, TransducerNetwork):
         config = checkpoint.config
         self.network = checkpoint.load(self.network_class())
         self.encoder = self.network.encoder
+        use_in_steps(self.network.decoder, self.network.joint)
         self.blank = config.blank_token_id
         if config.model_type == "parakeet_tdt":
             self.durations, self.buffer_bonus = tuple(config.durations), TDT_BUFFER_BONUS
@@ -53,11 +54,9 @@ class ParakeetTransducer(FastConformer, TransducerNetwork):
 
     def predict(self, state: LstmState, tokens: Tensor) -> tuple[Tensor, LstmState]:
         predictor = self.network.decoder
-        hidden, state = lstm_step(predictor.lstm, predictor.embedding(tokens), state)
-        projector = predictor.decoder_projector
-        return linear(hidden, projector.weight, projector.bias), state
+        hidden, state = lstm_step(predictor.embedding, predictor.lstm, tokens, state)
+        return predictor.decoder_projector(hidden), state
 
     def joint(self, frames: Tensor, predicted: Tensor) -> tuple[Tensor, Tensor]:
         joint = self.network.joint
-        logits = linear(joint.activation(frames + predicted), joint.head.weight, joint.head.bias)
-        return split_joint(logits, len(self.vocabulary))
+        return split_joint(joint.head(joint.activation(frames + predicted)), len(self.vocabulary))

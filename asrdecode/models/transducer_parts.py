@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from asrdecode.models.linear import linear
+from asrdecode.models.linear import derived, linear, pays_to_derive
 
 LstmState = tuple[tuple[Tensor, Tensor], ...]  # each layer's hidden and cell state, [rows, size]
 TDT_BUFFER_BONUS = 0.5  # chosen on Parakeet
@@ -13,17 +13,23 @@ def lstm_start(lstm: nn.LSTM, rows: int) -> LstmState:
     return ((zeros, zeros),) * lstm.num_layers
 
 
-def lstm_step(lstm: nn.LSTM, hidden: Tensor, state: LstmState) -> tuple[Tensor, LstmState]:
+def lstm_step(
+    embedding: nn.Embedding, lstm: nn.LSTM, tokens: Tensor, state: LstmState
+) -> tuple[Tensor, LstmState]:
     """Cell by cell, since nn.LSTM wants layers first and prepares its weights on every call."""
-    layers = []
-    for (before, cell), weights in zip(state, lstm.all_weights, strict=True):
-        biases = weights[2:] or (None, None)
-        gates = linear(hidden, weights[0], biases[0]) + linear(before, weights[1], biases[1])
+    layers: list[tuple[Tensor, Tensor]] = []
+    for (before, cell), (on_input, on_hidden, *biases) in zip(state, lstm.all_weights, strict=True):
+        gates = linear(before, on_hidden, biases[0] + biases[1] if biases else None)
+        if layers:
+            gates += linear(layers[-1][0], on_input, None)
+        elif pays_to_derive(on_input):  # the first layer's input is one of few
+            gates += derived(nn.functional.linear, embedding.weight, on_input)[tokens]
+        else:
+            gates += linear(embedding(tokens), on_input, None)
         admit, forget, _, show = gates.sigmoid().chunk(4, 1)
-        cell = forget * cell + admit * gates.chunk(4, 1)[2].tanh()
-        hidden = show * cell.tanh()
-        layers.append((hidden, cell))
-    return hidden, tuple(layers)
+        cell = (forget * cell).addcmul_(admit, gates.chunk(4, 1)[2].tanh())
+        layers.append((show * cell.tanh(), cell))
+    return layers[-1][0], tuple(layers)
 
 
 def split_joint(logits: Tensor, tokens: int) -> tuple[Tensor, Tensor]:

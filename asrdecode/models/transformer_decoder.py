@@ -201,6 +201,8 @@ class TransformerDecoder(Decoder):
         return cache._replace(visible=rows.take(cache.visible, parents))
 
     def keep(self, cache: Cache, utterances: Tensor) -> Cache:
+        if utterances[-1] == len(utterances) - 1:  # the shortest clips come last, and end first
+            return rows.map_tensors(lambda tensor: tensor[: len(utterances)], cache)
         used = int(cache.filled[0])
 
         def copy_used(new: Tensor, old: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 from asrdecode.errors import InputError, check_choice, check_flag, check_integer
 from asrdecode.models.alignment import upper_heads
 from asrdecode.models.base import Checkpoint, Model
+from asrdecode.models.linear import use_in_steps
 from asrdecode.models.tokenizers import byte_level_vocabulary
 from asrdecode.models.transformer_decoder import (
     Attention,
@@ -60,6 +61,7 @@ class Whisper(Model, AttentionNetwork):
             )
         self.task, self.timestamps = task, timestamps
         self.network = checkpoint.load(WhisperForConditionalGeneration)
+        self.network.model.encoder.layers[0].register_forward_pre_hook(_frames_first)
         processor = WhisperProcessor.from_pretrained(checkpoint.name)
         self.features, self.tokenizer = processor.feature_extractor, processor.tokenizer
         self.vocabulary = byte_level_vocabulary(self.tokenizer, checkpoint.config.vocab_size)
@@ -137,6 +139,7 @@ class Whisper(Model, AttentionNetwork):
 
     def _transformer(self, barred: list[int], barred_first: list[int]) -> Transformer:
         decoder, config = self.network.model.decoder, self.checkpoint.config
+        use_in_steps(decoder, self.network.proj_out)
 
         def attention(norm: Any, module: Any) -> Attention:
             return Attention(norm, module.q_proj, module.k_proj, module.v_proj, module.out_proj)
@@ -164,5 +167,10 @@ class Whisper(Model, AttentionNetwork):
             barred_first=torch.tensor(barred_first, dtype=torch.long, device=self.device),
             alignment_heads=getattr(self.generation, "alignment_heads", None)
             or upper_heads(config.decoder_layers, config.decoder_attention_heads),
-            reads_padding=True,
+            reads_padding=self.reads_padding,
         )
+
+
+def _frames_first(layer: nn.Module, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Or the convolutions' layout is handed down the residuals, and every norm has to copy it."""
+    return arguments[0].contiguous(), *arguments[1:]

@@ -10,6 +10,7 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from asrdecode.errors import InputError, check_flag
 from asrdecode.models.alignment import upper_heads
+from asrdecode.models.linear import use_in_steps
 from asrdecode.models.nemo.checkpoint import NemoCheckpoint
 from asrdecode.models.nemo.encoder import NemoModel
 from asrdecode.models.nemo.heads import output_rows
@@ -112,6 +113,7 @@ class NemoCanary(NemoModel, AttentionNetwork):
 
         classifier = self.network.log_softmax.mlp
         classifier.log_softmax = False  # it is taken in float32, afterwards
+        use_in_steps(decoder, classifier)
         return Transformer(
             embed=embed,
             layers=[

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from asrdecode.models.linear import use_in_steps
 from asrdecode.models.nemo.checkpoint import NemoCheckpoint
 from asrdecode.models.nemo.encoder import NemoModel
 from asrdecode.models.transducer_parts import (
@@ -44,6 +45,7 @@ class NemoTransducer(NemoModel, TransducerNetwork):
         super().__init__(checkpoint, lookahead)
         self.predictor, self.joiner = self.network.decoder, self.network.joint
         self.joiner.log_softmax = False  # or on a CPU, it takes one over tokens and durations
+        use_in_steps(self.joiner)
         layers: Any = self.predictor.prediction
         self.lstm: Any = getattr(layers, "dec_rnn", None) and getattr(layers.dec_rnn, "lstm", None)
         if not isinstance(self.lstm, nn.LSTM) or self.lstm.proj_size:
@@ -74,7 +76,7 @@ class NemoTransducer(NemoModel, TransducerNetwork):
         return self.predict(lstm_start(self.lstm, rows), blanks)
 
     def predict(self, state: LstmState, tokens: Tensor) -> tuple[Tensor, LstmState]:
-        hidden, state = lstm_step(self.lstm, self.predictor.prediction.embed(tokens), state)
+        hidden, state = lstm_step(self.predictor.prediction.embed, self.lstm, tokens, state)
         if self.predictor.is_adapter_available():
             hidden = self.predictor.forward_enabled_adapters(hidden[:, None])[:, 0]
         return self.joiner.project_prednet(hidden), state
