@@ -20,18 +20,19 @@ ALPHA = 0.5  # the boosting tree's best weight for this list, of 0.25, 0.5 and 1
 
 
 def nemo_modules(model: Any) -> dict[str, Any]:
-    """NeMo's predictor and joint around the model's own layers."""
+    """NeMo's predictor and joint with the model's weights."""
     from nemo.collections.asr.modules import RNNTDecoder, RNNTJoint
 
     network, size = model.network, model.checkpoint.config.decoder_hidden_size
     layers = network.decoder.lstm.num_layers
     predictor = RNNTDecoder({"pred_hidden": size, "pred_rnn_layers": layers}, model.blank)
-    predictor.prediction.embed = network.decoder.embedding
-    predictor.prediction.dec_rnn.lstm = network.decoder.lstm
+    predictor.prediction.embed.load_state_dict(network.decoder.embedding.state_dict())
+    predictor.prediction.dec_rnn.lstm.load_state_dict(network.decoder.lstm.state_dict())
     sizes = dict.fromkeys(("encoder_hidden", "pred_hidden", "joint_hidden"), size)
     joint = RNNTJoint({**sizes, "activation": "relu"}, model.blank, len(model.durations))
-    joint.enc, joint.pred = torch.nn.Identity(), network.decoder.decoder_projector
-    joint.joint_net[-1] = network.joint.head
+    joint.enc = torch.nn.Identity()
+    joint.pred.load_state_dict(network.decoder.decoder_projector.state_dict())
+    joint.joint_net[-1].load_state_dict(network.joint.head.state_dict())
     return {
         "decoder_model": predictor.eval(),
         "joint_model": joint.eval(),

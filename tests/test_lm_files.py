@@ -213,13 +213,10 @@ def test_all_words_at_once_equal_each_alone_and_sum_to_one(tmp_path, go_dense, o
         alone = lm.step(context.repeat_interleave(size, 0), words)[0].view(30, size)
         torch.testing.assert_close(lm.all_words(context)[:, :-1], alone)
         torch.testing.assert_close(alone.exp().sum(1), torch.ones(30))
-        single = lm.any_word(context[:, None], lm.backed_off(context)[:, None], *single_words(size))
-        torch.testing.assert_close(single.exp(), alone.exp())
+        each = context.repeat_interleave(size, 0)
+        single = lm.any_word(each.T, lm.backed_off(each).T, torch.stack([words, words + 1]))
+        torch.testing.assert_close(single.exp().view(30, size), alone.exp())
         context = lm.step(context, likely.multinomial(30, True, generator=generator))[1]
-
-
-def single_words(size):
-    return torch.arange(size), torch.arange(size) + 1
 
 
 def assert_equals_kenlm(path, sentences):

@@ -80,23 +80,28 @@ class Table:
         """The context at the start of a sentence."""
         return self.step(self.empty(rows), self.keys.new_full((rows,), self.ids[START]))[1]
 
-    def step(self, context: Tensor, words: Tensor) -> tuple[Tensor, Tensor]:
-        """The log-probabilities of `words`, `[rows]`, and the context after them."""
-        keys = context * len(self.words) + words[:, None]
-        nodes = torch.searchsorted(self.keys, keys).clamp(max=len(self.keys) - 1)
-        found = self.keys[nodes] == keys
-        longest = (found * torch.arange(self.order, device=keys.device)).amax(1, keepdim=True)
-        log_probs = (self.log_probs[nodes] + self.backed_off(context)).gather(1, longest)
-        following = pad(nodes.masked_fill(~found, ABSENT)[:, :-1], (1, 0), value=ROOT)
-        return log_probs[:, 0], following
+    def step(
+        self, context: Tensor, words: Tensor, costs: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The log-probabilities of `words`, `[rows]`, and the context after them.
+
+        `costs` is `backed_off(context)`, if that is at hand.
+        """
+        costs = self.backed_off(context) if costs is None else costs
+        keys = torch.add(words[:, None], context, alpha=len(self.words))
+        nodes = torch.searchsorted(self.keys[:-1], keys)
+        found = nodes.masked_fill(self.keys.take(nodes) != keys, ABSENT)
+        longest = found.argmax(1, keepdim=True)
+        log_probs = (self.log_probs.take(nodes) + costs).gather(1, longest)
+        return log_probs[:, 0], pad(found, (1, -1), value=ROOT)
 
     def log_prob(self, context: Tensor, word: str) -> Tensor:
         return self.step(context, torch.full_like(context[:, 0], self.ids[word]))[0]
 
     def backed_off(self, context: Tensor) -> Tensor:
         """The cost of backing off to each column: the weights of all the longer ones."""
-        weights = self.backoffs[context.clamp(min=ROOT)]
-        return weights.sum(-1, keepdim=True) - weights.cumsum(-1)
+        so_far = self.backoffs.take(context.clamp(min=ROOT)).cumsum(-1)
+        return so_far[..., -1:] - so_far
 
     def all_words(self, context: Tensor) -> Tensor:
         """Every word's log-probability, `[rows, words + 1]`. The last column is scratch."""
@@ -115,18 +120,16 @@ class Table:
         """The summed probability of the nodes before each; differences need double precision."""
         return pad(self.log_probs.double().exp_().cumsum_(0), (1, 0))
 
-    def any_word(self, context: Tensor, costs: Tensor, first: Tensor, last: Tensor) -> Tensor:
-        """About the log-probability that the next word is in `range(first, last)`.
+    def any_word(self, context: Tensor, costs: Tensor, spans: Tensor) -> Tensor:
+        """About the log-probability that the next word is in each of `spans`, `[2, n]`.
 
-        `costs` is `backed_off(context)`. Less their last dimension, both broadcast with the range.
-        Each order sums its own n-grams and the best counts, which is exact for a single word of
-        an interpolated model.
+        A span is a first word and the one past its last. `context` and its `backed_off` costs are
+        `[order, n]`. Each order sums its own n-grams and the best counts, which is exact for a
+        single word of an interpolated model.
         """
-        cumulative, size = self.cumulative, len(self.words)
-        best = (cumulative[last + 1] - cumulative[first + 1]).float() * costs[..., 0].exp()
-        for column in range(1, self.order):
-            base = context[..., column] * size
-            low, high = (torch.searchsorted(self.keys, base + word) for word in (first, last))
-            mass = (cumulative[high] - cumulative[low]).float()
-            best = torch.maximum(best, mass * costs[..., column].exp())
-        return best.log()
+        spans = spans[:, None]
+        keys = torch.add(spans, context[1:], alpha=len(self.words)).contiguous()
+        low, high = self.cumulative.take(
+            torch.cat([spans + 1, torch.searchsorted(self.keys, keys)], 1)
+        )
+        return (high - low).float().mul_(costs.exp()).amax(0).log_()

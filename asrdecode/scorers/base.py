@@ -96,6 +96,11 @@ class Scorer(ABC, Generic[State]):
         """
         return None
 
+    def _advance_key(self, state: State, tokens: Tensor) -> Tensor | None:
+        """An integer that is equal for rows to which `advance` gives the same, `[rows]`, or None.
+        A CPU then advances only one of them."""
+        return None
+
     def _on_common_tables(self, states: Sequence[State]) -> Sequence[State]:
         """Streams that were started apart share a batch only if their states share all that is
         not a tensor. A scorer that builds tables in `start` can arrange that here."""

@@ -25,11 +25,12 @@ class Lexicon(NamedTuple):
     each run after the end of a word, then the compounds, which are all the other tokens.
     """
 
-    first: Tensor  # [nodes], the range of the LM's words that begin with the node's letters
-    last: Tensor  # [nodes]
+    span: Tensor  # [2, nodes], the range of the LM's words that begin with the node's letters
     word: Tensor  # [nodes], the word that ends here, or <unk>
     arc_keys: Tensor  # [arcs], node * runs + run, sorted; arc 0 is padding
-    arc_nodes: Tensor  # [arcs], where each leads
+    arc_runs: Tensor  # [arcs]
+    arc_nodes: Tensor  # [arcs], where each leads; the empty run leads back to its node
+    first_arc: Tensor  # [nodes + 1]
     widest: int  # the most arcs that leave one node
     letters: Tensor  # [runs]
     opened: Tensor  # [runs], the node that each reaches as the start of a word
@@ -55,9 +56,10 @@ def build_lexicon(table: Table, vocabulary: Vocabulary) -> Lexicon:
     ]
     opened = {run: nodes.get(run.lstrip(_QUOTE), LOST) for run in written}
     arcs += [(BETWEEN, run, node) for run, node in opened.items() if run and node != LOST]
+    arcs += [(node, b"", node) for node in range(len(word))]
 
     # Runs that are on no arc differ only in their length.
-    useful = {b"", *(run for _, run, _ in arcs)}
+    useful = {run for _, run, _ in arcs}
     kinds: dict[bytes | int, int] = {}
     ids = {
         run: kinds.setdefault(run if run in useful else _letters(run), len(kinds))
@@ -76,11 +78,12 @@ def build_lexicon(table: Table, vocabulary: Vocabulary) -> Lexicon:
     openers = {ids[token[-1]] for token in tokens if len(token) > 1 and opened[token[-1]] > LOST}
     most = max(map(len, numbered))
     return Lexicon(
-        _tensor(first),
-        _tensor(last),
+        torch.tensor([first, last]),
         _tensor(word),
         keys,
+        keys.clamp(min=0) % size,
         _tensor([LOST, *(node for _, _, node in arcs)])[by_key],
+        torch.searchsorted(keys, torch.arange(len(word) + 1) * size),
         int(torch.bincount(keys[1:] // size, minlength=1).max()),
         _tensor(map(_letters, examples)),
         _tensor(opened[run] for run in examples),

@@ -43,6 +43,10 @@ class TokenNgram(Scorer[State]):
         context = self.table.step(state.context, self.word[tokens] * judged)[1]
         return self.state(torch.where(judged[:, None], context, state.context))
 
+    def _advance_key(self, state: State, tokens: Tensor) -> Tensor:
+        # The longest n-gram of a context fixes its shorter ones.
+        return torch.add(tokens, state.context.amax(1), alpha=len(self.word))
+
     def close(self, state: State) -> Tensor:
         return state.gains[:, self.table.ids[END]] - self.weights.insertion_bonus
 

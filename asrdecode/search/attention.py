@@ -10,7 +10,7 @@ from asrdecode.search.driver import Search
 from asrdecode.search.fusion import Fusion, States
 from asrdecode.search.lattice import NO_TOKEN, Move, Outcome
 from asrdecode.search.networks import Decoder
-from asrdecode.search.pruning import NEVER, first_slot_alive, halt, prune, ranked
+from asrdecode.search.pruning import NEVER, first_slot_alive, halt, prune, ranked, top_columns
 from asrdecode.search.rows import flat_rows, keep_utterances, select, take
 from asrdecode.search.strategies import Beam, Sample, Strategy
 
@@ -94,7 +94,7 @@ class AttentionRollout(_AttentionSearch[RolloutState]):
 
     def choose(self, fused: Tensor, state: RolloutState) -> Tensor:
         if not self.settings.temperature:
-            return fused.argmax(1)
+            return top_columns(fused, 1)[1]
         draws = take(state.draws, state.live.written.clamp(max=state.draws.shape[1] - 1))
         temperature = max(self.settings.temperature, 1e-20)  # any lower overflows float32
         cumulative = (fused / temperature).softmax(1).cumsum(1)
@@ -115,7 +115,7 @@ class AttentionRollout(_AttentionSearch[RolloutState]):
         emitted = active & (token != eos)
         log_prob = log_probs.gather(2, token[:, :, None])[:, :, 0].masked_fill(~active, 0)
         slots = torch.arange(beam, device=token.device).expand(batch, beam)
-        gain = self.fusion.gather(gains, flat_rows(slots, beam).view_as(slots), token)
+        gain = self.fusion.gather(gains, token.view(-1, 1)).view_as(live.parts)
         gain = gain.masked_fill(~emitted[:, :, None], 0)
         live = Live(
             live.written + 1,

@@ -9,9 +9,12 @@ from asrdecode.search.frames import FrameSearch, Standing
 from asrdecode.search.fusion import Fusion, States
 from asrdecode.search.lattice import NO_TOKEN, Move, Outcome, ranked_by_score
 from asrdecode.search.networks import CtcNetwork, Encoded
-from asrdecode.search.pruning import NEVER, first_slot_alive, mix, prune, top_columns
+from asrdecode.search.pruning import NEVER, find, first_slot_alive, mix, prune, top_columns
 from asrdecode.search.rows import flat_rows, select, take
+from asrdecode.search.skips import plan_skips
 from asrdecode.search.strategies import Beam, Strategy
+
+_NO_HASH = -2  # of an empty slot. The empty prefix's is 0, and its stem's -1
 
 
 class Clock(NamedTuple):
@@ -19,8 +22,9 @@ class Clock(NamedTuple):
     frame: Tensor  # [batch]
     length: Tensor  # [batch]
 
-    def tick(self) -> "Clock":
-        return self._replace(frame=torch.minimum(self.frame + 1, self.length))
+    def tick(self, to: Tensor | None = None) -> "Clock":
+        frame = self.frame + 1 if to is None else to
+        return Clock(self.utterance, torch.minimum(frame, self.length), self.length)
 
 
 class GreedyState(NamedTuple):
@@ -97,8 +101,7 @@ class CtcGreedy(_CtcSearch[GreedyState]):
         emitted = ~silent & (label != state.label)
 
         log_prob = log_probs.gather(1, label[:, None])[:, 0]
-        rows = torch.arange(len(label), device=label.device)
-        gain = self.fusion.gather(gains, rows, label).masked_fill(~emitted[:, None], 0)
+        gain = self.fusion.gather(gains, label[:, None])[:, 0].masked_fill(~emitted[:, None], 0)
         frame = state.clock.frame
         token = label.masked_fill(~emitted, NO_TOKEN)
         move = Move(torch.zeros_like(frame), token, log_prob, gain, frame, (frame + 1) * ~silent)
@@ -132,6 +135,11 @@ class CtcBeam(_CtcSearch[PrefixState]):
     ) -> None:
         super().__init__(network, encoded, fusion, settings)
         self.settings = settings
+        self.slots = torch.arange(settings.beam_size, device=encoded.frames.device)
+        self.skips = None
+        if settings.skip_above is not None:
+            log_probs = self.penalised(encoded.frames.flatten(0, 1)).view(encoded.frames.shape)
+            self.skips = plan_skips(log_probs, encoded.lengths, settings.skip_above)
 
     def start(self) -> PrefixState:
         clock = self.start_clock()
@@ -153,9 +161,8 @@ class CtcBeam(_CtcSearch[PrefixState]):
         batch, beam = state.last.shape
         log_probs = self.read(state.clock)  # [batch, vocab]
         vocab = log_probs.shape[1]
-        slots = torch.arange(beam, device=log_probs.device).expand(batch, beam)
         acoustic = torch.logaddexp(state.ends_in_blank, state.ends_in_label)
-        alive = acoustic > NEVER
+        empty, gained = acoustic == NEVER, state.parts.sum(2)
 
         def before(parent: Tensor, label: Tensor) -> Tensor:
             """The score of the parent's paths that `label` can follow as a new label."""
@@ -166,37 +173,38 @@ class CtcBeam(_CtcSearch[PrefixState]):
         last_log_prob = log_probs.gather(1, state.last)
         stay_blank = acoustic + log_probs[:, self.blank, None]
         stay_label = state.ends_in_label + last_log_prob
+        stay = torch.logaddexp(stay_blank, stay_label)
 
         # It is also reached from its stem, if that is in the beam. When most of its score now
         # comes that way, this frame is where its last label starts.
-        is_stem = (state.stem_hash[:, :, None] == state.hash[:, None, :]) & alive[:, None, :]
-        has_stem, stem = is_stem.max(2)
-        has_stem = has_stem & alive
-        from_stem = (before(stem, state.last) + last_log_prob).masked_fill(~has_stem, NEVER)
-        restarts = from_stem > torch.logaddexp(stay_blank, stay_label)
+        stem, no_stem = find(state.stem_hash, state.hash.masked_fill(empty, _NO_HASH))
+        no_stem |= empty
+        from_stem = (before(stem, state.last) + last_log_prob).masked_fill_(no_stem, NEVER)
+        restarts = from_stem > stay
         stay_label = torch.logaddexp(stay_label, from_stem)
 
-        # Any other label makes a new prefix.
+        # Any other label makes a new prefix, [batch, beam, vocab].
         fused, gains = self.fusion.fuse(state.scorers, log_probs.repeat_interleave(beam, 0))
-        fused = fused.view(batch, beam, vocab) + state.parts.sum(2, keepdim=True)
-        last = state.last[:, :, None]
-        repeated = fused.gather(2, last) + state.ends_in_blank[:, :, None]
-        grown = (fused + acoustic[:, :, None]).scatter(2, last, repeated)
+        grown, last = fused.view(batch, beam, vocab), state.last[:, :, None]
+        repeated = grown.gather(2, last) + (state.ends_in_blank + gained)[:, :, None]
+        grown.add_((acoustic + gained)[:, :, None]).scatter_(2, last, repeated)
         grown[:, :, self.blank] = NEVER
-        merged = torch.where(has_stem, stem * vocab + state.last, self.blank)
-        best, chosen = self.shortlist(grown.flatten(1).scatter(1, merged, NEVER), log_probs)
-        new_parent, new_label = chosen // vocab, chosen % vocab
+        merged = torch.add(state.last, stem, alpha=vocab).masked_fill_(no_stem, self.blank)
+        grown = grown.flatten(1)
+        floor = torch.where(restarts, grown.gather(1, merged), stay + gained).amin(1, keepdim=True)
+        best, chosen = self.shortlist(grown.scatter_(1, merged, NEVER), log_probs, floor)
+        new_parent = chosen // vocab
+        new_label = torch.sub(chosen, new_parent, alpha=vocab)
         new_score = before(new_parent, new_label) + log_probs.gather(1, new_label)
 
         # Candidates, [batch, beam + shortlist]: the prefixes that stay, then the new ones.
-        parent = torch.cat([torch.where(restarts, stem, slots), new_parent], 1)
+        parent = torch.cat([torch.where(restarts, stem, self.slots), new_parent], 1)
         label = torch.cat([state.last, new_label], 1)
         emitted = torch.cat([restarts, best > NEVER], 1)
         in_blank = torch.cat([stay_blank, torch.full_like(best, NEVER)], 1)
-        in_label = torch.cat([stay_label, new_score.masked_fill(best == NEVER, NEVER)], 1)
+        in_label = torch.cat([stay_label, new_score.masked_fill_(best == NEVER, NEVER)], 1)
         log_prob = log_probs.gather(1, label)
-        gain = self.fusion.gather(gains, flat_rows(parent, beam).view_as(parent), label)
-        gain = gain.masked_fill(~emitted[:, :, None], 0)
+        gain = self.fusion.gather(gains, label, parent).masked_fill_(~emitted[:, :, None], 0)
         parts = take(state.parts, parent) + gain
 
         total = torch.logaddexp(in_blank, in_label) + parts.sum(2)
@@ -208,13 +216,15 @@ class CtcBeam(_CtcSearch[PrefixState]):
             for field in (parent, label, emitted, in_blank, in_label, log_prob, gain, parts)
         )
 
-        frame = state.clock.frame[:, None].expand(batch, beam)
-        end = (frame + 1) * (emitted | (in_label > in_blank))
+        utterance, frame, _ = state.clock
+        clock = state.clock.tick(self.skips.onward[utterance, frame] if self.skips else None)
+        start = frame[:, None].expand(batch, beam)
+        end = clock.frame[:, None] * (emitted | (in_label > in_blank))
         parent_hash = take(state.hash, parent)
         scorers = select(state.scorers, flat_rows(parent, beam))
         ahead = self.fusion.keep(ahead, kept, total.shape[1])
         return PrefixState(
-            state.clock.tick(),
+            clock,
             in_blank,
             in_label,
             parts,
@@ -222,13 +232,18 @@ class CtcBeam(_CtcSearch[PrefixState]):
             torch.where(emitted, mix(parent_hash, label), parent_hash),
             torch.where(emitted, parent_hash, take(state.stem_hash, parent)),
             self.fusion.advance(scorers, label, log_prob, emitted, ahead),
-        ), Move(parent, label.masked_fill(~emitted, NO_TOKEN), log_prob, gain, frame, end)
+        ), Move(parent, label.masked_fill(~emitted, NO_TOKEN), log_prob, gain, start, end)
 
-    def shortlist(self, grown: Tensor, log_probs: Tensor) -> tuple[Tensor, Tensor]:
-        """The new prefixes that may be kept, out of `grown`, `[batch, beam * vocab]`."""
+    def shortlist(self, grown: Tensor, log_probs: Tensor, floor: Tensor) -> tuple[Tensor, Tensor]:
+        """The new prefixes that may be kept, out of `grown`, `[batch, beam * vocab]`.
+
+        A whole beam of old prefixes scores at least `floor`, `[batch, 1]`.
+        """
         beam, vocab = self.settings.beam_size, log_probs.shape[1]
         if not self.fusion.keyed:
-            return top_columns(grown, beam)
+            # Top-k is several times faster where most scores are equal.
+            best, chosen = top_columns(grown.clamp_(min=floor), beam)
+            return best.masked_fill_(best <= floor, NEVER), chosen
         # Diverse pruning looks further down, and always at each prefix's plain reading.
         first_columns = torch.arange(0, beam * vocab, vocab, device=grown.device)
         plain = first_columns + log_probs.argmax(1, keepdim=True)
@@ -237,6 +252,8 @@ class CtcBeam(_CtcSearch[PrefixState]):
 
     def outcome(self, state: PrefixState) -> Outcome:
         _, acoustic, parts = self.standing(state)
+        if self.skips:
+            acoustic = acoustic + self.skips.score[state.clock.utterance, None]
         return ranked_by_score(acoustic, parts + self.fusion.close(state.scorers, *acoustic.shape))
 
     def standing(self, state: PrefixState) -> Standing:

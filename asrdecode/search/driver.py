@@ -1,8 +1,8 @@
 """The loop that runs any search's step until every utterance is done."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from typing import Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -40,47 +40,39 @@ class Search(ABC, Generic[State]):
         return rows.keep_utterances(state, utterances, batch)
 
 
-class Finish(NamedTuple):
-    """An utterance that is done."""
+def drive(
+    search: Search[State],
+    state: State | None = None,
+    finished: Callable[[int, State], None] | None = None,
+) -> list[Lattice]:
+    """Search from the start, or on from `state`. `finished` is told each utterance's last state.
 
-    utterance: int
-    lattice: Lattice
-    state: Any  # of the utterances that were still in the batch
-    row: int  # its place among those
-    batch: int  # their number
-
-
-def drive(search: Search[Any]) -> list[Lattice]:
-    lattices = {each.utterance: each.lattice for each in finishes(search, search.start())}
-    return [lattices[utterance] for utterance in sorted(lattices)]
-
-
-def finishes(search: Search[State], state: State) -> Iterator[Finish]:
-    """Search on from `state`. On a CPU an utterance leaves the batch as soon as it is done."""
+    On a CPU an utterance leaves the batch as soon as it is done.
+    """
+    state = search.start() if state is None else state
     done = search.done(state)
-    drops = skips_work(done.device)
-    running = list(range(len(done)))
-    stretches: list[list[tuple[list[Tensor], int]]] = [[] for _ in running]
-    while running:
-        moves: list[Move] = []
-        while not moves or not (done.any() if drops else done.all()):
-            for _ in range(1 if drops else STEPS_BETWEEN_CHECKS):
-                state, move = search.step(state)
-                moves.append(move)
-            done = search.done(state)
-
-        stretch = [torch.stack(field, 1).cpu() for field in zip(*moves, strict=True)]
-        outcome = [field.cpu() for field in search.outcome(state)]
-        ended = done.tolist()
-        for row, utterance in enumerate(running):
-            stretches[utterance].append((stretch, row))
-            if ended[row]:
-                own = ([field[at] for field in fields] for fields, at in stretches[utterance])
-                lattice = Lattice(
-                    Move(*(torch.cat(field) for field in zip(*own, strict=True))),
-                    Outcome(*(field[row] for field in outcome)),
-                )
-                yield Finish(utterance, lattice, state, row, len(ended))
-        running = [utterance for row, utterance in enumerate(running) if not ended[row]]
-        if running:
+    drops, running = skips_work(done.device), torch.arange(len(done))
+    moves, movers, outcomes = list[Move](), list[Tensor](), dict[int, Outcome]()
+    while len(running):
+        for _ in range(1 if drops else STEPS_BETWEEN_CHECKS):
+            state, move = search.step(state)
+            moves.append(move)
+            movers.append(running)
+        done = search.done(state)
+        if not (done.any() if drops else done.all()):
+            continue
+        outcome, done = [field.cpu() for field in search.outcome(state)], done.cpu()
+        for row in done.nonzero()[:, 0].tolist():
+            outcomes[int(running[row])] = Outcome(*(field[row] for field in outcome))
+            if finished:
+                finished(int(running[row]), rows.one_utterance(state, row, len(done)))
+        if len(running := running[~done]):
             state = search.keep(state, (~done).nonzero()[:, 0], len(done))
+
+    utterances, order = torch.cat(movers).sort(stable=True)
+    steps = utterances.bincount().tolist()
+    fields = (
+        torch.cat(field).cpu().index_select(0, order).split(steps)
+        for field in zip(*moves, strict=True)
+    )
+    return [Lattice(Move(*own), outcomes[at]) for at, own in enumerate(zip(*fields, strict=True))]

@@ -1,10 +1,12 @@
 """Any number of scorers, weighted and summed, and a guard, as the searches use them."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from asrdecode.guards.base import Guard
 from asrdecode.scorers.base import Batch, Scorer
@@ -70,12 +72,17 @@ class Fusion:
             fused[:, self.first_timestamp :] = log_probs[:, self.first_timestamp :]
         return bar_undefined(fused), gains
 
-    def gather(self, gains: list[Tensor], rows: Tensor, tokens: Tensor) -> Tensor:
-        """The weighted gains at `rows` and `tokens`, which broadcast, as `[..., scorers]`."""
+    def gather(self, gains: list[Tensor], tokens: Tensor, slots: Tensor | None = None) -> Tensor:
+        """The weighted gains of `tokens`, `[rows, n]`, as `[rows, n, scorers]`.
+
+        With `slots`, both are `[batch, n]`, and each token follows that slot of its beam.
+        """
         if not gains:
             return self.zeros(*tokens.shape)
-        paired = zip(self.parts, gains, strict=True)
-        found = torch.stack([weight * x[rows, tokens].float() for (_, weight), x in paired], -1)
+        places = tokens if slots is None else torch.add(tokens, slots, alpha=gains[0].shape[1])
+        picked = [each.reshape(len(tokens), -1).gather(1, places).float() for each in gains]
+        paired = zip(self.parts, picked, strict=True)
+        found = torch.stack([weight * each for (_, weight), each in paired], -1)
         if self.first_timestamp is not None:
             found = found.masked_fill((tokens >= self.first_timestamp)[..., None], 0)
         return bar_undefined(found)
@@ -100,16 +107,15 @@ class Fusion:
         best, tokens = top_columns(fused, min(count, fused.shape[1] - 1))
         if self.keyed and count > 1:
             # Keep the plain reading on offer, however many tokens the scorers lift above it.
-            plain = log_probs.argmax(1, keepdim=True)
+            _, plain = top_columns(log_probs, 1)
             on_offer = (tokens == plain).any(1, keepdim=True)
             best = torch.cat([best, fused.gather(1, plain).masked_fill(on_offer, NEVER)], 1)
             tokens = torch.cat([tokens, plain], 1)
-        rows = torch.arange(len(tokens), device=tokens.device)[:, None]
         log_prob = log_probs.gather(1, tokens).masked_fill(best == NEVER, NEVER)
         return Options(
-            torch.cat([torch.full_like(rows, special), tokens], 1),
+            pad(tokens, (1, 0), value=special),
             torch.cat([log_probs[:, special, None], log_prob], 1),
-            torch.cat([self.zeros(len(rows), 1), self.gather(gains, rows, tokens)], 1),
+            torch.cat([self.zeros(len(tokens), 1), self.gather(gains, tokens)], 1),
         )
 
     def advance(
@@ -192,4 +198,5 @@ def _advance(
     owner: Scorer[Any] | Guard[Any], state: Any, tokens: Tensor, told: Tensor, emitted: Tensor
 ) -> Any:
     arguments = (state, tokens.flatten(), told.flatten())
-    return where_rows(emitted.flatten(), owner.advance, arguments, state)
+    keys = partial(owner._advance_key, *arguments[:2]) if isinstance(owner, Scorer) else None
+    return where_rows(emitted.flatten(), owner.advance, arguments, state, keys)

@@ -69,10 +69,10 @@ class Lattice:
 
     def trace(self, slot: int) -> Move:
         """The moves that led to `slot`, `[steps]`."""
-        parents = self.moves.parent.tolist()
+        parents = self.moves.parent.numpy()
         slots = [0] * len(parents)
         for step in reversed(range(len(parents))):
-            slots[step], slot = slot, parents[step][slot]
+            slots[step], slot = slot, parents.item(step, slot)
         where = torch.arange(len(slots)), torch.tensor(slots, dtype=torch.long)
         return Move(*(field[where] for field in self.moves))
 

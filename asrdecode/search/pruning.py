@@ -34,17 +34,21 @@ def top_columns(scores: Tensor, count: int, block: int = 64) -> tuple[Tensor, Te
     """`scores.topk(count)` for `[rows, columns]`, faster where there are many columns.
 
     The best columns lie in the blocks with the best maxima, and a maximum is vectorised where
-    top-k is not.
+    top-k and argmax are not. With a `count` of 1 it is the first of equals, as from argmax.
     """
+
+    def top(values: Tensor) -> tuple[Tensor, Tensor]:
+        return values.max(1, keepdim=True) if count == 1 else values.topk(count)
+
     rows, columns = scores.shape
     if columns < 8 * count * block:
-        return scores.topk(count)
+        return top(scores)
     whole = columns - columns % block
-    blocks = scores[:, :whole].unflatten(1, (-1, block)).amax(2).topk(count).indices
+    blocks = top(scores[:, :whole].unflatten(1, (-1, block)).amax(2))[1]
     offsets = torch.arange(block, device=scores.device)
     rest = torch.arange(whole, columns, device=scores.device).expand(rows, -1)
     shortlist = torch.cat([(blocks[:, :, None] * block + offsets).flatten(1), rest], 1)
-    best, places = scores.gather(1, shortlist).topk(count)
+    best, places = top(scores.gather(1, shortlist))
     return best, shortlist.gather(1, places)
 
 
@@ -60,6 +64,13 @@ def leaders(keys: Tensor, scores: Tensor) -> Tensor:
     order = by_score.gather(1, by_key)
     group_start = torch.searchsorted(sorted_keys, sorted_keys)
     return torch.empty_like(order).scatter(1, order, order.gather(1, group_start))
+
+
+def find(wanted: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+    """Where each wanted key is in its row of `keys`, and whether it is missing."""
+    sorted_keys, order = keys.sort(dim=1)
+    places = torch.searchsorted(sorted_keys, wanted).clamp_(max=keys.shape[1] - 1)
+    return order.gather(1, places), sorted_keys.gather(1, places) != wanted
 
 
 def is_leader(leader: Tensor) -> Tensor:

@@ -103,11 +103,16 @@ def take(values: Tensor, slots: Tensor) -> Tensor:
 
 
 def where_rows(
-    wanted: Tensor, function: Callable[..., State], arguments: tuple[Any, ...], otherwise: State
+    wanted: Tensor,
+    function: Callable[..., State],
+    arguments: tuple[Any, ...],
+    otherwise: State,
+    keys: Callable[[], Tensor | None] | None = None,
 ) -> State:
     """`function(*arguments)` for the wanted rows and `otherwise` for the rest.
 
-    A CPU computes the wanted rows alone. A GPU computes all of them, so shapes never change.
+    A CPU computes the wanted rows alone, and only one of those that have equal `keys`. A GPU
+    computes all of them, so shapes never change.
     """
     if not skips_work(wanted.device):
 
@@ -118,7 +123,12 @@ def where_rows(
     rows = wanted.nonzero()[:, 0]
     if len(rows) == 0:
         return otherwise
-    if len(rows) == len(wanted):
+    if keys and len(rows) > 1 and (found := keys()) is not None:
+        distinct, group = found.take(rows).unique(sorted=False, return_inverse=True)
+        examples = torch.empty_like(distinct).scatter_(0, group, rows)
+        computed = select(function(*select(arguments, examples)), group)
+    elif len(rows) == len(wanted):
         return function(*arguments)
-    computed = function(*select(arguments, rows))
+    else:
+        computed = function(*select(arguments, rows))
     return map_tensors(lambda old, new: old.index_copy(0, rows, new), otherwise, computed)

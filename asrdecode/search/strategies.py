@@ -57,12 +57,17 @@ class Beam(_Ranked):
     diversity_margin: float = 12.0
     """How far behind the best a hypothesis may be and still be kept for its scorer key.
     At 0 pruning is by score alone."""
+    skip_above: float | None = None
+    """CTC, offline: pass over a frame if it and the one before give one token more than this
+    probability. It saves steps, and can change the output."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_ranking("search.beam_size", self.beam_size)
         check_choice("search.merge", self.merge, ("max", "logsumexp", "none"))
         check_number("search.diversity_margin", self.diversity_margin, 0, 1000)
+        if self.skip_above is not None:
+            check_number("search.skip_above", self.skip_above, 0.5, 1)
         if self.patience is not None:
             check_number("search.patience", self.patience, 1 / self.beam_size, 16)
 

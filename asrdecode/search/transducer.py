@@ -9,7 +9,7 @@ from asrdecode.search.frames import FrameSearch, Standing
 from asrdecode.search.fusion import Fusion, Options, States
 from asrdecode.search.lattice import NO_TOKEN, Move, Outcome, ranked_by_score
 from asrdecode.search.networks import Encoded, TransducerNetwork
-from asrdecode.search.pruning import NEVER, first_slot_alive, halt, merge, mix, prune
+from asrdecode.search.pruning import NEVER, first_slot_alive, halt, merge, mix, prune, top_columns
 from asrdecode.search.rows import flat_rows, map_tensors, select, take, where_rows
 from asrdecode.search.strategies import Beam, Strategy
 
@@ -66,9 +66,12 @@ class _TransducerSearch(FrameSearch[State]):
         stays = emitted & (duration == 0) & (symbols + 1 < self.max_symbols)
         return duration.clamp(min=1) * ~stays, (symbols + 1) * stays
 
-    def predict(self, predictor: tuple[Tensor, Any], tokens: Tensor, emitted: Tensor) -> Any:
-        arguments = (predictor[1], tokens.flatten())
-        return where_rows(emitted.flatten(), self.network.predict, arguments, predictor)
+    def predict(
+        self, predictor: Any, tokens: Tensor, emitted: Tensor, hashes: Tensor | None = None
+    ) -> Any:
+        """Hypotheses that differ only in their times have equal `hashes`, and one predictor."""
+        arguments, network = (predictor[1], tokens.flatten()), self.network
+        return where_rows(emitted.flatten(), network.predict, arguments, predictor, lambda: hashes)
 
     def obey_guard(self, state: State) -> State:
         stopped = self.stopped(state)
@@ -118,7 +121,7 @@ class TransducerGreedy(_TransducerSearch):
         )
         options = self.fusion.options(state.scorers, log_probs, blank, 1)
         allowed = options.log_prob[:, 1:] > NEVER  # or else the scorers bar every token
-        best = self.fusion.guarded(state.scorers, log_probs, blank).argmax(1, keepdim=True)
+        _, best = top_columns(self.fusion.guarded(state.scorers, log_probs, blank), 1)
         emitted = active & allowed & (best != blank)
         token, log_prob, gains = (take(field, emitted.long()) for field in options)
         duration_log_prob, duration = duration_log_probs.max(1, keepdim=True)
@@ -223,7 +226,7 @@ class TransducerBeam(_TransducerSearch):
             hash=hashes,
             acoustic=acoustic,
             parts=parts,
-            predictor=self.predict(predictor, token, emitted),
+            predictor=self.predict(predictor, token, emitted, hashes),
             scorers=self.fusion.advance(scorers, token, log_prob, emitted, ahead, start),
         )
         written = token.masked_fill(~emitted, NO_TOKEN)

@@ -10,7 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from asrdecode.search import rows
 from asrdecode.search.choose import choose_search
-from asrdecode.search.driver import finishes
+from asrdecode.search.driver import drive
 from asrdecode.search.frames import FrameSearch
 from asrdecode.search.fusion import Fusion
 from asrdecode.search.lattice import Lattice, Move, Outcome
@@ -86,8 +86,9 @@ def search_together(beams: Sequence[LiveBeam]) -> Iterator[tuple[int, Progress]]
         own = [beams[at] for at in group]
         search = StreamSearch(own[0].search.over(_rings(own)), own[0].rules)
         state = search.resume(rows.concatenate([beam.state for beam in own]))
-        for at, lattice, ended, row, batch in finishes(search, state):
-            own[at].state = rows.one_utterance(ended, row, batch)
+        ended: dict[int, State] = {}
+        for at, lattice in enumerate(drive(search, state, ended.__setitem__)):
+            own[at].state = ended[at]
             yield group[at], own[at].progress(lattice)
 
 

@@ -81,3 +81,7 @@ def check_streamable(adapter: type[Model], search: Strategy, fallback: Fallback 
         raise InputError("a stream cannot search again what it has handed out; use fallback=none")
     if getattr(search, "nbest", 1) > 1:
         raise InputError("a stream hands out one transcript; use search.nbest=1")
+    if kind_of(adapter) == "ctc" and getattr(search, "skip_above", None) is not None:
+        raise InputError(
+            "a stream looks for an endpoint at every frame; use search.skip_above=null"
+        )
