@@ -12,7 +12,7 @@ defaults:
   - long_audio: vad
 
 device: auto  # cpu, cuda or cuda:N
-dtype: float32  # float16 or bfloat16
+dtype: float32  # float16, bfloat16, or on a CPU int8
 cuda_graphs: false  # on a GPU, replay the steps of an offline search from CUDA graphs
 seed: 0
 cache: auto  # keep the encoder's output: true, false (to time it), or auto, which is in sweeps

@@ -282,7 +282,7 @@ def test_weights_of_the_wrong_shape_are_named(copy_of):
     [
         ({"device": "tpu"}, "device must be"),
         ({"device": "cuda:99"}, "use device=cpu"),
-        ({"dtype": "int8"}, "dtype must be"),
+        ({"dtype": "int4"}, "dtype must be"),
         ({"speed": 2}, "model.speed is not an option"),
     ],
 )

@@ -34,6 +34,19 @@ def clips(request):
     return list(itertools.islice(short, 3))
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
+def test_a_lower_precision_hears_the_same_words(dtype):
+    clips = list(asrdecode.read_manifest(DEMO))[9:11]
+    exact, rounded = (
+        asrdecode.load_model(WAV2VEC2, device="cpu", dtype=x) for x in ("float32", dtype)
+    )
+    for [ours], [theirs] in zip(
+        *(tiny.decode(x, utterances=clips) for x in (rounded, exact)), strict=True
+    ):
+        assert ours.text == theirs.text
+        assert ours.score != theirs.score
+
+
 def test_greedy_gives_the_tokens_that_transformers_gives(pretrained, clips):
     found = [tiny.ids(best) for [best] in tiny.decode(pretrained, utterances=clips, language="en")]
     assert len(found) == 3 and all(found)

@@ -20,7 +20,7 @@ def describe(recognizer: Recognizer, streamer: Streamer | None, stress: Stress) 
         "checkpoint_revision": checkpoint.revision,
         "device": str(checkpoint.device),
         "gpu": torch.cuda.get_device_name(checkpoint.device) if on_gpu else None,
-        "dtype": str(checkpoint.dtype).removeprefix("torch."),
+        "dtype": recognizer.model.precision,
         "threads": torch.get_num_threads(),
         "seed": getattr(search, "seed", None),
         "search": {"name": type(search).__name__.lower(), **asdict(search)},

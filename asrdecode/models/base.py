@@ -92,6 +92,7 @@ class Model(ABC):
     """
 
     sample_rate: ClassVar[int] = 16_000
+    network: Any
     max_seconds: float
     """The longest clip that it takes."""
     frame_seconds: float
@@ -113,7 +114,7 @@ class Model(ABC):
     """The default of `stream.token_bonus` through a sliding buffer."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        self.checkpoint = checkpoint
+        self.checkpoint, self.precision = checkpoint, str(checkpoint.dtype).removeprefix("torch.")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.checkpoint.name!r})"

@@ -14,6 +14,7 @@ from transformers.utils import cached_file, logging
 
 from asrdecode.errors import InputError, check_choice
 from asrdecode.models.base import Checkpoint, Model
+from asrdecode.models.int8 import round_linears
 from asrdecode.models.nemo.archive import CONFIG, WEIGHTS, find_in_folder
 from asrdecode.models.nemo.checkpoint import (
     NGC_NAME,
@@ -51,16 +52,22 @@ def load_model(
     for name in options.keys() - accepted:
         raise InputError(f"model.{name} is not an option of {adapter.__name__} checkpoints")
     with _explained(opened.name), quiet():
-        return adapter(opened, **options)
+        model = adapter(opened, **options)
+    if dtype == "int8":
+        round_linears(model.network)
+        model.precision = dtype
+    return model
 
 
 def open_checkpoint(checkpoint: str | Path, device: str, dtype: str) -> Checkpoint:
-    check_choice("dtype", dtype, ("float32", "float16", "bfloat16"))
+    check_choice("dtype", dtype, ("float32", "float16", "bfloat16", "int8"))
     chosen = _device(device)
+    if dtype == "int8" and not (chosen.type == "cpu" and torch.backends.mkldnn.is_available()):
+        raise InputError("dtype=int8 needs device=cpu and a PyTorch with oneDNN; try bfloat16")
     name = (
         str(Path(checkpoint).expanduser()) if str(checkpoint).startswith("~") else str(checkpoint)
     )
-    place = chosen, getattr(torch, dtype)
+    place = chosen, torch.float32 if dtype == "int8" else getattr(torch, dtype)
     with _explained(name), quiet():
         if Path(name).exists():
             return _open_path(name, *place)

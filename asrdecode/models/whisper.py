@@ -25,6 +25,7 @@ from asrdecode.models.transformer_decoder import (
 )
 from asrdecode.models.whisper_decoder import Controls, TimestampDecoder, WhisperDecoder
 from asrdecode.search.networks import AttentionNetwork, Decoder, Encoded, Prompt
+from asrdecode.search.rows import map_tensors
 
 
 class Whisper(Model, AttentionNetwork):
@@ -173,4 +174,4 @@ class Whisper(Model, AttentionNetwork):
 
 def _frames_first(layer: nn.Module, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
     """Or the convolutions' layout is handed down the residuals, and every norm has to copy it."""
-    return arguments[0].contiguous(), *arguments[1:]
+    return map_tensors(Tensor.contiguous, arguments)
