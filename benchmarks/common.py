@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 import asrdecode
-from asrdecode.batching import Clip, EncodedBatch
+from asrdecode.batching import EncodedBatch
 from asrdecode.data.audio import load_audio
 from asrdecode.search.networks import Encoded
 
@@ -34,14 +33,20 @@ class EncodedSet:
     utterances: "list[asrdecode.Utterance]"
     batches: list[EncodedBatch]
 
-    def clips(self) -> list[tuple[Clip, Tensor]]:
-        """Each clip with its own frames, in the manifest's order."""
-        pairs = [
-            (clip, frames[:length].contiguous())
+    def in_batches(self, size: int, count: int | None = None) -> list[EncodedBatch]:
+        """The first `count` utterances, or all, with `size` of like length in each batch."""
+        rows = [
+            (clip, frames[: None if self.model.reads_padding else length], length)
             for batch in self.batches
             for clip, frames, length in zip(batch.clips, *batch.encoded, strict=True)
+            if count is None or clip.index < count
         ]
-        return sorted(pairs, key=lambda pair: pair[0].index)
+        rows.sort(key=lambda row: -row[0].seconds)
+        groups = (zip(*rows[at : at + size], strict=True) for at in range(0, len(rows), size))
+        return [
+            EncodedBatch([*clips], Encoded(pad_sequence(frames, True), torch.stack(lengths)), 0)
+            for clips, frames, lengths in groups
+        ]
 
     def decode(self, search: Any = None, **scorers: Any) -> list[str]:
         return decode(asrdecode.Recognizer(self.model, search, scorers=scorers), self.batches)
@@ -91,16 +96,6 @@ def encode_clips(model_name: str, utterances: "list[asrdecode.Utterance]") -> En
     return EncodedSet(model, utterances, list(batches))
 
 
-def in_batches(clips: Sequence[tuple[Clip, Tensor]], size: int) -> list[EncodedBatch]:
-    """Clips of like length, `size` at a time."""
-    ordered, batches = sorted(clips, key=lambda pair: -len(pair[1])), []
-    for first in range(0, len(ordered), size):
-        records, frames = map(list, zip(*ordered[first : first + size], strict=True))
-        encoded = Encoded(pad_sequence(frames, batch_first=True), torch.tensor([*map(len, frames)]))
-        batches.append(EncodedBatch(records, encoded, 0))
-    return batches
-
-
 def decode(recognizer: Any, batches: Iterable[EncodedBatch]) -> list[str]:
     return [result.text for result in results(recognizer, batches)]
 
@@ -139,11 +134,16 @@ def interleaved(work: Sequence[Callable[[], Any]], turns: int = 3) -> tuple[list
 def race(found: EncodedSet, decoders: Mapping[str, Callable[[], list[str]]]) -> None:
     """Print each decoder's accuracy and median time, and how much faster the first one is."""
     texts, seconds = interleaved(list(decoders.values()))
-    print_head("Decoder", "WER", "B-WER", "Seconds", "Time, to the first row's (least to most)")
+    print_head("Decoder", "WER", "B-WER", "Seconds", "To the first row's")
     for name, own, times in zip(decoders, texts, seconds.T, strict=True):
         rates = (float(wer(found.count(own, side))) for side in ("", "b_"))
-        low, ratio, high = np.percentile(times / seconds[:, 0], [0, 50, 100])
-        print_row(name, *rates, np.median(times), f"{ratio:.2f} ({low:.2f} to {high:.2f})")
+        print_row(name, *rates, np.median(times), ratio(times, seconds[:, 0]))
+
+
+def ratio(seconds: np.ndarray, baseline: np.ndarray) -> str:
+    """The median over the turns, with the least and the most."""
+    low, median, high = np.percentile(seconds / baseline, [0, 50, 100])
+    return f"{median:.2f} ({low:.2f} to {high:.2f})"
 
 
 def latencies(plain: Any, other: Any, utterances: "Sequence[asrdecode.Utterance]") -> np.ndarray:

@@ -7,42 +7,39 @@ the `peers` extra, and `pip install --no-deps pyctcdecode`, which would otherwis
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import common
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 import asrdecode
 from asrdecode.ngram.loading import load_table
-from asrdecode.search.networks import Encoded
 
 BEAM = 32
 
-Clips = Sequence[tuple[Any, Tensor]]  # a clip's record, and its log-probabilities [frames, vocab]
-Decoder = Callable[[Clips], list[str]]
+Decoder = Callable[[Sequence[common.EncodedBatch]], list[str]]
 
 
-def ours(model: Any, path: Path, *settings: float) -> Decoder:
-    from asrdecode.batching import EncodedBatch
-
+def ours(model: Any, path: Path, *settings: float, skip_above: float | None = None) -> Decoder:
     names = ("weight", "insertion_bonus", "unknown_penalty")
     lm = asrdecode.NgramLM(path, **dict(zip(names, settings, strict=False)))
-    recognizer = asrdecode.Recognizer(model, asrdecode.Beam(beam_size=BEAM), scorers={"lm": lm})
+    search = asrdecode.Beam(beam_size=BEAM, skip_above=skip_above)
+    return partial(common.decode, asrdecode.Recognizer(model, search, scorers={"lm": lm}))
 
-    def batch(clips: Clips) -> EncodedBatch:
-        records, frames = map(list, zip(*clips, strict=True))
-        lengths = torch.tensor([len(each) for each in frames])
-        return EncodedBatch(records, Encoded(pad_sequence(frames, batch_first=True), lengths), 0)
 
-    def decode(clips: Clips) -> list[str]:
-        clips = sorted(clips, key=lambda clip: len(clip[1]))
-        batches = [batch(clips[first : first + 32]) for first in range(0, len(clips), 32)]
-        return common.decode(recognizer, batches)
-
-    return decode
+def clip_by_clip(
+    decode: Callable[[Tensor], str], batches: Sequence[common.EncodedBatch]
+) -> list[str]:
+    texts = {
+        clip.index: decode(frames[:length])
+        for batch in batches
+        for clip, frames, length in zip(batch.clips, *batch.encoded, strict=True)
+    }
+    return [texts[index] for index in sorted(texts)]
 
 
 def pyctcdecode(model: Any, path: Path, alpha: float, beta: float, unknown: float) -> Decoder:
@@ -53,7 +50,7 @@ def pyctcdecode(model: Any, path: Path, alpha: float, beta: float, unknown: floa
     labels = [piece.decode().lower() or chr(0x2500 + token) for token, piece in pieces]
     labels[model.blank] = ""
     decoder = build_ctcdecoder(labels, str(path), words(path), alpha, beta, unknown)
-    return lambda clips: [decoder.decode(frames.numpy(), beam_width=BEAM) for _, frames in clips]
+    return partial(clip_by_clip, lambda frames: decoder.decode(frames.numpy(), beam_width=BEAM))
 
 
 def flashlight(model: Any, path: Path, weight: float, word_score: float, log_add: bool) -> Decoder:
@@ -87,7 +84,7 @@ def flashlight(model: Any, path: Path, weight: float, word_score: float, log_add
         best = decoder.decode(frames.data_ptr(), *frames.shape)[0]
         return " ".join(known[word] for word in best.words if word >= 0)
 
-    return lambda clips: [decode_one(frames) for _, frames in clips]
+    return partial(clip_by_clip, decode_one)
 
 
 def words(path: Path) -> list[str]:
@@ -105,31 +102,28 @@ def main() -> None:
     data = common.arguments(__doc__).data
     found = common.encode("wav2vec2", data, "earnings")
     torch.set_num_threads(1)
-    clips = [
-        (clip, frames[:length].cpu().contiguous())
-        for batch in found.batches
-        for clip, frames, length in zip(batch.clips, *batch.encoded, strict=True)
-    ]
-    clips.sort(key=lambda clip: clip[0].index)
-    path, half = data / "lm" / "earnings.3gram.arpa.gz", len(clips) // 2
+    path, half = data / "lm" / "earnings.3gram.arpa.gz", len(found.utterances) // 2
+    tuning, whole = found.in_batches(half, half), found.in_batches(len(found.utterances))
 
-    def tune(decoder: Callable[..., Decoder]) -> tuple[Any, ...]:
+    def tuned(decoder: Callable[..., Decoder]) -> tuple[str, Callable[[], list[str]]]:
         def errors(settings: tuple[Any, ...]) -> float:
-            return common.wer(found.count(decoder(found.model, path, *settings)(clips[:half])))
+            return common.wer(found.count(decoder(found.model, path, *settings)(tuning)))
 
-        return min(itertools.product(*GRIDS[decoder]), key=errors)
+        best = min(itertools.product(*GRIDS[decoder]), key=errors)
+        return f"{decoder.__name__} {best}", partial(decoder(found.model, path, *best), whole)
 
-    decoders = {
-        f"{decoder.__name__} {settings or 'defaults'}": decoder(found.model, path, *settings)
-        for decoder, settings in [(ours, ()), *((each, tune(each)) for each in GRIDS)]
+    work = {
+        "ours, defaults": partial(ours(found.model, path), whole),
+        "ours, skip_above=0.9": partial(ours(found.model, path, skip_above=0.9), whole),
+        "ours, batches of 16": partial(ours(found.model, path), found.in_batches(16)),
+        **dict(map(tuned, GRIDS)),
     }
-    turns = [[common.timed(decode, clips) for decode in decoders.values()] for _ in range(3)]
-    counts = [found.count(texts) for texts, _ in turns[0]]
-    seconds = [min(time for _, time in runs) for runs in zip(*turns, strict=True)]
-    common.print_head("Decoder", "WER", "WER, held out", "Against ours, held out", "Search time")
-    for name, own, time in zip(decoders, counts, seconds, strict=True):
-        against = common.change(own[half:], counts[0][half:])
-        common.print_row(name, common.wer(own), common.wer(own[half:]), against, time / seconds[0])
+    texts, seconds = common.interleaved(list(work.values()), turns=7)
+    counts = list(map(found.count, texts))
+    common.print_head("Decoder", "WER", "Held out", "Against ours", "Seconds", "To flashlight's")
+    for name, own, times in zip(work, counts, seconds.T, strict=True):
+        rates = common.wer(own), common.wer(own[half:]), common.change(own[half:], counts[0][half:])
+        common.print_row(name, *rates, np.median(times), common.ratio(times, seconds[:, -1]))
 
 
 if __name__ == "__main__":

@@ -78,7 +78,7 @@ def run_nemo(model: Any, decoder: Any, batches: Sequence[common.EncodedBatch]) -
 def main() -> None:
     data = common.arguments(__doc__).data
     found, phrases = common.encode("parakeet", data, "librispeech"), long_list(data)
-    model, batches = found.model, common.in_batches(found.clips(), BATCH)
+    model, batches = found.model, found.in_batches(BATCH)
 
     def ours(search: Any, **scorers: Any) -> Callable[[], list[str]]:
         return partial(common.decode, asrdecode.Recognizer(model, search, scorers=scorers), batches)
