@@ -1,5 +1,6 @@
 """Run folders as rows of tables."""
 
+import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -10,6 +11,7 @@ import pandas as pd
 
 from asrdecode.analysis.rates import RATES
 from asrdecode.errors import InputError, blamed_on
+from asrdecode.harness.fingerprint import IDLE_KEYS
 from asrdecode.harness.folder import FAILURE, HYPOTHESES, UNFINISHED, Run, read_json
 from asrdecode.metrics.accuracy import ERRORS, Accuracy
 
@@ -17,8 +19,6 @@ _TEXTS = ["id", "speaker", "lang", "text", "pred_text", "flags", "error", "fault
 _COUNTS = [*dict.fromkeys(name for parts, whole in RATES.values() for name in (*parts, whole))]
 _COUNTS += ["hotword_false_insertions"]
 _NUMBERS = ["duration", "offset", "time", "score", "reference_score", *_COUNTS]
-# They do not change what is decoded.
-_IDLE = ("output_dir", "cache_", "resume", "objective", "hydra")
 
 
 def utterance_table(run: Run) -> pd.DataFrame:
@@ -62,7 +62,7 @@ def varied_settings(runs: Mapping[str, Run | Mapping[str, Any]]) -> pd.DataFrame
             for own, groups, typed in zip(stored, chosen, given, strict=True)
         ]
         for name in dict.fromkeys(names)
-        if not name.startswith(_IDLE)
+        if re.split("[./]", name)[0] not in (*IDLE_KEYS, "hydra")
     }
     varied = {name: values for name, values in columns.items() if len({*map(repr, values)}) > 1}
     return pd.DataFrame(varied, index=pd.Index(list(runs), name="run"))

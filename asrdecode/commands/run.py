@@ -27,7 +27,7 @@ def command(config: configured.Config, folder: Path, notes: Mapping[str, Any], s
         if job.stress.noise and job.stress.snr_db is None:
             log.warning("stress.noise does not change the audio without stress.snr_db")
     checkpoint, load = configured.prepare_recognizer(config, bool(job.streaming), swept)
-    key = fingerprint(config, job.data_hash, checkpoint)
+    key = fingerprint(config, job.data_hash, (checkpoint.identity(), checkpoint.device.type))
     if resume and swept and (run := finished_run(folder, key, job.shard)):
         log.info("finished already; resume=false decodes it again")
         return run

@@ -11,16 +11,15 @@ from typing import Any
 
 from asrdecode.harness.provenance import versions
 from asrdecode.hashing import content_hash, file_hash, value_hash
-from asrdecode.models.base import Checkpoint
 
-_IDLE = ("output_dir", "cache_dir", "cache_gb", "resume", "objective", "shard")
+# They do not change what is decoded. `study` holds an experiment's other sweeps and its tables.
+IDLE_KEYS = ("output_dir", "cache_dir", "cache_gb", "resume", "objective", "study")
 
 
-def fingerprint(config: Mapping[str, Any], data_hash: str, checkpoint: Checkpoint) -> str:
+def fingerprint(config: Mapping[str, Any], data_hash: str, model: object) -> str:
     """It covers the files that the config names, and the modules of its classes."""
-    settings = {key: value for key, value in config.items() if key not in _IDLE}
+    settings = {key: value for key, value in config.items() if key not in (*IDLE_KEYS, "shard")}
     named = list(_named({key: x for key, x in settings.items() if key not in ("data", "model")}))
-    model = checkpoint.identity(), checkpoint.device.type
     return value_hash([settings, data_hash, model, named, _own_source(), versions()])
 
 

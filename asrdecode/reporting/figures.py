@@ -14,7 +14,7 @@ from matplotlib.patches import Rectangle
 from asrdecode.reporting.blocks import Figure
 from asrdecode.reporting.tables import setting_text
 
-_STYLE: Any = {
+STYLE: Any = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -25,18 +25,18 @@ _STYLE: Any = {
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.hashsalt": "asrdecode",  # the same figure gives the same file
 }
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#7f7f7f")
-_MARKERS = "os^Dv<>P"
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#7f7f7f")
+MARKERS = "os^Dv<>P"
 _MOST_LABELS, _MOST_PANELS, _MOST_STEPS = 30, 6, 20
 
 
 def figures(runs: pd.DataFrame, settings: Sequence[str], suffix: str) -> list[Figure]:
     """`runs` has the `low` and `high` of each WER too."""
     varied = [key for key in settings if runs[key].nunique(dropna=False) > 1]
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         return [
-            Figure(name + suffix, caption, _saved(figure, "svg"), _saved(figure, "pdf"))
+            Figure(name + suffix, caption, saved(figure, "svg"), saved(figure, "pdf"))
             for draw in (_latency, _names, _heat_maps)
             for name, caption, figure in draw(runs, varied)
         ]
@@ -59,7 +59,7 @@ def _latency(runs: pd.DataFrame, varied: list[str]) -> Iterator[tuple[str, str, 
         axes.vlines(times, runs["low"], runs["high"], color="#ccc", lw=0.8, zorder=1)
         note += " Grey lines are 95% intervals."
     legend = _series(axes, runs.assign(x=times, y=runs["wer"]), varied, lines=False)
-    _label(axes, times[front], runs["wer"][front], front)
+    label_points(axes, times[front], runs["wer"][front], front)
     if times.max() > 20 * times.min() > 0:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
@@ -96,7 +96,7 @@ def _names(runs: pd.DataFrame, varied: list[str]) -> Iterator[tuple[str, str, An
     weight = _weights(runs, varied)[:1]
     if len(runs) <= _MOST_LABELS:
         texts = runs[weight[0]].map(setting_text) if weight else runs.index
-        _label(axes, false, runs["hotword_recall"], list(texts))
+        label_points(axes, false, runs["hotword_recall"], list(texts))
     what = f"values of {weight[0]}" if weight else "runs"
     labels = f" The labels are {what}." if len(runs) <= _MOST_LABELS else ""
     yield "names", f"Names recovered against false insertions.{labels}", figure
@@ -163,12 +163,12 @@ def _series(axes: Any, runs: pd.DataFrame, varied: list[str], lines: bool) -> di
     """A series holds the runs that differ only in one weight, if there are colours for that."""
     weight = _weights(runs, varied)[:1]
     keys = [key for key in varied if key not in weight]
-    while len(groups := _groups(runs, keys)) > len(_COLOURS):
+    while len(groups := _groups(runs, keys)) > len(COLOURS):
         keys.remove(max(keys, key=lambda key: runs[key].nunique()))
         lines = False
     style = {"ls": "-" if lines and weight else "", "lw": 1, "ms": 4.5}
     drawn = {}
-    for (title, own), colour, marker in zip(groups, _COLOURS, _MARKERS, strict=False):
+    for (title, own), colour, marker in zip(groups, COLOURS, MARKERS, strict=False):
         own = own.sort_values(weight)
         [drawn[title]] = axes.plot(own["x"], own["y"], c=colour, marker=marker, **style)
     return drawn
@@ -189,7 +189,7 @@ def _legend(figure: Any, entries: dict[str, Any]) -> None:
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
 
 
-def _label(axes: Any, xs: pd.Series, ys: pd.Series, texts: Sequence[str]) -> None:
+def label_points(axes: Any, xs: pd.Series, ys: pd.Series, texts: Sequence[str]) -> None:
     """A point that lies on one with a label gets none."""
     axes.autoscale_view()
     taken: list[np.ndarray] = []
@@ -200,7 +200,7 @@ def _label(axes: Any, xs: pd.Series, ys: pd.Series, texts: Sequence[str]) -> Non
             axes.annotate(text[-30:], point, (4, 4), textcoords="offset points", size=7.5)
 
 
-def _saved(figure: Any, kind: str) -> bytes:
+def saved(figure: Any, kind: str) -> bytes:
     undated = {"Date" if kind == "svg" else "CreationDate": None}
     figure.savefig(file := io.BytesIO(), format=kind, metadata=undated)
     return file.getvalue()

@@ -1,0 +1,1 @@
+"""Runs the questions in experiments/, and writes their tables and figures."""

@@ -1,0 +1,104 @@
+"""One of a question's `study.tables`, from its runs.
+
+A table takes the runs of its `parts` that match `where`. Runs that agree on the keys `within` are a
+group, whose first run is its baseline. `by` are the other labels, and `show` the measures.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from asrdecode import Sweep
+from asrdecode.analysis.rates import RATES
+from asrdecode.reporting.tables import setting_text
+
+Spec = Mapping[str, Any]
+
+# A measure's heading and format. All but the first four are keys of metrics.json or their changes.
+MEASURES = {
+    "false_per_100": ("False insertions per 100 clips", ".1f"),
+    "search_ms": ("Search, ms per s of audio", ".1f"),
+    "miscounted": ("Clips with a wrong number of words", ".0f"),
+    "words_off": ("Words too many or too few", ".0f"),
+    "wer": ("WER", ".2f"),
+    "u_wer": ("U-WER", ".2f"),
+    "b_wer": ("B-WER", ".1f"),
+    "wer_change": ("WER change", "+z.2f"),
+    "u_wer_change": ("U-WER change", "+z.2f"),
+    "b_wer_change": ("B-WER change", "+z.1f"),
+    "hotword_recall": ("Names recovered (%)", ".1f"),
+    "deletions": ("Deleted", ".0f"),
+    "insertions": ("Inserted", ".0f"),
+    "loops": ("Loops left", ".0f"),
+    "flagged_loop": ("Loops cut", ".0f"),
+    "nonspeech_words_per_minute": ("Words a minute", ".2f"),
+    "emission_delay_p50_ms": ("Shown after, ms", ".0f"),
+    "final_delay_p50_ms": ("Final after, ms", ".0f"),
+}
+
+
+def build_table(sweep: Sweep, spec: Spec) -> pd.DataFrame:
+    """A measure with an interval also has the columns `_low` and `_high`."""
+    within, labels = spec["within"], [*spec["within"], *spec["by"]]
+    runs = _with_measures(sweep)
+    runs = runs.reindex(columns=list(dict.fromkeys([*labels, *runs, *spec["show"]])))
+    if "parts" in spec:
+        runs = runs[runs.index.str.partition("/").get_level_values(0).isin(spec["parts"])]
+    for key, value in spec.get("where", {}).items():
+        runs = runs[runs[key] == value]
+
+    groups = [_compared(sweep, x, spec) for _, x in runs.groupby(within, sort=False, dropna=False)]
+    table = pd.concat(sorted(groups, key=lambda x: _first_seen(runs[within[0]])[x.index[0]]))
+    for metric in RATES.keys() & spec["show"]:
+        table = table.join(sweep.intervals(metric)[["low", "high"]].add_prefix(f"{metric}_"))
+    shown = (f"{name}{end}" for name in spec["show"] for end in ("", "_low", "_high"))
+    return table.filter([*labels, "utterances", *shown]).reset_index(drop=True)
+
+
+def as_markdown(table: pd.DataFrame, spec: Spec) -> str:
+    labels = [*spec["within"], *spec["by"]]
+    headings = [*(f"`{key}`" for key in labels), "Clips", *(MEASURES[x][0] for x in spec["show"])]
+    rows = [headings, ["---"] * len(labels) + ["---:"] * (len(headings) - len(labels))]
+    for _, row in table.iterrows():
+        names = ["" if pd.isna(row[key]) else setting_text(row[key]) for key in labels]
+        rows.append([*names, str(row["utterances"]), *(_cell(row, x) for x in spec["show"])])
+    return "\n".join([spec["caption"], "", *(f"| {' | '.join(row)} |" for row in rows)])
+
+
+def _with_measures(sweep: Sweep) -> pd.DataFrame:
+    runs, clips = sweep.runs, sweep.utterances
+    # Each digit is a word, since Whisper writes "six six six" as 666.
+    said, written = (clips[x].str.count(r"\d|[^\W\d][\w']*") for x in ("text", "pred_text"))
+    off = (written - said).abs()
+    return runs.assign(
+        false_per_100=100 * runs["hotword_false_insertions"] / runs["utterances"],
+        search_ms=1000 * runs["search_s"] / runs["audio_s"],
+        miscounted=(off > 0).groupby(clips["run"]).sum(),
+        words_off=off.groupby(clips["run"]).sum(),
+    )
+
+
+def _compared(sweep: Sweep, group: pd.DataFrame, spec: Spec) -> pd.DataFrame:
+    baseline = group.index[0]
+    for name in (name for name in spec["show"] if name.endswith("_change")):
+        changes = sweep.compare(baseline, name.removesuffix("_change")).reindex(group.index)
+        ends = {f"{name}_{end}": changes[end] for end in ("low", "high")}
+        group = group.assign(**{name: changes["change"]}, **ends)
+    rest = group.iloc[1:].sort_values(spec["by"], key=_first_seen, na_position="first")
+    return pd.concat([group.iloc[:1], rest])
+
+
+def _first_seen(labels: pd.Series) -> pd.Series:
+    """A key for sorting: numbers by size, and names in the order of the experiment's file."""
+    if labels.dtype.kind in "if":
+        return labels
+    return pd.Series(pd.factorize(labels)[0], labels.index)
+
+
+def _cell(row: pd.Series, name: str) -> str:
+    value, low, high = (row.get(name + end) for end in ("", "_low", "_high"))
+    form = MEASURES[name][1]
+    if pd.isna(value):
+        return ""
+    return f"{value:{form}}" + ("" if pd.isna(low) else f" [{low:{form}}, {high:{form}}]")
