@@ -1,6 +1,7 @@
 """What the benchmarks share: sets that are encoded once, timing, error counts and intervals."""
 
 import argparse
+import random
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -84,6 +85,13 @@ def load(name: str) -> Any:
 
 def read(data: Path, name: str) -> "list[asrdecode.Utterance]":
     return list(asrdecode.read_manifest(data / name / "manifest.jsonl"))
+
+
+def long_list(data: Path, size: int = 20_000) -> list[str]:
+    """The set's rare words, filled up with distractors."""
+    rare = {word for each in read(data, "librispeech") for word in each.rare_words}
+    pool = (data / "text" / "rare_words.txt").read_text(encoding="utf-8").split()
+    return [*sorted(rare), *random.Random(0).sample(sorted({*pool} - rare), size - len(rare))]
 
 
 def encode(model_name: str, data: Path, name: str, every: int = 1) -> EncodedSet:

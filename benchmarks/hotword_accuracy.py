@@ -1,21 +1,12 @@
 """The graph at its default weights on LibriSpeech: each utterance's own list, and one of 20,000."""
 
-import random
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 import common
 import numpy as np
 
 import asrdecode
-
-
-def long_list(data: Path, size: int = 20_000) -> list[str]:
-    """The set's rare words, filled up with distractors."""
-    rare = {word for each in common.read(data, "librispeech") for word in each.rare_words}
-    pool = (data / "text" / "rare_words.txt").read_text(encoding="utf-8").split()
-    return [*sorted(rare), *random.Random(0).sample(sorted({*pool} - rare), size - len(rare))]
 
 
 def report(label: str, found: common.EncodedSet, plain: Sequence[str], new: Sequence[str]) -> None:
@@ -37,7 +28,7 @@ def main() -> None:
         found = common.encode(name, given.data, "librispeech")
         plain, greedy = found.decode(), asrdecode.Greedy()
         report(f"{name}, beam 4", found, plain, found.decode(hotwords=asrdecode.HotwordGraph()))
-        graph = asrdecode.HotwordGraph(long_list(given.data), per_utterance=False)
+        graph = asrdecode.HotwordGraph(common.long_list(given.data), per_utterance=False)
         report(f"{name}, beam 4, 20,000", found, plain, found.decode(hotwords=graph))
         biased = found.decode(greedy, hotwords=asrdecode.HotwordGraph())
         report(f"{name}, greedy", found, found.decode(greedy), biased)

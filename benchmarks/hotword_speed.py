@@ -5,7 +5,6 @@ from functools import partial
 
 import common
 import numpy as np
-from hotword_accuracy import long_list
 
 import asrdecode
 
@@ -17,7 +16,7 @@ def recognizer(model: object, phrases: list[str]) -> "asrdecode.Recognizer":
 
 def main() -> None:
     given = common.arguments(__doc__, ["parakeet", "wav2vec2", "whisper"])
-    many = long_list(given.data)
+    many = common.long_list(given.data)
     common.print_head(
         "Model", "Latency, 100", "Build s, 20,000", "Peak MB, 20,000", "Search, 20,000 to 100"
     )

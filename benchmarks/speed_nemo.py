@@ -10,13 +10,12 @@ from typing import Any
 
 import common
 import torch
-from hotword_accuracy import long_list
 
 import asrdecode
 from asrdecode.models.nemo.checkpoint import quiet_nemo
 
 BATCH, BEAM, MAX_SYMBOLS = 32, 4, 10
-ALPHA = 0.5  # the boosting tree's best weight for this list, of 0.25, 0.5 and 1
+ALPHA = 0.5  # the boosting tree's weight, which is not tuned: only its time is compared
 
 
 def nemo_modules(model: Any) -> dict[str, Any]:
@@ -77,7 +76,7 @@ def run_nemo(model: Any, decoder: Any, batches: Sequence[common.EncodedBatch]) -
 
 def main() -> None:
     data = common.arguments(__doc__).data
-    found, phrases = common.encode("parakeet", data, "librispeech"), long_list(data)
+    found, phrases = common.encode("parakeet", data, "librispeech"), common.long_list(data)
     model, batches = found.model, found.in_batches(BATCH)
 
     def ours(search: Any, **scorers: Any) -> Callable[[], list[str]]:

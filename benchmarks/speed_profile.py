@@ -8,7 +8,6 @@ from typing import Any
 from unittest.mock import patch
 
 import common
-from hotword_accuracy import long_list
 
 import asrdecode
 from asrdecode.models import linear, transducer_parts, transformer_decoder
@@ -42,7 +41,7 @@ def shares(work: Callable[[], Any]) -> list[str]:
 
 def main() -> None:
     data = common.arguments(__doc__).data
-    hotwords = {"hotwords": asrdecode.HotwordGraph(long_list(data), per_utterance=False)}
+    hotwords = {"hotwords": asrdecode.HotwordGraph(common.long_list(data), per_utterance=False)}
     common.print_head("Search", "Linear layers", "Attention", "All else")
     for name, every, batch, beam in ("parakeet", 1, 32, 4), ("whisper", 5, 8, 5):
         found = common.encode(name, data, "librispeech", every)

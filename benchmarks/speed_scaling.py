@@ -11,7 +11,6 @@ from typing import Any
 import common
 import numpy as np
 import torch
-from hotword_accuracy import long_list
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -54,7 +53,7 @@ def main() -> None:
     short = sorted(short, key=lambda each: each.duration)[-40:]
     waves = list(map(common.samples, short))
     long = [replace(short[at], audio=np.concatenate(waves[at::4])) for at in range(4)]
-    phrases = long_list(given.data)
+    phrases = common.long_list(given.data)
     common.print_head("Model", "Base", "Batch 40", "Beam 40", "20,000 hotwords", "Audio x 10")
     for name in given.models:
         base, work = one_batch(name, short[5::10]), []

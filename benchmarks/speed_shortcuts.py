@@ -1,6 +1,6 @@
 """What the options that can change an output save, and what they cost in WER, on LibriSpeech.
 
-Precisions are timed end to end at beam 4, on every second utterance, and take turns batch by batch.
+Precisions are timed end to end at beam 4, on every fourth utterance, and take turns batch by batch.
 """
 
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ def report(
 
 
 def precisions(name: str, data: Path) -> None:
-    utterances = sorted(common.read(data, "librispeech")[::2], key=lambda each: each.duration)
+    utterances = sorted(common.read(data, "librispeech")[::4], key=lambda each: each.duration)
     models = (asrdecode.load_model(common.MODELS[name], device="cpu", dtype=x) for x in PRECISIONS)
     recognizers = list(map(asrdecode.Recognizer, models))
     texts, seconds = [list[str]() for _ in recognizers], np.zeros(len(recognizers))
