@@ -1,7 +1,7 @@
 """The error for mistakes that a user can put right, and checks of settings that raise it."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
@@ -36,6 +36,12 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
 
 
+def first_few(names: Sequence[str]) -> str:
+    """For a message."""
+    rest = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return ", ".join(map(repr, names[:3])) + rest
+
+
 def import_extra(module: str, extra: str, needed_by: str) -> Any:
     try:
         return import_module(module)
@@ -55,6 +61,7 @@ def blamed_on(place: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        raise InputError(
-            f"{place}: {type(error).__name__}: {' '.join(str(error).split())}"
-        ) from error
+        cause = " ".join(str(error).split())
+        if not (cause and isinstance(error, OSError | ValueError)):  # those speak for themselves
+            cause = f"{type(error).__name__}: {cause}".removesuffix(": ")
+        raise InputError(f"{place}: {cause}") from error

@@ -12,7 +12,6 @@ from asrdecode.guards.base import Evidence, Guard
 from asrdecode.guards.pace import fits
 from asrdecode.guards.repeats import COPIES, SPAN, find_repeats
 from asrdecode.result import FLAGS, Result
-from asrdecode.search.hypothesis import Hypothesis
 from asrdecode.search.networks import Encoded
 from asrdecode.search.strategies import Strategy
 from asrdecode.searcher import Draft, Row, Searcher
@@ -160,8 +159,7 @@ class _Case:
         if not draft.paths:
             error = "the scorers barred every transcript, or gave NaN"
             return Result(clip.utterance.id, (), clip.seconds, error)
-        nothing = Hypothesis("", (), (), dict.fromkeys(searcher.part_names(), 0.0))
-        nbest = (nothing,) if self.silent else searcher.hypotheses(encoded, draft)
+        nbest = (searcher.nothing(),) if self.silent else searcher.hypotheses(encoded, draft)
         empty = not self.attempts[kept].text or self.silent
         raised = {
             "loop": nbest[0].looped or ("repetitive" in self.attempts[kept].faults and not empty),

@@ -164,6 +164,9 @@ class Searcher:
             paths.setdefault(tuple(path.tokens), (path, rescored))
         return replace(draft, paths=list(paths.values())), best
 
+    def nothing(self) -> Hypothesis:
+        return Hypothesis("", (), (), dict.fromkeys(self.part_names(), 0.0))
+
     def part_names(self) -> list[str]:
         return ["acoustic", *self.active(Scorer), *self.active(Rescorer)]
 

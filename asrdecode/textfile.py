@@ -34,6 +34,13 @@ def _is_unicode(line: str) -> bool:
     return True
 
 
+def unquote(cell: str) -> str:
+    """Undo a spreadsheet's quoting, but leave bare quotes, which corpora have, alone."""
+    if len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', ""):
+        return cell[1:-1].replace('""', '"')
+    return cell
+
+
 def files_under(folder: Path) -> list[Path]:
     """At any depth, without hidden ones. Unlike `Path.rglob`, it follows links to folders."""
     return [folder / name for name in sorted(glob.glob("**", root_dir=folder, recursive=True))]

@@ -10,4 +10,4 @@ hydra:
     chdir: false
   callbacks:
     summary:
-      _target_: asrdecode.commands.sweep.Summary
+      _target_: asrdecode.commands.summary.Summary

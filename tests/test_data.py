@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from asrdecode import InputError, Utterance, read_manifest
+from asrdecode import InputError, Utterance, read_manifest, score
 from asrdecode.batching import Clip, plan_batches
 from asrdecode.data.audio import audio_seconds, load_audio
 from asrdecode.data.transcripts import read_hypotheses, read_references
@@ -27,6 +27,30 @@ def tone(rate, seconds=1.0):
 def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, form):
     rows = read_manifest(write(tmp_path / "m.jsonl", form.format(GOOD)))
     assert list(rows) == [Utterance("a", tmp_path / "a.wav", text="Zoë")]
+
+
+def test_a_manifests_keys_may_have_any_case(tmp_path):
+    path = write(tmp_path / "m.jsonl", '{"ID": "a", "Audio Filepath": "a.wav", "Text": "Zoë"}')
+    for read in read_manifest, read_references, read_hypotheses:
+        assert list(read(path)) == [Utterance("a", tmp_path / "a.wav", text="Zoë")]
+
+
+@pytest.mark.parametrize("stored", ["Zo\u00eb", "Zoe\u0308"])
+@pytest.mark.parametrize("written", ["clips/Zo\u00eb", "clips/Zoe\u0308", "clips\\Zo\u00eb"])
+def test_a_path_from_another_system_finds_its_file(tmp_path, stored, written):
+    (tmp_path / "clips").mkdir()
+    audio = write(tmp_path / "clips" / f"{stored}, 1.wav", "")
+    path = write(tmp_path / "m.jsonl", json.dumps({"audio_filepath": f"{written}, 1.wav"}))
+    assert next(read_manifest(path)).audio.samefile(audio)
+
+
+def test_ids_match_as_numbers_or_text_and_with_accents_in_either_form(tmp_path):
+    ref = write(
+        tmp_path / "r.jsonl", '{"id": 7, "text": "a"}\n{"id": "Zo\u00eb", "text": "\u00e9"}'
+    )
+    hyp = write(tmp_path / "h.tsv", "7\ta\nZoe\u0308\te\u0301\n")
+    metrics = score(ref, hyp, tmp_path / "out").metrics
+    assert (metrics["wer"], metrics["failed"]) == (0, 0)
 
 
 def test_ids_may_be_numbers_or_absent(tmp_path):

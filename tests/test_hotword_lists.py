@@ -36,10 +36,19 @@ def read(tmp_path, content):
         "# names\n" + CLEAN.replace("\n", "  # why: 3\n"),
         CLEAN.replace(" | shiv on", "\nSiobhan <- shiv on"),
         CLEAN.replace(" :2.5", "\t: 2.5") + "New York\n",
+        CLEAN.replace("\n", ";;\r\n") + ";;\r\n",
+        "".join(f',"{line}",\n' for line in CLEAN.splitlines()),
     ],
 )
-def test_a_list_reads_the_same_however_it_was_saved(tmp_path, saved):
-    assert read(tmp_path, saved) == PHRASES
+def test_a_list_reads_the_same_however_it_was_saved(tmp_path, saved, caplog):
+    assert read(tmp_path, saved) == PHRASES and not caplog.text
+
+
+@pytest.mark.parametrize("line", ["Ann, Bob", "Ann;Bob", "Ann\tBob", "Ann,2.5", '"Ann";"2"'])
+def test_a_line_that_may_be_several_cells_is_warned_of_once(tmp_path, line, caplog):
+    read(tmp_path, f'"Smith, ""Jo"""\n1,000 Islands\n{line}\n{line}\n')
+    [warning] = caplog.messages
+    assert "names.txt, line 3" in warning and "read as one phrase" in warning
 
 
 @pytest.mark.parametrize(
@@ -76,3 +85,9 @@ def test_a_list_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(lists, "MAX_PHRASES", 2)
     with pytest.raises(InputError, match="at most 2 phrases"):
         HotwordLists(["a", "b", "c"])
+
+
+def test_a_file_past_the_limit_is_not_read_to_its_end(tmp_path, monkeypatch):
+    monkeypatch.setattr(lists, "MAX_PHRASES", 2)
+    with pytest.raises(InputError, match="line 3: a list may hold at most 2"):
+        read(tmp_path, b"a\nb\nc\n\xff")

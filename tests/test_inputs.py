@@ -22,6 +22,7 @@ def read(path):
     [
         ("a.tsv", f"id\tpath\tsentence\tduration\n1\ta b.wav\t{SAID}\t1.5\n007\tb.wav\tcafé\n"),
         ("a.csv", f"id,audio_filepath,text,duration\n1,a b.wav,{QUOTED},1.5\n007,b.wav,café,\n"),
+        ("a.csv", f"sep=;\n;;\nid;file;text;duration\n1;a b.wav;{QUOTED};1.5\n007;b.wav;café;\n"),
         (
             "a.CSV",
             f'\ufeff"ID";"Audio Filepath";"Text";"Duration";\r\n1;a b.wav;{QUOTED};1,5;\r\n'

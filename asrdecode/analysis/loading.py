@@ -12,7 +12,7 @@ import pandas as pd
 from asrdecode.analysis.rates import RATES
 from asrdecode.errors import InputError, blamed_on
 from asrdecode.harness.fingerprint import IDLE_KEYS
-from asrdecode.harness.folder import FAILURE, HYPOTHESES, UNFINISHED, Run, read_json
+from asrdecode.harness.folder import FAILURE, HYPOTHESES, UNFINISHED, Run, read_json, typed_settings
 from asrdecode.metrics.accuracy import ERRORS, Accuracy
 
 _TEXTS = ["id", "speaker", "lang", "text", "pred_text", "flags", "error", "fault", "audio_filepath"]
@@ -49,7 +49,7 @@ def _count_again(accuracy: Accuracy, row: Mapping[str, Any]) -> Mapping[str, int
 def varied_settings(runs: Mapping[str, Run | Mapping[str, Any]]) -> pd.DataFrame:
     """What tells the runs apart. A run that did not finish is given as the notes that it left."""
     notes = [each.provenance if isinstance(each, Run) else each for each in runs.values()]
-    given = [_overrides(each) for each in notes]
+    given = [{name: _number(x) for name, x in typed_settings(each).items()} for each in notes]
     stored = [_stored(each) if isinstance(each, Run) else {} for each in runs.values()]
     chosen = [each.get("choices", {}) for each in notes]
     names = [name for each in (*given, *(chosen if all(chosen) else ())) for name in each]
@@ -66,11 +66,6 @@ def varied_settings(runs: Mapping[str, Run | Mapping[str, Any]]) -> pd.DataFrame
     }
     varied = {name: values for name, values in columns.items() if len({*map(repr, values)}) > 1}
     return pd.DataFrame(varied, index=pd.Index(list(runs), name="run"))
-
-
-def _overrides(notes: Mapping[str, Any]) -> dict[str, Any]:
-    pairs = (item.partition("=") for item in notes.get("overrides", ()))
-    return {name.lstrip("+~"): _number(value.strip("'")) for name, _, value in pairs}
 
 
 def _number(text: str) -> Any:

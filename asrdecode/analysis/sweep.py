@@ -12,9 +12,8 @@ from asrdecode import markup
 from asrdecode.analysis import bootstrap, rates
 from asrdecode.analysis.listening import players
 from asrdecode.analysis.loading import left_notes, utterance_table, varied_settings
-from asrdecode.errors import InputError, check_choice, check_integer
+from asrdecode.errors import InputError, check_choice, check_integer, first_few
 from asrdecode.harness.folder import Run, load_run
-from asrdecode.harness.judge import some
 from asrdecode.harness.status import find_runs, why_unfinished
 from asrdecode.hashing import value_hash
 
@@ -126,7 +125,7 @@ class Sweep:
             ids = list(rows[rows["errors"] > 0].nlargest(top, "errors").index)
         ids = [ids] if isinstance(ids, str) else list(map(str, ids))
         if unknown := [each for each in ids if each not in rows.index]:
-            raise InputError(f"the run {name!r} has no utterance {some(unknown)}")
+            raise InputError(f"the run {name!r} has no utterance {first_few(unknown)}")
         return players(self._runs[name], rows.loc[ids])
 
     def __repr__(self) -> str:
@@ -174,7 +173,7 @@ class Sweep:
         name = str(run) if str(run) in self.runs.index else next(by_folder, None)
         if name is None:
             raise InputError(
-                f"there is no run {str(run)!r}; the runs are {some([*self.runs.index])}"
+                f"there is no run {str(run)!r}; the runs are {first_few([*self.runs.index])}"
             )
         if name not in self._runs:
             raise InputError(f"the run {name!r} has not finished: {self.runs['error'][name]}")

@@ -15,7 +15,6 @@ def command(config: configured.Config) -> None:
     get_normalizer(config["normalizer"])
     labelled_utterances(manifest, limit)
     save = saver(config["output_dir"], "calibration.json")
-    configured.warn_of_idle_keys(config)
     recognizer = configured.build_recognizer(config)
     with progress_bar() as progress:
         found = calibrate(recognizer, manifest, limit=limit, progress=progress, **settings)

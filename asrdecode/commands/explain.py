@@ -5,18 +5,17 @@ from pathlib import Path
 from asrdecode.commands.display import print_table
 from asrdecode.commands.saving import saver
 from asrdecode.data.inputs import read_manifest
+from asrdecode.data.manifest import composed
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError
+from asrdecode.errors import InputError, first_few
 from asrdecode.harness import configured
 from asrdecode.harness.explain import explain
 from asrdecode.harness.explanation import findings, paths, token_table
-from asrdecode.harness.judge import some
 
 
 def command(config: configured.Config, *files: str) -> None:
     utterance = _utterance(config, [*files, *filter(None, [config["audio"]])])
     save = saver(config["output_dir"], "explanation.json")
-    configured.warn_of_idle_keys(config)
     recognizer = configured.build_recognizer(config)
     found = explain(recognizer, utterance, phrase=config["phrase"], reference=config["reference"])
     for title, path, lost_at in paths(found):
@@ -34,6 +33,6 @@ def _utterance(config: configured.Config, files: list[str]) -> Utterance:
         return Utterance(files[0], Path(files[0]))
     manifest = configured.manifest_path(config)
     rows = {row.id: row for row in read_manifest(manifest)}
-    if str(config["id"]) not in rows:
-        raise InputError(f"{manifest} has no id {config['id']!r}; it has {some([*rows])}")
-    return rows[str(config["id"])]
+    if (name := composed(str(config["id"]))) not in rows:
+        raise InputError(f"{manifest} has no id {name!r}; it has {first_few([*rows])}")
+    return rows[name]

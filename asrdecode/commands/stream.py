@@ -41,10 +41,7 @@ def command(config: configured.Config, *files: str) -> None:
         blocks = _pcm_blocks(round(rate * _BLOCK_SECONDS), channels)
 
     settings = configured.streaming_settings(config)
-    configured.warn_of_idle_keys(config)
-    recognizer = configured.build_recognizer(config, streams=True)
-    if recognizer._hotwords:
-        recognizer._hotwords.warn_if_empty(utterances_have_lists=False)
+    recognizer = configured.build_recognizer(config, streams=True, bare_audio=True)
     stream = Streamer(recognizer, settings).open(name, sample_rate=rate)
 
     def updates() -> Iterator[Update]:

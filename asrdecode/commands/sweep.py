@@ -1,37 +1,32 @@
-"""One point of a sweep, and the table after the last.
+"""One run, alone or as a point of a sweep.
 
 A launcher may run the points elsewhere, so each leaves a note in the sweep's folder of where it is.
 """
 
 import logging
 import math
-import shutil
 import traceback
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
-from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from asrdecode.commands.display import print_metrics
-from asrdecode.commands.ray_start import start_ray
-from asrdecode.errors import InputError, blamed_on
+from asrdecode.errors import InputError
 from asrdecode.harness.folder import (
     FAILURE,
     POINTS,
     SHARD,
     UNFINISHED,
     Run,
-    load_run,
     read_json,
     write_json,
     writing,
 )
-from asrdecode.harness.status import why_unfinished, write_failure
+from asrdecode.harness.status import write_failure
 
 log = logging.getLogger("asrdecode")
 
@@ -62,7 +57,7 @@ def run_point(
         run = command(config, Path(str(config["output_dir"])), notes, False)
         print_metrics([{}], [run.metrics])
         print(f"Saved in {run.folder}")
-        if _all_failed(run.folder, run.metrics):
+        if all_failed(run.folder, run.metrics):
             raise InputError(f"every clip failed; the first: {next(run.rows())['error']}")
         return None
 
@@ -84,7 +79,7 @@ def run_point(
     return _worst(hydra.sweeper)
 
 
-def _directions(sweeper: Any) -> list[str]:
+def directions(sweeper: Any) -> list[str]:
     """Only an optimising sweeper has any."""
     if (direction := sweeper.get("direction")) is None:
         return []
@@ -92,11 +87,11 @@ def _directions(sweeper: Any) -> list[str]:
 
 
 def _objective(config: Any, metrics: Mapping[str, Any], sweeper: Any) -> Any:
-    if not (directions := _directions(sweeper)):
+    if not (wanted := directions(sweeper)):
         return None
     names = config.get("objective", "wer")
     names = names if isinstance(names, list) else [names]
-    if len(names) != len(directions):
+    if len(names) != len(wanted):
         raise InputError("hydra.sweeper.direction needs an entry for each objective")
     for name in names:
         if not isinstance(metrics.get(name), int | float):
@@ -105,68 +100,10 @@ def _objective(config: Any, metrics: Mapping[str, Any], sweeper: Any) -> Any:
 
 
 def _worst(sweeper: Any) -> Any:
-    values = [-math.inf if "maximize" in each else math.inf for each in _directions(sweeper)]
+    values = [-math.inf if "maximize" in each else math.inf for each in directions(sweeper)]
     return values[0] if len(values) == 1 else values
 
 
-def _all_failed(folder: Path, metrics: Mapping[str, Any]) -> bool:
+def all_failed(folder: Path, metrics: Mapping[str, Any]) -> bool:
     """A shard may have been dealt just the bad clips."""
     return metrics["failed"] == metrics["utterances"] and not (folder / SHARD).exists()
-
-
-def _stop(errors: Iterable[str]) -> None:
-    """Hydra turns a callback's ordinary exceptions into warnings."""
-    raise SystemExit("\n".join(f"asrdecode: error: {x}" for x in dict.fromkeys(errors)))
-
-
-class Summary(Callback):
-    def on_multirun_start(self, config: Any, **_: Any) -> None:
-        self.folder = Path(str(config.hydra.sweep.dir))
-        for note in self.folder.glob(f"{POINTS}/*.json"):
-            if note.stem != "0":  # by which the same command finds this folder again
-                note.unlink()
-        if config.hydra.launcher._target_.endswith(".RayLauncher"):
-            settings: Any = OmegaConf.to_container(config.hydra.launcher.ray.init, resolve=True)
-            try:
-                with blamed_on("cannot start or join Ray"):
-                    start_ray(settings)
-            except InputError as error:
-                _stop([str(error)])
-
-    def on_multirun_end(self, config: Any, **_: Any) -> None:
-        paths = sorted(self.folder.glob(f"{POINTS}/*.json"), key=lambda path: int(path.stem))
-        notes = [read_json(path) for path in paths]
-        folders = [Path(note["folder"]) for note in notes]
-        errors = [why_unfinished(folder) for folder in folders]
-        runs = [{} if why else load_run(x).metrics for x, why in zip(folders, errors, strict=True)]
-        settings = [dict(item.partition("=")[::2] for item in x["overrides"]) for x in notes]
-        labels = [
-            {
-                "run": folder.name + ("" if run else " failed"),
-                **{
-                    key.lstrip("+"): value.strip("'")
-                    for key, value in own.items()
-                    if any(other.get(key) != value for other in settings)
-                },
-            }
-            for folder, own, run in zip(folders, settings, runs, strict=True)
-        ]
-        print_metrics(labels, runs)
-        if _directions(config.hydra.sweeper) and any(runs):
-            self._print_best()
-        print(f"Saved in {self.folder}")
-        if any((folder / SHARD).exists() for folder in folders):
-            print(
-                f"These are shards: asrdecode merge runs={self.folder} output_dir=... joins them."
-            )
-        if not any(errors):
-            shutil.rmtree(self.folder / POINTS, ignore_errors=True)
-        if any(run and _all_failed(x, run) for x, run in zip(folders, runs, strict=True)):
-            errors.append("every clip failed")
-        if any(errors):
-            _stop(filter(None, errors))
-
-    def _print_best(self) -> None:
-        found = yaml.safe_load((self.folder / "optimization_results.yaml").read_text())
-        for each in found.get("solutions") or [{"params": found["best_params"]}]:
-            print("Best:", *(f"{key}={value}" for key, value in each["params"].items()))

@@ -35,11 +35,7 @@ def command(config: configured.Config, *files: str) -> None:
     targets = _targets(files, form, config["output_dir"])
     if len(files) == 1:  # no need to load a model to say that it is unreadable
         audio_seconds(Utterance(files[0], files[0]), Model.sample_rate)
-    configured.warn_of_idle_keys(config)
-    recognizer = configured.build_recognizer(config)
-    if recognizer._hotwords:
-        recognizer._hotwords.warn_if_empty(utterances_have_lists=False)
-    results = recognizer.transcribe_all(files)
+    results = configured.build_recognizer(config, bare_audio=True).transcribe_all(files)
     for result in results:
         for flag in _WARNINGS.keys() & result.flags:
             log.warning(f"{result.id}: {_WARNINGS[flag]}")

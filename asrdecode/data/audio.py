@@ -11,6 +11,7 @@ import numpy as np
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError
 
+MAX_HOURS = 48  # of one clip; a stream has no limit
 _ROUNDING_SECONDS = 0.1  # by which a manifest's stretch may run past the end of its file
 
 
@@ -21,9 +22,16 @@ def source_name(utterance: Utterance) -> str:
 def audio_seconds(utterance: Utterance, sample_rate: int) -> float:
     """The clip's length, from the file's header: a manifest's duration may be stale."""
     if not isinstance(utterance.audio, str | Path):
-        return len(given_samples(utterance)) / sample_rate
-    with _opened(utterance) as (file, frames):
-        return frames / file.samplerate
+        seconds = len(given_samples(utterance)) / sample_rate
+    else:
+        with _opened(utterance) as (file, frames):
+            seconds = frames / file.samplerate
+    if seconds > MAX_HOURS * 3600:
+        raise InputError(
+            f"{source_name(utterance)}: a clip may be {MAX_HOURS} hours long, and this one claims "
+            f"{seconds / 3600:.3g}; split it, or if it is shorter, save it again"
+        )
+    return seconds
 
 
 def load_audio(utterance: Utterance, sample_rate: int) -> np.ndarray:

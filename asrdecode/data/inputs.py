@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.data import hub, lhotse_cuts
-from asrdecode.data.manifest import parse_row, read_json_lines, with_unique_ids
+from asrdecode.data.manifest import parse_row, read_json_lines, read_rows, with_unique_ids
 from asrdecode.data.tables import audio_folder, read_table
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError
@@ -47,7 +47,7 @@ def _placed(path: Path) -> Placed:
     elif path.suffix.lower() == ".gz" or _holds_cuts(path):
         yield from lhotse_cuts.read_cuts(path)
     else:
-        for place, row in read_json_lines(path):
+        for place, row in read_rows(path):
             yield place, _with_audio(place, row, path.parent)
 
 

@@ -1,7 +1,11 @@
 """JSON Lines manifests, in NeMo's form."""
 
 import json
+import os
+import unicodedata
 from collections.abc import Generator, Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +21,17 @@ def read_json_lines(path: Path) -> Generator[tuple[str, dict[str, Any]], None, N
         if not isinstance(row, dict):
             raise InputError(f"{place}: expected one JSON object on each line")
         yield place, row
+
+
+def read_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """With their keys in any case. One that is written as in the manual comes first."""
+    for place, row in read_json_lines(path):
+        yield place, {key_name(key): value for key, value in row.items()} | row
+
+
+@lru_cache(256)
+def key_name(written: str) -> str:
+    return "_".join(written.lower().split())
 
 
 def parse_json(place: str, text: str) -> Any:
@@ -39,7 +54,7 @@ def parse_row(place: str, row: dict[str, Any], folder: Path) -> Utterance:
         written_forms('"hotwords"', hotwords)  # a bad list is refused here, with its line
         return Utterance(
             name,
-            folder / Path(audio).expanduser() if audio else None,
+            _audio_path(folder, audio) if audio else None,
             offset=offset,
             duration=_seconds(row, "duration"),
             text=_text(row, "text"),
@@ -53,8 +68,11 @@ def parse_row(place: str, row: dict[str, Any], folder: Path) -> Utterance:
 
 
 def with_unique_ids(path: Path, placed: Iterable[tuple[str, Utterance]]) -> Iterator[Utterance]:
+    """An id is the same with composed and with decomposed accents."""
     seen: set[str] = set()
     for place, utterance in placed:
+        if (name := composed(utterance.id)) != utterance.id:
+            utterance = replace(utterance, id=name)
         if utterance.id in seen:
             earlier = "by another file" if place == str(utterance.audio) else "on an earlier line"
             raise InputError(f"{place}: the id {utterance.id!r} is used {earlier} too")
@@ -62,6 +80,20 @@ def with_unique_ids(path: Path, placed: Iterable[tuple[str, Utterance]]) -> Iter
         yield utterance
     if not seen:
         raise InputError(f"{path}: the file holds no utterances")
+
+
+def composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)
+
+
+def _audio_path(folder: Path, name: str) -> Path:
+    """A name from Windows has backslashes, and one from macOS may have decomposed accents."""
+    written = folder / Path(name).expanduser()
+    if name.isascii() and "\\" not in name:
+        return written
+    forms = (unicodedata.normalize(form, name.replace("\\", "/")) for form in ("NFC", "NFD"))
+    others = (folder / Path(form).expanduser() for form in forms)
+    return next(filter(os.path.exists, (written, *others)), written)
 
 
 def _text(row: dict[str, Any], key: str) -> str | None:
@@ -74,7 +106,7 @@ def _text(row: dict[str, Any], key: str) -> str | None:
 def _name(row: dict[str, Any], key: str) -> str | None:
     if type(row.get(key)) is int:
         return str(row[key])
-    return (_text(row, key) or "").strip() or None
+    return composed(_text(row, key) or "").strip() or None
 
 
 def _seconds(row: dict[str, Any], key: str) -> float | None:

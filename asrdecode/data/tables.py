@@ -2,14 +2,15 @@
 
 import csv
 import os
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import chain
+from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any
 
-from asrdecode.data.manifest import parse_json
+from asrdecode.data.manifest import key_name, parse_json
 from asrdecode.errors import InputError
-from asrdecode.textfile import read_lines
+from asrdecode.textfile import read_lines, unquote
 
 # What corpora call a manifest's keys. Of two that a table has, the earlier counts.
 ALIASES = {
@@ -19,11 +20,13 @@ ALIASES = {
     "lang": ("locale", "language"),
 }
 
+_BEFORE_HEADER = re.compile(r'"?sep=.?"?|[\s,;]*')  # Excel's hint, and empty rows
+
 Lines = Iterator[tuple[str, str]]
 
 
 def column_names(cells: Sequence[str]) -> list[str]:
-    names = ["_".join(cell.lower().split()) for cell in cells]
+    names = list(map(key_name, cells))
     for key, aliases in ALIASES.items():
         if found := [name for name in (key, *aliases) if name in names]:
             names[names.index(found[0])] = key
@@ -34,11 +37,11 @@ def read_table(
     path: Path, is_header: Callable[[Collection[str]], bool], headless: Sequence[str] = ()
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """The header shows the separator. Without one, tabs part the `headless` columns."""
-    lines = read_lines(path)
+    lines = dropwhile(lambda line: _BEFORE_HEADER.fullmatch(line[1]), read_lines(path))
     if not (first := next(lines, None)):
         return
     for separator in "\t,;":
-        columns = column_names([_unquote(x.strip()) for x in first[1].split(separator)])
+        columns = column_names([unquote(x.strip()) for x in first[1].split(separator)])
         if is_header(columns):
             break
     else:
@@ -71,7 +74,7 @@ def audio_folder(folder: Path, row: dict[str, Any]) -> Path:
 
 
 def _tabbed(lines: Lines) -> Iterator[tuple[str, list[str]]]:
-    return ((place, [_unquote(x.strip()) for x in line.split("\t")]) for place, line in lines)
+    return ((place, [unquote(x.strip()) for x in line.split("\t")]) for place, line in lines)
 
 
 def _quoted(lines: Lines, separator: str) -> Iterator[tuple[str, list[str]]]:
@@ -90,13 +93,6 @@ def _quoted(lines: Lines, separator: str) -> Iterator[tuple[str, list[str]]]:
         raise InputError(
             f'{places[0]}: {error}; a quoted cell ends with ", and writes its own quotes as ""'
         ) from error
-
-
-def _unquote(cell: str) -> str:
-    """Undo a spreadsheet's quoting, but leave bare quotes, which corpora have, alone."""
-    if len(cell) > 1 and cell[0] == cell[-1] == '"' and '"' not in cell[1:-1].replace('""', ""):
-        return cell[1:-1].replace('""', '"')
-    return cell
 
 
 def _typed(place: str, row: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from asrdecode.data.manifest import parse_row, read_json_lines, with_unique_ids
+from asrdecode.data.manifest import parse_row, read_rows, with_unique_ids
 from asrdecode.data.tables import audio_folder, read_table
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError
@@ -23,9 +23,7 @@ def read_hypotheses(path: Path) -> Iterator[Utterance]:
 def _read(path: Path, text_keys: tuple[str, ...]) -> Iterator[Utterance]:
     def utterances() -> Iterator[tuple[str, Utterance]]:
         parent, is_json = path.parent, path.suffix.lower() in (".json", ".jsonl", ".ndjson")
-        for place, row in (
-            read_json_lines(path) if is_json else read_table(path, _is_header, _COLUMNS)
-        ):
+        for place, row in read_rows(path) if is_json else read_table(path, _is_header, _COLUMNS):
             key = next((key for key in text_keys if key in row), "text")
             if not isinstance(row.get(key), str):
                 raise InputError(f'{place}: "{key}" is missing, or is not text')

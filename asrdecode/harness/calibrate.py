@@ -11,9 +11,9 @@ from typing import Any
 from asrdecode.batching import Clip, Failure, inspect_clips
 from asrdecode.data.inputs import read_manifest
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError, check_integer, check_number
+from asrdecode.errors import InputError, check_integer, check_number, first_few
 from asrdecode.harness.evaluate import Progress
-from asrdecode.harness.judge import Judge, some
+from asrdecode.harness.judge import Judge
 from asrdecode.harness.totals import Totals
 from asrdecode.recognizer import Recognizer
 from asrdecode.result import Result
@@ -64,30 +64,24 @@ def calibrate(
     utterances = labelled_utterances(Path(manifest), limit)
     points = _points(recognizer.scorers[name].weight, grid or {})
     recognizers = [recognizer._with(name, point) for point in points]
-    judges = [Judge(normalizer, recognizer._hotwords) for _ in points]
-    totals = {judge: Totals(normalizer) for judge in judges}
+    judge, totals = Judge(normalizer, recognizer._hotwords), [Totals(normalizer) for _ in points]
 
     done = 0
     for batch, decode in _batches(recognizer, utterances):
         if decode is None:
             done += len(points)
             continue
-        for each, judge in zip(recognizers, judges, strict=True):
+        for each, total in zip(recognizers, totals, strict=True):
             results = decode(each)
-            if judge is judges[0]:
-                baseline = {result.id: result.text for result in results}
-            judge.baseline = baseline
+            if each is recognizers[0]:
+                judge.baseline = {result.id: result.text for result in results}
             for utterance, result in zip(batch, results, strict=True):
-                totals[judge].add_row(
-                    judge.row(utterance, result.text, result.duration, result.error)
-                )
+                total.add_row(judge.row(utterance, result.text, result.duration, result.error))
                 done += 1
                 if progress:
                     progress(done, len(points) * len(utterances))
 
-    trials = tuple(
-        Trial(x, totals[judge].scores()) for x, judge in zip(points, judges, strict=True)
-    )
+    trials = tuple(Trial(x, total.scores()) for x, total in zip(points, totals, strict=True))
     if trials[0].metrics["wer"] is None:
         raise InputError(f"{manifest}: no clip that could be decoded has words in its text")
     if hasattr(recognizer.scorers[name], "lists"):
@@ -132,7 +126,7 @@ def labelled_utterances(manifest: Path, limit: int | None) -> list[Utterance]:
         check_integer("data.limit", limit)
     utterances = list(islice(read_manifest(manifest), limit))
     if unlabelled := [each.id for each in utterances if each.text is None]:
-        raise InputError(f"{manifest}: calibration needs a text for {some(unlabelled)}")
+        raise InputError(f"{manifest}: calibration needs a text for {first_few(unlabelled)}")
     return utterances
 
 

@@ -48,20 +48,24 @@ def build_job(config: Config, folder: Path) -> Job:
     streaming = streaming_settings(config)
     if not isinstance(stress := config.get("stress", {}), dict):
         raise InputError("stress takes keys, such as stress.snr_db=10")
-    check_integer("seed", config["seed"], 0, 2**63 - 1)
     return Job(
         manifest_path(config),
         folder,
         Judge(config["normalizer"], hotword_lists(config), config["baseline"]),
         config["data"]["limit"],
         streaming if streaming.chunk_ms is not None else None,
-        _build("stress", {"_target_": "asrdecode.Stress", "seed": config["seed"], **stress}),
+        _build("stress", {"_target_": "asrdecode.Stress", "seed": _seed(config), **stress}),
         **{key: config[key] for key in ("diagnose", "shard", "shards") if key in config},
     )
 
 
-def build_recognizer(config: Config, streams: bool = False) -> Recognizer:
-    return prepare_recognizer(config, streams)[1]()
+def build_recognizer(config: Config, streams: bool = False, bare_audio: bool = False) -> Recognizer:
+    """For a single command. `bare_audio` comes from no manifest, so it brings no hotwords."""
+    warn_of_idle_keys(config)
+    recognizer = prepare_recognizer(config, streams)[1]()
+    if bare_audio and recognizer._hotwords:
+        recognizer._hotwords.warn_if_empty(utterances_have_lists=False)
+    return recognizer
 
 
 def prepare_recognizer(
@@ -71,9 +75,8 @@ def prepare_recognizer(
     if config["cache"] != "auto" and not isinstance(config["cache"], bool):
         raise InputError(f"cache must be auto, true or false, not {config['cache']!r}")
     check_number("cache_gb", cache_gb := config.get("cache_gb", 20), 0)
-    check_integer("seed", config["seed"], 0, 2**63 - 1)
     check_flag("cuda_graphs", cuda_graphs := config.get("cuda_graphs", False))
-    options = dict(config["model"])
+    seed, options = _seed(config), dict(config["model"])
     checkpoint = options.pop("checkpoint")
     language, context = options.pop("language", None), options.pop("context", None)
     # Null is the adapter's default, so one family's file also serves another's checkpoint.
@@ -103,7 +106,7 @@ def prepare_recognizer(
         if swept if config["cache"] == "auto" else config["cache"]:
             folder = config.get("cache_dir")
             model = cached(model, None if folder is None else str(folder), max_gb=cache_gb)
-        torch.manual_seed(config["seed"])  # for users' scorers; our own draws have their own seeds
+        torch.manual_seed(seed)  # for users' scorers; our own draws have their own seeds
         return Recognizer(model, search, **settings, **safeguards, cuda_graphs=cuda_graphs)
 
     return opened, load
@@ -121,6 +124,11 @@ def warn_of_idle_keys(config: Config) -> None:
         for key in keys:
             if idle and node.get(key) not in (None, []):
                 log.warning(f"{group}.{key} does not change decoding without {group}={remedy}")
+
+
+def _seed(config: Config) -> int:
+    check_integer("seed", config["seed"], 0, 2**63 - 1)
+    return config["seed"]
 
 
 def _search(config: Config) -> Any:

@@ -7,7 +7,7 @@ import torch
 from asrdecode.batching import EncodedBatch, Failure
 from asrdecode.errors import InputError
 from asrdecode.harness.explanation import Explanation, Remedy
-from asrdecode.harness.forcing import first_search, force
+from asrdecode.harness.forcing import check_forceable, first_search, force
 from asrdecode.metrics.phrases import units
 from asrdecode.ngram.spelling import split_words
 from asrdecode.recognizer import Audio, Recognizer, as_utterance
@@ -33,8 +33,7 @@ def explain(
     utterance = as_utterance(audio)
     if phrase is None and reference is None:
         reference = utterance.text
-    if getattr(recognizer.model, "timestamps", False):
-        raise InputError("explain forces words without timestamps; use model.timestamps=false")
+    check_forceable(recognizer, "explain")
     goal = _Goal(phrase, reference, recognizer.model.vocabulary)
     [batch] = recognizer._encode([utterance])
     if isinstance(batch, Failure):

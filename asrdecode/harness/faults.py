@@ -7,8 +7,7 @@ import torch
 
 from asrdecode.batching import Failure
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError
-from asrdecode.harness.forcing import force
+from asrdecode.harness.forcing import check_forceable, force
 from asrdecode.ngram.spelling import split_words
 from asrdecode.recognizer import Recognizer
 from asrdecode.result import Result
@@ -25,8 +24,7 @@ def find_faults(
     recognizer: Recognizer, utterances: Sequence[Utterance], wrong: Mapping[int, Result]
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """The fields to add to each row that can be judged. `wrong` is by index in `utterances`."""
-    if getattr(recognizer.model, "timestamps", False):
-        raise InputError("diagnose forces words without timestamps; use model.timestamps=false")
+    check_forceable(recognizer, "diagnose")
     longest = min(recognizer.model.max_seconds, recognizer.long_audio.above_seconds)
     judged = [
         at

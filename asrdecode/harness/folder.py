@@ -60,6 +60,12 @@ def load_run(folder: str | Path) -> Run:
     return Run(folder, metrics, config, provenance)
 
 
+def typed_settings(notes: Mapping[str, Any]) -> dict[str, str]:
+    """The command line's overrides, from a run's provenance or the notes that it left."""
+    pairs = (item.partition("=") for item in notes.get("overrides", ()))
+    return {name.lstrip("+~"): value.strip("'") for name, _, value in pairs}
+
+
 def check_writable(folder: Path, *inputs: Path | None) -> None:
     """Refuse, before any work, a folder that cannot be made or in which an input would be lost."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import torch
 
+from asrdecode.errors import InputError
 from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.forced import FewGaps, ForcedText
 from asrdecode.search.hypothesis import Hypothesis
@@ -14,6 +15,11 @@ from asrdecode.searcher import Row, Searcher
 
 _BEAMS = (16, 128)
 _FORCED, _GAPS = "forced text", "few gaps"
+
+
+def check_forceable(recognizer: Recognizer, asked_by: str) -> None:
+    if getattr(recognizer.model, "timestamps", False):
+        raise InputError(f"{asked_by} forces words without timestamps; use model.timestamps=false")
 
 
 def first_search(recognizer: Recognizer) -> Searcher:

@@ -6,7 +6,7 @@ from typing import Any
 
 from asrdecode.data.transcripts import read_hypotheses
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError
+from asrdecode.errors import InputError, first_few
 from asrdecode.harness.folder import HYPOTHESES, Row
 from asrdecode.metrics.accuracy import Accuracy
 from asrdecode.scorers.hotwords.lists import HotwordLists, written_forms
@@ -24,10 +24,6 @@ def read_texts(path: str | Path) -> dict[str, str]:
     return {row.id: row.text or "" for row in read_hypotheses(hypothesis_file(path))}
 
 
-def some(ids: Sequence[str]) -> str:
-    return ", ".join(map(repr, ids[:3])) + (f" and {len(ids) - 3} more" if len(ids) > 3 else "")
-
-
 class Judge:
     def __init__(
         self,
@@ -41,7 +37,9 @@ class Judge:
 
     def check_baseline(self, ids: Iterable[str]) -> None:
         if self.baseline and (missing := [name for name in ids if name not in self.baseline]):
-            raise InputError(f"the baseline {self.baseline_path} has no row for {some(missing)}")
+            raise InputError(
+                f"the baseline {self.baseline_path} has no row for {first_few(missing)}"
+            )
 
     def row(
         self,

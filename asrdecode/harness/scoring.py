@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.data.transcripts import read_references
-from asrdecode.errors import InputError
+from asrdecode.errors import InputError, first_few
 from asrdecode.harness.folder import Row, Run, check_writable, write_run
-from asrdecode.harness.judge import Judge, hypothesis_file, read_texts, some
+from asrdecode.harness.judge import Judge, hypothesis_file, read_texts
 from asrdecode.harness.provenance import software
 from asrdecode.harness.totals import Totals
 from asrdecode.hashing import file_hash
@@ -45,12 +45,12 @@ def score(
         judge.check_baseline(ids)
         if ids.keys().isdisjoint(texts):
             raise InputError(
-                f"no id is in both {ref} ({some([*ids])}) and {hyp} ({some([*texts])})"
+                f"no id is in both {ref} ({first_few([*ids])}) and {hyp} ({first_few([*texts])})"
             )
         if missing := [name for name in ids if name not in texts]:
-            log.warning(f"{hyp} has no row for {some(missing)}; counted as deletions")
+            log.warning(f"{hyp} has no row for {first_few(missing)}; counted as deletions")
         if extra := [name for name in texts if name not in ids]:
-            log.warning(f"{ref} has no row for {some(extra)}; not scored")
+            log.warning(f"{ref} has no row for {first_few(extra)}; not scored")
 
     config = {
         "ref": str(ref),

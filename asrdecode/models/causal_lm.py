@@ -14,7 +14,7 @@ from asrdecode.scorers.internal_lm import LessInternalLM, internal_scores
 from asrdecode.scorers.lm_weights import LanguageModel, Weights
 from asrdecode.scorers.neural import NeuralFusion, NeuralRescorer
 
-_log = logging.getLogger("asrdecode")
+log = logging.getLogger("asrdecode")
 
 
 class NeuralLM(LanguageModel):
@@ -55,7 +55,7 @@ class NeuralLM(LanguageModel):
         if tokens is None:
             return self._rescorer(network, setup)
         weights = self.weights_for(setup, "neural_lm")
-        _log.info("%s has the model's tokens and joins the search; %s", self.path, weights)
+        log.info("%s has the model's tokens and joins the search; %s", self.path, weights)
         scorer = NeuralFusion(network, tokens.to(setup.device), weights, self.context)
         if weights.ilm_weight:
             return LessInternalLM(scorer, setup.model, weights.ilm_weight, scorer.judged)
@@ -63,9 +63,9 @@ class NeuralLM(LanguageModel):
 
     def _rescorer(self, network: TransformersLM, setup: Setup) -> Rescorer:
         weights, model = self.weights_for(setup, "rescoring_lm"), setup.model
-        _log.info("%s rescores the n-best list; %s", self.path, weights)
+        log.info("%s rescores the n-best list; %s", self.path, weights)
         if setup.greedy and weights.weight:
-            _log.warning(
+            log.warning(
                 "%s can only reorder finished hypotheses, and greedy search has one; "
                 "use search=beam",
                 self.path,

@@ -4,7 +4,7 @@ import inspect
 import pkgutil
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import torch
 from transformers import AutoConfig
 from transformers.utils import cached_file, logging
 
-from asrdecode.errors import InputError, check_choice
+from asrdecode.errors import InputError, blamed_on, check_choice
 from asrdecode.models.base import Checkpoint, Model
 from asrdecode.models.int8 import round_linears
 from asrdecode.models.nemo.archive import CONFIG, WEIGHTS, find_in_folder
@@ -140,15 +140,6 @@ def quiet() -> Iterator[None]:
         logging.set_tqdm_hook(hook)
 
 
-@contextmanager
-def _explained(name: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:  # the hub, JSON, safetensors and tokenizers each have their own
-        cause = " ".join(str(error).split()) or type(error).__name__
-        raise InputError(
-            f"cannot load the model {name!r} (model.checkpoint takes a Hugging Face id, a "
-            f"folder or a .nemo file): {cause}"
-        ) from error
+def _explained(name: str) -> AbstractContextManager[None]:
+    forms = "model.checkpoint takes a Hugging Face id, a folder or a .nemo file"
+    return blamed_on(f"cannot load the model {name!r} ({forms})")

@@ -61,7 +61,8 @@ class Scorer(ABC, Generic[State]):
         self.weight = weight
 
     def prepare(self, setup: Setup) -> "Scorer[Any]":
-        """The scorer that searches for `setup`. Called once, before any batch.
+        """The scorer that searches for `setup`. Called before any batch, and once more if a
+        fallback tries both greedy and beam search.
 
         To build tables or take a model's default weight, return a new scorer and leave this one
         as it is, so that it can serve other models too.

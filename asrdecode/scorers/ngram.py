@@ -15,7 +15,7 @@ from asrdecode.scorers.lm_weights import LanguageModel, Weights
 from asrdecode.scorers.ngram_tokens import TokenNgram
 from asrdecode.scorers.ngram_words import WordNgram
 
-_log = logging.getLogger("asrdecode")
+log = logging.getLogger("asrdecode")
 
 
 class NgramLM(LanguageModel):
@@ -53,7 +53,7 @@ class NgramLM(LanguageModel):
             words = token_words(table, self._form, setup.vocabulary, self.path)
             scorer = TokenNgram(table, words, self.weights_for(setup, "token_lm"), setup)
         found = f"a {table.order}-gram LM over {len(table.real_words)} {self._form}"
-        _log.info("%s is %s; %s", self.path, found, scorer.weights)
+        log.info("%s is %s; %s", self.path, found, scorer.weights)
         if scorer.weights.ilm_weight:
             return LessInternalLM(scorer, setup.model, scorer.weights.ilm_weight, scorer.judged)
         return scorer
@@ -73,4 +73,4 @@ class NgramLM(LanguageModel):
             )
             if share < 0.05:
                 raise InputError(message)
-            _log.warning(message)
+            log.warning(message)

@@ -74,12 +74,14 @@ class Stream:
         if progress.endpoint:
             final, frame = transcript.close(progress)
             beam.restart(frame)
-            yield Update(self.id, final, transcript.nothing(), progress.endpoint, chunk.seconds)
+            yield Update(
+                self.id, final, transcript.searcher.nothing(), progress.endpoint, chunk.seconds
+            )
             if chunk.last and not beam.has_work():
                 yield from self._updates(beam.progress(), chunk, error)
         elif chunk.last:
             final, _ = transcript.close(progress, chunk.seconds)
-            yield Update(self.id, final, transcript.nothing(), "end", chunk.seconds, error)
+            yield Update(self.id, final, transcript.searcher.nothing(), "end", chunk.seconds, error)
         else:
             yield Update(self.id, *transcript.settled(progress), None, chunk.seconds)
 

@@ -94,9 +94,6 @@ class Transcript:
         self._begin(self.origin + progress.frames[best])
         return replace(rest, looped=progress.endpoint == "loop"), progress.frames[best]
 
-    def nothing(self) -> Hypothesis:
-        return Hypothesis("", (), (), dict.fromkeys(self.searcher.part_names(), 0.0))
-
     def _unpaid(self, progress: Progress, slot: int) -> list[float]:
         return [all_ - paid for all_, paid in zip(progress.scores[slot], self.paid, strict=True)]
 

@@ -4,12 +4,13 @@ import logging
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from asrdecode.errors import InputError, check_flag
-from asrdecode.textfile import read_lines
+from asrdecode.textfile import read_lines, unquote
 
 log = logging.getLogger("asrdecode")
 
@@ -18,6 +19,8 @@ MAX_PHRASES = 500_000
 MAX_WEIGHT = 1000
 
 _COMMENT = re.compile(r"(?:^|\s)#.*")  # but not the # of "C#"
+_EMPTY_CELLS = re.compile(r"^[\s,;]+|(?<![\s,;])[\s,;]+$")
+_TWO_CELLS = re.compile(r"(?<!\d)[,;]|[,;](?!\d)|[^\s:<|-]\t+\w")  # but not the comma of "1,000"
 _WEIGHT = re.compile(r"(.*?)(?:^|\s):\s*([^:]*)")
 _LOOKS_WEIGHTED = re.compile(r"(?:[^\d\s]:\s*|\t\s*)[-+]?\d+(?:[.,]\d+)?$")
 _PLAIN_ITEMS = re.compile(r"(?:[^\W_][^:<|\t\0]{0,59}\0)*+")  # with no syntax, and no fault
@@ -52,10 +55,9 @@ class HotwordLists:
         if isinstance(phrases, str | Path) or not isinstance(phrases, Iterable):
             raise InputError("hotwords.phrases must be a list, such as [Ann,Bob]; or give a file")
         self.file, self.per_utterance = file, per_utterance
-        placed = [("hotwords.phrases", str(item)) for item in phrases]
-        if file is not None:
-            placed += [(at, _COMMENT.sub("", line)) for at, line in read_lines(Path(str(file)))]
-        self.shared = parse_phrases(placed)
+        given = (("hotwords.phrases", str(item)) for item in phrases)
+        listed = () if file is None else _read_list(Path(str(file)))
+        self.shared = parse_phrases(chain(given, listed))
 
     def own(self, items: Iterable[str]) -> tuple[Phrase, ...]:
         return parse_phrases(("hotwords", item) for item in items) if self.per_utterance else ()
@@ -64,6 +66,21 @@ class HotwordLists:
         if not self.shared and not (self.per_utterance and utterances_have_lists):
             where = f"{self.file} holds no phrase" if self.file else "give hotwords.file=FILE"
             log.warning(f"there are no hotwords to look for; {where}")
+
+
+def _read_list(path: Path) -> Iterator[tuple[str, str]]:
+    """A spreadsheet saves a column with quotes round some cells, and separators beside them."""
+    warned = False
+    for place, line in read_lines(path):
+        cell = _EMPTY_CELLS.sub("", line)
+        phrase = _COMMENT.sub("", text := unquote(cell))
+        if text == cell and not warned and _TWO_CELLS.search(phrase):
+            warned = True
+            log.warning(
+                f"{place}: {phrase.strip()[:60]!r} is read as one phrase. If it is one, put the "
+                "line in quotes; if not, give each phrase a line, and a weight as 'phrase :2.5'"
+            )
+        yield place, phrase
 
 
 def written_forms(place: str, items: Sequence[str]) -> Sequence[str]:

@@ -1,0 +1,75 @@
+"""What Hydra calls before a sweep's first point and after its last."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra.experimental.callback import Callback
+from omegaconf import OmegaConf
+
+from asrdecode.commands.display import print_metrics
+from asrdecode.commands.ray_start import start_ray
+from asrdecode.commands.sweep import all_failed, directions
+from asrdecode.errors import InputError, blamed_on
+from asrdecode.harness.folder import POINTS, SHARD, load_run, read_json, typed_settings
+from asrdecode.harness.status import why_unfinished
+
+
+def _stop(errors: Iterable[str]) -> None:
+    """Hydra turns a callback's ordinary exceptions into warnings."""
+    raise SystemExit("\n".join(f"asrdecode: error: {x}" for x in dict.fromkeys(errors)))
+
+
+class Summary(Callback):
+    def on_multirun_start(self, config: Any, **_: Any) -> None:
+        self.folder = Path(str(config.hydra.sweep.dir))
+        for note in self.folder.glob(f"{POINTS}/*.json"):
+            if note.stem != "0":  # by which the same command finds this folder again
+                note.unlink()
+        if config.hydra.launcher._target_.endswith(".RayLauncher"):
+            settings: Any = OmegaConf.to_container(config.hydra.launcher.ray.init, resolve=True)
+            try:
+                with blamed_on("cannot start or join Ray"):
+                    start_ray(settings)
+            except InputError as error:
+                _stop([str(error)])
+
+    def on_multirun_end(self, config: Any, **_: Any) -> None:
+        paths = sorted(self.folder.glob(f"{POINTS}/*.json"), key=lambda path: int(path.stem))
+        notes = [read_json(path) for path in paths]
+        folders = [Path(note["folder"]) for note in notes]
+        errors = [why_unfinished(folder) for folder in folders]
+        runs = [{} if why else load_run(x).metrics for x, why in zip(folders, errors, strict=True)]
+        settings = list(map(typed_settings, notes))
+        labels = [
+            {
+                "run": folder.name + ("" if run else " failed"),
+                **{
+                    key: value
+                    for key, value in own.items()
+                    if any(other.get(key) != value for other in settings)
+                },
+            }
+            for folder, own, run in zip(folders, settings, runs, strict=True)
+        ]
+        print_metrics(labels, runs)
+        if directions(config.hydra.sweeper) and any(runs):
+            self._print_best()
+        print(f"Saved in {self.folder}")
+        if any((folder / SHARD).exists() for folder in folders):
+            print(
+                f"These are shards: asrdecode merge runs={self.folder} output_dir=... joins them."
+            )
+        if not any(errors):
+            shutil.rmtree(self.folder / POINTS, ignore_errors=True)
+        if any(run and all_failed(x, run) for x, run in zip(folders, runs, strict=True)):
+            errors.append("every clip failed")
+        if any(errors):
+            _stop(filter(None, errors))
+
+    def _print_best(self) -> None:
+        found = yaml.safe_load((self.folder / "optimization_results.yaml").read_text())
+        for each in found.get("solutions") or [{"params": found["best_params"]}]:
+            print("Best:", *(f"{key}={value}" for key, value in each["params"].items()))
