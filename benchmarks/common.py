@@ -72,7 +72,7 @@ class EncodedSet:
 
 def arguments(description: str | None, models: Sequence[str] = ()) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("data", type=Path, help="the folder of sets that docs/results.md lists")
+    parser.add_argument("data", type=Path, help="the folder of sets that docs/reproducing.md lists")
     if models:
         parser.add_argument("--models", nargs="+", choices=MODELS, default=models)
     return parser.parse_args()
@@ -173,17 +173,11 @@ def wer(counts: np.ndarray) -> Any:
     return 100 * counts[..., 0].sum(-1) / counts[..., 1].sum(-1)
 
 
-def change(counts: np.ndarray, baseline: np.ndarray, relative: bool = False) -> str:
+def change(counts: np.ndarray, baseline: np.ndarray) -> str:
     """The change in WER, with a 95% interval from a paired bootstrap over utterances."""
-
-    def difference(rows: Any) -> Any:
-        new, old = wer(counts[rows]), wer(baseline[rows])
-        return 100 * (new / old - 1) if relative else new - old
-
     draws = np.random.default_rng(0).integers(len(counts), size=(10_000, len(counts)))
-    low, high = np.percentile(difference(draws), [2.5, 97.5])
-    form, unit = ("+.0f", "%") if relative else ("+.2f", "")
-    return f"{difference(slice(None)):{form}}{unit} ({low:{form}} to {high:{form}})"
+    low, high = np.percentile(wer(counts[draws]) - wer(baseline[draws]), [2.5, 97.5])
+    return f"{wer(counts) - wer(baseline):+.2f} ({low:+.2f} to {high:+.2f})"
 
 
 def print_row(*cells: object) -> None:

@@ -24,7 +24,7 @@ def spoken(text: str) -> list[str]:
 def repeats(model: str, data: Path) -> None:
     encoded = common.encode(model, data, "repeats")
     said = [clip.text.split() for clip in encoded.utterances]
-    common.print_head("Search", "Guard", "Runaways", "Right", "Made wrong", "Words off")
+    common.print_head("Search", "Guard", "Runaways", "Right", "Made wrong")
     for search in asrdecode.Greedy(), asrdecode.Beam():
         right_before = None
         guards = {"none": None, "tail": asrdecode.TailGuard(), "default": asrdecode.AudioGuard()}
@@ -41,7 +41,6 @@ def repeats(model: str, data: Path) -> None:
                 sum(len(written) > 2 * len(words) for written, words in pairs),
                 len(right),
                 len(right_before - right),
-                sum(abs(len(written) - len(words)) for written, words in pairs),
             )
 
 

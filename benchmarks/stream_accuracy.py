@@ -1,4 +1,4 @@
-"""Streamed through the sliding buffer against offline, and the three ways to merge paths."""
+"""Streamed through the sliding buffer against offline, on utterances and on recordings."""
 
 import json
 import tempfile
@@ -70,17 +70,6 @@ def on_utterances(model: Any, manifest: Path) -> None:
             )
 
 
-def merging(model: Any, speech: Path, nonspeech: Path) -> None:
-    common.print_head("Search", "Token bonus", "WER", "Deleted", "Inserted", "Non-speech words/min")
-    merges = [(f"beam 4, {rule}", Beam(merge=rule)) for rule in ("none", "max", "logsumexp")]
-    for bonus, searches in (0, [("greedy", Greedy()), *merges]), (0.5, merges):
-        for name, search in searches:
-            streaming = Streaming(chunk_ms=2000, token_bonus=bonus)
-            said, unsaid = (measure(model, x, search, streaming)[0] for x in (speech, nonspeech))
-            counts = said["wer"], said["deletions"], said["insertions"]
-            common.print_row(name, str(bonus), *counts, unsaid["nonspeech_words_per_minute"])
-
-
 def on_recordings(model: Any, data: Path) -> None:
     common.print_head("Recordings", "Decoding", "WER", "Deleted", "Endpoints", "Endpoint s")
     with tempfile.TemporaryDirectory() as folder:
@@ -102,11 +91,9 @@ def on_recordings(model: Any, data: Path) -> None:
 
 def main() -> None:
     options = common.arguments(__doc__, ["parakeet"])
-    speech, nonspeech = (options.data / x / "manifest.jsonl" for x in ("librispeech", "nonspeech"))
     for name in options.models:
         model = asrdecode.cached(common.load(name))
-        on_utterances(model, speech)
-        merging(model, speech, nonspeech)
+        on_utterances(model, options.data / "librispeech" / "manifest.jsonl")
         on_recordings(model, options.data)
 
 

@@ -29,9 +29,12 @@ study:
     canary_sizes: {<<: [&canary {model: canary, data.limit: 40}, *methods]}
     canary_graph: {<<: *canary, hotwords: graph, hotwords.weight: "0.5,2"}
     canary_rule: {<<: *canary, hotwords: canary, hotwords.weight: "1.5,5"}
+    greedy: {model: "parakeet_tdt,wav2vec2", search: greedy, hotwords: "none,graph"}
+    whisper_greedy: {<<: *whisper, search: greedy, hotwords: "none,graph"}
   tables:
     weights:
       caption: Hotword methods by weight, with each utterance's own list of 100.
+      parts: [graph_sizes, graph_weights, whisper_sizes, whisper_graph, whisper_rule, canary_sizes, canary_graph, canary_rule]
       where: {list_size: 100}
       within: [model]
       by: [hotwords, hotwords.weight]
@@ -44,3 +47,9 @@ study:
       by: [hotwords]
       show: *measures
       figure: {x: list_size, y: [b_wer, u_wer], line: hotwords}
+    greedy:
+      caption: The graph in greedy search, with lists of 100.
+      parts: [greedy, whisper_greedy]
+      within: [model]
+      by: [hotwords]
+      show: *measures
