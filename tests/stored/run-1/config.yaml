@@ -1,0 +1,83 @@
+device: auto
+dtype: float32
+cuda_graphs: false
+seed: 0
+cache: auto
+cache_dir: null
+cache_gb: 20
+scorers:
+  length:
+    _target_: asrdecode.LengthBonus
+    weight: 0
+model:
+  checkpoint: facebook/wav2vec2-base-960h
+  language: null
+data:
+  path: null
+  limit: 6
+  batch_size: 16
+  batch_seconds: 120
+search:
+  _target_: asrdecode.Beam
+  beam_size: 4
+  nbest: 1
+  diversity_margin: 12
+  merge: max
+  max_symbols: 10
+  blank_penalty: 0
+  skip_above: null
+  patience: null
+  length_penalty: null
+  max_tokens: null
+hotwords:
+  _target_: asrdecode.HotwordGraph
+  file: null
+  phrases: []
+  per_utterance: true
+  weight: null
+  head: null
+  cap: null
+  lend: null
+  cooldown: null
+  falloff: null
+  bounded: false
+  respell: false
+lm:
+  path: null
+  weight: null
+guard:
+  _target_: asrdecode.AudioGuard
+  decode_on: true
+  no_speech: true
+fallback: {}
+long_audio:
+  _target_: asrdecode.VadSegments
+  above_seconds: 60
+  max_seconds: 28
+  threshold: 0.3
+  skip_seconds: 2
+stream:
+  chunk_ms: null
+  left_ms: 10000
+  right_ms: 2000
+  token_bonus: null
+  tail_ms: 0
+  settle_ms: 4000
+  endpointing: true
+  silence_ms: 1200
+  idle_ms: 5000
+  length_ms: null
+output_dir: run-1
+normalizer: basic
+baseline: null
+diagnose: false
+resume: true
+shards: 1
+shard: 0
+objective: wer
+stress:
+  snr_db: null
+  noise: null
+  phone: false
+  silence_before_s: 0
+  silence_after_s: 0

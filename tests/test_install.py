@@ -1,0 +1,78 @@
+"""The package as a stranger gets it: installed, and used outside the checkout.
+
+Each environment is new, but borrows its dependencies from this one, since they take gigabytes.
+"""
+
+import os
+import shutil
+import site
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+import asrdecode
+
+ROOT = Path(__file__).parents[1]
+SCORER = """import asrdecode
+
+class Twice(asrdecode.LengthBonus):
+    def gains(self, state, log_probs):
+        return 2 * state
+"""
+
+
+def call(*command, cwd):
+    environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as it is now, committed."""
+    folder = tmp_path_factory.mktemp("clone") / "asrdecode"
+    left_out = (ROOT / ".gitignore").read_text().replace("/", "").split()
+    shutil.copytree(ROOT, folder, symlinks=True, ignore=shutil.ignore_patterns(".git", *left_out))
+    author = ["-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+    for arguments in ["init"], ["add", "."], [*author, "commit", "-m", "all"]:
+        call("git", *arguments, cwd=folder)
+    return folder
+
+
+@pytest.mark.weights
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_install_decodes_the_demo_with_a_users_config_and_scorer(repository, tmp_path, source):
+    pip, package = [sys.executable, "-m", "pip"], f"git+{repository.as_uri()}"
+    if source == "wheel":
+        call(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ".", cwd=repository)
+        [package] = tmp_path.glob("asrdecode-*.whl")
+    venv.create(home := tmp_path / "env")
+    call(*pip, "--python", home / "bin/python", "install", "--no-deps", package, cwd=tmp_path)
+    [packages] = home.glob("lib/*/site-packages")
+    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+
+    (work := tmp_path / "work").mkdir()
+    (work / "mine.py").write_text(SCORER)
+    (work / "conf/search").mkdir(parents=True)
+    (work / "conf/search/wide.yaml").write_text("defaults: [beam, _self_]\nbeam_size: 9\n")
+    where = "import asrdecode.conf as conf; print(conf.__file__)"
+    assert call(home / "bin/python", "-c", where, cwd=work).startswith(str(packages))
+    assert (packages / "asrdecode/conf/experiment/demo.yaml").is_file()
+    assert list(packages.glob("asrdecode-*.dist-info/**/LICENSE"))
+
+    own = "--config-dir conf search=wide +scorers.own._target_=mine.Twice +scorers.own.weight=0.01"
+    call(home / "bin/asrdecode", "run", "model=wav2vec2", *own.split(), "output_dir=out", cwd=work)
+    run = asrdecode.load_run(work / "out")
+    assert run.metrics["utterances"] == 12 and run.metrics["wer"] < 25
+    assert run.config["search"]["beam_size"] == 9
+    assert all(row["score_parts"]["own"] > 0 for row in run.rows())
+
+
+def test_every_package_is_in_the_wheels_list():
+    listed = (ROOT / "pyproject.toml").read_text()
+    for marker in (ROOT / "asrdecode").rglob("__init__.py"):
+        assert f'"{".".join(marker.parent.relative_to(ROOT).parts)}",' in listed
