@@ -64,7 +64,7 @@ def test_ids_may_be_numbers_or_absent(tmp_path):
     ("line", "cause"),
     [
         (b'{"id": "b", ', "not valid JSON"),
-        (b"[1]", "one JSON object"),
+        *((line, "one JSON object on each line") for line in (b"1", b"[", b"[{},", b"{")),
         (b'{"id": "b"}', 'no "audio_filepath"'),
         (GOOD.encode(), "'a' is used on an earlier line"),
         (b'{"audio_filepath": "b", "duration": "3"}', '"duration" must be a number'),
@@ -104,6 +104,11 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
 def test_a_table_without_tabs_is_refused(tmp_path):
     with pytest.raises(InputError, match="line 1: no tab"):
         list(read_references(write(tmp_path / "r.csv", "1,hello")))
+
+
+def test_a_title_above_the_header_is_not_taken_for_a_row(tmp_path):
+    with pytest.raises(InputError, match="r.tsv, line 3: this is a header; remove the lines above"):
+        list(read_references(write(tmp_path / "r.tsv", "Results\t\n\nText\tID\nhello\t1\n")))
 
 
 def test_a_runs_rows_are_hypotheses_by_pred_text_and_references_by_text(tmp_path):

@@ -17,7 +17,8 @@ from asrdecode.textfile import read_lines
 
 def read_json_lines(path: Path) -> Generator[tuple[str, dict[str, Any]], None, None]:
     for place, line in read_lines(path):
-        row = parse_json(place, line)
+        starts_more = line.lstrip().startswith("[") or line.strip() == "{"  # as in plain JSON
+        row = None if starts_more else parse_json(place, line)
         if not isinstance(row, dict):
             raise InputError(f"{place}: expected one JSON object on each line")
         yield place, row

@@ -21,6 +21,7 @@ ALIASES = {
 }
 
 _BEFORE_HEADER = re.compile(r'"?sep=.?"?|[\s,;]*')  # Excel's hint, and empty rows
+_TITLE_ROWS = 10  # that may stand above a header, and would pass for rows without one
 
 Lines = Iterator[tuple[str, str]]
 
@@ -42,7 +43,7 @@ def read_table(
         return
     for separator in "\t,;":
         columns = column_names([unquote(x.strip()) for x in first[1].split(separator)])
-        if is_header(columns):
+        if has_header := is_header(columns):
             break
     else:
         if not headless:
@@ -52,9 +53,12 @@ def read_table(
     if twice := [name for name in ("id", "pred_text", *ALIASES) if columns.count(name) > 1]:
         raise InputError(f"{first[0]}: two columns are called {twice[0]!r}")
 
-    for place, cells in _tabbed(lines) if separator == "\t" else _quoted(lines, separator):
+    rows = _tabbed(lines) if separator == "\t" else _quoted(lines, separator)
+    for number, (place, cells) in enumerate(rows):
         if not any(cells):
             continue
+        if not has_header and number < _TITLE_ROWS and is_header(column_names(cells)):
+            raise InputError(f"{place}: this is a header; remove the lines above it")
         if any(cells[len(columns) :]):
             raise InputError(f"{place}: more than {len(columns)} columns")
         if separator != "\t" and any(columns[len(cells) :]):

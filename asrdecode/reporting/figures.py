@@ -189,15 +189,19 @@ def _legend(figure: Any, entries: dict[str, Any]) -> None:
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
 
 
-def label_points(axes: Any, xs: pd.Series, ys: pd.Series, texts: Sequence[str]) -> None:
+def label_points(
+    axes: Any, xs: pd.Series, ys: pd.Series, texts: Sequence[str], colours: Sequence[str] = ()
+) -> None:
     """A point that lies on one with a label gets none."""
     axes.autoscale_view()
     taken: list[np.ndarray] = []
-    for point, text in zip(zip(xs, ys, strict=True), texts, strict=True):
-        place = axes.transData.transform(point)
+    for x, y, text, colour in zip(xs, ys, texts, colours or ["black"] * len(xs), strict=True):
+        place = axes.transData.transform((x, y))
         if all(np.abs(place - other).max() > 12 for other in taken):
             taken.append(place)
-            axes.annotate(text[-30:], point, (4, 4), textcoords="offset points", size=7.5)
+            axes.annotate(
+                text[-30:], (x, y), (4, 4), textcoords="offset points", size=7.5, c=colour
+            )
 
 
 def saved(figure: Any, kind: str) -> bytes:
