@@ -32,7 +32,7 @@ study:
       within: [model]
       by: [search, search.merge, search.beam_size]
       show: [wer, wer_change, deletions, insertions, search_ms]
-      figure: {x: search_ms, y: [wer], line: search.merge, label: search.beam_size}
+      figure: {x: search_ms, y: [wer], line: search.merge, unset: greedy, label: search.beam_size}
     streaming:
       caption: Parakeet in 2-second chunks. The first row is offline.
       parts: [stream_offline, stream_greedy, stream_bonus, stream_widths]

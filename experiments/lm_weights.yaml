@@ -28,4 +28,4 @@ study:
       within: [model]
       by: [lm.insertion_bonus, lm.weight]
       show: [wer, wer_change, deletions, insertions]
-      figure: {x: lm.weight, y: [wer_change], line: lm.insertion_bonus}
+      figure: {x: lm.weight, y: [wer_change], line: lm.insertion_bonus, unset: no LM}

@@ -49,7 +49,7 @@ def build_table(sweep: Sweep, spec: Spec) -> pd.DataFrame:
         runs = runs[runs[key] == value]
 
     groups = [_compared(sweep, x, spec) for _, x in runs.groupby(within, sort=False, dropna=False)]
-    table = pd.concat(sorted(groups, key=lambda x: _first_seen(runs[within[0]])[x.index[0]]))
+    table = pd.concat(sorted(groups, key=lambda x: in_order(runs[within[0]])[x.index[0]]))
     for metric in RATES.keys() & spec["show"]:
         table = table.join(sweep.intervals(metric)[["low", "high"]].add_prefix(f"{metric}_"))
     shown = (f"{name}{end}" for name in spec["show"] for end in ("", "_low", "_high"))
@@ -85,11 +85,11 @@ def _compared(sweep: Sweep, group: pd.DataFrame, spec: Spec) -> pd.DataFrame:
         changes = sweep.compare(baseline, name.removesuffix("_change")).reindex(group.index)
         ends = {f"{name}_{end}": changes[end] for end in ("low", "high")}
         group = group.assign(**{name: changes["change"]}, **ends)
-    rest = group.iloc[1:].sort_values(spec["by"], key=_first_seen, na_position="first")
+    rest = group.iloc[1:].sort_values(spec["by"], key=in_order, na_position="first")
     return pd.concat([group.iloc[:1], rest])
 
 
-def _first_seen(labels: pd.Series) -> pd.Series:
+def in_order(labels: pd.Series) -> pd.Series:
     """A key for sorting: numbers by size, and names in the order of the experiment's file."""
     if labels.dtype.kind in "if":
         return labels

@@ -1,0 +1,61 @@
+"""The study: its small version on real weights, and the published results."""
+
+import json
+import re
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from asrdecode import Utterance, read_manifest
+from study import __main__ as program
+from study.questions import QUESTIONS, Question
+from study.sets import write_manifest, write_sets
+from study.tables import as_markdown
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.mark.weights
+def test_the_small_version_answers_every_question(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["study", "demo"])
+    program.main()
+    results = tmp_path / "outputs/study-demo/results"
+    for name in QUESTIONS:
+        made, published = (
+            sorted(x.name for x in (top / name).iterdir()) for top in (results, ROOT / "results")
+        )
+        assert made == published
+    written = "".join(path.read_text() for path in results.rglob("*.*"))
+    assert str(tmp_path) not in written and "melchizedek" not in written.lower()
+    loops = pd.read_csv(results / "guards/loops.csv")
+    assert loops["wer"].notna().all() and (loops["loops"] == 0).all()
+
+
+def test_the_rows_that_defaults_were_tuned_on_are_held_out(tmp_path):
+    rows = [
+        Utterance(x, "a.wav", text="a", speaker=x[:4]) for x in ("1688a", "3005a", "3005b", "3005c")
+    ]
+    for name in "librispeech", "earnings":
+        write_manifest(tmp_path / name / "manifest.jsonl", rows)
+
+    def ids(name, held_out):
+        write_sets(tmp_path, tmp_path / "sets", held_out)
+        return [row.id for row in read_manifest(tmp_path / "sets" / f"{name}.jsonl")]
+
+    assert ids("speech-100", True) == ["3005a", "3005c", "3005b"]
+    assert ids("calls", True) == ["3005b", "3005c"]
+    assert ids("speech-100", False) == ids("calls", False) == [row.id for row in rows]
+
+
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_the_published_results_are_those_of_the_experiments_tables(name):
+    folder = ROOT / "results" / name
+    page = (folder / "README.md").read_text()
+    for table, spec in Question(name).tables.items():
+        rows = pd.read_csv(folder / f"{table}.csv")
+        heading = as_markdown(rows[:0], spec)
+        shown = re.match(r"(\n\|.*)*", page.partition(heading)[2])[0]
+        assert shown.count("\n") == len(rows) > 1
+    assert json.loads((folder / "provenance.json").read_text())["checkpoints"]
