@@ -1,0 +1,220 @@
+"""Every command and program in the README and docs/, with small checkpoints for the named models.
+
+A page's examples run in order, in a folder that has the files which the manual speaks of.
+"""
+
+import io
+import os
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+import soundfile
+import tiny
+from runs import write_lines
+
+import asrdecode
+from asrdecode.commands.main import COMMANDS
+from asrdecode.models import loading
+from study import __main__ as study
+from study import demo
+from study.questions import Question
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PROGRAMS = "asrdecode|make|python|pip|sclite"
+# These take long or start other processes, and have tests of their own.
+ELSEWHERE = {
+    "experiment=ray": "test_launchers.py::test_ray_with_two_workers_on_loopback_equals_serial",
+    "experiment=slurm": "test_launchers.py::test_a_slurm_array_of_shards_merges_to_the_whole_run",
+    "experiment=optuna": "test_launchers.py::test_optuna_reports_the_best_trial_and_resumes",
+    "study demo": "test_study.py::test_the_small_version_answers_every_question",
+    "pip install": "test_install.py::test_an_install_decodes_the_demo",
+    "--noconftest": "test_cuda.py::test_graphs_give_what_eager_steps_give",
+}
+STAND_INS = {
+    "arecord": "head -c 32000 call.wav | tail -c 30000",
+    "curl": 'cat "public/$(basename "${@: -1}")"',
+    "git": 'cp -r "public/$(basename "${@: -1}")" .',
+}
+
+
+def examples(page):
+    """Each fenced block and each command in running text, with its language and the text before."""
+    text = page.read_text(encoding="utf-8")
+    for found in re.finditer(r"```(\w+)\n(.*?)```|`([^`]+)`", text, re.DOTALL):
+        inline = " ".join((found[3] or "").split())
+        if found[1]:
+            yield found[1], found[2], text[: found.start()]
+        elif re.match(rf"({PROGRAMS}) ", inline):
+            yield "sh", inline, ""
+
+
+class Reader:
+    """Types a page's examples. asrdecode and Python run in this process, to save their imports."""
+
+    def __init__(self, cli, monkeypatch):
+        self.cli, self.monkeypatch = cli, monkeypatch
+        model = asrdecode.load_model("nvidia/parakeet-tdt-0.6b-v3")
+        self.names = {"asrdecode": asrdecode, "model": model}
+
+    def follow(self, language, code, before):
+        if language == "sh":
+            for line in code.replace("\\\n", "").splitlines():
+                self.type(line)
+        elif language == "python":
+            exec(code, self.names)
+            with open("mine.py", "a") as file:
+                file.write(code * ("\nclass " in code))
+            sys.modules.pop("mine", None)
+        elif language == "yaml":
+            path = Path(re.findall(r"`(\S+\.yaml)`", before)[-1])
+            path.parent.mkdir(parents=True)
+            path.write_text(code)
+        elif code.startswith("# A comment"):
+            Path("names.txt").write_text(code)
+            assert len(asrdecode.HotwordLists(file="names.txt").shared) == 3
+
+    def type(self, line):
+        line = re.sub(r"\s+#.*|\.venv/bin/(?!activate)|^PYTHONPATH=\S+ ", "", line)
+        program, *arguments = shlex.split(line)
+        if other := next(
+            (x for key, x in ELSEWHERE.items() if key in " ".join([program, *arguments])), None
+        ):
+            file, _, name = other.partition("::")
+            assert f"def {name}" in (ROOT / "tests" / file).read_text()
+        elif "| asrdecode" in line:
+            source, _, rest = line.partition(" | ")
+            self.monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(shell(source))))
+            self.type(rest)
+        elif program == "asrdecode":
+            self.asrdecode(arguments)
+        elif program == "python":
+            self.python(arguments)
+        elif program == "make":
+            dry = ["make", "-s", "-n", "-C", ROOT, "-o", ".venv/installed", "DATA=demo", *arguments]
+            recipe = subprocess.check_output(dry, text=True).splitlines()
+            for command in recipe if arguments[0] in ("demo", "results") else ():
+                self.type(command)
+        elif program == "source":
+            assert f"BIN := {Path(arguments[0]).parent}" in (ROOT / "Makefile").read_text()
+        else:
+            shell(line)
+
+    def asrdecode(self, arguments):
+        if len(arguments) == 1:  # only named
+            assert arguments[0] in COMMANDS
+        elif ">" in arguments:
+            assert "-->" in self.cli(*arguments[: arguments.index(">")]).out
+        else:
+            assert self.cli(*arguments).out or "output_dir" in " ".join(arguments)
+
+    def python(self, arguments):
+        if arguments[0] != "-m":
+            self.monkeypatch.setattr(sys, "argv", [*arguments, "--help"])
+            with pytest.raises(SystemExit, match="0"):
+                runpy.run_path(str(ROOT / arguments[0]), run_name="__main__")
+            return
+        self.monkeypatch.setattr(sys, "argv", arguments[1:])
+        if arguments[1] == "study":
+            study.main()
+            assert sorted(os.listdir("results")) == ["beams", "hotwords"]
+        else:
+            runpy.run_module(arguments[1], run_name="__main__")
+
+
+def shell(line):
+    if line.startswith("sclite") and not shutil.which("sclite"):
+        line = f"sctk {line}" if shutil.which("sctk") else pytest.skip("needs NIST's sclite")
+    functions = "".join(f"{name}() {{ {body}; }}; " for name, body in STAND_INS.items())
+    return subprocess.check_output(["bash", "-eo", "pipefail", "-c", functions + line])
+
+
+class SmallQuestion(Question):
+    """With a point or two in each part."""
+
+    def __init__(self, name):
+        super().__init__(name)
+        for grid in self.parts.values():
+            demo.shrink(grid)
+
+
+def write_users_files():
+    for name in "call.wav", "talk.mp3", "monday.wav", "tuesday.wav":
+        soundfile.write(name, tiny.noise(1.5), 16_000)
+    Path("set").mkdir()
+    row = {
+        "audio_filepath": str(Path("call.wav").absolute()),
+        "text": "ask melchizedek",
+        "lang": "en",
+    }
+    for name in "set/manifest", "manifest", "set", "dev", "large":
+        write_lines(Path(f"{name}.jsonl"), [{"id": "row-17", **row}])
+    Path("other.tsv").write_text("row-17\task ann\n")
+    Path("names.txt").write_text("Melchizedek\n")
+    for name in "corpus.txt", "test.txt":
+        Path(name).write_text("ask melchizedek\nask ann\n")
+    asrdecode.build_lm("corpus.txt", "lm.arpa")
+
+
+def write_public_sets():
+    """In the layout of the real archives."""
+    for archive, name in {
+        "test-other": "LibriSpeech/test-other/3005/1/3005-1-0000.flac",
+        "musan": "musan/noise/free-sound/noise-free-sound-0000.wav",
+    }.items():
+        (path := Path("public", name)).parent.mkdir(parents=True)
+        soundfile.write(path, tiny.noise(1), 16_000)
+        with tarfile.open(f"public/{archive}.tar.gz", "w:gz") as file:
+            file.add(Path("public", top := name.partition("/")[0]), top)
+    lists, pool = Path("public/fbai-speech/is21_deep_bias"), demo.write_data(Path("public/demo"))
+    for folder in "ref", "words":
+        (lists / folder).mkdir(parents=True)
+    row = '3005-1-0000\task melchizedek\t["melchizedek"]\t["melchizedek", "nahum"]\n'
+    (lists / "ref/test-other.biasing_100.tsv").write_text(row)
+    (pool / "text/rare_words.txt").rename(lists / "words/all_rare_words.txt")
+
+
+@pytest.fixture
+def reader(cli, checkpoints, monkeypatch):
+    def small(name, *place):
+        families = {"citrinet": "parakeet_ctc", "tdt": "parakeet_tdt"} | {x: x for x in checkpoints}
+        [family, *_] = (family for word, family in families.items() if word in name)
+        return loading._open_path(str(checkpoints[family]), *place)
+
+    monkeypatch.setattr(loading, "_open_on_hub", small)
+    monkeypatch.setattr(study, "Question", SmallQuestion)
+    write_users_files()
+    return Reader(cli, monkeypatch)
+
+
+@pytest.mark.parametrize("page", [x for x in PAGES if any(examples(x))], ids=lambda x: x.name)
+def test_a_pages_examples_run(page, reader, cli, tmp_path):
+    if page.name == "analysis.md":
+        cli("run", "-m", "data.path=set.jsonl", "hotwords.weight=0,1", "output_dir=sweep")
+        cli("run", "data.path=set.jsonl", "output_dir=out")
+    elif page.name == "nemo.md":
+        pytest.importorskip("nemo", reason="needs the nemo extra")
+        import tiny_nemo
+
+        tiny_nemo.save_checkpoint("hybrid", tmp_path).rename("tuned.nemo")
+    elif page.name == "reproducing.md":
+        write_public_sets()
+    for example in examples(page):
+        reader.follow(*example)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda x: x.name)
+def test_a_pages_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", x).replace(" ", "-") for x in headings], target
