@@ -17,7 +17,7 @@ results: setup
 	$(BIN)/python -m study "$(or $(DATA),$(error give DATA=FOLDER, or DATA=demo for a trial))" $(ARGS)
 
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: setup
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 They are counted on a CPU, with random weights. Views are left out, since they launch nothing.
 """
 
+import argparse
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ def count(recognizer: Any) -> tuple[int, int]:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     models = {
         name: build("cpu", torch.float32, encoder_layers=1)
         for name, build in (

@@ -23,7 +23,7 @@ def draw(table: pd.DataFrame, spec: Spec) -> bytes:
     styles = dict(zip(ordered, cycle(zip(COLOURS, MARKERS, strict=True)), strict=False))
     with matplotlib.rc_context(STYLE):
         size = 0.4 + 2.3 * len(models), 0.6 + 2.1 * len(spec["y"])
-        figure, curves = matplotlib.figure.Figure(size, layout="constrained"), {}
+        figure, curves = matplotlib.figure.Figure(size, layout="constrained"), dict[str, Any]()
         panels = figure.subplots(len(spec["y"]), len(models), squeeze=False)
         for row, y in zip(panels, spec["y"], strict=True):
             for axes, (model, own) in zip(row, models, strict=True):

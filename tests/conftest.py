@@ -14,6 +14,12 @@ from asrdecode.commands.main import main
 from asrdecode.devices import as_on_a_gpu
 
 
+def pytest_collection_modifyitems(items):
+    """Files with real weights go first, or one process would be left with them at the end."""
+    slow = {item.path for item in items if item.get_closest_marker("weights")}
+    items.sort(key=lambda item: item.path not in slow)
+
+
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
     """Each test starts with an empty encoder cache. The hub read its own place on import."""

@@ -20,7 +20,9 @@ def read_json_lines(path: Path) -> Generator[tuple[str, dict[str, Any]], None, N
         starts_more = line.lstrip().startswith("[") or line.strip() == "{"  # as in plain JSON
         row = None if starts_more else parse_json(place, line)
         if not isinstance(row, dict):
-            raise InputError(f"{place}: expected one JSON object on each line")
+            raise InputError(
+                f"{place}: not valid JSON Lines, which has one JSON object on each line"
+            )
         yield place, row
 
 

@@ -38,7 +38,7 @@ def read_table(
     path: Path, is_header: Callable[[Collection[str]], bool], headless: Sequence[str] = ()
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """The header shows the separator. Without one, tabs part the `headless` columns."""
-    lines = dropwhile(lambda line: _BEFORE_HEADER.fullmatch(line[1]), read_lines(path))
+    lines: Lines = dropwhile(lambda line: _BEFORE_HEADER.fullmatch(line[1]), read_lines(path))
     if not (first := next(lines, None)):
         return
     for separator in "\t,;":
