@@ -23,6 +23,7 @@ from asrdecode.models.base import Checkpoint
 from asrdecode.models.linear import use_in_steps
 from asrdecode.models.transducer_parts import lstm_start, lstm_step
 from asrdecode.models.transformer_decoder import TransformerDecoder
+from asrdecode.search import rows
 from asrdecode.search.networks import Prompt
 from asrdecode.search.pruning import NEVER
 
@@ -198,6 +199,22 @@ def test_a_clips_frames_do_not_depend_on_padding(model):
         torch.testing.assert_close(
             together.frames[row, :length], frames[0, :length], atol=1e-3, rtol=0
         )
+
+
+@pytest.mark.parametrize("family", ["whisper", "canary"])
+def test_utterances_leave_a_batch_in_any_order_and_no_cache_is_copied(models, family):
+    model, kept = models[family], torch.arange(7)
+    encoded = model.encode([torch.from_numpy(tiny.noise(0.3 + at / 10)) for at in range(7)])
+    decoder = model.decoder(encoded, [Prompt("en")] * 7)
+    (whole, tokens), (part, _) = decoder.start(2), decoder.start(2)
+    stored = [tensor.data_ptr() for tensor in rows.tensors((part.past, part.audio.memory))]
+    for left in [0, 1, 3, 4, 5, 6], [1, 2, 3, 5], [0, 1, 3], [2]:
+        part, kept = decoder.keep(part, torch.tensor(left)), kept[left]
+        whole, expected = decoder.step(whole, tokens)
+        part, found = decoder.step(part, tokens[kept])
+        torch.testing.assert_close(found, expected[kept], atol=1e-4, rtol=0)
+        tokens = expected[:, 0].topk(2).indices
+    assert stored == [tensor.data_ptr() for tensor in rows.tensors((part.past, part.audio.memory))]
 
 
 def test_prompts_of_different_lengths_share_a_batch(whisper):

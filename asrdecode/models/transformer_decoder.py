@@ -2,7 +2,8 @@
 
 All hypotheses of an utterance share one cache. Each step appends a slot for every beam, and a mask
 says which slots are a hypothesis's own past. So reordering the beam moves masks, never keys or
-values, and the prompt and the cross-attention are stored once an utterance.
+values, and the prompt and the cross-attention are stored once an utterance. Nor does dropping an
+utterance move them: attention then reads the runs of rows that are left.
 """
 
 from collections.abc import Callable, Sequence
@@ -65,6 +66,7 @@ class Audio(NamedTuple):
 
     memory: KeysAndValues
     visible: Tensor | None  # [batch, 1, 1, frames]
+    left: tuple[range, ...] = ()  # the batch's rows of all keys and values, once some are dropped
 
 
 class Cache(NamedTuple):
@@ -87,6 +89,29 @@ def read_audio(transformer: Transformer, encoded: Encoded) -> Audio:
     return Audio(memory, visible[:, None, None])
 
 
+def attention(
+    query: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None, left: Sequence[range]
+) -> Tensor:
+    if not left:
+        return scaled_dot_product_attention(query, keys, values, mask)
+    sizes = [len(run) for run in left]
+    masks = [None] * len(left) if mask is None else mask.split(sizes)
+    runs = zip(query.split(sizes), views(keys, left), views(values, left), masks, strict=True)
+    return torch.cat([scaled_dot_product_attention(*run) for run in runs])
+
+
+def consecutive(numbers: Sequence[int]) -> tuple[range, ...]:
+    runs: list[range] = []
+    for number in numbers:
+        first = runs.pop().start if runs and runs[-1].stop == number else number
+        runs.append(range(first, number + 1))
+    return tuple(runs)
+
+
+def views(stored: Tensor, runs: Sequence[range]) -> list[Tensor]:
+    return [stored[run.start : run.stop] for run in runs]
+
+
 def forward(
     transformer: Transformer,
     audio: Audio,
@@ -106,7 +131,7 @@ def forward(
     def attend(
         part: Attention, query: Tensor, pair: Sequence[Tensor], mask: Tensor | None
     ) -> Tensor:
-        mixed = scaled_dot_product_attention(query, pair[0], pair[1], mask)
+        mixed = attention(query, pair[0], pair[1], mask, audio.left)
         return part.out(mixed.transpose(1, 2).flatten(2))
 
     hidden = transformer.embed(tokens, positions.clamp(0, transformer.positions - 1))
@@ -180,11 +205,18 @@ class TransformerDecoder(Decoder):
         visible = cache.visible.scatter(2, slots[None, :, None].expand(batch, -1, -1), True)
         used = int(first) + beam if skips_work(self.device) else capacity
 
+        def store(stored: Tensor, new: Tensor) -> Tensor:
+            if left := cache.audio.left:
+                for view, own in zip(
+                    views(stored, left), new.split([*map(len, left)]), strict=True
+                ):
+                    view.index_copy_(2, slots, own)
+            else:
+                stored.index_copy_(2, slots, new)
+            return stored[:, :, :used]
+
         def remember(layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-            all_keys, all_values = cache.past[layer]
-            all_keys.index_copy_(2, slots, keys)
-            all_values.index_copy_(2, slots, values)
-            return all_keys[:, :, :used], all_values[:, :, :used]
+            return store(cache.past[layer][0], keys), store(cache.past[layer][1], values)
 
         transformer = self.transformer
         hidden = forward(
@@ -201,17 +233,11 @@ class TransformerDecoder(Decoder):
         return cache._replace(visible=rows.take(cache.visible, parents))
 
     def keep(self, cache: Cache, utterances: Tensor) -> Cache:
-        if utterances[-1] == len(utterances) - 1:  # the shortest clips come last, and end first
-            return rows.map_tensors(lambda tensor: tensor[: len(utterances)], cache)
-        used = int(cache.filled[0])
-
-        def copy_used(new: Tensor, old: Tensor) -> Tensor:
-            new[:, :, :used] = old[:, :, :used][utterances]
-            return new
-
-        room = self.allocate(len(utterances), cache.visible.shape[2])
-        past = rows.map_tensors(copy_used, room, cache.past)
-        return rows.select(cache._replace(past=()), utterances)._replace(past=past)
+        memory, visible, left = cache.audio
+        places = [row for run in left or [range(len(cache.filled))] for row in run]
+        left = consecutive([places[at] for at in utterances.tolist()])
+        audio = Audio(memory, rows.select(visible, utterances), left)
+        return Cache(audio, cache.past, *rows.select(cache[2:], utterances))
 
     def align(self, utterance: int, tokens: Sequence[int]) -> list[tuple[int, int]]:
         return self.align_after(self.prompts[utterance], utterance, tokens)
