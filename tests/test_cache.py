@@ -71,8 +71,9 @@ def test_any_change_to_the_encoder_is_a_miss(checkpoints, manifest, tmp_path, ch
 @pytest.mark.parametrize("damage", ["flipped", "cut", "empty", "swapped"])
 def test_a_damaged_entry_is_encoded_again(models, manifest, own_cache, caplog, damage):
     model = cached(models["parakeet_tdt"])
-    _, expected = run(model, manifest)
+    Recognizer(model).transcribe_all(asrdecode.read_manifest(manifest))
     entry, other, _ = own_cache.iterdir()
+    _, expected = run(model, manifest)
     good = entry.read_bytes()
     flipped = good[:-2] + bytes([good[-2] ^ 64]) + good[-1:]
     bad = {"flipped": flipped, "cut": good[:99], "empty": b"", "swapped": other.read_bytes()}
@@ -147,7 +148,17 @@ def test_a_sweep_loads_each_model_and_encodes_each_clip_once(
     assert all(results(tmp_path / "on" / x) == results(tmp_path / "off" / x) for x in "0123")
 
 
+def test_a_sweeps_later_points_never_run_the_encoder(cli, wav2vec2, models, manifest, monkeypatch):
+    family, calls = type(models["wav2vec2"]), []
+    encode = family.encode
+    monkeypatch.setattr(family, "encode", lambda *given: calls.append(1) or encode(*given))
+    monkeypatch.setattr(loaded, "_models", {})
+    cli("run", "-m", *wav2vec2, f"data.path={manifest}", "search.beam_size=2,3,4")
+    assert len(calls) == 3  # for the cache's probe, the warm-up and the one batch
+
+
 def test_a_single_run_is_cached_only_on_request(cli, wav2vec2, manifest, own_cache, tmp_path):
     cli("run", *wav2vec2, f"data.path={manifest}")
     cli("run", *wav2vec2, f"data.path={manifest}", "cache=true", "cache_dir=my frames")
-    assert not own_cache.exists() and len(list((tmp_path / "my frames").iterdir())) == 3
+    entries = list((tmp_path / "my frames").iterdir())
+    assert not own_cache.exists() and len(entries) == 3 + 1  # the clips, and the warm-up's

@@ -29,23 +29,24 @@ def cached(model: Model, folder: str | Path | None = None, *, max_gb: float = 20
     to the weights.
     """
     check_number("cache_gb", max_gb, 0)
+    model = model.encode.model if isinstance(model.encode, FrameCache) else model
+    return with_cache(model, identify(model), folder, max_gb)
+
+
+def with_cache(model: Model, encoder: bytes, folder: str | Path | None, max_gb: float) -> Model:
+    """`encoder` is what `identify` gave for the model."""
     if folder is None:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "asrdecode", "frames")
-    model = uncached(model)
-    other = copy.copy(model)
-    vars(other)["encode"] = FrameCache(model, Store(Path(folder).expanduser(), int(max_gb * 1e9)))
+    other, store = copy.copy(model), Store(Path(folder).expanduser(), int(max_gb * 1e9))
+    vars(other)["encode"] = FrameCache(model, store, encoder)
     return other
-
-
-def uncached(model: Model) -> Model:
-    return model.encode.model if isinstance(model.encode, FrameCache) else model
 
 
 class FrameCache:
     """Takes the place of a model's `encode`. An entry is one clip's frames."""
 
-    def __init__(self, model: Model, store: Store) -> None:
-        self.model, self.store, self.encoder = model, store, _identify(model)
+    def __init__(self, model: Model, store: Store, encoder: bytes) -> None:
+        self.model, self.store, self.encoder = model, store, encoder
         self.hits, self.overhead_s = 0, 0.0
 
     def take_usage(self) -> tuple[int, float]:
@@ -83,7 +84,7 @@ class FrameCache:
 
 
 @torch.inference_mode()
-def _identify(model: Model) -> bytes:
+def identify(model: Model) -> bytes:
     """Besides what can be named, the frames of a fixed sound.
 
     Those change with the front end, the kernels and any edit to the weights or the adapter.

@@ -10,11 +10,11 @@ import torch
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
-from asrdecode.cache.frames import cached
+from asrdecode.cache.frames import with_cache
 from asrdecode.errors import InputError, check_flag, check_integer, check_number
 from asrdecode.harness.job import Job
 from asrdecode.harness.judge import Judge
-from asrdecode.harness.loaded import model_for
+from asrdecode.harness.loaded import load_once
 from asrdecode.models.base import Checkpoint
 from asrdecode.models.loading import adapter_for, open_checkpoint
 from asrdecode.recognizer import Recognizer
@@ -102,10 +102,13 @@ def prepare_recognizer(
         check_streamable(adapter, search, safeguards["fallback"])
 
     def load() -> Recognizer:
-        model = model_for(opened, {**options, "device": config["device"], "dtype": config["dtype"]})
+        kept = load_once(opened, {**options, "device": config["device"], "dtype": config["dtype"]})
+        model = kept.model
         if swept if config["cache"] == "auto" else config["cache"]:
             folder = config.get("cache_dir")
-            model = cached(model, None if folder is None else str(folder), max_gb=cache_gb)
+            model = with_cache(
+                model, kept.encoder, None if folder is None else str(folder), cache_gb
+            )
         torch.manual_seed(seed)  # for users' scorers; our own draws have their own seeds
         return Recognizer(model, search, **settings, **safeguards, cuda_graphs=cuda_graphs)
 

@@ -4,7 +4,6 @@ Rounding depends on which clips share a batch. The steps are the same however a 
 split, and so are its results, to the last digit.
 """
 
-import copy
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -15,7 +14,7 @@ from typing import Any, TypedDict
 import soundfile
 
 from asrdecode.batching import Failure
-from asrdecode.cache.frames import FrameCache, uncached
+from asrdecode.cache.frames import FrameCache
 from asrdecode.data.audio import audio_seconds, load_audio, stretch
 from asrdecode.data.lazy import RATE, LazyAudio
 from asrdecode.data.utterance import Utterance
@@ -87,14 +86,13 @@ class Steps:
             if self.warm:
                 return
             with suppress(InputError):
-                seconds = min(audio_seconds(utterance, RATE), _WARM_UP_SECONDS)
+                # Never a whole clip, which would then meet itself in the cache.
+                seconds = min(audio_seconds(utterance, RATE) / 2, _WARM_UP_SECONDS)
                 start = replace(stretch(utterance, 0, seconds, RATE), hotwords=())
                 has_voice(start)
-                plain = copy.copy(self.recognizer)  # or a short clip would meet itself in the cache
-                plain.model = uncached(plain.model)
-                for batch in plain._encode([start]):
+                for batch in self.recognizer._encode([start]):
                     if not isinstance(batch, Failure):
-                        plain._decode(batch)
+                        self.recognizer._decode(batch)
                 self.warm = True
 
     def _decode(
