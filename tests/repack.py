@@ -4,6 +4,7 @@ import re
 
 import tiny_nemo
 from sentencepiece import sentencepiece_model_pb2
+from transformers.initialization import no_init_weights
 
 from asrdecode.models.nemo.checkpoint import quiet_nemo
 
@@ -65,7 +66,8 @@ def parakeet_as_nemo(model, folder):
     sizes = config.encoder_config.hidden_size, config.decoder_hidden_size
     settings = fast_conformer(model) | tiny_nemo.transducer(*sizes, list(config.durations))
     settings["tokenizer"] = tiny_nemo.tokenizer_folder(folder / "tokenizer", proto)
-    network = tiny_nemo.build("EncDecRNNTBPEModel", settings)
+    with no_init_weights():
+        network = tiny_nemo.build("EncDecRNNTBPEModel", settings)
     weights = {nemo_name(name): x for name, x in model.network.state_dict().items()}
     report = network.load_state_dict(weights, strict=False, assign=True)
     assert not report.unexpected_keys

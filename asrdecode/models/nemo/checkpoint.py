@@ -16,6 +16,7 @@ from typing import Any
 import torch
 from huggingface_hub import snapshot_download
 from torch import Tensor
+from transformers.initialization import no_init_weights
 
 from asrdecode.errors import InputError, check_choice, needs_extra
 from asrdecode.hashing import content_hash
@@ -70,7 +71,8 @@ class NemoCheckpoint(Checkpoint):
                 )
                 node.update(files, dir=folder)
             network_class = getattr(import_module("nemo.collections.asr.models"), _class(config))
-            network = network_class(OmegaConf.create(config))
+            with no_init_weights():  # random values take longer to draw than the real to read
+                network = network_class(OmegaConf.create(config))
         report = network.load_state_dict(weights, strict=False)
         if report.missing_keys:
             raise ValueError(f"it has no weights for {', '.join(report.missing_keys[:3])}")
