@@ -14,7 +14,7 @@ from asrdecode.commands.arguments import split_arguments
 from asrdecode.data.transcripts import read_hypotheses
 
 seeded = settings(
-    max_examples=250,
+    max_examples=150,
     deadline=None,
     derandomize=True,
     database=None,

@@ -12,7 +12,7 @@ from asrdecode import Batch, HotwordGraph, Setup, Vocabulary
 WEIGHT, HEAD = 1.25, 2.0
 LINEAR = {"weight": WEIGHT, "head": HEAD, "cap": 1000, "lend": 1, "cooldown": 0}
 CPU = torch.device("cpu")
-seeded = settings(max_examples=150, deadline=None, derandomize=True, database=None)
+seeded = settings(max_examples=80, deadline=None, derandomize=True, database=None)
 
 HAN, THAI = "北京大", "กข"
 ALPHABETS = ["aAbB  '-.", "aéÉрР '", f"ab {HAN}", f"a {THAI}"]

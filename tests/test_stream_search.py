@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from dataclasses import replace
 
 import numpy as np
 import playback
@@ -17,7 +18,9 @@ from asrdecode.streaming import beams
 
 KINDS = ("ctc", "rnnt", "tdt")
 kinds = pytest.mark.parametrize("kind", KINDS)
-strategies = pytest.mark.parametrize("strategy", [Greedy(), Beam()], ids=toys.label)
+strategies = pytest.mark.parametrize(
+    "strategy", [Greedy(max_symbols=3), Beam(max_symbols=3)], ids=toys.label
+)
 UNBROKEN = {"endpointing": False, "settle_ms": None}
 BUSY = {
     "right_ms": 0,
@@ -231,7 +234,7 @@ def test_a_blank_penalty_is_taken_off_blanks_logit(kind, strategy):
     if kind == "ctc":
         lowered.table = lowered.table.log_softmax(1)
     samples = playback.random_audio(0, 30)
-    [found] = Recognizer(model, type(strategy)(blank_penalty=2)).transcribe(samples).nbest
+    [found] = Recognizer(model, replace(strategy, blank_penalty=2)).transcribe(samples).nbest
     assert_same(found, Recognizer(lowered, strategy).transcribe(samples).nbest[0])
     assert found != Recognizer(model, strategy).transcribe(samples).nbest[0]
 
