@@ -114,6 +114,7 @@ def main() -> None:
 
     work = {
         "ours, defaults": partial(ours(found.model, path), whole),
+        "ours, skip_above=0.99": partial(ours(found.model, path, skip_above=0.99), whole),
         "ours, skip_above=0.9": partial(ours(found.model, path, skip_above=0.9), whole),
         "ours, batches of 16": partial(ours(found.model, path), found.in_batches(16)),
         **dict(map(tuned, GRIDS)),

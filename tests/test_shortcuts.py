@@ -1,6 +1,7 @@
 """Work that a search leaves out: frames that it passes over, and rows that it computes once."""
 
 import math
+import random
 
 import pytest
 import tiny
@@ -18,17 +19,26 @@ A, B, BLANK = [0.998, 0.001, 0.001], [0.001, 0.998, 0.001], [0.001, 0.001, 0.998
 UNSURE = [0.3, 0.3, 0.4]
 
 
-def test_sure_repeats_are_passed_over_and_keep_their_times_and_score():
+def test_sure_blanks_and_repeats_are_passed_over_and_keep_their_times_and_score():
     frames = [BLANK] * 3 + [A] * 3 + [BLANK] * 4 + [A, UNSURE, UNSURE, B, B]
     network = toys.scripted("ctc", frames)
     [every], [some] = (drive(network.search(Beam(skip_above=x))) for x in (None, 0.99))
-    assert (len(every.moves.token), len(some.moves.token)) == (15, 7)
+    assert (len(every.moves.token), len(some.moves.token)) == (15, 6)
     exact, skipping = every.path(0), some.path(0)
     assert skipping.tokens == exact.tokens == [0, 0, 1]
     assert skipping.frames[0] == exact.frames[0] == (3, 6)
     assert skipping.frames == exact.frames
     # It sums fewer paths, but pays for every frame.
     assert exact.acoustic - 0.02 < skipping.acoustic <= exact.acoustic
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_on_certain_frames_skipping_loses_no_path(seed):
+    kinds = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0], UNSURE, [0.6, 0.1, 0.3]]
+    network = toys.scripted("ctc", random.Random(seed).choices(kinds, k=12))
+    [some], [every] = (network.decode(Beam(beam_size=512, skip_above=x)) for x in (0.99, None))
+    assert some[0].tokens == every[0].tokens
+    assert some[0].acoustic == pytest.approx(every[0].acoustic, abs=1e-4)
 
 
 @pytest.mark.parametrize("dense", [False, True], ids=["cpu", "dense"])

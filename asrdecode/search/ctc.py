@@ -139,7 +139,7 @@ class CtcBeam(_CtcSearch[PrefixState]):
         self.skips = None
         if settings.skip_above is not None:
             log_probs = self.penalised(encoded.frames.flatten(0, 1)).view(encoded.frames.shape)
-            self.skips = plan_skips(log_probs, encoded.lengths, settings.skip_above)
+            self.skips = plan_skips(log_probs, encoded.lengths, self.blank, settings.skip_above)
 
     def start(self) -> PrefixState:
         clock = self.start_clock()
@@ -217,9 +217,14 @@ class CtcBeam(_CtcSearch[PrefixState]):
         )
 
         utterance, frame, _ = state.clock
-        clock = state.clock.tick(self.skips.onward[utterance, frame] if self.skips else None)
+        clock = state.clock.tick(self.skips.held[utterance, frame] if self.skips else None)
         start = frame[:, None].expand(batch, beam)
         end = clock.frame[:, None] * (emitted | (in_label > in_blank))
+        if self.skips:  # past a sure blank, every path ends in a blank
+            held, clock = clock.frame, clock.tick(self.skips.onward[utterance, frame])
+            blank_follows = (clock.frame > held)[:, None]
+            in_blank = torch.where(blank_follows, torch.logaddexp(in_blank, in_label), in_blank)
+            in_label = in_label.masked_fill(blank_follows, NEVER)
         parent_hash = take(state.hash, parent)
         scorers = select(state.scorers, flat_rows(parent, beam))
         ahead = self.fusion.keep(ahead, kept, total.shape[1])

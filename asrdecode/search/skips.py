@@ -1,4 +1,4 @@
-"""The frames that a CTC beam search may pass over: those that are sure to repeat the last one."""
+"""The frames that a CTC beam search may pass over: sure blanks, and a sure label's repeats."""
 
 import math
 from typing import NamedTuple
@@ -9,15 +9,24 @@ from torch.nn.functional import pad
 
 
 class Skips(NamedTuple):
-    onward: Tensor  # [batch, time + 1], the frame to read after each
+    """After a frame that is read come any repeats of its label, then any blanks."""
+
+    held: Tensor  # [batch, time + 1], where those repeats end
+    onward: Tensor  # [batch, time + 1], where the blanks end: the next frame to read
     score: Tensor  # [batch], of the best tokens on the frames that are never read
 
 
-def plan_skips(log_probs: Tensor, lengths: Tensor, probability: float) -> Skips:
-    """`log_probs` is `[batch, time, vocab]`."""
+def plan_skips(log_probs: Tensor, lengths: Tensor, blank: int, probability: float) -> Skips:
+    """`log_probs` is `[batch, time, vocab]`. The first frame is always read."""
     best, token = log_probs.max(2)
     frames = torch.arange(time := best.shape[1], device=best.device)
     sure = (best > math.log(probability)) & (frames < lengths[:, None])
-    skipped = pad(sure[:, 1:] & sure[:, :-1] & (token[:, 1:] == token[:, :-1]), (1, 0))
-    first_read = torch.where(skipped, time, frames).flip(1).cummin(1).values.flip(1)
-    return Skips(pad(first_read[:, 1:], (0, 2), value=time), best.masked_fill(~skipped, 0).sum(1))
+    blanks = sure & (token == blank) & (frames > 0)
+    repeats = pad(sure[:, 1:] & sure[:, :-1] & (token[:, 1:] == token[:, :-1]), (1, 0)) & ~blanks
+
+    def next_frame(passed: Tensor) -> Tensor:
+        first = torch.where(passed, time, frames).flip(1).cummin(1).values.flip(1)
+        return pad(first[:, 1:], (0, 2), value=time)
+
+    skipped = blanks | repeats
+    return Skips(next_frame(repeats), next_frame(skipped), best.masked_fill(~skipped, 0).sum(1))

@@ -58,8 +58,8 @@ class Beam(_Ranked):
     """How far behind the best a hypothesis may be and still be kept for its scorer key.
     At 0 pruning is by score alone."""
     skip_above: float | None = None
-    """CTC, offline: pass over a frame if it and the one before give one token more than this
-    probability. It saves steps, and can change the output."""
+    """CTC, offline: pass over a frame that gives blank more than this probability, or gives it
+    to the same label as the frame before. It saves steps, and can change the output."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
