@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup demo results test lint
+.PHONY: setup demo results test test-slow lint
 
 setup: .venv/installed
 
@@ -17,7 +18,10 @@ results: setup
 	$(BIN)/python -m study "$(or $(DATA),$(error give DATA=FOLDER, or DATA=demo for a trial))" $(ARGS)
 
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m 'not slow'
+
+test-slow: setup
+	$(PYTEST) -m slow
 
 lint: setup
 	$(BIN)/ruff check .

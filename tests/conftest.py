@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 import sys
@@ -12,6 +13,8 @@ from huggingface_hub import constants
 import asrdecode
 from asrdecode.commands.main import main
 from asrdecode.devices import as_on_a_gpu
+
+gc.set_threshold(50_000)  # torch, transformers and NeMo leave millions of objects to walk
 
 
 def pytest_collection_modifyitems(items):

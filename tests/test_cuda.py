@@ -98,6 +98,7 @@ def test_a_batch_that_really_runs_out_of_memory_is_halved(caplog):
     assert all(result.text for result in results)
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmark_runs_with_torch_and_transformers_alone():
     program = """
 import sys

@@ -44,7 +44,7 @@ def repository(tmp_path_factory):
 
 
 @pytest.mark.weights
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_an_install_decodes_the_demo_with_a_users_config_and_scorer(repository, tmp_path, source):
     pip, package = [sys.executable, "-m", "pip"], f"git+{repository.as_uri()}"
     if source == "wheel":

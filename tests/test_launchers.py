@@ -61,6 +61,7 @@ def test_ray_with_two_workers_on_loopback_equals_serial(cli, settings, tmp_path,
     assert "hotwords.weight" in out
 
 
+@pytest.mark.slow
 @needs("ray")
 def test_ray_joins_a_cluster_that_was_started_elsewhere(settings, tmp_path_factory, monkeypatch):
     monkeypatch.delenv("RAY_ADDRESS", raising=False)

@@ -87,9 +87,10 @@ def recorded(folder, name, *ids):
     [
         (Greedy(), {}),
         (Beam(beam_size=5, patience=1), {"beam_size": 5}),
-        (
+        pytest.param(
             Beam(beam_size=3, patience=2, length_penalty=0.6),
             {"beam_size": 3, "patience": 2, "length_penalty": 0.6},
+            marks=pytest.mark.slow,
         ),
     ],
     ids=["greedy", "beam", "patient"],

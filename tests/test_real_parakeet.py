@@ -43,6 +43,7 @@ def test_silence_after_speech_is_an_endpoint_and_adds_nothing(parakeet):
         assert not any(each.text for each, _ in rest)
 
 
+@pytest.mark.slow
 def test_packed_as_a_nemo_file_it_gives_nemos_tokens(parakeet, tmp_path):
     pytest.importorskip("nemo", reason="needs the nemo extra")
     import repack
