@@ -13,6 +13,8 @@ from asrdecode.errors import InputError
 
 MAX_HOURS = 48  # of one clip; a stream has no limit
 _ROUNDING_SECONDS = 0.1  # by which a manifest's stretch may run past the end of its file
+_MP3_LEAD_SECONDS = 2  # a frame borrows up to 511 bytes from those before it, which a seek loses
+_NO_LENGTH = 2**63 - 1
 
 
 def source_name(utterance: Utterance) -> str:
@@ -92,6 +94,19 @@ def given_samples(utterance: Utterance) -> np.ndarray:
     return samples
 
 
+def _span(utterance: Utterance, frames: int, rate: int) -> tuple[int, int]:
+    """The clip's first frame in a file of so many, and its length."""
+    if utterance.offset is None:
+        return 0, frames
+    total, end = frames / rate, utterance.offset + (utterance.duration or 0)
+    if utterance.offset >= total or end > total + _ROUNDING_SECONDS:
+        raise InputError(
+            f"{utterance.audio}: the clip runs to {end:.2f} s, the file to {total:.2f} s"
+        )
+    first = int(utterance.offset * rate + 0.5)
+    return first, min(frames - first, round((utterance.duration or total) * rate))
+
+
 @contextmanager
 def _opened(utterance: Utterance) -> Iterator[tuple[Any, int]]:
     """The file, positioned at the clip's start, and the clip's length in frames."""
@@ -100,15 +115,15 @@ def _opened(utterance: Utterance) -> Iterator[tuple[Any, int]]:
     path = str(utterance.audio)
     try:
         with open(path, "rb") as raw, soundfile.SoundFile(raw) as file:
-            if utterance.offset is None:
-                yield file, file.frames
-                return
-            total = file.frames / file.samplerate
-            end = utterance.offset + (utterance.duration or 0)
-            if utterance.offset >= total or end > total + _ROUNDING_SECONDS:
-                raise InputError(f"{path}: the clip runs to {end:.2f} s, the file to {total:.2f} s")
-            left = file.frames - file.seek(int(utterance.offset * file.samplerate + 0.5))
-            yield file, min(left, round((utterance.duration or total) * file.samplerate))
+            if file.frames == _NO_LENGTH:
+                raise InputError(f"{path}: its header has no length, as from a pipe; save it again")
+            first, frames = _span(utterance, file.frames, file.samplerate)
+            lead = min(first, _MP3_LEAD_SECONDS * file.samplerate) if file.format == "MP3" else 0
+            if first > lead:
+                file.seek(first - lead)
+            file.seekable = lambda: False  # or soundfile seeks after every read
+            file.read(lead, "float32")
+            yield file, frames
     except InputError:
         raise
     except OSError as error:
