@@ -2,12 +2,15 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
 from asrdecode.errors import InputError
+
+SEPARATOR_HINT = re.compile(r'"?sep=.?"?')  # Excel's first line
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:

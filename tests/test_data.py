@@ -1,14 +1,16 @@
 """Manifests, transcripts and audio, as people save them."""
 
 import json
+from importlib.resources import files
 
 import numpy as np
 import pytest
 import soundfile
+import soxr
 
 from asrdecode import InputError, Utterance, read_manifest, score
 from asrdecode.batching import Clip, plan_batches
-from asrdecode.data.audio import audio_seconds, load_audio
+from asrdecode.data.audio import audio_seconds, load_audio, read_blocks
 from asrdecode.data.transcripts import read_hypotheses, read_references
 
 GOOD = '{"id": "a", "audio_filepath": "a.wav", "text": "Zoë"}'
@@ -65,6 +67,7 @@ def test_ids_may_be_numbers_or_absent(tmp_path):
     [
         (b'{"id": "b", ', "not valid JSON"),
         *((line, "one JSON object on each line") for line in (b"1", b"[", b"[{},", b"{")),
+        (b"b.wav\thello", "if this is a table, name it .tsv"),
         (b'{"id": "b"}', 'no "audio_filepath"'),
         (GOOD.encode(), "'a' is used on an earlier line"),
         (b'{"audio_filepath": "b", "duration": "3"}', '"duration" must be a number'),
@@ -99,6 +102,47 @@ def test_an_empty_or_missing_manifest_is_refused(tmp_path):
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
     rows = read_hypotheses(write(tmp_path / "h.tsv", text))
     assert [(row.id, row.text) for row in rows] == [("1", 'say "hi", Ann'), ("2", "")]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('a\t"one\r\ntwo"\r\nb\tx', ["one\ntwo", "x"]),
+        ('a\t"say ""hi""\nto\nAnn"\t["Ann"]\nb\tx', ['say "hi"\nto\nAnn', "x"]),
+        ('a\t"open\nb\tclosed"', ['"open', 'closed"']),
+        ('a\t"open\nb\nc\t"also\nd', ['"open', "", '"also', ""]),
+    ],
+)
+def test_a_quoted_cell_may_hold_a_line_break_and_a_bare_quote_stays(tmp_path, text, expected):
+    assert [row.text for row in read_hypotheses(write(tmp_path / "h.tsv", text))] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", "id,text,hypothesis\n1,said,heard"),
+        ("a.tsv", "utt_id\tReference\tPrediction\n1\tsaid\theard"),
+        ("a.jsonl", '{"id": 1, "transcript": "said", "hyp": "heard"}'),
+    ],
+)
+def test_references_and_hypotheses_go_by_their_usual_names(tmp_path, name, text):
+    path = write(tmp_path / name, text)
+    found = [*read_references(path), *read_hypotheses(path)]
+    assert [(row.id, row.text) for row in found] == [("1", "said"), ("1", "heard")]
+
+
+def test_a_reference_is_never_taken_for_a_missing_hypothesis(tmp_path):
+    rows = ['{"id": 1, "text": "a", "pred_text": "b"}', '{"id": 2, "text": "c"}']
+    for lines in rows, rows[::-1]:
+        with pytest.raises(InputError, match='line 2: some rows have "pred_text"'):
+            list(read_hypotheses(write(tmp_path / "h.jsonl", "\n".join(lines))))
+
+
+def test_what_may_be_a_header_or_a_stretch_and_is_not_read_so_is_warned_of(tmp_path, caplog):
+    list(read_references(write(tmp_path / "r.tsv", "Key\tText\n1\ta")))
+    list(read_manifest(write(tmp_path / "m.csv", "file,start,end\na.wav,1,2")))
+    assert "r.tsv, line 1 is read as an utterance" in caplog.text
+    assert 'm.csv: "start" is not used' in caplog.text
 
 
 def test_a_table_without_tabs_is_refused(tmp_path):
@@ -148,6 +192,29 @@ def test_bad_audio_is_named_with_its_cause(tmp_path, samples, cause):
         soundfile.write(path, np.array(samples), 16_000, "FLOAT")
     with pytest.raises(InputError, match=f"a.wav: .*{cause}"):
         load_audio(Utterance("a", path), 16_000)
+
+
+@pytest.mark.parametrize("name", ["a.mp3", "a.ogg", "a.flac"])
+@pytest.mark.parametrize("rate", [16_000, 44_100])
+def test_blocks_and_stretches_are_the_samples_of_a_whole_read(tmp_path, name, rate):
+    speech, own_rate = soundfile.read(str(files("asrdecode.demo") / "synthetic-01.flac"))
+    soundfile.write(
+        path := tmp_path / name, np.tile(soxr.resample(speech, own_rate, rate), 2), rate
+    )
+    whole = soundfile.read(path, dtype="float32")[0]
+    blocks = np.concatenate(list(read_blocks(Utterance("a", path), 0.02)))
+    np.testing.assert_allclose(blocks, whole, atol=1e-4)
+    for tenths in range(3, 50, 4):
+        part = load_audio(Utterance("a", path, offset=tenths / 10, duration=0.5), rate)
+        np.testing.assert_allclose(part, whole[tenths * rate // 10 :][: rate // 2], atol=1e-4)
+
+
+def test_a_flac_file_from_a_pipe_is_explained(tmp_path):
+    soundfile.write(path := tmp_path / "a.flac", tone(16_000), 16_000)
+    content = path.read_bytes()
+    write(path, content[:22] + bytes(4) + content[26:])  # its count of samples
+    with pytest.raises(InputError, match="a.flac: its header has no length"):
+        audio_seconds(Utterance("a", path), 16_000)
 
 
 def test_batches_are_sorted_and_bounded_in_clips_and_padded_seconds():

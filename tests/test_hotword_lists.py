@@ -30,6 +30,7 @@ def read(tmp_path, content):
         CLEAN.replace("\n", "\r"),
         "\n" + CLEAN.replace("\n", "\n \t\n"),
         CLEAN.rstrip(),
+        "sep=,\r\n" + CLEAN,
         CLEAN + "\ufeff" + CLEAN,
         CLEAN.replace(" ", " \u00a0 ").replace("\n", " \t\n  "),
         CLEAN.replace("ë", "e\u0308"),
@@ -91,3 +92,10 @@ def test_a_file_past_the_limit_is_not_read_to_its_end(tmp_path, monkeypatch):
     monkeypatch.setattr(lists, "MAX_PHRASES", 2)
     with pytest.raises(InputError, match="line 3: a list may hold at most 2"):
         read(tmp_path, b"a\nb\nc\n\xff")
+
+
+def test_what_yaml_or_pandas_has_made_of_a_phrase_is_noticed(caplog):
+    for item in False, None, float("nan"):
+        with pytest.raises(InputError, match=f"{item} is not text"):
+            HotwordLists(["Ann", item])
+    assert HotwordLists([7]).shared[0].written == "7" and "7 is a number" in caplog.text

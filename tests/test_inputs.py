@@ -78,6 +78,8 @@ def test_a_folder_gives_its_audio_and_the_texts_beside_it(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "b.txt").write_bytes("\ufeffone\r\ntwo\r\n".encode())
     assert read(tmp_path) == [("b", "b.WAV", "one two", None), ("sub/a.1", "a.1.flac", None, None)]
+    (tmp_path / "b.txt").rename(tmp_path / "b.TXT")
+    assert read(tmp_path)[0] == ("b", "b.WAV", "one two", None)
     (tmp_path / "b.mp3").touch()
     with pytest.raises(InputError, match="b.mp3: the id 'b' is used by another file"):
         read(tmp_path)

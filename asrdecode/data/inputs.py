@@ -20,6 +20,7 @@ log = logging.getLogger("asrdecode")
 # libsndfile cannot read those on the second line. They fail as rows, and so are not overlooked.
 _AUDIO = ".aif .aiff .au .caf .flac .mp3 .oga .ogg .opus .sph .w64 .wav"
 _AUDIO += " .aac .amr .m4a .mp4 .webm .wma"
+_STARTS = {"begin", "begin_time", "start", "start_time"}
 
 Placed = Iterator[tuple[str, Utterance]]
 
@@ -54,6 +55,11 @@ def _placed(path: Path) -> Placed:
 def _with_audio(place: str, row: dict[str, Any], folder: Path) -> Utterance:
     if not row.get("audio_filepath"):
         raise InputError(f'{place}: no "audio_filepath"')
+    if row.get("offset") is None and (unused := row.keys() & _STARTS):
+        _warn_once(
+            f'{place.rpartition(", line")[0]}: "{min(unused)}" is not used; a stretch of a file is '
+            'given by "offset" and "duration", in seconds'
+        )
     lhotse_cuts.refuse_command(place, str(row["audio_filepath"]))
     return parse_row(place, row, folder)
 
@@ -72,8 +78,8 @@ def _read_folder(folder: Path) -> Placed:
     if (folder / "manifest.jsonl").exists():
         _warn_once(f"{folder} is read as a folder of audio; name its manifest.jsonl to use that")
     for path in files:
-        reference = path.with_suffix(".txt")
-        text = " ".join(x.strip() for _, x in read_lines(reference)) if reference.exists() else None
+        reference = next(filter(Path.exists, map(path.with_suffix, (".txt", ".TXT"))), None)
+        text = " ".join(x.strip() for _, x in read_lines(reference)) if reference else None
         name = path.relative_to(folder).with_suffix("").as_posix()
         yield str(path), Utterance(name, path, text=text)
 

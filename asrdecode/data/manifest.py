@@ -14,10 +14,22 @@ from asrdecode.errors import InputError, check_number
 from asrdecode.scorers.hotwords.lists import written_forms
 from asrdecode.textfile import read_lines
 
+# What corpora call a manifest's keys. Of two that a table has, the earlier counts.
+ALIASES = {
+    "id": ("utt_id", "uttid", "utterance_id"),
+    "audio_filepath": ("audio", "path", "file", "file_name", "filename", "wav", "wav_filename"),
+    "text": ("sentence", "transcript", "transcription", "reference"),
+    "pred_text": ("hypothesis", "hyp", "prediction", "pred", "predicted_text"),
+    "speaker": ("speaker_id", "client_id"),
+    "lang": ("locale", "language"),
+}
+
 
 def read_json_lines(path: Path) -> Generator[tuple[str, dict[str, Any]], None, None]:
     for place, line in read_lines(path):
         starts_more = line.lstrip().startswith("[") or line.strip() == "{"  # as in plain JSON
+        if "\t" in line and not starts_more and not line.lstrip().startswith("{"):
+            raise InputError(f"{place}: not valid JSON; if this is a table, name it .tsv")
         row = None if starts_more else parse_json(place, line)
         if not isinstance(row, dict):
             raise InputError(
@@ -27,9 +39,14 @@ def read_json_lines(path: Path) -> Generator[tuple[str, dict[str, Any]], None, N
 
 
 def read_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """With their keys in any case. One that is written as in the manual comes first."""
-    for place, row in read_json_lines(path):
-        yield place, {key_name(key): value for key, value in row.items()} | row
+    """With keys in any case, and texts by their other names. The manual's spelling comes first."""
+    for place, written in read_json_lines(path):
+        row = {key_name(key): value for key, value in written.items()} | written
+        for key in "text", "pred_text":
+            for name in ALIASES[key]:
+                if isinstance(row.get(name), str):
+                    row.setdefault(key, row[name])
+        yield place, row
 
 
 @lru_cache(256)

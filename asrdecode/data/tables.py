@@ -1,26 +1,22 @@
 """Tab-, comma- and semicolon-separated tables, as rows in a manifest's form."""
 
 import csv
+import logging
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any
 
-from asrdecode.data.manifest import key_name, parse_json
+from asrdecode.data.manifest import ALIASES, key_name, parse_json
 from asrdecode.errors import InputError
-from asrdecode.textfile import read_lines, unquote
+from asrdecode.textfile import SEPARATOR_HINT, read_lines, unquote
 
-# What corpora call a manifest's keys. Of two that a table has, the earlier counts.
-ALIASES = {
-    "audio_filepath": ("audio", "path", "file", "file_name", "filename", "wav", "wav_filename"),
-    "text": ("sentence", "transcript", "transcription"),
-    "speaker": ("speaker_id", "client_id"),
-    "lang": ("locale", "language"),
-}
+log = logging.getLogger("asrdecode")
 
-_BEFORE_HEADER = re.compile(r'"?sep=.?"?|[\s,;]*')  # Excel's hint, and empty rows
+_BEFORE_HEADER = re.compile(rf"{SEPARATOR_HINT.pattern}|[\s,;]*")
 _TITLE_ROWS = 10  # that may stand above a header, and would pass for rows without one
 
 Lines = Iterator[tuple[str, str]]
@@ -50,7 +46,7 @@ def read_table(
             names = ", ".join(["audio_filepath", *ALIASES["audio_filepath"]])
             raise InputError(f"{first[0]}: the header needs a column for the audio: {names}")
         separator, columns, lines = "\t", list(headless), chain([first], lines)
-    if twice := [name for name in ("id", "pred_text", *ALIASES) if columns.count(name) > 1]:
+    if twice := [name for name in ALIASES if columns.count(name) > 1]:
         raise InputError(f"{first[0]}: two columns are called {twice[0]!r}")
 
     rows = _tabbed(lines) if separator == "\t" else _quoted(lines, separator)
@@ -59,12 +55,17 @@ def read_table(
             continue
         if not has_header and number < _TITLE_ROWS and is_header(column_names(cells)):
             raise InputError(f"{place}: this is a header; remove the lines above it")
+        if not has_header and number == 0 and {*column_names(cells)} & {"id", "text", "pred_text"}:
+            log.warning(f"{place} is read as an utterance; a header names the columns id and text")
         if any(cells[len(columns) :]):
             raise InputError(f"{place}: more than {len(columns)} columns")
         if separator != "\t" and any(columns[len(cells) :]):
             raise InputError(f"{place}: {len(cells)} of the header's {len(columns)} columns")
         if len(cells) == 1 < len(columns) and any(mark in cells[0] for mark in " ,;"):
-            raise InputError(f"{place}: no tab between the {columns[0]} and the {columns[1]}")
+            either = "" if has_header or number else ", and no header that names id and text"
+            raise InputError(
+                f"{place}: no tab between the {columns[0]} and the {columns[1]}{either}"
+            )
         # Editors strip the tab that comes before an empty transcript.
         yield place, _typed(place, dict(zip(columns, cells + [""] * len(columns), strict=False)))
 
@@ -78,7 +79,26 @@ def audio_folder(folder: Path, row: dict[str, Any]) -> Path:
 
 
 def _tabbed(lines: Lines) -> Iterator[tuple[str, list[str]]]:
-    return ((place, [unquote(x.strip()) for x in line.split("\t")]) for place, line in lines)
+    """A spreadsheet quotes a cell that has a line break. A corpus leaves a quote open, and has
+    tabs on the next line."""
+    ahead: deque[tuple[str, str]] = deque()
+    while first := ahead.popleft() if ahead else next(lines, None):
+        place, row = first
+        while _is_open(cell := row.rpartition("\t")[2]):
+            while not (ahead and re.search('[\t"]', ahead[-1][1].replace('""', ""))):
+                if not (more := next(lines, None)):
+                    break
+                ahead.append(more)
+            rest = "".join(f"\n{line}" for _, line in ahead)
+            if unquote(whole := (cell + rest.partition("\t")[0]).strip()) == whole:
+                break
+            row += rest
+            ahead.clear()
+        yield place, [unquote(x.strip()) for x in row.split("\t")]
+
+
+def _is_open(cell: str) -> bool:
+    return cell.startswith('"') and '"' not in cell[1:].replace('""', "")
 
 
 def _quoted(lines: Lines, separator: str) -> Iterator[tuple[str, list[str]]]:

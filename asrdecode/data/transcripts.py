@@ -16,15 +16,18 @@ def read_references(path: Path) -> Iterator[Utterance]:
 
 
 def read_hypotheses(path: Path) -> Iterator[Utterance]:
-    """A row's `text` is its "pred_text" if it has one, as in a run's hypotheses.jsonl."""
+    """The `text` is "pred_text" in a file that has it, as a run's hypotheses.jsonl does."""
     return _read(path, ("pred_text", "text"))
 
 
 def _read(path: Path, text_keys: tuple[str, ...]) -> Iterator[Utterance]:
     def utterances() -> Iterator[tuple[str, Utterance]]:
         parent, is_json = path.parent, path.suffix.lower() in (".json", ".jsonl", ".ndjson")
+        first_key = None
         for place, row in read_rows(path) if is_json else read_table(path, _is_header, _COLUMNS):
             key = next((key for key in text_keys if key in row), "text")
+            if key != (first_key := first_key or key):  # or a reference would pass for the output
+                raise InputError(f'{place}: some rows have "pred_text", and some do not')
             if not isinstance(row.get(key), str):
                 raise InputError(f'{place}: "{key}" is missing, or is not text')
             folder = parent if is_json else audio_folder(parent, row)

@@ -68,6 +68,8 @@ def evaluate(
     """With a `fingerprint`, it goes on from where a run with the same one was stopped."""
     if recognizer._hotwords:
         recognizer._hotwords.warn_if_empty(job.has_hotwords)
+    if not job.has_references:
+        log.warning(f'{job.manifest} has no "text", so its clips are decoded and not scored')
     steps, totals = Steps(recognizer, job), Totals(job.judge.accuracy.normalizer)
     journal = Journal(
         journal_path(job.folder, f"{fingerprint}-{job.shard}") if fingerprint else None

@@ -36,6 +36,7 @@ class Job:
 
     clips: int = field(init=False)
     has_hotwords: bool = field(init=False)
+    has_references: bool = field(init=False)
     data_hash: str = field(init=False)  # of the rows and their audio
 
     def __post_init__(self) -> None:
@@ -55,10 +56,11 @@ class Job:
 
     def _survey(self) -> None:
         digest, ids, last_audio = hashlib.sha256(), [], None
-        self.has_hotwords = False
+        self.has_hotwords = self.has_references = False
         for utterance in self.utterances():
             ids.append(utterance.id)
             self.has_hotwords |= bool(utterance.hotwords)
+            self.has_references |= utterance.text is not None
             digest.update(ascii(list(vars(replace(utterance, audio=None)).values())).encode())
             if utterance.audio != last_audio:  # rows are often stretches of one long file
                 last_audio = utterance.audio

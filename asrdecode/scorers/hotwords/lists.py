@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 
 from asrdecode.errors import InputError, check_flag
-from asrdecode.textfile import read_lines, unquote
+from asrdecode.textfile import SEPARATOR_HINT, read_lines, unquote
 
 log = logging.getLogger("asrdecode")
 
@@ -55,7 +55,7 @@ class HotwordLists:
         if isinstance(phrases, str | Path) or not isinstance(phrases, Iterable):
             raise InputError("hotwords.phrases must be a list, such as [Ann,Bob]; or give a file")
         self.file, self.per_utterance = file, per_utterance
-        given = (("hotwords.phrases", str(item)) for item in phrases)
+        given = (("hotwords.phrases", _as_text(item)) for item in phrases)
         listed = () if file is None else _read_list(Path(str(file)))
         self.shared = parse_phrases(chain(given, listed))
 
@@ -68,10 +68,21 @@ class HotwordLists:
             log.warning(f"there are no hotwords to look for; {where}")
 
 
+def _as_text(item: object) -> str:
+    """YAML makes false of No and 7 of 007, and pandas NaN of an empty cell."""
+    if item is None or isinstance(item, bool) or isinstance(item, float) and math.isnan(item):
+        raise InputError(f"hotwords.phrases: {item!r} is not text; in YAML, quote words like 'No'")
+    if isinstance(item, int | float):
+        log.warning(f"hotwords.phrases: {item} is a number; in YAML, quote it to keep its spelling")
+    return str(item)
+
+
 def _read_list(path: Path) -> Iterator[tuple[str, str]]:
     """A spreadsheet saves a column with quotes round some cells, and separators beside them."""
     warned = False
     for place, line in read_lines(path):
+        if SEPARATOR_HINT.fullmatch(line):
+            continue
         cell = _EMPTY_CELLS.sub("", line)
         phrase = _COMMENT.sub("", text := unquote(cell))
         if text == cell and not warned and _TWO_CELLS.search(phrase):
