@@ -22,7 +22,8 @@ def check_number(name: str, value: object, low: float = -math.inf, high: float =
 
 def check_integer(name: str, value: object, low: float = 1, high: float = math.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, int):
-        raise InputError(f"{name} must be a whole number, not {value!r}")
+        remedy = "; convert it with int()" if type(value).__module__ == "numpy" else ""
+        raise InputError(f"{name} must be a whole number, not {value!r}{remedy}")
     check_number(name, value, low, high)
 
 

@@ -1,5 +1,6 @@
 """Refusing the combinations that cannot work. This needs no weights."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from asrdecode.errors import InputError, check_integer, check_number
@@ -33,6 +34,8 @@ def check_settings(
         )
     if context and kind != "attention":
         raise InputError(f"a {kind} model takes no prompt; for hotwords, use hotwords=graph")
+    if not isinstance(scorers, Mapping):
+        raise InputError('scorers takes a name for each, such as {"hotwords": HotwordGraph()}')
     for name, scorer in scorers.items():
         if not isinstance(scorer, Scorer | Rescorer):
             raise InputError(f"the scorer {name!r} must be an instance of asrdecode.Scorer")

@@ -163,3 +163,10 @@ def test_ctm_scores_as_trn_does(models, manifest, tmp_path, normalizer):
     asrdecode.export(run.folder, tmp_path)
     expected = [run.metrics[kind] for kind in KINDS]
     assert sclite(tmp_path, *CTM.split()) == sclite(tmp_path, *TRN.split()) == expected
+
+
+def test_an_export_leaves_no_times_of_an_earlier_run(models, manifest, tmp_path):
+    timed = asrdecode.run(Recognizer(models["wav2vec2"]), manifest, tmp_path / "timed")
+    assert len(asrdecode.export(timed, tmp_path / "out")) == 4
+    asrdecode.export(scored(tmp_path / "texts", REFERENCES, [RIGHT] * 24), tmp_path / "out")
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"ref.trn", "hyp.trn"}

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 import torch
+import yaml
 
 from asrdecode import Beam, Recognizer, load_run
 from asrdecode.commands.main import COMMANDS
@@ -80,6 +81,63 @@ def test_a_users_own_scorer_and_config_folder_work(cli, wav2vec2, manifest, tmp_
     assert all(row["score_parts"]["twice"] >= len(row["pred_text"]) / 2 > 0 for row in run.rows())
 
 
+@pytest.fixture
+def with_own(cli, wav2vec2, manifest, tmp_path):
+    """Runs with one config file of the user's."""
+
+    def run(group, content, fails=False):
+        (tmp_path / "conf" / group).mkdir(parents=True, exist_ok=True)
+        (tmp_path / "conf" / group / "own.yaml").write_bytes(content)
+        own = "--config-dir", "conf", f"{group}=own"
+        return cli("run", *wav2vec2, *own, "output_dir=out", fails=fails).err
+
+    return run
+
+
+def test_a_data_config_needs_only_a_path_and_a_misspelt_key_is_named(with_own, tmp_path):
+    assert "did you mean data.limit?" in with_own("data", b"path: manifest.jsonl\nlimt: 1")
+    assert load_run(tmp_path / "out").metrics["utterances"] == 3
+
+
+@pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf# @package _global_\n"])
+def test_an_experiment_that_would_change_nothing_is_refused(with_own, start):
+    assert "@package _global_" in with_own("experiment", start + b"seed: 1", fails=True)
+
+
+def test_a_config_that_is_not_utf8_is_named(with_own):
+    assert "own.yaml, line 2: not UTF-8" in with_own("search", b"a: 1\n# Zo\xeb", fails=True)
+
+
+@pytest.mark.parametrize(
+    ("typed", "phrases"),
+    [
+        ("[New York, Zoë,O'Brien :2,007]", ["New York", "Zoë", "O'Brien :2", "007"]),
+        ("[Ann,'a, b']", ["Ann", "a, b"]),
+        ("[]", []),
+    ],
+)
+def test_phrases_need_no_quotes(cli, typed, phrases):
+    out = cli("run", "hotwords=graph", f"hotwords.phrases={typed}", "--cfg", "job").out
+    assert yaml.safe_load(out)["hotwords"]["phrases"] == phrases
+
+
+def test_a_sweep_names_the_earlier_runs_that_it_replaces_and_leaves(cli, tmp_path):
+    (tmp_path / "a.tsv").write_text("1\tword")
+    sweep = "score", "-m", "ref=a.tsv", "hyp=a.tsv", "output_dir=out"
+    for _ in range(2):
+        assert "warning" not in cli(*sweep, "normalizer=none,basic").err
+    err = cli(*sweep, "normalizer=basic").err
+    assert "which has normalizer=none" in err and "also holds '1'" in err
+
+
+def test_transcribe_keeps_a_reference_that_lies_beside_the_audio(cli, wav2vec2, manifest, tmp_path):
+    (tmp_path / "clip0.txt").write_text("what was said")
+    for _ in range(2):
+        cli("transcribe", "clip0.wav", *wav2vec2, "output_dir=.")
+    assert [path.read_text() for path in tmp_path.glob("*.bak")] == ["what was said"]
+    assert (tmp_path / "clip0.txt").read_text() == cli("transcribe", "clip0.wav", *wav2vec2).out
+
+
 MISTAKES = [
     ("data.path=absent.jsonl", "absent.jsonl: No such file"),
     ("data.path=clip0.wav", "clip0.wav, line 1: not UTF-8"),
@@ -101,6 +159,9 @@ MISTAKES = [
     ("shard=1", "with shards=1, shard must be at most 0"),
     ("stress.snr_db=loud", "stress.snr_db must be a number"),
     ("stress.noise=absent.wav", "absent.wav: No such file"),
+    ("model=openai/whisper-tiny", "write model.checkpoint=openai/whisper-tiny"),
+    ("~model.checkpoint", "give model="),
+    ("--resolve", "goes with --cfg"),
     ("--beam", "no option --beam"),
     ("stray", "'stray' is not a setting"),
     *[("device=cuda", "PyTorch finds no GPU")] * (not torch.cuda.is_available()),

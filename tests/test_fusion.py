@@ -9,7 +9,7 @@ import torch
 import toys
 from pytest import approx
 
-from asrdecode import Beam, Greedy, LengthBonus, Recognizer, Sample
+from asrdecode import Beam, Greedy, InputError, LengthBonus, Recognizer, Sample
 from asrdecode.scorers.base import Rescorer
 
 searches = pytest.mark.parametrize(("kind", "strategy"), toys.SEARCHES, ids=toys.label)
@@ -213,3 +213,17 @@ def test_barring_every_transcript_is_an_error_on_that_clip(model, strategy):
 def test_an_n_best_list_holds_each_sample_once(models):
     for nbest in tiny.decode(models["whisper"], Sample(temperature=0.05, best_of=8, nbest=8)):
         assert 1 <= len(nbest) == len({tuple(tiny.ids(each)) for each in nbest}) < 8
+
+
+@pytest.mark.parametrize(
+    ("method", "result", "message"),
+    [
+        ("gains", None, "Mine.gains gave NoneType"),
+        ("gains", torch.zeros(3, 3, 3), r"Mine.gains gave \[3, 3, 3\]"),
+        ("advance", None, "Mine.advance must return"),
+    ],
+)
+def test_a_mistake_in_a_users_scorer_names_its_method(models, method, result, message):
+    mine = type("Mine", (LengthBonus,), {method: lambda *_: result})
+    with pytest.raises(InputError, match=message):
+        tiny.decode(models["wav2vec2"], Beam(), {"mine": mine()})

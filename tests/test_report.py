@@ -103,10 +103,15 @@ def test_a_sweep_becomes_a_report_with_its_figures_and_its_command(cli, wav2vec2
     assert r"\toprule" in (tmp_path / "a/tables/wer.tex").read_text()
     assert (tmp_path / "a/report.html").read_bytes() == (tmp_path / "b/report.html").read_bytes()
     assert "there is no run '9'" in cli("report", "runs=my runs", "baseline=9", fails=True).err
+    (tmp_path / "a/figures/mine.svg").touch()
+    cli("report", "runs=my runs/0", "output_dir=a", "title=Zoë's LMs, beams (final)")
+    left = {path.stem for path in (tmp_path / "a/figures").iterdir()}
+    assert "mine" in left and "weights" not in left
+    assert "Zoë's LMs, beams" in (tmp_path / "a/report.md").read_text()
 
 
 def test_one_run_without_references_has_a_report(cli, wav2vec2, manifest, tmp_path):
-    cli("run", *wav2vec2, "data.path=.", "output_dir=run")
+    assert "not scored" in cli("run", *wav2vec2, "data.path=.", "output_dir=run").err
     assert "RTFx" in asrdecode.report("run", "out").read_text()
 
 

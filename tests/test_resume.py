@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import random
 import resource
+import shutil
 import signal
 import sys
 
@@ -171,6 +172,9 @@ def test_shards_merge_to_the_whole_run(cli, command, tmp_path, monkeypatch, shar
 def test_a_sharded_sweep_merges_to_a_sweep_and_a_missing_shard_is_named(cli, command, tmp_path):
     cli(*command, "-m", "shards=2", "shard=0,1", "search=greedy,beam", "output_dir=parts")
     assert len(asrdecode.merge("parts", "merged")) == 2
+    for _ in range(2):
+        assert len(asrdecode.merge("parts", "parts/all")) == 2
+    shutil.rmtree("parts/all")
     sweep = asrdecode.load_sweep("merged")
     assert sweep.settings == ["search"] and list(sweep.runs["utterances"]) == [9, 9]
     assert "no shard=1" in cli("merge", "runs=[parts/0,parts/3]", "output_dir=x", fails=True).err

@@ -120,13 +120,21 @@ def test_a_tail_of_silence_lets_the_last_endpoint_come():
     assert [x.endpoint for x in updates] == ["silence", "end"]
 
 
+def test_blocks_may_have_channels_as_a_sound_card_gives_them(models):
+    recognizer, samples = Recognizer(models["parakeet_ctc"]), tiny.noise(1)
+    for block in samples[:, None], np.stack([2 * samples, 0 * samples], 1):
+        assert play(recognizer, block) == play(recognizer, samples)
+    with pytest.raises(InputError, match="takes a recogniser"):
+        Streamer(recognizer.model)
+
+
 def test_a_refused_feed_changes_no_stream(models):
     recognizer, samples = Recognizer(models["parakeet_ctc"]), tiny.noise(1)
     streamer = Streamer(recognizer)
     good, other = streamer.open(), streamer.open()
     for bad, message in [
         (np.zeros(5, np.int16), "stream-2: .* floating-point samples, not int16"),
-        (np.zeros((5, 2)), "one channel"),
+        (np.zeros((2, 500)), "one channel"),
         (np.array([np.nan]), "stream-2: some samples are NaN"),
     ]:
         with pytest.raises(InputError, match=message):

@@ -45,6 +45,8 @@ def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
         raise InputError(f"{run.folder} has no references, so sclite has nothing to score")
     paths = [folder / name for name in files if timed or name.endswith(".trn")]
     with writing(folder):
+        for name in files:  # another run's times must not stay beside this one's texts
+            (folder / name).unlink(missing_ok=True)
         for path in paths:
             with write_whole(path) as file:
                 file.writelines(lines for _, lines in sorted(files[path.name].items()))

@@ -8,9 +8,11 @@ from asrdecode.errors import InputError
 # Keys whose values are paths or free text, where a space, comma or "=" is nothing special.
 _TEXT_KEYS = re.compile(
     r"output_dir|data\.path|ref|hyp|baseline|hotwords\.file|lm\.path|model\.(checkpoint|context)"
-    r"|audio|id|phrase|reference|text|path|output|runs?|cache_dir|stress\.noise"
+    r"|audio|id|phrase|reference|text|path|output|runs?|cache_dir|stress\.noise|title"
 )
 _OVERRIDE = re.compile(r"([+~]*)([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
+# A list whose items have no quotes or escapes of Hydra's.
+_PLAIN_PHRASES = re.compile(r"""(\+*hotwords\.phrases)=\[((?!.*(?<=[\[,])\s*['"])[^\[\]\\]+)\]""")
 _SWITCHES = ("-m", "--multirun", "--resolve")
 _OPTIONS = ("--cfg", "-c", "--config-dir", "-cd", "--config-name", "-cn", "--package", "-p")
 
@@ -37,6 +39,9 @@ def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
                 override[3], sweeping and override[2] != "output_dir", override[2] == "runs"
             )
             for_hydra.append(f"{override[1]}{override[2]}={value}")
+        elif listed := _PLAIN_PHRASES.fullmatch(argument):
+            phrases = filter(None, map(str.strip, listed[2].split(",")))
+            for_hydra.append(f"{listed[1]}=[{','.join(map(_in_quotes, phrases))}]")
         elif override or re.fullmatch(r"~[\w.]+", argument):
             for_hydra.append(argument)
         else:
@@ -45,8 +50,6 @@ def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _quoted(value: str, may_sweep: bool, lists: bool = False) -> str:
-    from hydra.core.override_parser.types import Quote, QuotedString
-
     if value == "null" or re.fullmatch(r"""(['"]).*\1|choice\(.*\)""", value):
         return value
     if re.fullmatch(r"\[.*\]", value) and not os.path.exists(value) and lists:
@@ -55,4 +58,10 @@ def _quoted(value: str, may_sweep: bool, lists: bool = False) -> str:
         raise InputError("a setting that names a file or a text is empty")
     if may_sweep and "," in value and not os.path.exists(os.path.expanduser(value)):
         return ",".join(_quoted(part, False) for part in value.split(","))
-    return QuotedString(os.path.expanduser(value), Quote.single).with_quotes()
+    return _in_quotes(os.path.expanduser(value))
+
+
+def _in_quotes(text: str) -> str:
+    from hydra.core.override_parser.types import Quote, QuotedString
+
+    return QuotedString(text, Quote.single).with_quotes()

@@ -15,6 +15,7 @@ from asrdecode.commands import sweep
 from asrdecode.commands.arguments import split_arguments
 from asrdecode.commands.display import LogLines
 from asrdecode.commands.mistakes import explained
+from asrdecode.commands.own_configs import checked
 from asrdecode.errors import InputError
 
 SWEEPS = ("run", "score")
@@ -29,6 +30,9 @@ def launch(name: str, arguments: list[str]) -> None:
         )
     if name not in SWEEPS and {"-m", "--multirun"} & {*for_hydra}:
         raise InputError(f"only {' and '.join(SWEEPS)} take -m")
+    options = dict(x.partition("=")[::2] for x in for_hydra if x.startswith("-"))
+    if "--resolve" in options and not options.keys() & {"--cfg", "-c"}:
+        raise InputError("--resolve goes with --cfg job")
     task = _Task(name, arguments, plain, os.getcwd())
     task.settle()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints exceptions in its own way, and exits
@@ -39,7 +43,7 @@ def launch(name: str, arguments: list[str]) -> None:
     # Hydra's parser wants all overrides in one stretch.
     ordered = sorted(for_hydra, key=lambda argument: not argument.startswith("-"))
     sys.argv = [f"asrdecode {name}", *ordered, "hydra/job_logging=none", "hydra/hydra_logging=none"]
-    with explained():
+    with explained(options[x] for x in ("--config-dir", "-cd") if x in options):
         hydra.main("pkg://asrdecode.conf", name, version_base="1.3")(task.run)()
     if task.mistakes:
         raise task.mistakes[0]
@@ -71,7 +75,8 @@ class _Task:
 
         def resolve() -> Any:
             with explained():
-                return OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+                config = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+            return checked(config)
 
         try:
             if self.name in SWEEPS:

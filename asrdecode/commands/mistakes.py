@@ -1,20 +1,22 @@
 """Hydra's exceptions as one message each."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
 from asrdecode.errors import InputError, needs_extra
+from asrdecode.textfile import read_lines
 
 _EXTRAS = {"ray": "ray", "submitit": "slurm", "optuna": "optuna"}  # by Hydra's plugins' names
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def explained(config_folders: Iterable[str] = ()) -> Iterator[None]:
     try:
         yield
     except MissingMandatoryValue as error:
@@ -23,10 +25,20 @@ def explained() -> Iterator[None]:
         group, _, choice = str(error.missing_cfg_file).rpartition("/")
         if extra := _EXTRAS.get(choice.partition("_")[0]):
             raise InputError(f"{group}={choice} {needs_extra(extra)}") from error
+        if group.startswith("model/"):
+            name = f"{group.removeprefix('model/')}/{choice}"
+            raise InputError(f"model= takes a family; write model.checkpoint={name}") from error
         choices = f"; the choices are {', '.join(error.options)}" if error.options else ""
         raise InputError(f"there is no {group or 'config'}={choice}{choices}") from error
     except OverrideParseException as error:
-        raise InputError(f"cannot read {error.override!r}; put quotes round its value") from error
+        raise InputError(
+            f"cannot read {error.override!r}; put quotes round its value, inside the shell's own, "
+            "as in \"key='a (b)'\""
+        ) from error
+    except UnicodeDecodeError:  # from a config, which Hydra does not name
+        for path in (x for folder in config_folders for x in Path(folder).rglob("*.yaml")):
+            list(read_lines(path))
+        raise
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         message = " ".join(str(error).split())
         if unknown := re.match(r"Could not override '(.+?)'", message):

@@ -1,7 +1,9 @@
 """What Hydra calls before a sweep's first point and after its last."""
 
+import logging
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,11 @@ from omegaconf import OmegaConf
 from asrdecode.commands.display import print_metrics
 from asrdecode.commands.ray_start import start_ray
 from asrdecode.commands.sweep import all_failed, directions
-from asrdecode.errors import InputError, blamed_on
+from asrdecode.errors import InputError, blamed_on, first_few
 from asrdecode.harness.folder import POINTS, SHARD, load_run, read_json, typed_settings
-from asrdecode.harness.status import why_unfinished
+from asrdecode.harness.status import find_runs, why_unfinished
+
+log = logging.getLogger("asrdecode")
 
 
 def _stop(errors: Iterable[str]) -> None:
@@ -58,6 +62,7 @@ class Summary(Callback):
         if directions(config.hydra.sweeper) and any(runs):
             self._print_best()
         print(f"Saved in {self.folder}")
+        self._warn_of_others(folders)
         if any((folder / SHARD).exists() for folder in folders):
             print(
                 f"These are shards: asrdecode merge runs={self.folder} output_dir=... joins them."
@@ -68,6 +73,15 @@ class Summary(Callback):
             errors.append("every clip failed")
         if any(errors):
             _stop(filter(None, errors))
+
+    def _warn_of_others(self, own: list[Path]) -> None:
+        with suppress(InputError):
+            found = {x.resolve() for x in find_runs(self.folder).values()}
+            if others := sorted(found - {folder.resolve() for folder in own}):
+                log.warning(
+                    f"{self.folder} also holds {first_few([x.name for x in others])} of an earlier "
+                    "command; report and merge read those too, unless you move them"
+                )
 
     def _print_best(self) -> None:
         found = yaml.safe_load((self.folder / "optimization_results.yaml").read_text())

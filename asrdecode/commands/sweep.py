@@ -16,13 +16,16 @@ from omegaconf import OmegaConf
 
 from asrdecode.commands.display import print_metrics
 from asrdecode.errors import InputError
+from asrdecode.harness.fingerprint import IDLE_KEYS
 from asrdecode.harness.folder import (
     FAILURE,
     POINTS,
     SHARD,
     UNFINISHED,
     Run,
+    load_run,
     read_json,
+    typed_settings,
     write_json,
     writing,
 )
@@ -65,6 +68,7 @@ def run_point(
     top = Path(str(hydra.sweep.dir)).absolute()
     folder, points = top / str(hydra.sweep.subdir), top / POINTS
     log.info(f"[{hydra.job.num}] {' '.join(notes['overrides'])}")
+    _warn_of_replacing(folder, notes)
     with writing(points):
         write_json(points / f"{hydra.job.num}.json", {"folder": str(folder), **notes})
     try:
@@ -77,6 +81,14 @@ def run_point(
         message = f"{type(error).__name__}: {error} (the traceback is in {FAILURE})"
         write_failure(folder, {"error": message, "traceback": trace, **notes})
     return _worst(hydra.sweeper)
+
+
+def _warn_of_replacing(folder: Path, notes: Mapping[str, Any]) -> None:
+    with suppress(InputError):
+        earlier, own = typed_settings(load_run(folder).provenance), typed_settings(notes)
+        other = [f"{x}={y}" for x, y in earlier.items() if own.get(x) != y and x not in IDLE_KEYS]
+        if other:
+            log.warning(f"this point replaces the run in {folder}, which has {' '.join(other)}")
 
 
 def directions(sweeper: Any) -> list[str]:

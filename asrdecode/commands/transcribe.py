@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 from asrdecode.captions import subtitles
@@ -42,8 +43,7 @@ def command(config: configured.Config, *files: str) -> None:
         if result.error and (targets or form != "json"):
             continue
         if targets:
-            with writing(targets[result.id].parent), write_whole(targets[result.id]) as file:
-                file.write(_render(result, form))
+            _write(targets[result.id], _render(result, form), Path(result.id))
         else:
             name = f"{result.id}\t" if form == "text" and len(files) > 1 else ""
             print(name + _render(result, form), end="")
@@ -67,6 +67,17 @@ def _targets(files: Sequence[str], form: str, output_dir: str | None) -> dict[st
         if sources.setdefault(target, file) != file:
             raise InputError(f"{sources[target]} and {file} would both be written to {target}")
     return {file: target for target, file in sources.items()}
+
+
+def _write(target: Path, text: str, audio: Path) -> None:
+    """Another text beside the audio may be its reference, or subtitles that someone corrected."""
+    with writing(target.parent), write_whole(target) as file:
+        file.write(text)
+        beside = target.is_file() and target.parent.samefile(audio.parent)
+        if beside and target.read_bytes() != text.encode(errors="backslashreplace"):
+            names = (target.with_name(f"{target.name}.{number}.bak") for number in count(1))
+            kept = target.rename(next(name for name in names if not name.exists()))
+            log.warning(f"{target} held another text, which is now in {kept}")
 
 
 def _render(result: Result, form: str) -> str:

@@ -76,8 +76,9 @@ def prepare_recognizer(
         raise InputError(f"cache must be auto, true or false, not {config['cache']!r}")
     check_number("cache_gb", cache_gb := config.get("cache_gb", 20), 0)
     check_flag("cuda_graphs", cuda_graphs := config.get("cuda_graphs", False))
-    seed, options = _seed(config), dict(config["model"])
-    checkpoint = options.pop("checkpoint")
+    seed, options = _seed(config), dict(config.get("model") or {})
+    if (checkpoint := options.pop("checkpoint", None)) is None:
+        raise InputError("give model=FAMILY, or a model.checkpoint")
     language, context = options.pop("language", None), options.pop("context", None)
     # Null is the adapter's default, so one family's file also serves another's checkpoint.
     options = {key: value for key, value in options.items() if value is not None}

@@ -20,7 +20,9 @@ def merge(runs: str | Path | Sequence[str | Path], output_dir: str | Path) -> li
     Those of one setting become the run `output_dir`; those of several, a sweep there.
     """
     groups: dict[str, dict[int, Shard]] = defaultdict(dict)
-    folders = list(find_runs(runs).values())
+    folders = [x for x in find_runs(runs).values() if not _is_earlier_result(x, output_dir)]
+    if not folders:
+        raise InputError(f"{runs} holds only merged runs; shards come from run with shards=N")
     for folder in folders:
         if why := why_unfinished(folder):
             raise InputError(f"{folder} has not finished: {why}")
@@ -39,6 +41,11 @@ def merge(runs: str | Path | Sequence[str | Path], output_dir: str | Path) -> li
             )
         check_writable(target, *folders)
     return [_merged(list(x.values()), to) for x, to in zip(groups.values(), targets, strict=True)]
+
+
+def _is_earlier_result(folder: Path, output_dir: str | Path) -> bool:
+    inside = folder.resolve().is_relative_to(Path(output_dir).resolve())
+    return inside and not why_unfinished(folder) and "merged_shards" in load_run(folder).provenance
 
 
 def _merged(shards: Sequence[Shard], folder: Path) -> Run:

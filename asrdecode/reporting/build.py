@@ -1,6 +1,6 @@
 """Writing a report's files."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,9 @@ from asrdecode.harness.folder import check_writable, writing
 from asrdecode.reporting import as_html, as_latex, as_markdown
 from asrdecode.reporting.blocks import Figure, Table
 from asrdecode.reporting.contents import contents
-from asrdecode.textfile import write_whole
+from asrdecode.textfile import read_lines, write_whole
+
+_WRITTEN = ".written"  # the names of a report's files
 
 
 def report(
@@ -45,10 +47,22 @@ def report(
     files["runs.csv"] = table.map(_inert).rename(columns=_inert).to_csv(index=False)
     for suffix, writer in ("md", as_markdown), ("tex", as_latex), ("html", as_html):
         files[f"report.{suffix}"] = writer.document(str(title), blocks)
+    _remove_outdated(folder, files)
+    files[_WRITTEN] = "\n".join(files)
     for name, content in files.items():
         with writing((folder / name).parent), write_whole(folder / name) as file:
             file.write(content) if isinstance(content, str) else file.buffer.write(content)
     return folder / "report.html"
+
+
+def _remove_outdated(folder: Path, files: Collection[str]) -> None:
+    """An earlier report's table or figure would pass for this one's. A user's own files stay."""
+    with writing(folder):
+        if (folder / _WRITTEN).exists():
+            outdated = {name for _, name in read_lines(folder / _WRITTEN)}.difference(files)
+            for path in [*folder.glob("tables/*"), *folder.glob("figures/*")]:
+                if path.relative_to(folder).as_posix() in outdated:
+                    path.unlink()
 
 
 def _inert(value: Any) -> Any:

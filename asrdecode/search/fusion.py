@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from asrdecode.errors import InputError
 from asrdecode.guards.base import Guard
 from asrdecode.scorers.base import Batch, Scorer
 from asrdecode.search.pruning import NEVER, Diversity, bar_undefined, mix, top_columns
@@ -66,7 +67,7 @@ class Fusion:
             return log_probs.clone(), []
         fused, gains = log_probs, []
         for (gains_of, weight), state in zip(self.parts, states, strict=False):
-            gains.append(gains_of(state, log_probs).expand_as(log_probs))
+            gains.append(_shaped(gains_of(state, log_probs), log_probs, gains_of))
             fused = fused.add(gains[-1], alpha=weight)
         if self.first_timestamp is not None:
             fused[:, self.first_timestamp :] = log_probs[:, self.first_timestamp :]
@@ -194,9 +195,25 @@ class Fusion:
         return Diversity(keys, gained, bar_undefined(closing))
 
 
+def _shaped(gains: Any, log_probs: Tensor, method: Any) -> Tensor:
+    try:
+        return gains.expand_as(log_probs)
+    except (AttributeError, RuntimeError):
+        found = list(gains.shape) if isinstance(gains, Tensor) else type(gains).__name__
+        raise InputError(
+            f"{type(method.__self__).__name__}.gains gave {found}; it must give a tensor that "
+            f"broadcasts to [rows, vocab], here {list(log_probs.shape)}"
+        ) from None
+
+
 def _advance(
     owner: Scorer[Any] | Guard[Any], state: Any, tokens: Tensor, told: Tensor, emitted: Tensor
 ) -> Any:
+    def advance(*arguments: Any) -> Any:
+        if (advanced := owner.advance(*arguments)) is None and state is not None:
+            raise InputError(f"{type(owner).__name__}.advance must return the new state")
+        return advanced
+
     arguments = (state, tokens.flatten(), told.flatten())
     keys = partial(owner._advance_key, *arguments[:2]) if isinstance(owner, Scorer) else None
-    return where_rows(emitted.flatten(), owner.advance, arguments, state, keys)
+    return where_rows(emitted.flatten(), advance, arguments, state, keys)

@@ -61,7 +61,8 @@ class Stream:
         return f"Stream({self.id!r})"
 
     def feed(self, samples: ArrayLike) -> list[Update]:
-        """Add any number of mono floating-point samples. Each whole chunk gives an update."""
+        """Add any number of floating-point samples, `[n]` or `[n, 1 or 2 channels]`. Each whole
+        chunk gives an update."""
         return self._streamer.feed({self: samples})
 
     def finish(self) -> list[Update]:
@@ -90,6 +91,8 @@ class Streamer:
     """Opens streams for a recogniser with a CTC or transducer model. It is not thread-safe."""
 
     def __init__(self, recognizer: Recognizer, settings: Streaming | None = None) -> None:
+        if not isinstance(recognizer, Recognizer):
+            raise InputError("a Streamer takes a recogniser, as in Streamer(Recognizer(model))")
         model = recognizer.model
         check_streamable(type(model), recognizer.search, recognizer.fallback)
         self.recognizer, self.settings = recognizer, with_bonus(settings or Streaming(), model)
@@ -114,8 +117,8 @@ class Streamer:
     ) -> Stream:
         """`hotwords` are added to the recogniser's list, for this stream alone."""
         check_integer("sample_rate", sample_rate, 1000, 1_000_000)
-        if isinstance(hotwords, str):
-            raise InputError(f"hotwords takes a list of phrases, such as [{hotwords!r}]")
+        if isinstance(hotwords, str | None):
+            raise InputError(f"hotwords takes a list of phrases, such as [{hotwords or 'Ann'!r}]")
         hotwords = tuple(hotwords)
         parse_phrases(("hotwords", item) for item in hotwords)
         if hotwords and not self.recognizer._hotwords and not self._warned:
@@ -189,6 +192,9 @@ class Streamer:
 
 def _samples(stream: Stream, given: ArrayLike) -> np.ndarray:
     """A copy, since a caller may use its buffer again."""
+    given = np.asarray(given)
+    if given.ndim == 2 and given.shape[1] in (1, 2) and given.dtype.kind == "f":
+        given = given.mean(1)
     samples = given_samples(Utterance(stream.id, given)).astype(np.float32)
     check_finite(samples, stream.id)
     return samples

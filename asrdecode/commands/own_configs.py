@@ -1,0 +1,43 @@
+"""The mistakes in a user's own config files that Hydra lets pass."""
+
+import logging
+from collections.abc import Collection
+from difflib import get_close_matches
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import yaml
+
+from asrdecode.commands.main import COMMANDS
+from asrdecode.errors import InputError
+
+log = logging.getLogger("asrdecode")
+
+_OWN = (*COMMANDS, "decoding", "streaming")  # the configs whose keys are at the top level
+
+
+def checked(config: Any) -> Any:
+    """With the defaults for what a choice of `data` leaves out."""
+    if isinstance(node := config.get("experiment"), dict) and node.keys() & {*config, "hydra"}:
+        raise InputError(
+            "the experiment's file changes no setting unless its first line is "
+            "'# @package _global_'; save it with no byte order mark"
+        )
+    _warn_of_misspellings("", config, {key for name in _OWN for key in _packaged(name)})
+    if isinstance(config.get("data"), dict):
+        _warn_of_misspellings("data.", config["data"], _packaged("data/demo"))
+        config["data"] = _packaged("data/demo") | config["data"]
+    return config
+
+
+def _warn_of_misspellings(prefix: str, given: Collection[str], known: Collection[str]) -> None:
+    """Other keys of a user's own are allowed, since a config may interpolate them."""
+    for key in given:
+        if key not in known and (close := get_close_matches(str(key), known, 1, 0.85)):
+            log.warning(f"{prefix}{key} is not a setting; did you mean {prefix}{close[0]}?")
+
+
+@cache
+def _packaged(name: str) -> dict[str, Any]:
+    return yaml.safe_load((files("asrdecode.conf") / f"{name}.yaml").read_text(encoding="utf-8"))
