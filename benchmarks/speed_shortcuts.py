@@ -9,6 +9,7 @@ from pathlib import Path
 
 import common
 import numpy as np
+import torch
 
 import asrdecode
 
@@ -43,6 +44,7 @@ def precisions(name: str, data: Path) -> None:
 
 def skipping(data: Path) -> None:
     """The search alone, at beam 4 with each utterance's hotwords."""
+    torch.set_num_threads(1)
     found, thresholds = common.encode("wav2vec2", data, "librispeech"), (None, 0.999, 0.99, 0.9)
     searches = (asrdecode.Beam(skip_above=threshold) for threshold in thresholds)
     work = [partial(found.decode, search, hotwords=asrdecode.HotwordGraph()) for search in searches]

@@ -5,7 +5,7 @@ diversity_margin: 12  # how far behind a hypothesis may be and still be kept for
 merge: max  # transducers: or logsumexp, or none
 max_symbols: 10  # transducers: tokens on one frame
 blank_penalty: 0  # CTC and transducers: taken off blank's logit
-skip_above: null  # CTC, offline: pass over blanks and repeated labels that are this likely, such as 0.99
+skip_above: null  # CTC, offline: pass over blanks and repeated labels that are this likely, such as 0.999
 patience: null  # attention: stop once beam_size * patience hypotheses have ended
 length_penalty: null  # attention: null ranks by score / length
 max_tokens: null  # attention: null is all that the model has room for
