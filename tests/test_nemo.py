@@ -339,3 +339,21 @@ def test_a_sweep_crosses_a_hybrids_heads_and_nemo_prints_nothing(cli, saved, man
     assert "nemo_toolkit" in runs[0].provenance["versions"]
     printed = cli("transcribe", tmp_path / "clip0.wav", *model)
     assert printed.out == next(runs[0].rows())["pred_text"] + "\n" and "NeMo" not in printed.err
+
+
+def test_gzips_checksum_is_checked(unpacked, tmp_path):
+    path = tiny_nemo.pack(unpacked("citrinet"), tmp_path / "zipped.nemo", "w:gz")
+    content = bytearray(path.read_bytes())
+    content[-8] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="zipped.nemo .* damaged"):
+        load_model(path)
+
+
+@pytest.mark.parametrize("strategy", ["malsd_batch", "maes"])
+def test_the_lm_of_nemos_own_search_is_not_needed(unpacked, strategy):
+    folder = unpacked("rnnt")
+    expected = decode(load_model(folder, device="cpu"))
+    beam = {"beam_size": 2, "ngram_lm_model": "absent.arpa", "ngram_lm_alpha": 0.3}
+    edit_config(folder, lambda x: x["decoding"].update(strategy=strategy, beam=beam))
+    assert decode(load_model(folder, device="cpu")) == expected

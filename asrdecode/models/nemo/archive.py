@@ -1,5 +1,6 @@
 """Finding a NeMo checkpoint and reading its files, packed or unpacked. This needs no NeMo."""
 
+import gzip
 import io
 import tarfile
 import zipfile
@@ -43,10 +44,12 @@ def member(path: Path, name: str) -> Iterator[IO[bytes]]:
     try:
         with tarfile.open(path) as archive:
             found = [x for x in archive if not x.isdir() and PurePosixPath(x.name).name == name]
+            while archive.fileobj.read(2**20):  # gzip checks its sum only at the very end
+                pass
             if not found or not (packed := archive.extractfile(found[-1])):
                 raise lacking
             yield packed
-    except (tarfile.TarError, EOFError, zlib.error) as error:
+    except (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(
             f"{path} is not a .nemo file, which is a tar archive, or it is cut short or damaged "
             f"({path.stat().st_size:,} bytes); {_REMEDY}"

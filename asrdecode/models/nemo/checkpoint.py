@@ -59,6 +59,7 @@ class NemoCheckpoint(Checkpoint):
         for key in "target", "train_ds", "validation_ds", "test_ds":
             config.pop(key, None)
         config["restore_timestamps_model"] = False
+        _drop_lms(config)
         with quiet_nemo(), tempfile.TemporaryDirectory() as folder:
             from omegaconf import OmegaConf
 
@@ -83,6 +84,15 @@ class NemoCheckpoint(Checkpoint):
             if part is not network.preprocessor:  # features need float32
                 part.to(self.dtype)
         return network
+
+
+def _drop_lms(config: Mapping[str, Any]) -> None:
+    """NeMo would load those of its own search, from paths on the machine that saved the model."""
+    for head in config, config.get("aux_ctc") or {}:
+        for search in (head.get("decoding") or {}).values():
+            if isinstance(search, dict):
+                search.pop("boosting_tree", None)
+                search.update(dict.fromkeys(search.keys() & {"ngram_lm_model", "kenlm_path"}))
 
 
 def _class(config: Mapping[str, Any]) -> str:
