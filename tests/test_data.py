@@ -122,6 +122,7 @@ def test_a_quoted_cell_may_hold_a_line_break_and_a_bare_quote_stays(tmp_path, te
     [
         ("a.csv", "id,text,hypothesis\n1,said,heard"),
         ("a.tsv", "utt_id\tReference\tPrediction\n1\tsaid\theard"),
+        ("a.csv", "id,transcription,reference\n1,heard,said"),
         ("a.jsonl", '{"id": 1, "transcript": "said", "hyp": "heard"}'),
     ],
 )
@@ -136,6 +137,25 @@ def test_a_reference_is_never_taken_for_a_missing_hypothesis(tmp_path):
     for lines in rows, rows[::-1]:
         with pytest.raises(InputError, match='line 2: some rows have "pred_text"'):
             list(read_hypotheses(write(tmp_path / "h.jsonl", "\n".join(lines))))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("h.csv", "id,reference,asr_output\n1,a,b"),
+        ("h.jsonl", '{"id": 1, "reference": "a", "output": "b"}'),
+        ("h.jsonl", '{"id": 1, "text": "a", "prediction": null}'),
+    ],
+)
+def test_a_file_without_a_readable_hypothesis_is_refused(tmp_path, name, text):
+    with pytest.raises(InputError, match='text" is missing, or is not text'):
+        list(read_hypotheses(write(tmp_path / name, text)))
+
+
+def test_a_stretch_of_a_format_that_cannot_seek_is_read(tmp_path):
+    soundfile.write(path := tmp_path / "a.wav", tone(8000), 8000, "GSM610")
+    whole = load_audio(Utterance("a", path), 8000)
+    assert np.array_equal(load_audio(Utterance("a", path, offset=0.5), 8000), whole[4000:])
 
 
 def test_what_may_be_a_header_or_a_stretch_and_is_not_read_so_is_warned_of(tmp_path, caplog):

@@ -131,7 +131,6 @@ def test_a_cut_is_what_lhotse_loads(manifest, tmp_path):
 
 
 def test_a_kaldi_folder_equals_its_manifest(manifest, same_as_manifest, tmp_path):
-    pytest.importorskip("lhotse")
     (folder := tmp_path / "kaldi").mkdir()
     for name, value in {
         "wav.scp": None,
@@ -140,8 +139,38 @@ def test_a_kaldi_folder_equals_its_manifest(manifest, same_as_manifest, tmp_path
         "utt2lang": "en",
     }.items():
         lines = (f"{x.id} {value or x.audio}\n" for x in read_manifest(manifest))
-        (folder / name).write_text("".join(lines))
+        (folder / name).write_text("\ufeff" + "\r\n".join(lines))
     same_as_manifest(folder)
+
+
+def kaldi_folder(folder, **changed):
+    files = {"wav.scp": "r a b.wav", "segments": "u r 0.5 2\nv r 2 -1", "text": "u one two\nv"}
+    for name, text in (files | changed).items():
+        (folder / name).write_text(text)
+    return list(read_manifest(folder))
+
+
+def test_kaldis_segments_are_stretches(tmp_path):
+    assert [(x.id, str(x.audio), x.offset, x.duration, x.text) for x in kaldi_folder(tmp_path)] == [
+        ("u", "a b.wav", 0.5, 1.5, "one two"),
+        ("v", "a b.wav", 2, None, ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("wav.scp", "r a.wav\nr b.wav", "wav.scp, line 2: the id 'r' is used"),
+        ("wav.scp", "q a.wav", "segments, line 1: wav.scp has no r"),
+        ("text", "u one", "segments, line 2: text has no line for v"),
+        ("text", "u\nv\nw", "text, line 3: segments has no w"),
+        ("segments", "u r 1\nv r 1 2", "segments, line 1: a segment is"),
+        ("segments", "u r 1 2\nv r 2 2", "segments, line 2: the segment must end after"),
+    ],
+)
+def test_a_mistake_in_a_kaldi_folder_is_named(tmp_path, name, text, message):
+    with pytest.raises(InputError, match=message):
+        kaldi_folder(tmp_path, **{name: text})
 
 
 @pytest.mark.parametrize("form", ["command", "url", "kaldi"])
@@ -175,6 +204,18 @@ def test_a_hugging_face_dataset_equals_its_manifest(
     dataset.to_parquet(tmp_path / "set/test.parquet")
     paths = {"saved": tmp_path / "saved", "parquet": tmp_path / "set/test.parquet"}
     same_as_manifest(paths.get(form, f"hf:{tmp_path}/set:test"))
+
+
+def test_a_datasets_offset_picks_a_stretch_of_a_file(tmp_path):
+    datasets = pytest.importorskip("datasets")
+    row = {"audio_filepath": "a.wav", "offset": 1.0, "duration": 2.0}
+    datasets.Dataset.from_list([row]).save_to_disk(tmp_path / "set")
+    assert [(x.offset, x.duration) for x in read_manifest(tmp_path / "set")] == [(1, 2)]
+
+
+def test_audio_that_is_shorter_than_its_row_says_is_warned_of(cli, wav2vec2, manifest):
+    manifest.write_text(manifest.read_text().replace('"lang"', '"duration": 9, "lang"'))
+    assert cli("run", *wav2vec2, f"data.path={manifest}").err.count("a duration of 9") == 1
 
 
 def stressed(samples, name="a", **settings):

@@ -88,7 +88,7 @@ def given_samples(utterance: Utterance) -> np.ndarray:
     samples = np.asarray(utterance.audio)
     if samples.ndim != 1 or samples.dtype.kind != "f":
         raise InputError(
-            f"{utterance.id}: audio must be a path or one channel of floating-point samples, "
+            f"{utterance.id}: audio in memory must be one channel of floating-point samples, "
             f"not {samples.dtype} of shape {samples.shape}"
         )
     return samples
@@ -119,6 +119,7 @@ def _opened(utterance: Utterance) -> Iterator[tuple[Any, int]]:
                 raise InputError(f"{path}: its header has no length, as from a pipe; save it again")
             first, frames = _span(utterance, file.frames, file.samplerate)
             lead = min(first, _MP3_LEAD_SECONDS * file.samplerate) if file.format == "MP3" else 0
+            lead = lead if file.seekable() else first  # as in GSM
             if first > lead:
                 file.seek(first - lead)
             file.seekable = lambda: False  # or soundfile seeks after every read

@@ -46,6 +46,8 @@ def read_dataset(path: Path) -> Iterator[tuple[str, Utterance]]:
         audio = stored[sound] if isinstance(stored[sound], dict) else {"path": stored[sound]}
         if row.get("id") is None:
             row["id"] = number
+        if not audio.get("bytes") and stored.get(columns.get("offset")) is not None:
+            row |= {key: stored.get(columns.get(key)) for key in ("offset", "duration")}
         utterance = parse_row(place, row, Path())
         if audio.get("bytes"):
             yield (

@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.data import hub, lhotse_cuts
-from asrdecode.data.manifest import parse_row, read_json_lines, read_rows, with_unique_ids
+from asrdecode.data.kaldi import read_kaldi
+from asrdecode.data.manifest import (
+    parse_row,
+    read_json_lines,
+    read_rows,
+    refuse_command,
+    with_unique_ids,
+)
 from asrdecode.data.tables import audio_folder, read_table
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError
@@ -39,7 +46,7 @@ def _placed(path: Path) -> Placed:
     if hub.is_dataset(path):
         yield from hub.read_dataset(path)
     elif os.path.isfile(path / "wav.scp"):
-        yield from lhotse_cuts.read_kaldi(path)
+        yield from read_kaldi(path)
     elif os.path.isdir(path):
         yield from _read_folder(path)
     elif path.suffix.lower() in (".csv", ".tsv"):
@@ -60,7 +67,7 @@ def _with_audio(place: str, row: dict[str, Any], folder: Path) -> Utterance:
             f'{place.rpartition(", line")[0]}: "{min(unused)}" is not used; a stretch of a file is '
             'given by "offset" and "duration", in seconds'
         )
-    lhotse_cuts.refuse_command(place, str(row["audio_filepath"]))
+    refuse_command(place, str(row["audio_filepath"]))
     return parse_row(place, row, folder)
 
 

@@ -1,22 +1,14 @@
-"""Cuts and Kaldi folders, read by lhotse. It would run a source that is a shell command."""
+"""Cuts, read by lhotse. It would run a source that is a shell command."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from asrdecode.data.lazy import RATE, LazyAudio
-from asrdecode.data.manifest import parse_row
+from asrdecode.data.lazy import LazyAudio
+from asrdecode.data.manifest import parse_row, refuse_command
 from asrdecode.data.utterance import Utterance
 from asrdecode.errors import InputError, blamed_on, import_extra
-from asrdecode.textfile import read_lines
-
-
-def refuse_command(place: str, source: str) -> None:
-    if source.rstrip().endswith("|") or source.startswith("pipe:"):
-        raise InputError(
-            f"{place}: the audio is a shell command, which is never run; write it to a file first"
-        )
 
 
 def read_cuts(path: Path) -> Iterator[tuple[str, Utterance]]:
@@ -30,25 +22,6 @@ def read_cuts(path: Path) -> Iterator[tuple[str, Utterance]]:
             _refuse_commands(place, row)
             with blamed_on(place):
                 yield place, _utterance(place, serialization.deserialize_item(row))
-
-
-def read_kaldi(folder: Path) -> Iterator[tuple[str, Utterance]]:
-    for place, line in read_lines(folder / "wav.scp"):
-        refuse_command(place, line.split(maxsplit=1)[-1])
-    kaldi = import_extra("lhotse.kaldi", "lhotse", f"{folder} (a Kaldi folder)")
-    with blamed_on(str(folder)):
-        recordings, segments, _ = kaldi.load_kaldi_data_dir(folder.absolute(), RATE)
-    if segments is None:
-        raise InputError(f"{folder}: a Kaldi folder needs an utt2spk or a segments file")
-    files = {recording.id: Path(recording.sources[0].source) for recording in recordings}
-    for segment in segments:
-        place = f"{folder}, utterance {segment.id}"
-        if segment.recording_id not in files:
-            raise InputError(f"{place}: wav.scp has no {segment.recording_id}")
-        row = {"id": segment.id, "duration": segment.duration, **_labels([segment])}
-        if (folder / "segments").exists():
-            row["offset"] = segment.start
-        yield place, replace(parse_row(place, row, folder), audio=files[segment.recording_id])
 
 
 def _refuse_commands(place: str, node: Any) -> None:

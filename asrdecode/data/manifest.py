@@ -3,7 +3,7 @@
 import json
 import os
 import unicodedata
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -18,11 +18,12 @@ from asrdecode.textfile import read_lines
 ALIASES = {
     "id": ("utt_id", "uttid", "utterance_id"),
     "audio_filepath": ("audio", "path", "file", "file_name", "filename", "wav", "wav_filename"),
-    "text": ("sentence", "transcript", "transcription", "reference"),
+    "text": ("reference", "sentence", "transcript", "transcription"),
     "pred_text": ("hypothesis", "hyp", "prediction", "pred", "predicted_text"),
     "speaker": ("speaker_id", "client_id"),
     "lang": ("locale", "language"),
 }
+Aliases = Mapping[str, Sequence[str]]
 
 
 def read_json_lines(path: Path) -> Generator[tuple[str, dict[str, Any]], None, None]:
@@ -38,13 +39,13 @@ def read_json_lines(path: Path) -> Generator[tuple[str, dict[str, Any]], None, N
         yield place, row
 
 
-def read_rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+def read_rows(path: Path, aliases: Aliases = ALIASES) -> Iterator[tuple[str, dict[str, Any]]]:
     """With keys in any case, and texts by their other names. The manual's spelling comes first."""
     for place, written in read_json_lines(path):
         row = {key_name(key): value for key, value in written.items()} | written
         for key in "text", "pred_text":
-            for name in ALIASES[key]:
-                if isinstance(row.get(name), str):
+            for name in aliases[key]:
+                if name in row and (key == "pred_text" or isinstance(row[name], str)):
                     row.setdefault(key, row[name])
         yield place, row
 
@@ -85,6 +86,13 @@ def parse_row(place: str, row: dict[str, Any], folder: Path) -> Utterance:
         )
     except (InputError, RuntimeError) as error:  # the second from an unknown ~user
         raise InputError(f"{place}: {error}") from error
+
+
+def refuse_command(place: str, source: str) -> None:
+    if source.rstrip().endswith("|") or source.startswith("pipe:"):
+        raise InputError(
+            f"{place}: the audio is a shell command, which is never run; write it to a file first"
+        )
 
 
 def with_unique_ids(path: Path, placed: Iterable[tuple[str, Utterance]]) -> Iterator[Utterance]:

@@ -10,7 +10,7 @@ from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any
 
-from asrdecode.data.manifest import ALIASES, key_name, parse_json
+from asrdecode.data.manifest import ALIASES, Aliases, key_name, parse_json
 from asrdecode.errors import InputError
 from asrdecode.textfile import SEPARATOR_HINT, read_lines, unquote
 
@@ -22,23 +22,26 @@ _TITLE_ROWS = 10  # that may stand above a header, and would pass for rows witho
 Lines = Iterator[tuple[str, str]]
 
 
-def column_names(cells: Sequence[str]) -> list[str]:
+def column_names(cells: Sequence[str], aliases: Aliases = ALIASES) -> list[str]:
     names = list(map(key_name, cells))
-    for key, aliases in ALIASES.items():
-        if found := [name for name in (key, *aliases) if name in names]:
+    for key, others in aliases.items():
+        if found := [name for name in (key, *others) if name in names]:
             names[names.index(found[0])] = key
     return names
 
 
 def read_table(
-    path: Path, is_header: Callable[[Collection[str]], bool], headless: Sequence[str] = ()
+    path: Path,
+    is_header: Callable[[Collection[str]], bool],
+    headless: Sequence[str] = (),
+    aliases: Aliases = ALIASES,
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """The header shows the separator. Without one, tabs part the `headless` columns."""
     lines: Lines = dropwhile(lambda line: _BEFORE_HEADER.fullmatch(line[1]), read_lines(path))
     if not (first := next(lines, None)):
         return
     for separator in "\t,;":
-        columns = column_names([unquote(x.strip()) for x in first[1].split(separator)])
+        columns = column_names([unquote(x.strip()) for x in first[1].split(separator)], aliases)
         if has_header := is_header(columns):
             break
     else:

@@ -4,6 +4,7 @@ Rounding depends on which clips share a batch. The steps are the same however a 
 split, and so are its results, to the last digit.
 """
 
+import logging
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -29,6 +30,8 @@ from asrdecode.recognizer import Recognizer
 from asrdecode.result import Result
 from asrdecode.streaming.streamer import Streamer
 
+log = logging.getLogger("asrdecode")
+
 _WARM_UP_SECONDS = 2
 _STREAMED_BATCHES = 4  # in a step; within it, a stream that ends makes room at once
 
@@ -42,7 +45,8 @@ class Record(TypedDict):
 
 class Steps:
     def __init__(self, recognizer: Recognizer, job: Job) -> None:
-        self.recognizer, self.job, self.warm = recognizer, job, False
+        self.recognizer, self.job = recognizer, job
+        self.warm = self.warned = False
         self.streamer = Streamer(recognizer, job.streaming) if job.streaming else None
 
     def plan(self, window: Mapping[int, Utterance]) -> list[list[int]]:
@@ -110,6 +114,12 @@ class Steps:
 
     def _row(self, utterance: Utterance, result: Result, seconds: float | None) -> dict[str, Any]:
         duration = result.duration or utterance.duration
+        if duration and (stated := utterance.duration or 0) > duration + 1 and not self.warned:
+            self.warned = True
+            log.warning(
+                f"{utterance.id} has {duration:.1f} s of audio and a duration of {stated:g}; "
+                "if its file is whole, convert it to WAV"
+            )
         listed = getattr(self.recognizer.search, "nbest", 1) > 1
         others = [each.text for each in result.nbest[1:]] if listed else None
         row = self.job.judge.row(utterance, result.text, duration, result.error, others)
