@@ -165,8 +165,8 @@ def test_ctm_scores_as_trn_does(models, manifest, tmp_path, normalizer):
     assert sclite(tmp_path, *CTM.split()) == sclite(tmp_path, *TRN.split()) == expected
 
 
-def test_an_export_leaves_no_times_of_an_earlier_run(models, manifest, tmp_path):
+def test_an_export_names_an_earlier_runs_times(models, manifest, tmp_path, caplog):
     timed = asrdecode.run(Recognizer(models["wav2vec2"]), manifest, tmp_path / "timed")
     assert len(asrdecode.export(timed, tmp_path / "out")) == 4
     asrdecode.export(scored(tmp_path / "texts", REFERENCES, [RIGHT] * 24), tmp_path / "out")
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"ref.trn", "hyp.trn"}
+    assert "hyp.ctm is from something else" in caplog.text and (tmp_path / "out/hyp.ctm").exists()

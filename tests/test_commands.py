@@ -9,6 +9,7 @@ import torch
 import yaml
 
 from asrdecode import Beam, Recognizer, load_run
+from asrdecode.commands.arguments import split_arguments
 from asrdecode.commands.main import COMMANDS
 
 
@@ -99,7 +100,9 @@ def test_a_data_config_needs_only_a_path_and_a_misspelt_key_is_named(with_own, t
     assert load_run(tmp_path / "out").metrics["utterances"] == 3
 
 
-@pytest.mark.parametrize("start", [b"", b"\xef\xbb\xbf# @package _global_\n"])
+@pytest.mark.parametrize(
+    "start", [b"", b"\xef\xbb\xbf# @package _global_\n", b"defaults: [override /search: greedy]\n"]
+)
 def test_an_experiment_that_would_change_nothing_is_refused(with_own, start):
     assert "@package _global_" in with_own("experiment", start + b"seed: 1", fails=True)
 
@@ -121,6 +124,11 @@ def test_phrases_need_no_quotes(cli, typed, phrases):
     assert yaml.safe_load(out)["hotwords"]["phrases"] == phrases
 
 
+def test_lists_of_phrases_can_be_swept():
+    [argument], _ = split_arguments(["hotwords.phrases=[Zoë,A b],[Bob]"])
+    assert argument == "hotwords.phrases=['Zoë','A b'],['Bob']"
+
+
 def test_a_sweep_names_the_earlier_runs_that_it_replaces_and_leaves(cli, tmp_path):
     (tmp_path / "a.tsv").write_text("1\tword")
     sweep = "score", "-m", "ref=a.tsv", "hyp=a.tsv", "output_dir=out"
@@ -128,6 +136,7 @@ def test_a_sweep_names_the_earlier_runs_that_it_replaces_and_leaves(cli, tmp_pat
         assert "warning" not in cli(*sweep, "normalizer=none,basic").err
     err = cli(*sweep, "normalizer=basic").err
     assert "which has normalizer=none" in err and "also holds '1'" in err
+    assert "baseline=(default)" in cli(*sweep, "normalizer=basic", "baseline=a.tsv").err
 
 
 def test_transcribe_keeps_a_reference_that_lies_beside_the_audio(cli, wav2vec2, manifest, tmp_path):

@@ -1,5 +1,6 @@
 """A run in the formats of NIST's sclite."""
 
+import logging
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -10,6 +11,8 @@ from asrdecode.harness.folder import Run, check_writable, load_run, writing
 from asrdecode.metrics.normalize import Normalizer, get_normalizer
 from asrdecode.metrics.words import GAP, align
 from asrdecode.textfile import write_whole
+
+log = logging.getLogger("asrdecode")
 
 _SYNTAX = re.compile(r"[%(){}/@;*<>\\]")  # sclite's alternatives, optional words, comments and tags
 _NOT_IN_IDS = re.compile(r"[^a-z0-9.]")  # it folds their case, and splits them at - and _
@@ -45,11 +48,11 @@ def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
         raise InputError(f"{run.folder} has no references, so sclite has nothing to score")
     paths = [folder / name for name in files if timed or name.endswith(".trn")]
     with writing(folder):
-        for name in files:  # another run's times must not stay beside this one's texts
-            (folder / name).unlink(missing_ok=True)
         for path in paths:
             with write_whole(path) as file:
                 file.writelines(lines for _, lines in sorted(files[path.name].items()))
+    if not timed and (folder / "hyp.ctm").exists():
+        log.warning(f"{run.folder} has no word times; {folder / 'hyp.ctm'} is from something else")
     return paths
 
 

@@ -11,8 +11,7 @@ _TEXT_KEYS = re.compile(
     r"|audio|id|phrase|reference|text|path|output|runs?|cache_dir|stress\.noise|title"
 )
 _OVERRIDE = re.compile(r"([+~]*)([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
-# A list whose items have no quotes or escapes of Hydra's.
-_PLAIN_PHRASES = re.compile(r"""(\+*hotwords\.phrases)=\[((?!.*(?<=[\[,])\s*['"])[^\[\]\\]+)\]""")
+_HAS_QUOTING = re.compile(r"""[\[,]\s*['"]|\\|\$\{""")  # quotes, escapes or an interpolation
 _SWITCHES = ("-m", "--multirun", "--resolve")
 _OPTIONS = ("--cfg", "-c", "--config-dir", "-cd", "--config-name", "-cn", "--package", "-p")
 
@@ -39,9 +38,8 @@ def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
                 override[3], sweeping and override[2] != "output_dir", override[2] == "runs"
             )
             for_hydra.append(f"{override[1]}{override[2]}={value}")
-        elif listed := _PLAIN_PHRASES.fullmatch(argument):
-            phrases = filter(None, map(str.strip, listed[2].split(",")))
-            for_hydra.append(f"{listed[1]}=[{','.join(map(_in_quotes, phrases))}]")
+        elif override and override[2] == "hotwords.phrases" and not _HAS_QUOTING.search(argument):
+            for_hydra.append(re.sub(r"\[([^][]*)]", _quoted_items, argument))
         elif override or re.fullmatch(r"~[\w.]+", argument):
             for_hydra.append(argument)
         else:
@@ -59,6 +57,11 @@ def _quoted(value: str, may_sweep: bool, lists: bool = False) -> str:
     if may_sweep and "," in value and not os.path.exists(os.path.expanduser(value)):
         return ",".join(_quoted(part, False) for part in value.split(","))
     return _in_quotes(os.path.expanduser(value))
+
+
+def _quoted_items(listed: re.Match[str]) -> str:
+    items = filter(None, map(str.strip, listed[1].split(",")))
+    return f"[{','.join(map(_in_quotes, items))}]"
 
 
 def _in_quotes(text: str) -> str:

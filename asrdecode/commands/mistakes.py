@@ -9,6 +9,7 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
+from asrdecode.commands.own_configs import NOT_GLOBAL
 from asrdecode.errors import InputError, needs_extra
 from asrdecode.textfile import read_lines
 
@@ -41,7 +42,9 @@ def explained(config_folders: Iterable[str] = ()) -> Iterator[None]:
         raise
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         message = " ".join(str(error).split())
-        if unknown := re.match(r"Could not override '(.+?)'", message):
+        if re.search(r"Could not override '\w+@experiment\.", message):
+            message = NOT_GLOBAL
+        elif unknown := re.match(r"Could not override '(.+?)'", message):
             message = f"there is no setting {unknown[1]} with these choices; --cfg job lists all"
         elif listed := re.match(r"Ambiguous value for argument '(.+?)' 1\.", message):
             message = f"{listed[1]} gives several values; add -m to sweep over them"

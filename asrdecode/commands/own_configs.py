@@ -14,16 +14,17 @@ from asrdecode.errors import InputError
 
 log = logging.getLogger("asrdecode")
 
+NOT_GLOBAL = (
+    "the experiment's file changes no setting unless its first line is '# @package _global_'; "
+    "save it with no byte order mark"
+)
 _OWN = (*COMMANDS, "decoding", "streaming")  # the configs whose keys are at the top level
 
 
 def checked(config: Any) -> Any:
     """With the defaults for what a choice of `data` leaves out."""
     if isinstance(node := config.get("experiment"), dict) and node.keys() & {*config, "hydra"}:
-        raise InputError(
-            "the experiment's file changes no setting unless its first line is "
-            "'# @package _global_'; save it with no byte order mark"
-        )
+        raise InputError(NOT_GLOBAL)
     _warn_of_misspellings("", config, {key for name in _OWN for key in _packaged(name)})
     if isinstance(config.get("data"), dict):
         _warn_of_misspellings("data.", config["data"], _packaged("data/demo"))

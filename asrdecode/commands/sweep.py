@@ -86,8 +86,8 @@ def run_point(
 def _warn_of_replacing(folder: Path, notes: Mapping[str, Any]) -> None:
     with suppress(InputError):
         earlier, own = typed_settings(load_run(folder).provenance), typed_settings(notes)
-        other = [f"{x}={y}" for x, y in earlier.items() if own.get(x) != y and x not in IDLE_KEYS]
-        if other:
+        changed = {key for key, _ in earlier.items() ^ own.items()}.difference(IDLE_KEYS)
+        if other := [f"{key}={earlier.get(key, '(default)')}" for key in sorted(changed)]:
             log.warning(f"this point replaces the run in {folder}, which has {' '.join(other)}")
 
 

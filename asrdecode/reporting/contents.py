@@ -79,7 +79,7 @@ def _overview(sweep: Sweep, sets: list[list[str]]) -> Iterator[Block]:
     if any((folder / SHARD).exists() for folder in sweep.runs["folder"]):
         yield Paragraph("Some runs are shards of a set. asrdecode merge joins them.")
     if any((folder.parent / POINTS).exists() for folder in sweep.runs["folder"]):
-        yield Paragraph("The sweep has not finished all its points, so runs may be missing.")
+        yield Paragraph("A point of the sweep failed or has not finished, so runs may be missing.")
 
 
 def _diffs(sweep: Sweep, baseline: str | None, count: int) -> Iterator[Block]:

@@ -140,7 +140,7 @@ class Streamer:
 
         Each stream's updates are in order. If anything is refused, no stream has changed.
         """
-        finish = list(dict.fromkeys(finish))
+        finish = [finish] if isinstance(finish, Stream) else list(dict.fromkeys(finish))
         streams = list(dict.fromkeys([*audio, *finish]))
         for stream in streams:
             if not isinstance(stream, Stream) or self._open.get(stream.id) is not stream:
