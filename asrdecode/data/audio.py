@@ -26,7 +26,7 @@ def audio_seconds(utterance: Utterance, sample_rate: int) -> float:
     if not isinstance(utterance.audio, str | Path):
         seconds = len(given_samples(utterance)) / sample_rate
     else:
-        with _opened(utterance) as (file, frames):
+        with _opened(utterance) as (file, _, frames):
             seconds = frames / file.samplerate
     if seconds > MAX_HOURS * 3600:
         raise InputError(
@@ -39,7 +39,8 @@ def audio_seconds(utterance: Utterance, sample_rate: int) -> float:
 def load_audio(utterance: Utterance, sample_rate: int) -> np.ndarray:
     """Float32 samples at `sample_rate`, with the channels averaged."""
     if isinstance(utterance.audio, str | Path):
-        with _opened(utterance) as (file, frames):
+        with _opened(utterance) as (file, first, frames):
+            _start_reading(file, first)
             samples, rate = file.read(frames, "float32", always_2d=True).mean(1), file.samplerate
     else:
         samples, rate = given_samples(utterance).astype(np.float32), sample_rate
@@ -56,7 +57,8 @@ def load_audio(utterance: Utterance, sample_rate: int) -> np.ndarray:
 
 def read_blocks(utterance: Utterance, seconds: float) -> Iterator[np.ndarray]:
     """A file's clip in mono blocks of about `seconds`, at the file's own rate."""
-    with _opened(utterance) as (file, frames):
+    with _opened(utterance) as (file, first, frames):
+        _start_reading(file, first)
         left, size = frames, max(round(seconds * file.samplerate), 1)
         while len(block := file.read(min(size, left), "float32", always_2d=True)):
             left -= len(block)
@@ -67,7 +69,7 @@ def read_blocks(utterance: Utterance, seconds: float) -> Iterator[np.ndarray]:
 
 
 def file_rate(utterance: Utterance) -> int:
-    with _opened(utterance) as (file, _):
+    with _opened(utterance) as (file, _, _):
         return file.samplerate
 
 
@@ -107,9 +109,19 @@ def _span(utterance: Utterance, frames: int, rate: int) -> tuple[int, int]:
     return first, min(frames - first, round((utterance.duration or total) * rate))
 
 
+def _start_reading(file: Any, first: int) -> None:
+    """Go to a frame, for reads that follow one another."""
+    lead = min(first, _MP3_LEAD_SECONDS * file.samplerate) if file.format == "MP3" else 0
+    lead = lead if file.seekable() else first  # as in GSM
+    if first > lead:
+        file.seek(first - lead)
+    file.seekable = lambda: False  # or soundfile seeks after every read
+    file.read(lead, "float32")
+
+
 @contextmanager
-def _opened(utterance: Utterance) -> Iterator[tuple[Any, int]]:
-    """The file, positioned at the clip's start, and the clip's length in frames."""
+def _opened(utterance: Utterance) -> Iterator[tuple[Any, int, int]]:
+    """The file, with only its header read, and the clip's first frame and length in it."""
     import soundfile
 
     path = str(utterance.audio)
@@ -117,14 +129,7 @@ def _opened(utterance: Utterance) -> Iterator[tuple[Any, int]]:
         with open(path, "rb") as raw, soundfile.SoundFile(raw) as file:
             if file.frames == _NO_LENGTH:
                 raise InputError(f"{path}: its header has no length, as from a pipe; save it again")
-            first, frames = _span(utterance, file.frames, file.samplerate)
-            lead = min(first, _MP3_LEAD_SECONDS * file.samplerate) if file.format == "MP3" else 0
-            lead = lead if file.seekable() else first  # as in GSM
-            if first > lead:
-                file.seek(first - lead)
-            file.seekable = lambda: False  # or soundfile seeks after every read
-            file.read(lead, "float32")
-            yield file, frames
+            yield file, *_span(utterance, file.frames, file.samplerate)
     except InputError:
         raise
     except OSError as error:
