@@ -51,20 +51,20 @@ def _placed(path: Path) -> Placed:
         yield from _read_folder(path)
     elif path.suffix.lower() in (".csv", ".tsv"):
         for place, row in read_table(path, lambda names: "audio_filepath" in names):
-            yield place, _with_audio(place, row, audio_folder(path.parent, row))
+            yield place, _with_audio(path, place, row, audio_folder(path.parent, row))
     elif path.suffix.lower() == ".gz" or _holds_cuts(path):
         yield from lhotse_cuts.read_cuts(path)
     else:
         for place, row in read_rows(path):
-            yield place, _with_audio(place, row, path.parent)
+            yield place, _with_audio(path, place, row, path.parent)
 
 
-def _with_audio(place: str, row: dict[str, Any], folder: Path) -> Utterance:
+def _with_audio(path: Path, place: str, row: dict[str, Any], folder: Path) -> Utterance:
     if not row.get("audio_filepath"):
         raise InputError(f'{place}: no "audio_filepath"')
     if row.get("offset") is None and (unused := row.keys() & _STARTS):
         _warn_once(
-            f'{place.rpartition(", line")[0]}: "{min(unused)}" is not used; a stretch of a file is '
+            f'{path}: "{min(unused)}" is not used; a stretch of a file is '
             'given by "offset" and "duration", in seconds'
         )
     refuse_command(place, str(row["audio_filepath"]))

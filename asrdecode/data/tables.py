@@ -88,16 +88,25 @@ def _tabbed(lines: Lines) -> Iterator[tuple[str, list[str]]]:
     while first := ahead.popleft() if ahead else next(lines, None):
         place, row = first
         while _is_open(cell := row.rpartition("\t")[2]):
-            while not (ahead and re.search('[\t"]', ahead[-1][1].replace('""', ""))):
-                if not (more := next(lines, None)):
-                    break
-                ahead.append(more)
+            if not (ahead and _ends_a_cell(ahead[-1][1])):
+                ahead.extend(_to_a_cells_end(lines))
             rest = "".join(f"\n{line}" for _, line in ahead)
             if unquote(whole := (cell + rest.partition("\t")[0]).strip()) == whole:
                 break
             row += rest
             ahead.clear()
         yield place, [unquote(x.strip()) for x in row.split("\t")]
+
+
+def _to_a_cells_end(lines: Lines) -> Lines:
+    for place, line in lines:
+        yield place, line
+        if _ends_a_cell(line):
+            return
+
+
+def _ends_a_cell(line: str) -> bool:
+    return "\t" in line or '"' in line.replace('""', "")
 
 
 def _is_open(cell: str) -> bool:
