@@ -65,11 +65,9 @@ def test_an_install_decodes_the_demo_with_a_users_config_and_scorer(repository, 
     assert list(packages.glob("asrdecode-*.dist-info/**/LICENSE"))
 
     own = "--config-dir conf search=wide +scorers.own._target_=mine.Twice +scorers.own.weight=0.01"
-    few = "model=wav2vec2", "data.limit=3", "output_dir=out"
-    call(home / "bin/asrdecode", "run", *few, *own.split(), cwd=work)
-    assert len(list(packages.glob("asrdecode/demo/*.flac"))) == 12
+    call(home / "bin/asrdecode", "run", "model=wav2vec2", *own.split(), "output_dir=out", cwd=work)
     run = asrdecode.load_run(work / "out")
-    assert run.metrics["utterances"] == 3 and run.metrics["wer"] < 40
+    assert run.metrics["utterances"] == 12 and run.metrics["wer"] < 25
     assert run.config["search"]["beam_size"] == 9
     assert all(row["score_parts"]["own"] > 0 for row in run.rows())
 

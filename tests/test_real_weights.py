@@ -35,8 +35,8 @@ def clips(request):
     return list(itertools.islice(short, 3))
 
 
-@pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
-def test_a_lower_precision_hears_nearly_the_same(dtype):
+@pytest.mark.parametrize(("dtype", "letters"), [("bfloat16", 0), ("int8", 2)])
+def test_a_lower_precision_hears_nearly_the_same(dtype, letters):
     clips = list(asrdecode.read_manifest(DEMO))[9:11]
     exact, rounded = (
         asrdecode.load_model(WAV2VEC2, device="cpu", dtype=x) for x in ("float32", dtype)
@@ -44,8 +44,8 @@ def test_a_lower_precision_hears_nearly_the_same(dtype):
     for [ours], [theirs] in zip(
         *(tiny.decode(x, utterances=clips) for x in (rounded, exact)), strict=True
     ):
-        # A made-up name's letters are near ties, which go by the CPU's instructions.
-        assert Levenshtein.distance(ours.text, theirs.text) <= 2
+        # In int8, a made-up name's letters are near ties, which go by the CPU's instructions.
+        assert Levenshtein.distance(ours.text, theirs.text) <= letters
         assert ours.score != theirs.score
 
 
