@@ -11,8 +11,12 @@ from typing import Any, NamedTuple
 import torch
 from numpy.typing import ArrayLike
 
-from asrdecode import retries
-from asrdecode.batching import (
+from asrdecode.core.errors import InputError, check_flag, check_number
+from asrdecode.core.heads import Prompt
+from asrdecode.core.result import Result
+from asrdecode.data.audio import source_name
+from asrdecode.data.utterance import Utterance
+from asrdecode.decoding.batches import (
     Clip,
     EncodedBatch,
     Failure,
@@ -23,25 +27,21 @@ from asrdecode.batching import (
     out_of_memory,
     plan_batches,
 )
-from asrdecode.data.audio import source_name
-from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError, check_flag, check_number
-from asrdecode.fallback.recipes import Fallback, Rung
+from asrdecode.decoding.checks import check_safeguards, check_settings
+from asrdecode.decoding.fallback import retries
+from asrdecode.decoding.fallback.recipes import Fallback, FallbackStage
+from asrdecode.decoding.longform.base import LongAudio
+from asrdecode.decoding.longform.recordings import decode_recordings
+from asrdecode.decoding.longform.segments import VadSegments
+from asrdecode.decoding.searcher import DecodeRequest, Scorers, Searcher
 from asrdecode.guards.base import Guard
-from asrdecode.longform.base import LongAudio
-from asrdecode.longform.recordings import decode_recordings
-from asrdecode.longform.segments import VadSegments
 from asrdecode.models.base import Model
-from asrdecode.result import Result
+from asrdecode.runtime.graphs import Graphs
 from asrdecode.scorers.base import Setup
 from asrdecode.scorers.hotwords.lists import HotwordLists
 from asrdecode.scorers.hotwords.prompt import HotwordPrompt
 from asrdecode.search.choose import kind_of
-from asrdecode.search.graphs import Graphs
-from asrdecode.search.networks import Prompt
 from asrdecode.search.strategies import Beam, Strategy
-from asrdecode.searcher import Row, Scorers, Searcher
-from asrdecode.settings import check_safeguards, check_settings
 
 log = logging.getLogger("asrdecode")
 
@@ -93,8 +93,8 @@ class Recognizer:
         self._given, self._graphs = dict(scorers), Graphs() if cuda_graphs else None
         # Scorers have other default weights where a choice is final, and a fallback may need both.
         self._prepared: dict[bool, Searcher] = {}
-        for rung in self._ladder():
-            self._searcher(rung.search)
+        for stage in self._schedule():
+            self._searcher(stage.search)
         self.scorers = self._searcher(search).scorers
         for name, scorer in self.scorers.items():
             check_number(f"the weight of {name}", getattr(scorer, "weight", None))
@@ -197,35 +197,35 @@ class Recognizer:
 
     @torch.inference_mode()
     def _decode(self, batch: EncodedBatch) -> list[Result]:
-        def decode(rows: Sequence[Row]) -> list[Result]:
+        def decode(rows: Sequence[DecodeRequest]) -> list[Result]:
             try:
-                ladder = self._ladder()
-                return retries.decode(batch.encoded, rows, ladder, self._searcher, self.fallback)
+                schedule = self._schedule()
+                return retries.decode(batch.encoded, rows, schedule, self._searcher, self.fallback)
             except torch.OutOfMemoryError:
                 if self._graphs:
                     self._graphs.clear()
                 raise
 
-        def too_large(row: Row) -> Result:
+        def too_large(row: DecodeRequest) -> Result:
             return Result(row.clip.utterance.id, error=out_of_memory(row.clip))
 
         return list(in_halves(decode, self._rows(batch.clips), too_large))
 
-    def _rows(self, clips: Sequence[Clip]) -> list[Row]:
+    def _rows(self, clips: Sequence[Clip]) -> list[DecodeRequest]:
         rows = []
         for at, clip in enumerate(clips):
             context = self.context or ""
             if isinstance(context, HotwordPrompt):
                 context = context._text(clip.utterance.hotwords)
             prompt = Prompt(clip.language, context, clip.earlier or (), clip.earlier is not None)
-            rows.append(Row(clip, at, prompt))
+            rows.append(DecodeRequest(clip, at, prompt))
         return rows
 
-    def _ladder(self) -> list[Rung]:
+    def _schedule(self) -> list[FallbackStage]:
         if self.fallback is None:
-            return [Rung(self.search, None)]
+            return [FallbackStage(self.search, None)]
         kind = kind_of(type(self.model))
-        return self.fallback._ladder(self.search, kind, self.model.greedy_threshold)
+        return self.fallback._schedule(self.search, kind, self.model.greedy_threshold)
 
     def _prepare(self, search: Strategy) -> Searcher:
         model, greedy = self.model, _is_greedy(search)

@@ -14,9 +14,9 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 import asrdecode
-from asrdecode.batching import EncodedBatch
+from asrdecode.core.heads import Encoded
 from asrdecode.data.audio import load_audio
-from asrdecode.search.networks import Encoded
+from asrdecode.decoding.batches import EncodedBatch
 
 MODELS = {
     "parakeet": "nvidia/parakeet-tdt-0.6b-v3",

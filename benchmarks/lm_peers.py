@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 
 import asrdecode
-from asrdecode.ngram.loading import load_table
+from asrdecode.scorers.ngram.loading import load_table
 
 BEAM = 32
 

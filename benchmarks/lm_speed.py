@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 import asrdecode
-from asrdecode.ngram.loading import load_table
+from asrdecode.scorers.ngram.loading import load_table
 
 
 def large_lm(folder: Path) -> None:

@@ -12,7 +12,7 @@ import torch
 import transformers
 
 from asrdecode.models.base import Checkpoint, Model
-from asrdecode.models.loading import adapter_for, quiet
+from asrdecode.models.registry import adapter_for, quiet
 
 # Of the real Parakeet's greedy steps on LibriSpeech: the blanks, and each duration.
 BLANK_SHARE, DURATION_SHARES = 0.15, (0.01, 0.31, 0.43, 0.18, 0.07)

@@ -14,8 +14,8 @@ import random_models
 import torch
 
 import asrdecode
-from asrdecode.batching import now
-from asrdecode.models.loading import quiet
+from asrdecode.decoding.batches import now
+from asrdecode.models.registry import quiet
 from asrdecode.recognizer import as_utterance
 
 TURNS = 5

@@ -16,7 +16,7 @@ import torch
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
 import asrdecode
-from asrdecode.models.loading import quiet
+from asrdecode.models.registry import quiet
 
 NAME, BATCH, BEAM = common.MODELS["whisper"], 8, 5
 

@@ -13,11 +13,11 @@ import random_models
 import torch
 
 import asrdecode
-from asrdecode.devices import as_on_a_gpu
+from asrdecode.core.devices import as_on_a_gpu
+from asrdecode.core.heads import AttentionHead, Prompt
 from asrdecode.recognizer import as_utterance
+from asrdecode.runtime.graphs import record_step
 from asrdecode.search.choose import choose_search
-from asrdecode.search.graphs import record_step
-from asrdecode.search.networks import AttentionNetwork, Prompt
 
 
 @torch.inference_mode()
@@ -25,7 +25,7 @@ def count(recognizer: Any) -> tuple[int, int]:
     """The calls and the host reads of the first step."""
     [batch] = recognizer._encode(list(map(as_utterance, random_models.clips(4, 1.0))))
     network, fusion = recognizer.model, recognizer._searcher(recognizer.search).fusion(batch.clips)
-    if isinstance(network, AttentionNetwork):
+    if isinstance(network, AttentionHead):
         network = network.decoder(batch.encoded, [Prompt("en")] * len(batch.clips))
     search = choose_search(network, batch.encoded, fusion, recognizer.search)
     step = record_step(search, search.start())

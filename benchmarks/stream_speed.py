@@ -15,7 +15,7 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 import asrdecode
-from asrdecode.search.networks import Encoded
+from asrdecode.core.heads import Encoded
 
 STREAMS, CHUNK_MS = 32, 2000
 
@@ -97,7 +97,10 @@ def main() -> None:
     for name in options.models:
         print(f"\n{name}")
         encoded = common.encode(name, options.data, "librispeech", every=3)
-        replay, lists = Replay(encoded), [x.hotwords for x in encoded.utterances[:STREAMS]]
+        replay, lists = (
+            Replay(encoded),
+            [x.hotwords for x in encoded.utterances[:STREAMS]],
+        )
         together(replay, lists)
         an_hour(replay, lists[0])
 

@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from asrdecode import InputError, Utterance, read_manifest
-from asrdecode.textfile import read_lines
+from asrdecode.core.textfile import read_lines
 
 # The hotword defaults were tuned on these speakers of test-other.
 _TUNED_ON = {"1688", "1998", "2033", "2414", "2609", "4198"}

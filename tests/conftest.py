@@ -12,7 +12,7 @@ from huggingface_hub import constants
 
 import asrdecode
 from asrdecode.commands.main import main
-from asrdecode.devices import as_on_a_gpu
+from asrdecode.core.devices import as_on_a_gpu
 
 gc.set_threshold(50_000)  # torch, transformers and NeMo leave millions of objects to walk
 

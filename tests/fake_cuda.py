@@ -10,13 +10,13 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from asrdecode.core.heads import AttentionHead, Encoded, Prompt
 from asrdecode.models.base import Checkpoint
 from asrdecode.scorers.base import Batch, Setup
+from asrdecode.scorers.scorer_set import ScorerSet
 from asrdecode.search.choose import choose_search, kind_of
-from asrdecode.search.fusion import Fusion
-from asrdecode.search.networks import AttentionNetwork, Encoded, Prompt
+from asrdecode.search.endpoints import StreamSearch
 from asrdecode.search.strategies import Beam
-from asrdecode.search.streaming import StreamSearch
 
 CUDA = torch.device("cuda", 0)
 
@@ -49,7 +49,7 @@ def step_on_fake_cuda(
                 state, _ = search.step(state)
                 assert _form(state) == form, "a step changed the state's shapes or types"
             search.done(state)
-            search.outcome(state)
+            search.finalize(state)
     return search
 
 
@@ -61,8 +61,8 @@ def _search(model, encoded, strategy, scorers, hotwords, guard, timestamps):
     prepared = {name: scorer.prepare(setup) for name, scorer in scorers.items()}
     batch = Batch(model.vocabulary, CUDA, ("first", "second"), hotwords, (0.5, 0.25))
     first_timestamp = model.first_timestamp if timestamps else None
-    fusion = Fusion(prepared, batch, guard and guard.prepare(setup), 0.1, first_timestamp)
-    if isinstance(model, AttentionNetwork):
+    fusion = ScorerSet(prepared, batch, guard and guard.prepare(setup), 0.1, first_timestamp)
+    if isinstance(model, AttentionHead):
         model = model.decoder(encoded, [Prompt("en", timestamps=timestamps)] * 2)
     return choose_search(model, encoded, fusion, strategy)
 

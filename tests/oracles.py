@@ -5,9 +5,9 @@ import itertools
 import torch
 import transformers
 
+from asrdecode.core.heads import AttentionHead, CtcHead
 from asrdecode.models.canary import Canary
 from asrdecode.models.cohere import Cohere
-from asrdecode.search.networks import AttentionNetwork, CtcNetwork
 
 
 def inputs(model, samples):
@@ -27,7 +27,7 @@ def canary_prompt(model, source, target=None, marks="pnc", context=""):
 @torch.inference_mode()
 def greedy_tokens(model, samples, language="en"):
     network, heard = model.network, inputs(model, samples)
-    if isinstance(model, CtcNetwork):
+    if isinstance(model, CtcHead):
         if hasattr(network, "generate"):  # which blanks the frames past the audio
             labels = network.generate(**heard)[0].tolist()
         else:
@@ -43,7 +43,7 @@ def greedy_tokens(model, samples, language="en"):
             **heard, decoder_input_ids=torch.tensor([prompt]), max_new_tokens=room
         )
         return [x for x in written[0, len(prompt) :].tolist() if x != network.config.eos_token_id]
-    if isinstance(model, AttentionNetwork):
+    if isinstance(model, AttentionHead):
         options = {"language": language, "task": "transcribe"} if model.languages else {}
         written = network.generate(**heard, **options)[0].tolist()
         return [token for token in written if token != network.config.eos_token_id]

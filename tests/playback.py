@@ -9,9 +9,9 @@ import toys
 from torch.nn.utils.rnn import pad_sequence
 
 import asrdecode
+from asrdecode.core.heads import CtcHead, Encoded
+from asrdecode.core.hypothesis import concatenate
 from asrdecode.models.base import Checkpoint, Model
-from asrdecode.search.hypothesis import concatenate
-from asrdecode.search.networks import CtcNetwork, Encoded
 
 PIECES = (" a", " b", " ab", "a", "b", "")
 HOP = 1600
@@ -31,7 +31,7 @@ class _Playback(Model):
         return Encoded(pad_sequence(frames, batch_first=True), torch.tensor([*map(len, frames)]))
 
 
-class Ctc(_Playback, CtcNetwork):
+class Ctc(_Playback, CtcHead):
     """The table has log-probabilities, `[rows, vocab]`."""
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 import asrdecode
+from asrdecode.core.heads import AttentionHead, Decoder, Encoded, TransducerHead
 from asrdecode.data.audio import load_audio
 from asrdecode.models.base import Checkpoint, Model
-from asrdecode.search.networks import AttentionNetwork, Decoder, Encoded, TransducerNetwork
 
 WORDS = ["a", "b", "c", "d", "e", "no", "six", "Six", "stop", ",", "end", "<0>", "<1>"]
 END, FIRST_TIMESTAMP = WORDS.index("end"), WORDS.index("<0>")
@@ -74,7 +74,7 @@ class _Scripted(Model):
         return Encoded(torch.stack([lengths[:, None].expand_as(numbers) / 10, numbers], 2), lengths)
 
 
-class Attention(_Scripted, AttentionNetwork):
+class Attention(_Scripted, AttentionHead):
     """`script(words)` gives the chances of the next words."""
 
     def __init__(self, script, no_speech=None, timestamps=False, limit=200):
@@ -121,7 +121,7 @@ class _Decoder(Decoder):
         return None if self.model.no_speech is None else [self.model.no_speech] * len(self.seconds)
 
 
-class Transducer(_Scripted, TransducerNetwork):
+class Transducer(_Scripted, TransducerHead):
     """`script(words, frame)` gives the chances of the next words, with "end" for blank."""
 
     blank = END

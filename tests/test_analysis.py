@@ -12,7 +12,7 @@ from runs import scored, write_lines
 
 import asrdecode
 from asrdecode import Beam, Greedy, InputError, Recognizer, load_sweep
-from asrdecode.harness.forcing import force
+from asrdecode.decoding.alignment import force
 
 KINDS = ("substitutions", "deletions", "insertions")
 REFERENCES = [

@@ -13,8 +13,8 @@ from runs import noise_set, results
 
 import asrdecode
 from asrdecode import Beam, Recognizer, Streaming, cached, load_run
-from asrdecode.cache.store import Store
 from asrdecode.harness import loaded
+from asrdecode.models.cache_store import Store
 
 
 def run(model, manifest, **options):

@@ -17,7 +17,7 @@ import torch
 
 import asrdecode
 from asrdecode import AudioGuard, Beam, Greedy, HotwordGraph, Recognizer
-from asrdecode.devices import as_on_a_gpu
+from asrdecode.core.devices import as_on_a_gpu
 
 GPU = torch.cuda.is_available()
 needs_a_gpu = pytest.mark.skipif(not GPU, reason="needs a CUDA GPU")

@@ -9,9 +9,9 @@ import soundfile
 import soxr
 
 from asrdecode import InputError, Utterance, read_manifest, score
-from asrdecode.batching import Clip, plan_batches
 from asrdecode.data.audio import audio_seconds, load_audio, read_blocks
 from asrdecode.data.transcripts import read_hypotheses, read_references
+from asrdecode.decoding.batches import Clip, plan_batches
 
 GOOD = '{"id": "a", "audio_filepath": "a.wav", "text": "Zoë"}'
 

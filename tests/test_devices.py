@@ -105,7 +105,7 @@ def test_searches_and_scorers_import_with_torch_alone():
 import importlib, pkgutil, sys
 for name in "hydra omegaconf soundfile soxr jiwer kaldialign transformers nemo silero_vad".split():
     sys.modules[name] = None
-for package in "asrdecode.search", "asrdecode.scorers", "asrdecode.guards", "asrdecode.fallback":
+for package in "asrdecode.search", "asrdecode.scorers", "asrdecode.guards", "asrdecode.runtime":
     for module in pkgutil.walk_packages(importlib.import_module(package).__path__, package + "."):
         print(importlib.import_module(module.name).__name__)
 """

@@ -9,7 +9,7 @@ import torch
 
 import asrdecode
 from asrdecode import Beam, Greedy, HotwordGraph, InputError, NgramLM, Recognizer, explain
-from asrdecode.search.networks import Encoded
+from asrdecode.core.heads import Encoded
 
 CLIP = tiny.clips()[0]
 

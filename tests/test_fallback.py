@@ -10,7 +10,7 @@ from scripted import Attention, Transducer, hiss, paced, says, speech
 
 import asrdecode
 from asrdecode import AudioGuard, Beam, Escalate, Greedy, Recognizer, WhisperFallback
-from asrdecode.fallback.attempt import tail_entropy
+from asrdecode.core.attempt import tail_entropy
 
 UNBOUNDED = WhisperFallback(steps_per_second=None)
 

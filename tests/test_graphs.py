@@ -9,11 +9,11 @@ import toys
 
 import asrdecode
 from asrdecode import AudioGuard, Beam, Greedy, HotwordGraph, InputError, Recognizer, Sample
-from asrdecode.devices import as_on_a_gpu
-from asrdecode.search import graphs
-from asrdecode.search.driver import STEPS_BETWEEN_CHECKS
-from asrdecode.search.lattice import Move
-from asrdecode.search.recording import record
+from asrdecode.core.devices import as_on_a_gpu
+from asrdecode.runtime import graphs
+from asrdecode.runtime.driver import STEPS_BETWEEN_CHECKS
+from asrdecode.runtime.trace import record
+from asrdecode.search.backtrace import Backpointers
 
 DEVICES = ["cpu", "cuda"][: 1 + torch.cuda.is_available()]
 
@@ -58,9 +58,9 @@ def test_one_graph_serves_batches_of_one_shape(captures, kind, strategy, device)
         # All are searched before any is read, so a result that lives in a buffer would show.
         found = [driver.drive(each.search(strategy, scorers, device=device)) for each in networks]
     assert len(captures) == 1
-    for network, lattices in zip(networks, found, strict=True):
+    for network, trellises in zip(networks, found, strict=True):
         nbest = getattr(strategy, "nbest", 1)
-        paths = [[each.path(slot) for slot in each.best_slots(nbest)] for each in lattices]
+        paths = [[each.path(slot) for slot in each.best_slots(nbest)] for each in trellises]
         toys.assert_same(paths, network.decode(strategy, scorers, device=device))
 
 
@@ -102,7 +102,7 @@ def test_what_a_scorer_keeps_outside_its_state_is_not_frozen(models, held_as):
 def test_tensors_that_trade_places_in_a_state_keep_their_values():
     def step(tensors):
         first, second, third = tensors
-        return [second, third, first, *[first] * len(Move._fields), first > 0]
+        return [second, third, first, *[first] * len(Backpointers._fields), first > 0]
 
     state = [torch.tensor([value]) for value in range(3)]
     with torch.inference_mode():

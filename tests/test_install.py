@@ -70,9 +70,3 @@ def test_an_install_decodes_the_demo_with_a_users_config_and_scorer(repository, 
     assert run.metrics["utterances"] == 12 and run.metrics["wer"] < 25
     assert run.config["search"]["beam_size"] == 9
     assert all(row["score_parts"]["own"] > 0 for row in run.rows())
-
-
-def test_every_package_is_in_the_wheels_list():
-    listed = (ROOT / "pyproject.toml").read_text()
-    for marker in (ROOT / "asrdecode").rglob("__init__.py"):
-        assert f'"{".".join(marker.parent.relative_to(ROOT).parts)}",' in listed

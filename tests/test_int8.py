@@ -10,7 +10,7 @@ import tiny
 import torch
 
 import asrdecode
-from asrdecode.models import int8, loading
+from asrdecode.models import int8, registry
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 
@@ -64,6 +64,6 @@ def test_a_run_records_its_precision(cli, wav2vec2, manifest, tmp_path):
 
 
 def test_it_is_refused_on_a_gpu(monkeypatch, checkpoints):
-    monkeypatch.setattr(loading, "_device", lambda name: torch.device("cuda"))
+    monkeypatch.setattr(registry, "_device", lambda name: torch.device("cuda"))
     with pytest.raises(asrdecode.InputError, match="dtype=int8 needs device=cpu"):
         asrdecode.load_model(checkpoints["wav2vec2"], dtype="int8")

@@ -12,10 +12,10 @@ import pytest
 import safetensors.torch
 import torch
 
-from asrdecode.errors import InputError
-from asrdecode.ngram import compiled
-from asrdecode.ngram.loading import load_table
-from asrdecode.ngram.tools import build_lm, compile_lm, perplexity, score_sentences
+from asrdecode.core.errors import InputError
+from asrdecode.scorers.ngram import compiled
+from asrdecode.scorers.ngram.loading import load_table
+from asrdecode.scorers.ngram.tools import build_lm, compile_lm, perplexity, score_sentences
 
 ARPA = """\\data\\
 ngram 1=6

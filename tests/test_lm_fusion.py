@@ -13,11 +13,11 @@ from fake_cuda import step_on_fake_cuda
 from test_lm_files import ARPA, PlainLM, write
 
 from asrdecode import Batch, Beam, Greedy, InputError, LengthBonus, Vocabulary
-from asrdecode.ngram.tokens import token_name
-from asrdecode.ngram.tools import build_lm, perplexity
-from asrdecode.scorers import ngram_words
 from asrdecode.scorers.base import Setup
-from asrdecode.scorers.ngram import NgramLM
+from asrdecode.scorers.ngram import word_scorer
+from asrdecode.scorers.ngram.lm import NgramLM
+from asrdecode.scorers.ngram.tokens import token_name
+from asrdecode.scorers.ngram.tools import build_lm, perplexity
 
 CPU = torch.device("cpu")
 TEXT = """the cat sat on the mat
@@ -209,7 +209,7 @@ def test_an_lm_of_chinese_characters_is_not_taken_for_nemos(tmp_path):
     path = write(
         tmp_path / "lm.arpa", re.sub("the|cat|café", lambda w: chr(20000 + ord(w[0][-1])), ARPA)
     )
-    assert isinstance(prepared(path), ngram_words.WordNgram)
+    assert isinstance(prepared(path), word_scorer.WordNgram)
     with pytest.raises(InputError, match="another tokenizer"):
         prepared(path, unit="tokens")
 

@@ -13,11 +13,11 @@ from scripted import Attention, hiss, says, speech
 
 import asrdecode
 from asrdecode import Greedy, Recognizer, SequentialWindows, VadSegments, WhisperFallback, Word
-from asrdecode.batching import Clip
+from asrdecode.core.script import join_words
 from asrdecode.data.audio import load_audio
 from asrdecode.data.voice import FRAME_SECONDS, Activity
-from asrdecode.longform.windows import whole_segments
-from asrdecode.script import join_words
+from asrdecode.decoding.batches import Clip
+from asrdecode.decoding.longform.windows import whole_segments
 
 RATE = 16_000
 

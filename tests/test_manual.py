@@ -21,7 +21,7 @@ from runs import write_lines
 
 import asrdecode
 from asrdecode.commands.main import COMMANDS
-from asrdecode.models import loading
+from asrdecode.models import registry
 from study import __main__ as study
 from study import demo
 from study.questions import Question
@@ -186,9 +186,9 @@ def reader(cli, checkpoints, monkeypatch):
     def small(name, *place):
         families = {"citrinet": "parakeet_ctc", "tdt": "parakeet_tdt"} | {x: x for x in checkpoints}
         [family, *_] = (family for word, family in families.items() if word in name)
-        return loading._open_path(str(checkpoints[family]), *place)
+        return registry._open_path(str(checkpoints[family]), *place)
 
-    monkeypatch.setattr(loading, "_open_on_hub", small)
+    monkeypatch.setattr(registry, "_open_on_hub", small)
     monkeypatch.setattr(study, "Question", SmallQuestion)
     write_users_files()
     return Reader(cli, monkeypatch)

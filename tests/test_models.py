@@ -19,13 +19,13 @@ from pytest import approx
 from safetensors.torch import load_file, save_file
 
 from asrdecode import Beam, Greedy, InputError, LengthBonus, Recognizer, Sample, load_model
+from asrdecode.core import states as trees
+from asrdecode.core.heads import Prompt
 from asrdecode.models.base import Checkpoint
 from asrdecode.models.linear import use_in_steps
 from asrdecode.models.transducer_parts import lstm_start, lstm_step
 from asrdecode.models.transformer_decoder import TransformerDecoder
-from asrdecode.search import rows
-from asrdecode.search.networks import Prompt
-from asrdecode.search.pruning import NEVER
+from asrdecode.search.pruning import NEG_INF
 
 strategies = pytest.mark.parametrize("strategy", [Greedy(), Beam(nbest=4)], ids=toys.label)
 
@@ -130,7 +130,9 @@ def test_whispers_scores_equal_teacher_forcing_in_transformers(whisper, strategy
         for each in nbest:
             forced = torch.tensor([prompt + tiny.ids(each)])
             logits = whisper.network(**heard, decoder_input_ids=forced).logits[0, len(prompt) - 1 :]
-            logits[:, settings.suppress_tokens] = logits[0, settings.begin_suppress_tokens] = NEVER
+            logits[:, settings.suppress_tokens] = logits[0, settings.begin_suppress_tokens] = (
+                NEG_INF
+            )
             written = tiny.ids(each) + [settings.eos_token_id] * (not each.truncated)
             expected = logits.log_softmax(1)[range(len(written)), written].tolist()
             assert each.parts["acoustic"] == approx(sum(expected), abs=2e-3)
@@ -207,14 +209,14 @@ def test_utterances_leave_a_batch_in_any_order_and_no_cache_is_copied(models, fa
     encoded = model.encode([torch.from_numpy(tiny.noise(0.3 + at / 10)) for at in range(7)])
     decoder = model.decoder(encoded, [Prompt("en")] * 7)
     (whole, tokens), (part, _) = decoder.start(2), decoder.start(2)
-    stored = [tensor.data_ptr() for tensor in rows.tensors((part.past, part.audio.memory))]
+    stored = [tensor.data_ptr() for tensor in trees.tensors((part.past, part.audio.memory))]
     for left in [0, 1, 3, 4, 5, 6], [1, 2, 3, 5], [0, 1, 3], [2]:
         part, kept = decoder.keep(part, torch.tensor(left)), kept[left]
         whole, expected = decoder.step(whole, tokens)
         part, found = decoder.step(part, tokens[kept])
         torch.testing.assert_close(found, expected[kept], atol=1e-4, rtol=0)
         tokens = expected[:, 0].topk(2).indices
-    assert stored == [tensor.data_ptr() for tensor in rows.tensors((part.past, part.audio.memory))]
+    assert stored == [tensor.data_ptr() for tensor in trees.tensors((part.past, part.audio.memory))]
 
 
 def test_prompts_of_different_lengths_share_a_batch(whisper):

@@ -16,7 +16,7 @@ from playback import play, whole
 
 import asrdecode
 from asrdecode import Beam, InputError, Recognizer, load_model
-from asrdecode.models import loading
+from asrdecode.models import registry
 from asrdecode.models.nemo import checkpoint as nemo_checkpoint
 
 pytest.importorskip("nemo", reason="needs the nemo extra")
@@ -313,7 +313,7 @@ def test_a_pretrained_name_finds_its_nemo_file(loaded, saved, tmp_path, monkeypa
 
     snapshot = tmp_path / "a1b2c3"
     snapshot.mkdir()
-    monkeypatch.setattr(loading, "cached_file", no_such_file)
+    monkeypatch.setattr(registry, "cached_file", no_such_file)
     monkeypatch.setattr(nemo_checkpoint, "snapshot_download", lambda *_, **__: str(snapshot))
     with pytest.raises(InputError, match="'someone/tuned'.*it has no config.json"):
         load_model("someone/tuned")

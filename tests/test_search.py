@@ -8,7 +8,7 @@ import torch
 import toys
 from pytest import approx
 
-from asrdecode.search.pruning import NEVER, Diversity, leaders, prune, top_columns
+from asrdecode.search.pruning import NEG_INF, Diversity, leaders, prune, top_columns
 from asrdecode.search.strategies import Beam, Greedy, Sample
 
 searches = pytest.mark.parametrize(("kind", "strategy"), toys.SEARCHES, ids=toys.label)
@@ -160,7 +160,7 @@ def test_an_utterance_without_frames_is_empty(kind, strategy):
 @pytest.mark.parametrize("blank", [-30.0, 30.0], ids=["never blank", "always blank"])
 @pytest.mark.parametrize("strategy", [Greedy(max_symbols=3), Beam(max_symbols=3)], ids=toys.label)
 def test_tdt_ends_when_it_always_predicts_duration_0(strategy, blank):
-    logits = torch.tensor([9.0, 0.0, blank, 0.0, NEVER, NEVER]).expand(5, toys.CONTEXTS, -1)
+    logits = torch.tensor([9.0, 0.0, blank, 0.0, NEG_INF, NEG_INF]).expand(5, toys.CONTEXTS, -1)
     [[path]] = toys.Transducer([logits], (0, 1, 2)).decode(strategy)
     expected = [frame for frame in range(5) for _ in range(3)] if blank < 0 else []
     assert [start for start, _ in path.frames] == expected
@@ -268,7 +268,7 @@ def test_sampling_near_temperature_0_is_greedy(temperature):
 @pytest.mark.parametrize("columns", [70, 2048, 2100, 8193])
 def test_top_columns_is_top_k(columns):
     scores = toys.random(columns, 6, columns)
-    scores[0, -1], scores[1, 64:68], scores[2, 4:] = 9, torch.arange(9.0, 13.0), NEVER
+    scores[0, -1], scores[1, 64:68], scores[2, 4:] = 9, torch.arange(9.0, 13.0), NEG_INF
     found, expected = top_columns(scores, 4), scores.topk(4)
     assert all(map(torch.equal, found, expected))
 
@@ -280,7 +280,7 @@ def test_of_equal_candidates_the_earlier_leads():
 
 @pytest.mark.parametrize(("margin", "kept"), [(12, [0, 3, 1]), (4, [0, 1, 2])])
 def test_pruning_keeps_the_best_of_each_key_within_the_margin(margin, kept):
-    scores = torch.tensor([[-20.0, -21.0, -22.0, -25.0, NEVER]])
+    scores = torch.tensor([[-20.0, -21.0, -22.0, -25.0, NEG_INF]])
     diversity = Diversity(torch.tensor([[0, 0, 0, 1, 2]]), *torch.zeros(2, 1, 5))
     assert prune(scores, 3, diversity, margin).tolist() == [kept]
 

@@ -11,9 +11,9 @@ from fake_cuda import step_on_fake_cuda
 
 import asrdecode
 from asrdecode import Beam, InputError
-from asrdecode.search.driver import drive
+from asrdecode.core.states import where_rows
+from asrdecode.runtime.driver import drive
 from asrdecode.search.pruning import top_columns
-from asrdecode.search.rows import where_rows
 
 A, B, BLANK = [0.998, 0.001, 0.001], [0.001, 0.998, 0.001], [0.001, 0.001, 0.998]
 UNSURE = [0.3, 0.3, 0.4]

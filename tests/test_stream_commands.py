@@ -13,8 +13,8 @@ import tiny
 import asrdecode
 from asrdecode import Recognizer, Streaming
 from asrdecode.commands import stream as command
+from asrdecode.core.hypothesis import Word
 from asrdecode.metrics.delays import Delays, Display
-from asrdecode.search.hypothesis import Word
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ from playback import audio, play, segments, whole
 
 import asrdecode
 from asrdecode import Beam, Greedy, HotwordGraph, Recognizer, Streamer, Streaming
-from asrdecode.search import rows
-from asrdecode.streaming import beams
+from asrdecode.core import states as trees
+from asrdecode.decoding.streaming import beams
 
 KINDS = ("ctc", "rnnt", "tdt")
 kinds = pytest.mark.parametrize("kind", KINDS)
@@ -304,7 +304,7 @@ def test_shared_words_are_handed_out_at_once_and_the_rest_is_partial(kind):
 def held(stream):
     """The bytes of tensors and samples, and the number of tokens, that a stream keeps alive."""
     tensors = []
-    rows.map_tensors(tensors.append, (stream._beam.state, stream._beam.chunk))
+    trees.map_tensors(tensors.append, (stream._beam.state, stream._beam.chunk))
     samples = sum((x if x.base is None else x.base).nbytes for x in stream._buffer.pieces)
     tokens = sum(map(len, stream._transcript.open.values()))
     return sum(x.untyped_storage().nbytes() for x in tensors) + samples, tokens

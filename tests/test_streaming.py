@@ -12,7 +12,7 @@ from playback import play, whole
 
 import asrdecode
 from asrdecode import Beam, Greedy, InputError, Recognizer, Streamer, Streaming
-from asrdecode.search.streaming import Rules
+from asrdecode.search.endpoints import Rules
 
 STREAMABLE = ("wav2vec2", "parakeet_ctc", "parakeet_rnnt", "parakeet_tdt", "nemotron")
 families = pytest.mark.parametrize("family", STREAMABLE)

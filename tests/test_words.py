@@ -8,19 +8,21 @@ import torch
 import toys
 from pytest import approx
 
+from asrdecode.core.hypothesis import detokenize
+from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.models.alignment import align_by_attention
-from asrdecode.search.hypothesis import spell_out
-from asrdecode.search.lattice import Path
-from asrdecode.vocabulary import Vocabulary
+from asrdecode.search.backtrace import TokenHypothesis
 
 
 def words(*pieces):
     """The words of tokens that last a second each, and have probability 0.5."""
     count = len(pieces)
     spans = [(index, index + 1) for index in range(count)]
-    path = Path(list(range(count)), [math.log(0.5)] * count, [[]] * count, spans, 0, [], False)
+    path = TokenHypothesis(
+        list(range(count)), [math.log(0.5)] * count, [[]] * count, spans, 0, [], False
+    )
     vocabulary = Vocabulary(tuple(x if isinstance(x, bytes) else x.encode() for x in pieces))
-    return spell_out(path, spans, {}, vocabulary).words
+    return detokenize(path, spans, {}, vocabulary).words
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import asrdecode
-from asrdecode.streaming.encoder import Buffer, encode_chunks, grid_for
+from asrdecode.decoding.streaming.encoder import Buffer, encode_chunks, grid_for
 
 FAMILIES = ("whisper", "canary", "cohere", "wav2vec2")
 FAMILIES += ("parakeet_ctc", "parakeet_rnnt", "parakeet_tdt", "nemotron")

@@ -9,13 +9,13 @@ from collections import defaultdict
 
 import torch
 
+from asrdecode.core.heads import CtcHead, Decoder, Encoded, TransducerHead
+from asrdecode.core.vocabulary import Vocabulary
+from asrdecode.runtime.driver import drive
 from asrdecode.scorers.base import Batch, Scorer
+from asrdecode.scorers.scorer_set import ScorerSet
 from asrdecode.search.choose import choose_search
-from asrdecode.search.driver import drive
-from asrdecode.search.fusion import Fusion
-from asrdecode.search.networks import CtcNetwork, Decoder, Encoded, TransducerNetwork
 from asrdecode.search.strategies import Beam, Greedy, Sample
-from asrdecode.vocabulary import Vocabulary
 
 CONTEXTS = 31  # a transcript is summed up as one of so many numbers
 KINDS = ("ctc", "rnnt", "tdt", "attention")
@@ -111,19 +111,19 @@ class Toy:
         encoded = Encoded(frames.to(device), torch.tensor(list(map(len, logits)), device=device))
         vocabulary = Vocabulary(tuple(b" %d" % token for token in range(self.vocab)))
         batch = Batch(vocabulary, torch.device(device), tuple(map(str, rows)))
-        return choose_search(*self.read(encoded), Fusion(scorers or {}, batch), strategy)
+        return choose_search(*self.read(encoded), ScorerSet(scorers or {}, batch), strategy)
 
     def read(self, encoded):
         return self, encoded
 
     def decode(self, strategy, scorers=None, rows=None, device="cpu"):
         """Each utterance's n-best paths."""
-        lattices = drive(self.search(strategy, scorers, rows, device))
+        trellises = drive(self.search(strategy, scorers, rows, device))
         nbest = getattr(strategy, "nbest", 1)
-        return [[each.path(slot) for slot in each.best_slots(nbest)] for each in lattices]
+        return [[each.path(slot) for slot in each.best_slots(nbest)] for each in trellises]
 
 
-class Ctc(Toy, CtcNetwork):
+class Ctc(Toy, CtcHead):
     """Logits are `[frames, vocab]`."""
 
     def read(self, encoded):
@@ -139,7 +139,7 @@ class Ctc(Toy, CtcNetwork):
         return found
 
 
-class Transducer(Toy, TransducerNetwork):
+class Transducer(Toy, TransducerHead):
     """Logits are `[frames, contexts, vocab + durations]`."""
 
     def __init__(self, logits, durations=(0,)):

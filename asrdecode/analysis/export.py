@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from asrdecode.errors import InputError
+from asrdecode.core.errors import InputError
+from asrdecode.core.textfile import write_whole
 from asrdecode.harness.folder import Run, check_writable, load_run, writing
 from asrdecode.metrics.normalize import Normalizer, get_normalizer
 from asrdecode.metrics.words import GAP, align
-from asrdecode.textfile import write_whole
 
 log = logging.getLogger("asrdecode")
 

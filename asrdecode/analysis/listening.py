@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import soundfile
 
-from asrdecode import markup
+from asrdecode.core import markup
+from asrdecode.core.errors import InputError
 from asrdecode.data.audio import load_audio
 from asrdecode.data.inputs import read_manifest
 from asrdecode.data.lazy import RATE
 from asrdecode.data.stress import Stress
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError
 from asrdecode.harness.folder import Run
 from asrdecode.metrics.normalize import get_normalizer
 from asrdecode.metrics.phrases import units

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from asrdecode.analysis.rates import RATES
-from asrdecode.errors import InputError, blamed_on
+from asrdecode.core.errors import InputError, blamed_on
 from asrdecode.harness.fingerprint import IDLE_KEYS
 from asrdecode.harness.folder import FAILURE, HYPOTHESES, UNFINISHED, Run, read_json, typed_settings
 from asrdecode.metrics.accuracy import ERRORS, Accuracy

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from asrdecode.errors import check_choice
+from asrdecode.core.errors import check_choice
 from asrdecode.metrics.accuracy import ERRORS
 
 _FEWEST_SPEAKERS = 10

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from asrdecode import markup
 from asrdecode.analysis import bootstrap, rates
 from asrdecode.analysis.listening import players
 from asrdecode.analysis.loading import left_notes, utterance_table, varied_settings
-from asrdecode.errors import InputError, check_choice, check_integer, first_few
+from asrdecode.core import markup
+from asrdecode.core.errors import InputError, check_choice, check_integer, first_few
+from asrdecode.core.hashing import value_hash
 from asrdecode.harness.folder import Run, load_run
 from asrdecode.harness.status import find_runs, why_unfinished
-from asrdecode.hashing import value_hash
 
 _INTERVAL = ["value", "low", "high"]
 _LENGTHS = {"under 2 s": 2, "2 to 5 s": 5, "5 to 10 s": 10, "10 to 20 s": 20, "over 20 s": np.inf}

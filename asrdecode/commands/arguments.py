@@ -3,7 +3,7 @@
 import os
 import re
 
-from asrdecode.errors import InputError
+from asrdecode.core.errors import InputError
 
 # Keys whose values are paths or free text, where a space, comma or "=" is nothing special.
 _TEXT_KEYS = re.compile(

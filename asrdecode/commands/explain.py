@@ -4,10 +4,10 @@ from pathlib import Path
 
 from asrdecode.commands.display import print_table
 from asrdecode.commands.saving import saver
+from asrdecode.core.errors import InputError, first_few
 from asrdecode.data.inputs import read_manifest
 from asrdecode.data.manifest import composed
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError, first_few
 from asrdecode.harness import configured
 from asrdecode.harness.explain import explain
 from asrdecode.harness.explanation import findings, paths, token_table

@@ -14,9 +14,9 @@ from omegaconf import OmegaConf
 from asrdecode.commands import sweep
 from asrdecode.commands.arguments import split_arguments
 from asrdecode.commands.display import LogLines
-from asrdecode.commands.mistakes import explained
+from asrdecode.commands.errors import explained
 from asrdecode.commands.own_configs import checked
-from asrdecode.errors import InputError
+from asrdecode.core.errors import InputError
 
 SWEEPS = ("run", "score")
 log = logging.getLogger("asrdecode")
@@ -45,8 +45,8 @@ def launch(name: str, arguments: list[str]) -> None:
     sys.argv = [f"asrdecode {name}", *ordered, "hydra/job_logging=none", "hydra/hydra_logging=none"]
     with explained(options[x] for x in ("--config-dir", "-cd") if x in options):
         hydra.main("pkg://asrdecode.conf", name, version_base="1.3")(task.run)()
-    if task.mistakes:
-        raise task.mistakes[0]
+    if task.errors:
+        raise task.errors[0]
 
 
 @dataclass
@@ -56,7 +56,7 @@ class _Task:
     files: list[str]
     working_folder: str
     # Held back, since Hydra adds a line of its own to each.
-    mistakes: list[InputError] = field(default_factory=list)
+    errors: list[InputError] = field(default_factory=list)
 
     def command_line(self) -> list[str]:
         return ["asrdecode", self.name, *self.arguments]
@@ -83,5 +83,5 @@ class _Task:
                 return sweep.run_point(command, resolve, HydraConfig.get(), self.command_line())
             command(resolve(), *self.files)
         except InputError as error:
-            self.mistakes.append(error)
+            self.errors.append(error)
         return None

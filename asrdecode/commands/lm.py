@@ -1,11 +1,11 @@
 """`asrdecode lm`. Which files are given says what to do."""
 
-from asrdecode.errors import InputError, check_choice
+from asrdecode.core.errors import InputError, check_choice
 from asrdecode.harness import configured
 from asrdecode.models.base import Model
-from asrdecode.models.loading import load_model
-from asrdecode.ngram.tokens import UNITS
-from asrdecode.ngram.tools import build_lm, compile_lm, perplexity
+from asrdecode.models.registry import load_model
+from asrdecode.scorers.ngram.tokens import UNITS
+from asrdecode.scorers.ngram.tools import build_lm, compile_lm, perplexity
 
 
 def command(config: configured.Config) -> None:

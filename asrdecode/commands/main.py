@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.metadata import version
 from importlib.resources import files
 
-from asrdecode.errors import InputError
+from asrdecode.core.errors import InputError
 
 COMMANDS = {
     "run": (

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from asrdecode.commands.main import COMMANDS
-from asrdecode.errors import InputError
+from asrdecode.core.errors import InputError
 
 log = logging.getLogger("asrdecode")
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.commands.display import progress_bar
-from asrdecode.errors import check_flag
+from asrdecode.core.errors import check_flag
+from asrdecode.decoding.streaming.settings import Streaming
 from asrdecode.harness import configured
 from asrdecode.harness.evaluate import evaluate
 from asrdecode.harness.fingerprint import fingerprint
 from asrdecode.harness.folder import Run
 from asrdecode.harness.status import finished_run, mark_unfinished
-from asrdecode.streaming.settings import Streaming
 
 log = logging.getLogger("asrdecode")
 

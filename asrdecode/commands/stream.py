@@ -11,12 +11,12 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer
+from asrdecode.core.script import join_words
 from asrdecode.data.audio import file_rate, read_blocks
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError, check_choice, check_flag, check_integer
+from asrdecode.decoding.streaming.streamer import Streamer, Update
 from asrdecode.harness import configured
-from asrdecode.script import join_words
-from asrdecode.streaming.streamer import Streamer, Update
 
 _BLOCK_SECONDS = 0.02
 _HEADERS = (b"RIFF", b"fLaC", b"OggS", b"ID3")

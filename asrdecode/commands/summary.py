@@ -14,7 +14,7 @@ from omegaconf import OmegaConf
 from asrdecode.commands.display import print_metrics
 from asrdecode.commands.ray_start import start_ray
 from asrdecode.commands.sweep import all_failed, directions
-from asrdecode.errors import InputError, blamed_on, first_few
+from asrdecode.core.errors import InputError, blamed_on, first_few
 from asrdecode.harness.folder import POINTS, SHARD, load_run, read_json, typed_settings
 from asrdecode.harness.status import find_runs, why_unfinished
 

@@ -15,7 +15,7 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from asrdecode.commands.display import print_metrics
-from asrdecode.errors import InputError
+from asrdecode.core.errors import InputError
 from asrdecode.harness.fingerprint import IDLE_KEYS
 from asrdecode.harness.folder import (
     FAILURE,

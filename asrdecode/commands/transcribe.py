@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
-from asrdecode.captions import subtitles
+from asrdecode.core.errors import InputError, check_choice
+from asrdecode.core.result import Result
+from asrdecode.core.textfile import write_whole
 from asrdecode.data.audio import audio_seconds
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError, check_choice
 from asrdecode.harness import configured
 from asrdecode.harness.folder import check_writable, writing
 from asrdecode.harness.steps import result_fields
 from asrdecode.models.base import Model
-from asrdecode.result import Result
-from asrdecode.textfile import write_whole
+from asrdecode.reporting.captions import subtitles
 
 log = logging.getLogger("asrdecode")
 

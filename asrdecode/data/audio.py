@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from asrdecode.core.errors import InputError
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError
 
 MAX_HOURS = 48  # of one clip; a stream has no limit
 _ROUNDING_SECONDS = 0.1  # by which a manifest's stretch may run past the end of its file

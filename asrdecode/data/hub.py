@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import soundfile
 
+from asrdecode.core.errors import InputError, blamed_on, import_extra
 from asrdecode.data.lazy import LazyAudio
 from asrdecode.data.manifest import parse_row
 from asrdecode.data.tables import column_names
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError, blamed_on, import_extra
 
 _PREFIX = "hf:"
 _LABELS = ("id", "text", "speaker", "lang", "rare_words", "hotwords")

@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from asrdecode.core.errors import InputError
+from asrdecode.core.textfile import files_under, read_lines
 from asrdecode.data import hub, lhotse_cuts
 from asrdecode.data.kaldi import read_kaldi
 from asrdecode.data.manifest import (
@@ -19,8 +21,6 @@ from asrdecode.data.manifest import (
 )
 from asrdecode.data.tables import audio_folder, read_table
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError
-from asrdecode.textfile import files_under, read_lines
 
 log = logging.getLogger("asrdecode")
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from asrdecode.core.errors import InputError
+from asrdecode.core.textfile import read_lines
 from asrdecode.data.manifest import parse_row, refuse_command
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError
-from asrdecode.textfile import read_lines
 
 Table = dict[str, tuple[str, str]]  # for each id, its line's place and the rest of that line
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import soxr
 
-from asrdecode.errors import blamed_on
+from asrdecode.core.errors import blamed_on
 
 RATE = 16_000
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from asrdecode.core.errors import InputError, blamed_on, import_extra
 from asrdecode.data.lazy import LazyAudio
 from asrdecode.data.manifest import parse_row, refuse_command
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError, blamed_on, import_extra
 
 
 def read_cuts(path: Path) -> Iterator[tuple[str, Utterance]]:

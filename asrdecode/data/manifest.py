@@ -9,10 +9,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from asrdecode.core.errors import InputError, check_number
+from asrdecode.core.textfile import read_lines
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError, check_number
 from asrdecode.scorers.hotwords.lists import written_forms
-from asrdecode.textfile import read_lines
 
 # What corpora call a manifest's keys. Of two that a table has, the earlier counts.
 ALIASES = {

@@ -10,10 +10,10 @@ import numpy as np
 import soundfile
 import soxr
 
+from asrdecode.core.errors import InputError, check_flag, check_integer, check_number
 from asrdecode.data.audio import load_audio
 from asrdecode.data.lazy import RATE, LazyAudio
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError, check_flag, check_integer, check_number
 
 _PHONE_RATE = 8000
 _PHONE_BAND = (200, 300, 3400, 3500)  # Hz: where the response starts, is flat, and ends

@@ -10,9 +10,9 @@ from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any
 
+from asrdecode.core.errors import InputError
+from asrdecode.core.textfile import SEPARATOR_HINT, read_lines, unquote
 from asrdecode.data.manifest import ALIASES, Aliases, key_name, parse_json
-from asrdecode.errors import InputError
-from asrdecode.textfile import SEPARATOR_HINT, read_lines, unquote
 
 log = logging.getLogger("asrdecode")
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from asrdecode.core.errors import InputError
 from asrdecode.data.manifest import ALIASES, Aliases, parse_row, read_rows, with_unique_ids
 from asrdecode.data.tables import audio_folder, read_table
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError
 
 _COLUMNS = ("id", "text", "rare_words", "hotwords")  # of a table without a header
 _IN_HYPOTHESES = ALIASES | {"text": tuple(x for x in ALIASES["text"] if x != "reference")}

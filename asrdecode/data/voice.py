@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from asrdecode.core.errors import InputError
 from asrdecode.data.audio import audio_seconds, load_audio, stretch
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError
 
 _RATE, _FRAME = 16_000, 512
 FRAME_SECONDS = _FRAME / _RATE

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from asrdecode.errors import check_flag
+from asrdecode.core.errors import check_flag
 from asrdecode.guards.base import Cut, Evidence, Guard
-from asrdecode.guards.onward import Onward
 from asrdecode.guards.pace import GRACE_SECONDS, least_seconds
 from asrdecode.guards.repeats import COPIES, SPAN, Repeat, Tail, echoes_needed, find_repeats
+from asrdecode.guards.resume import ResumeGuard
 from asrdecode.scorers.base import Batch, Setup
 
 _LONGEST_BLOCK = 128
@@ -65,8 +65,8 @@ class AudioGuard(Guard[State]):
     def advance(self, state: State, tokens: Tensor, seconds: Tensor) -> State:
         clock = torch.maximum(state.clock, seconds) + self._least_on_device[tokens]
         # A transducer may write late and in a burst.
-        heard = seconds + GRACE_SECONDS if self._setup.kind == "transducer" else state.duration
-        return State(state.tail.after(tokens), state.duration, clock, clock - heard)
+        available = seconds + GRACE_SECONDS if self._setup.kind == "transducer" else state.duration
+        return State(state.tail.after(tokens), state.duration, clock, clock - available)
 
     def stops(self, state: State) -> Tensor:
         repeats = (state.tail.echoed >= self._needed).any(1)
@@ -78,10 +78,10 @@ class AudioGuard(Guard[State]):
         repeats = find_repeats(tokens, COPIES, SPAN)
         if in_time == len(tokens):  # then only a repeat that was still going on is in doubt
             repeats = [repeat for repeat in repeats if repeat.end == len(tokens)]
-        return min(_end_of_heard_copies(repeats[0], log_probs), in_time) if repeats else in_time
+        return min(_end_of_spoken_copies(repeats[0], log_probs), in_time) if repeats else in_time
 
-    def _resumed(self, cuts: Sequence[Cut]) -> Onward | None:
-        return Onward(self, cuts, self._setup) if self.decode_on else None
+    def _resumed(self, cuts: Sequence[Cut]) -> ResumeGuard | None:
+        return ResumeGuard(self, cuts, self._setup) if self.decode_on else None
 
     def _silent(self, evidence: Evidence) -> bool | None:
         if not self.no_speech:
@@ -94,7 +94,7 @@ class AudioGuard(Guard[State]):
         return doubts and not evidence.has_voice()
 
 
-def _end_of_heard_copies(repeat: Repeat, log_probs: Sequence[float]) -> int:
+def _end_of_spoken_copies(repeat: Repeat, log_probs: Sequence[float]) -> int:
     """Where the speech stops repeating, by how sure the model was of each copy.
 
     A loop feeds on itself, so each copy is surer than the last, and only the first counts. While

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from asrdecode.errors import check_integer, check_number
+from asrdecode.core.errors import check_integer, check_number
 from asrdecode.guards.base import Guard
 from asrdecode.guards.repeats import empty_history, marked, remember
 from asrdecode.scorers.base import Batch

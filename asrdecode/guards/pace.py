@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from asrdecode.vocabulary import Vocabulary
+from asrdecode.core.vocabulary import Vocabulary
 
 GRACE_SECONDS = 0.5  # by which a text may outrun the audio
 _WORD, _DIGIT, _SYLLABLE, _LETTER, _ASCII_TOKEN = 0.15, 0.15, 0.1, 0.04, 0.06  # seconds

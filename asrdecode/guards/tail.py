@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from asrdecode.errors import check_integer
+from asrdecode.core.errors import check_integer
 from asrdecode.guards.base import Guard
 from asrdecode.guards.repeats import COPIES, SPAN, Tail, echoes_needed, find_repeats
 from asrdecode.scorers.base import Batch, Setup

@@ -8,15 +8,15 @@ from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
-from asrdecode.batching import Clip, Failure, inspect_clips
+from asrdecode.core.errors import InputError, check_integer, check_number, first_few
+from asrdecode.core.result import Result
 from asrdecode.data.inputs import read_manifest
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError, check_integer, check_number, first_few
+from asrdecode.decoding.batches import Clip, Failure, inspect_clips
 from asrdecode.harness.evaluate import Progress
-from asrdecode.harness.judge import Judge
+from asrdecode.harness.evaluator import Evaluator
 from asrdecode.harness.totals import Totals
 from asrdecode.recognizer import Recognizer
-from asrdecode.result import Result
 
 log = logging.getLogger("asrdecode")
 
@@ -64,7 +64,10 @@ def calibrate(
     utterances = labelled_utterances(Path(manifest), limit)
     points = _points(recognizer.scorers[name].weight, grid or {})
     recognizers = [recognizer._with(name, point) for point in points]
-    judge, totals = Judge(normalizer, recognizer._hotwords), [Totals(normalizer) for _ in points]
+    evaluator, totals = (
+        Evaluator(normalizer, recognizer._hotwords),
+        [Totals(normalizer) for _ in points],
+    )
 
     done = 0
     for batch, decode in _batches(recognizer, utterances):
@@ -74,9 +77,9 @@ def calibrate(
         for each, total in zip(recognizers, totals, strict=True):
             results = decode(each)
             if each is recognizers[0]:
-                judge.baseline = {result.id: result.text for result in results}
+                evaluator.baseline = {result.id: result.text for result in results}
             for utterance, result in zip(batch, results, strict=True):
-                total.add_row(judge.row(utterance, result.text, result.duration, result.error))
+                total.add_row(evaluator.row(utterance, result.text, result.duration, result.error))
                 done += 1
                 if progress:
                     progress(done, len(points) * len(utterances))

@@ -10,18 +10,18 @@ import torch
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
-from asrdecode.cache.frames import with_cache
-from asrdecode.errors import InputError, check_flag, check_integer, check_number
+from asrdecode.core.errors import InputError, check_flag, check_integer, check_number
+from asrdecode.decoding.checks import check_safeguards, check_settings
+from asrdecode.decoding.streaming.settings import Streaming, check_streamable
+from asrdecode.harness.evaluator import Evaluator
 from asrdecode.harness.job import Job
-from asrdecode.harness.judge import Judge
 from asrdecode.harness.loaded import load_once
 from asrdecode.models.base import Checkpoint
-from asrdecode.models.loading import adapter_for, open_checkpoint
+from asrdecode.models.cache import with_cache
+from asrdecode.models.registry import adapter_for, open_checkpoint
 from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.hotwords.lists import HotwordLists
 from asrdecode.scorers.hotwords.prompt import HotwordPrompt
-from asrdecode.settings import check_safeguards, check_settings
-from asrdecode.streaming.settings import Streaming, check_streamable
 
 log = logging.getLogger("asrdecode")
 
@@ -51,7 +51,7 @@ def build_job(config: Config, folder: Path) -> Job:
     return Job(
         manifest_path(config),
         folder,
-        Judge(config["normalizer"], hotword_lists(config), config["baseline"]),
+        Evaluator(config["normalizer"], hotword_lists(config), config["baseline"]),
         config["data"]["limit"],
         streaming if streaming.chunk_ms is not None else None,
         _build("stress", {"_target_": "asrdecode.Stress", "seed": _seed(config), **stress}),

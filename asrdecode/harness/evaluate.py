@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.data.stress import Stress
+from asrdecode.decoding.streaming.settings import Streaming
 from asrdecode.harness.describe import describe
+from asrdecode.harness.evaluator import Evaluator
 from asrdecode.harness.folder import SHARD, Row, Run, journal_path, write_json, write_run
 from asrdecode.harness.job import Job
 from asrdecode.harness.journal import Journal
-from asrdecode.harness.judge import Judge
 from asrdecode.harness.provenance import software
 from asrdecode.harness.steps import Steps
 from asrdecode.harness.totals import Totals
 from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.hotwords.lists import HotwordLists
-from asrdecode.streaming.settings import Streaming
 
 log = logging.getLogger("asrdecode")
 
@@ -50,9 +50,9 @@ def run(
     tells the search's errors from the model's. `config` is stored as config.yaml, and `notes` are
     added to provenance.json.
     """
-    judge = Judge(normalizer, hotwords or recognizer._hotwords, baseline)
+    evaluator = Evaluator(normalizer, hotwords or recognizer._hotwords, baseline)
     job = Job(
-        Path(manifest), Path(output_dir), judge, limit, streaming, stress or Stress(), diagnose
+        Path(manifest), Path(output_dir), evaluator, limit, streaming, stress or Stress(), diagnose
     )
     return evaluate(recognizer, job, config, notes or {}, progress)
 
@@ -70,7 +70,7 @@ def evaluate(
         recognizer._hotwords.warn_if_empty(job.has_hotwords)
     if not job.has_references:
         log.warning(f'{job.manifest} has no "text", so its clips are decoded and not scored')
-    steps, totals = Steps(recognizer, job), Totals(job.judge.accuracy.normalizer)
+    steps, totals = Steps(recognizer, job), Totals(job.evaluator.accuracy.normalizer)
     journal = Journal(
         journal_path(job.folder, f"{fingerprint}-{job.shard}") if fingerprint else None
     )
@@ -91,7 +91,7 @@ def evaluate(
     setup = describe(recognizer, steps.streamer, job.stress)
     if config is None:
         data = {"path": str(job.manifest), "limit": job.limit}
-        config = {**setup, "data": data, "normalizer": job.judge.accuracy.normalizer}
+        config = {**setup, "data": data, "normalizer": job.evaluator.accuracy.normalizer}
     provenance = {**software(), **setup, "data_hash": job.data_hash, **notes}
     return write_run(job.folder, rows(), metrics, config, provenance)
 

@@ -4,19 +4,19 @@ from difflib import SequenceMatcher
 
 import torch
 
-from asrdecode.batching import EncodedBatch, Failure
-from asrdecode.errors import InputError
+from asrdecode.core.errors import InputError
+from asrdecode.core.hypothesis import Hypothesis
+from asrdecode.core.script import join_words
+from asrdecode.core.vocabulary import Vocabulary
+from asrdecode.decoding.alignment import check_forceable, first_search, force
+from asrdecode.decoding.batches import EncodedBatch, Failure
 from asrdecode.harness.explanation import Explanation, Remedy
-from asrdecode.harness.forcing import check_forceable, first_search, force
 from asrdecode.metrics.phrases import units
-from asrdecode.ngram.spelling import split_words
 from asrdecode.recognizer import Audio, Recognizer, as_utterance
-from asrdecode.scorers.forced import ForcedText
+from asrdecode.scorers.constraints import TranscriptConstraint
 from asrdecode.scorers.hotwords.lists import MAX_WEIGHT
-from asrdecode.script import join_words
-from asrdecode.search.hypothesis import Hypothesis
-from asrdecode.search.lattice import NO_TOKEN, Lattice
-from asrdecode.vocabulary import Vocabulary
+from asrdecode.scorers.ngram.spelling import split_words
+from asrdecode.search.backtrace import NO_TOKEN, Trellis
 
 # Multiples of a scorer's weight to search again with, nearest first.
 _FACTORS = (1.25, 0.8, 1.5, 0.6, 2, 0.4, 2.5, 0.2, 3, 0, 4, 6)
@@ -38,7 +38,7 @@ def explain(
     [batch] = recognizer._encode([utterance])
     if isinstance(batch, Failure):
         raise InputError(batch.message)
-    output, lattice = _search(recognizer, batch)
+    output, trellis = _search(recognizer, batch)
     if output is None:
         raise InputError("the scorers barred every transcript, or gave NaN")
     if goal.met_by(output):
@@ -53,8 +53,8 @@ def explain(
             f"the model cannot write {goal.text!r} for this clip: it lacks one of the characters, "
             "or the clip is too short for so much text"
         )
-    text = ForcedText([goal.as_written(wanted)], first_search(recognizer).setup)
-    reached, ended = _follow(text, lattice)
+    text = TranscriptConstraint([goal.as_written(wanted)], first_search(recognizer).setup)
+    reached, ended = _follow(text, trellis)
     lost_at = None if ended else _tokens_within(text, wanted, reached)
     word_end = text.spelled.find(b" ", reached + 1)
 
@@ -125,25 +125,25 @@ def _words(text: str) -> list[str]:
 
 
 @torch.inference_mode()
-def _search(recognizer: Recognizer, batch: EncodedBatch) -> tuple[Hypothesis | None, Lattice]:
+def _search(recognizer: Recognizer, batch: EncodedBatch) -> tuple[Hypothesis | None, Trellis]:
     searcher = first_search(recognizer)
     [draft] = searcher.drafts(batch.encoded, recognizer._rows(batch.clips))
-    return next(iter(searcher.hypotheses(batch.encoded, draft)), None), draft.lattice
+    return next(iter(searcher.hypotheses(batch.encoded, draft)), None), draft.trellis
 
 
-def _follow(text: ForcedText, lattice: Lattice) -> tuple[int, bool]:
+def _follow(text: TranscriptConstraint, trellis: Trellis) -> tuple[int, bool]:
     """The furthest position in the text that the beam held, and whether it ended with all of it."""
-    parents, tokens = (x.to(text.first.device) for x in lattice.moves[:2])
+    parents, tokens = (x.to(text.first.device) for x in trellis.moves[:2])
     position, reached = text.first.expand(parents.shape[1]), int(text.first)
     for parent, token in zip(parents, tokens, strict=True):
         position = position[parent]
         position = torch.where(token == NO_TOKEN, position, text.advance(position, token))
         reached = max(reached, int(position.max()))
-    ended = position[lattice.best_slots(len(position))]
+    ended = position[trellis.best_slots(len(position))]
     return reached, bool(text.complete[ended].any())
 
 
-def _tokens_within(text: ForcedText, wanted: Hypothesis, reached: int) -> int:
+def _tokens_within(text: TranscriptConstraint, wanted: Hypothesis, reached: int) -> int:
     position = text.first
     for count, token in enumerate(wanted.tokens):
         position = text.advance(position, torch.full_like(position, token.id))

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from asrdecode import markup
-from asrdecode.search.hypothesis import Hypothesis
+from asrdecode.core import markup
+from asrdecode.core.hypothesis import Hypothesis
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ from typing import Any
 
 import torch
 
-from asrdecode.batching import Failure
+from asrdecode.core.heads import AttentionHead
+from asrdecode.core.hypothesis import Hypothesis
+from asrdecode.core.result import Result
 from asrdecode.data.utterance import Utterance
-from asrdecode.harness.forcing import check_forceable, force
-from asrdecode.ngram.spelling import split_words
+from asrdecode.decoding.alignment import check_forceable, force
+from asrdecode.decoding.batches import Failure
 from asrdecode.recognizer import Recognizer
-from asrdecode.result import Result
-from asrdecode.search.attention import length_normalised
-from asrdecode.search.hypothesis import Hypothesis
-from asrdecode.search.networks import AttentionNetwork
+from asrdecode.scorers.ngram.spelling import split_words
+from asrdecode.search.autoregressive import length_normalised
 from asrdecode.search.strategies import Greedy
 
 _ROUNDING = 1e-3
@@ -54,7 +54,7 @@ def _outranks(recognizer: Recognizer, reference: Hypothesis, output: Hypothesis)
         return False
     ranks = torch.tensor([reference.score - _ROUNDING, output.score])
     search = recognizer.search
-    if isinstance(recognizer.model, AttentionNetwork) and not isinstance(search, Greedy):
+    if isinstance(recognizer.model, AttentionHead) and not isinstance(search, Greedy):
         lengths = torch.tensor([len(reference.tokens), len(output.tokens)])
         ranks = length_normalised(ranks, lengths, getattr(search, "length_penalty", None))
     return bool(ranks[0] > ranks[1])

@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from asrdecode.core.hashing import content_hash, file_hash, value_hash
 from asrdecode.harness.provenance import versions
-from asrdecode.hashing import content_hash, file_hash, value_hash
 
 # They do not change what is decoded. `study` holds an experiment's other sweeps and its tables.
 IDLE_KEYS = ("output_dir", "cache_dir", "cache_gb", "resume", "objective", "study")

@@ -10,10 +10,10 @@ from typing import Any
 
 import yaml
 
-from asrdecode import markup
+from asrdecode.core import markup
+from asrdecode.core.errors import InputError, blamed_on
+from asrdecode.core.textfile import write_whole
 from asrdecode.data.manifest import parse_json, read_json_lines
-from asrdecode.errors import InputError, blamed_on
-from asrdecode.textfile import write_whole
 
 FORMAT_VERSION = 1
 HYPOTHESES, METRICS, FAILURE = "hypotheses.jsonl", "metrics.json", "failure.json"

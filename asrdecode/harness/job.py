@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
+from asrdecode.core.errors import InputError, check_flag, check_integer
+from asrdecode.core.hashing import file_hash
 from asrdecode.data.inputs import read_manifest
 from asrdecode.data.lazy import LazyAudio
 from asrdecode.data.stress import Stress
 from asrdecode.data.utterance import Utterance
-from asrdecode.errors import InputError, check_flag, check_integer
+from asrdecode.decoding.streaming.settings import Streaming
+from asrdecode.harness.evaluator import Evaluator
 from asrdecode.harness.folder import check_writable
-from asrdecode.harness.judge import Judge
-from asrdecode.hashing import file_hash
-from asrdecode.streaming.settings import Streaming
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Job:
 
     manifest: Path
     folder: Path
-    judge: Judge
+    evaluator: Evaluator
     limit: int | None = None
     streaming: Streaming | None = None
     stress: Stress = Stress()
@@ -47,7 +47,7 @@ class Job:
             raise InputError("diagnose searches whole clips again; it cannot judge a stream")
         check_integer("shards", self.shards)
         check_integer(f"with shards={self.shards}, shard", self.shard, 0, self.shards - 1)
-        baseline = self.judge.baseline_path
+        baseline = self.evaluator.baseline_path
         check_writable(self.folder, self.manifest, Path(baseline) if baseline else None)
         self._survey()
 
@@ -69,5 +69,5 @@ class Job:
                         digest.update(np.asarray(last_audio).tobytes())
                     else:
                         digest.update(file_hash(str(last_audio)).encode())
-        self.judge.check_baseline(ids)
+        self.evaluator.check_baseline(ids)
         self.clips, self.data_hash = len(ids), digest.hexdigest()

@@ -10,9 +10,9 @@ from typing import Any
 import psutil
 import torch
 
-from asrdecode.cache.frames import identify
 from asrdecode.models.base import Checkpoint, Model
-from asrdecode.models.loading import load_model
+from asrdecode.models.cache import identify
+from asrdecode.models.registry import load_model
 
 log = logging.getLogger("asrdecode")
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from asrdecode.core.errors import InputError, first_few
+from asrdecode.core.hashing import file_hash
 from asrdecode.data.transcripts import read_references
-from asrdecode.errors import InputError, first_few
+from asrdecode.harness.evaluator import Evaluator, hypothesis_file, read_texts
 from asrdecode.harness.folder import Row, Run, check_writable, write_run
-from asrdecode.harness.judge import Judge, hypothesis_file, read_texts
 from asrdecode.harness.provenance import software
 from asrdecode.harness.totals import Totals
-from asrdecode.hashing import file_hash
 from asrdecode.scorers.hotwords.lists import HotwordLists
 
 log = logging.getLogger("asrdecode")
@@ -34,15 +34,15 @@ def score(
     """
     ref, hyp, folder = hypothesis_file(ref), hypothesis_file(hyp), Path(output_dir)
     check_writable(folder, ref, hyp, Path(baseline) if baseline else None)
-    judge, texts = Judge(normalizer, hotwords, baseline), read_texts(hyp)
+    evaluator, texts = Evaluator(normalizer, hotwords, baseline), read_texts(hyp)
 
     def rows() -> Iterator[Row]:
         ids: dict[str, None] = {}
         for row in read_references(ref):
             ids[row.id] = None
             error = None if row.id in texts else "no hypothesis"
-            yield judge.row(row, texts.get(row.id, ""), row.duration, error)
-        judge.check_baseline(ids)
+            yield evaluator.row(row, texts.get(row.id, ""), row.duration, error)
+        evaluator.check_baseline(ids)
         if ids.keys().isdisjoint(texts):
             raise InputError(
                 f"no id is in both {ref} ({first_few([*ids])}) and {hyp} ({first_few([*texts])})"

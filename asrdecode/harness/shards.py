@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from asrdecode.errors import InputError
+from asrdecode.core.errors import InputError
 from asrdecode.harness.folder import SHARD, Run, check_writable, load_run, read_json, write_run
 from asrdecode.harness.status import find_runs, why_unfinished
 from asrdecode.harness.totals import Totals

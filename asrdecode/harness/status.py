@@ -7,7 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from asrdecode.errors import InputError
+from asrdecode.core.errors import InputError
+from asrdecode.core.textfile import files_under
 from asrdecode.harness.folder import (
     FAILURE,
     METRICS,
@@ -19,7 +20,6 @@ from asrdecode.harness.folder import (
     write_json,
     writing,
 )
-from asrdecode.textfile import files_under
 
 
 def mark_unfinished(folder: Path, notes: Mapping[str, Any], afresh: bool) -> None:

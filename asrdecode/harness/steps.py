@@ -14,21 +14,21 @@ from typing import Any, TypedDict
 
 import soundfile
 
-from asrdecode.batching import Failure
-from asrdecode.cache.frames import FrameCache
+from asrdecode.core.errors import InputError
+from asrdecode.core.result import Result
 from asrdecode.data.audio import audio_seconds, load_audio, stretch
 from asrdecode.data.lazy import RATE, LazyAudio
 from asrdecode.data.utterance import Utterance
 from asrdecode.data.voice import has_voice
-from asrdecode.errors import InputError
+from asrdecode.decoding.batches import Failure
+from asrdecode.decoding.streaming.streamer import Streamer
 from asrdecode.harness.faults import find_faults
 from asrdecode.harness.job import Job
 from asrdecode.harness.streamed import decode_streamed
 from asrdecode.metrics.delays import Delays
 from asrdecode.metrics.speed import Speed
+from asrdecode.models.cache import FrameCache
 from asrdecode.recognizer import Recognizer
-from asrdecode.result import Result
-from asrdecode.streaming.streamer import Streamer
 
 log = logging.getLogger("asrdecode")
 
@@ -60,15 +60,15 @@ class Steps:
 
     def take(self, clips: Mapping[int, Utterance]) -> Record:
         speed, delays, utterances = Speed(), Delays(), list(clips.values())
-        with _as_files([self.job.stress.apply(x) for x in utterances]) as heard:
-            self._warm_up(heard)
+        with _as_files([self.job.stress.apply(x) for x in utterances]) as stressed:
+            self._warm_up(stressed)
             self._cache_usage()
             if self.streamer:
                 timed = list(
-                    decode_streamed(self.streamer, heard, speed, delays, self._cache_usage)
+                    decode_streamed(self.streamer, stressed, speed, delays, self._cache_usage)
                 )
             else:
-                timed = list(self._decode(heard, speed))
+                timed = list(self._decode(stressed, speed))
             timed.sort(key=lambda each: each[0])
             rows = [
                 self._row(utterances[at], result, None if speed.cached else seconds)
@@ -76,7 +76,7 @@ class Steps:
             ]
             if self.job.diagnose:
                 wrong = {at: result for at, result, _ in timed if _has_errors(rows[at])}
-                for at, fields in find_faults(self.recognizer, heard, wrong):
+                for at, fields in find_faults(self.recognizer, stressed, wrong):
                     rows[at] |= fields
         return Record(places=list(clips), rows=rows, speed=vars(speed), delays=delays.state())
 
@@ -122,7 +122,7 @@ class Steps:
             )
         listed = getattr(self.recognizer.search, "nbest", 1) > 1
         others = [each.text for each in result.nbest[1:]] if listed else None
-        row = self.job.judge.row(utterance, result.text, duration, result.error, others)
+        row = self.job.evaluator.row(utterance, result.text, duration, result.error, others)
         return {**row, "time": seconds, **result_fields(result)}
 
 

@@ -5,16 +5,16 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from asrdecode.batching import now
+from asrdecode.core.errors import InputError
+from asrdecode.core.hypothesis import Hypothesis, concatenate
+from asrdecode.core.result import Result
 from asrdecode.data.audio import audio_seconds, file_rate, read_blocks
 from asrdecode.data.utterance import Utterance
 from asrdecode.data.voice import has_voice
-from asrdecode.errors import InputError
+from asrdecode.decoding.batches import now
+from asrdecode.decoding.streaming.streamer import Stream, Streamer
 from asrdecode.metrics.delays import Delays, Display
 from asrdecode.metrics.speed import Speed
-from asrdecode.result import Result
-from asrdecode.search.hypothesis import Hypothesis, concatenate
-from asrdecode.streaming.streamer import Stream, Streamer
 
 
 @dataclass

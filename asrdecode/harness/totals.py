@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from asrdecode.core.result import FLAGS
+from asrdecode.harness.evaluator import row_counts
 from asrdecode.harness.folder import Row
-from asrdecode.harness.judge import row_counts
 from asrdecode.metrics.accuracy import Accuracy
 from asrdecode.metrics.delays import Delays
 from asrdecode.metrics.speed import Speed
-from asrdecode.result import FLAGS
 
 
 class Totals:

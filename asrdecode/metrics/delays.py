@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from asrdecode.core.hypothesis import Word
 from asrdecode.metrics.accuracy import Metrics
-from asrdecode.search.hypothesis import Word
 
 
 def _letters(words: Sequence[Word]) -> list[str]:

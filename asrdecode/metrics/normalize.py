@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Callable
 from functools import cache
 
-from asrdecode.errors import check_choice
+from asrdecode.core.errors import check_choice
 
 Normalizer = Callable[[str], str]
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
+from asrdecode.core.script import UNSPACED
 from asrdecode.metrics.words import GAP, align
-from asrdecode.script import UNSPACED
 
 _UNIT = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
 

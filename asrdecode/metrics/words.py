@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import kaldialign
 from rapidfuzz.distance import Levenshtein
 
-from asrdecode.script import UNSPACED
+from asrdecode.core.script import UNSPACED
 
 GAP = ""
 _IDLE_SPACE = re.compile(rf"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])")

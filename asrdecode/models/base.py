@@ -9,10 +9,10 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from asrdecode.errors import InputError
-from asrdecode.hashing import content_hash
-from asrdecode.search.networks import Encoded
-from asrdecode.vocabulary import Vocabulary
+from asrdecode.core.errors import InputError
+from asrdecode.core.hashing import content_hash
+from asrdecode.core.heads import Encoded
+from asrdecode.core.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)

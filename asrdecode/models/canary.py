@@ -9,7 +9,8 @@ from torch import nn
 from transformers import CanaryForConditionalGeneration
 from transformers.models.canary.processing_canary import LANGUAGE_CODE_TO_NAME
 
-from asrdecode.errors import InputError, check_flag
+from asrdecode.core.errors import InputError, check_flag
+from asrdecode.core.heads import AttentionHead, Decoder, Encoded, Prompt
 from asrdecode.models.alignment import upper_heads
 from asrdecode.models.base import Checkpoint
 from asrdecode.models.fastconformer import FastConformer
@@ -21,10 +22,9 @@ from asrdecode.models.transformer_decoder import (
     TransformerDecoder,
     read_audio,
 )
-from asrdecode.search.networks import AttentionNetwork, Decoder, Encoded, Prompt
 
 
-class Canary(FastConformer, AttentionNetwork):
+class Canary(FastConformer, AttentionHead):
     """It cannot detect the language, and takes English unless it is told another."""
 
     network_class: ClassVar[Any] = CanaryForConditionalGeneration

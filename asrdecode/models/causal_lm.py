@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from asrdecode.errors import InputError, check_choice, check_integer
+from asrdecode.core.errors import InputError, check_choice, check_integer
 from asrdecode.models.causal_network import TransformersLM, load_causal_lm
-from asrdecode.ngram.spelling import only_case
 from asrdecode.scorers.base import Rescorer, Scorer, Setup
 from asrdecode.scorers.internal_lm import LessInternalLM, internal_scores
 from asrdecode.scorers.lm_weights import LanguageModel, Weights
 from asrdecode.scorers.neural import NeuralFusion, NeuralRescorer
+from asrdecode.scorers.ngram.spelling import only_case
 
 log = logging.getLogger("asrdecode")
 

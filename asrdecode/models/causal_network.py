@@ -13,12 +13,12 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, DynamicCache
 from transformers.cache_utils import DynamicLayer
 
-from asrdecode.errors import InputError
+from asrdecode.core.errors import InputError
+from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.models.base import Checkpoint
-from asrdecode.models.loading import quiet
+from asrdecode.models.registry import quiet
 from asrdecode.models.tokenizers import byte_level_vocabulary, sentencepiece_vocabulary
 from asrdecode.scorers.neural import Pairs
-from asrdecode.vocabulary import Vocabulary
 
 _TOKENS_AT_ONCE = 512  # bounds the logits, which are [tokens, vocab]
 

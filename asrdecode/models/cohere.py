@@ -5,9 +5,9 @@ from transformers import CohereAsrForConditionalGeneration
 from transformers.models.cohere_asr.processing_cohere_asr import LANGUAGES
 from transformers.models.whisper.tokenization_whisper import LANGUAGES as LANGUAGE_NAMES
 
+from asrdecode.core.heads import Prompt
 from asrdecode.models.base import Checkpoint
 from asrdecode.models.canary import Canary
-from asrdecode.search.networks import Prompt
 
 
 class Cohere(Canary):

@@ -6,9 +6,9 @@ from typing import Any
 from torch import Tensor
 from transformers import AutoFeatureExtractor, AutoTokenizer
 
+from asrdecode.core.heads import Encoded
 from asrdecode.models.base import Checkpoint, Model
 from asrdecode.models.tokenizers import sentencepiece_vocabulary
-from asrdecode.search.networks import Encoded
 
 
 class FastConformer(Model):

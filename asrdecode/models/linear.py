@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
-from asrdecode.devices import skips_work
+from asrdecode.core.devices import skips_work
 
 _WORTH_KEEPING = 100_000  # weights
 _TYPICAL_ROWS, _FEW_ROWS = 16, 512

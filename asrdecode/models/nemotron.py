@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from transformers import AutoProcessor, NemotronAsrStreamingForRNNT
 
+from asrdecode.core.heads import Encoded
 from asrdecode.models.base import CachedEncoder, Checkpoint, choose_lookaheads
 from asrdecode.models.parakeet import ParakeetTransducer
-from asrdecode.search.networks import Encoded
 
 
 class Nemotron(ParakeetTransducer):

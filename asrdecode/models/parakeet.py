@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from transformers import ParakeetForCTC, ParakeetForRNNT, ParakeetForTDT
 
+from asrdecode.core.heads import CtcHead, TransducerHead
 from asrdecode.models.base import Checkpoint
 from asrdecode.models.fastconformer import FastConformer
 from asrdecode.models.linear import use_in_steps
@@ -16,10 +17,9 @@ from asrdecode.models.transducer_parts import (
     lstm_step,
     split_joint,
 )
-from asrdecode.search.networks import CtcNetwork, TransducerNetwork
 
 
-class ParakeetCtc(FastConformer, CtcNetwork):
+class ParakeetCtc(FastConformer, CtcHead):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
         self.network = checkpoint.load(ParakeetForCTC)
@@ -30,7 +30,7 @@ class ParakeetCtc(FastConformer, CtcNetwork):
         return self.network.ctc_head(frames).float().log_softmax(2)
 
 
-class ParakeetTransducer(FastConformer, TransducerNetwork):
+class ParakeetTransducer(FastConformer, TransducerHead):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
         config = checkpoint.config

@@ -6,7 +6,7 @@ from typing import Any
 
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-from asrdecode.vocabulary import Vocabulary
+from asrdecode.core.vocabulary import Vocabulary
 
 
 def _vocabulary(tokenizer: Any, size: int, spell: Callable[[str], bytes]) -> Vocabulary:

@@ -14,11 +14,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from asrdecode.devices import skips_work
+from asrdecode.core import states as trees
+from asrdecode.core.devices import skips_work
+from asrdecode.core.heads import Decoder, Encoded
 from asrdecode.models.alignment import align_by_attention
-from asrdecode.search import rows
-from asrdecode.search.networks import Decoder, Encoded
-from asrdecode.search.pruning import NEVER
+from asrdecode.search.pruning import NEG_INF
 
 Module = Callable[[Tensor], Tensor]
 KeysAndValues = tuple[tuple[Tensor, Tensor], ...]  # for each layer, [batch, heads, slots, size]
@@ -222,22 +222,22 @@ class TransformerDecoder(Decoder):
         hidden = forward(
             transformer, cache.audio, tokens, cache.position, visible[:, :, :used], remember
         )
-        logits = transformer.logits(hidden).float().index_fill_(2, transformer.barred, NEVER)
+        logits = transformer.logits(hidden).float().index_fill_(2, transformer.barred, NEG_INF)
         opening = logits.index_select(2, transformer.barred_first)
-        opening = opening.masked_fill(first == self.prefilled, NEVER)
+        opening = opening.masked_fill(first == self.prefilled, NEG_INF)
         logits.index_copy_(2, transformer.barred_first, opening)
         cache = Cache(cache.audio, cache.past, visible, cache.position + 1, cache.filled + beam)
         return cache, logits.log_softmax(2)
 
     def reorder(self, cache: Cache, parents: Tensor) -> Cache:
-        return cache._replace(visible=rows.take(cache.visible, parents))
+        return cache._replace(visible=trees.take(cache.visible, parents))
 
     def keep(self, cache: Cache, utterances: Tensor) -> Cache:
         memory, visible, left = cache.audio
         places = [row for run in left or [range(len(cache.filled))] for row in run]
         left = consecutive([places[at] for at in utterances.tolist()])
-        audio = Audio(memory, rows.select(visible, utterances), left)
-        return Cache(audio, cache.past, *rows.select(cache[2:], utterances))
+        audio = Audio(memory, trees.select(visible, utterances), left)
+        return Cache(audio, cache.past, *trees.select(cache[2:], utterances))
 
     def align(self, utterance: int, tokens: Sequence[int]) -> list[tuple[int, int]]:
         return self.align_after(self.prompts[utterance], utterance, tokens)
@@ -247,7 +247,7 @@ class TransformerDecoder(Decoder):
     ) -> list[tuple[int, int]]:
         if not tokens:
             return []
-        audio = rows.map_tensors(lambda tensor: tensor[utterance : utterance + 1], self.audio)
+        audio = trees.map_tensors(lambda tensor: tensor[utterance : utterance + 1], self.audio)
         forced = torch.tensor([[*prompt, *tokens]], device=self.device)
         positions = torch.arange(forced.shape[1], device=self.device)[None]
         queries: list[Tensor] = []

@@ -7,12 +7,12 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoFeatureExtractor, Wav2Vec2CTCTokenizer, Wav2Vec2ForCTC
 
+from asrdecode.core.heads import CtcHead, Encoded
 from asrdecode.models.base import Checkpoint, Model
 from asrdecode.models.tokenizers import character_vocabulary
-from asrdecode.search.networks import CtcNetwork, Encoded
 
 
-class Wav2Vec2(Model, CtcNetwork):
+class Wav2Vec2(Model, CtcHead):
     max_seconds = 120.0  # it has no window, but its attention's cost grows with the square
     calibrated = {
         "hotwords": (1.5, 2.5),

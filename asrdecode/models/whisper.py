@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from transformers import WhisperForConditionalGeneration, WhisperProcessor
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
-from asrdecode.errors import InputError, check_choice, check_flag, check_integer
+from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer
+from asrdecode.core.heads import AttentionHead, Decoder, Encoded, Prompt
+from asrdecode.core.states import map_tensors
 from asrdecode.models.alignment import upper_heads
 from asrdecode.models.base import Checkpoint, Model
 from asrdecode.models.linear import use_in_steps
@@ -24,11 +26,9 @@ from asrdecode.models.transformer_decoder import (
     read_audio,
 )
 from asrdecode.models.whisper_decoder import Controls, TimestampDecoder, WhisperDecoder
-from asrdecode.search.networks import AttentionNetwork, Decoder, Encoded, Prompt
-from asrdecode.search.rows import map_tensors
 
 
-class Whisper(Model, AttentionNetwork):
+class Whisper(Model, AttentionHead):
     """`suppress_tokens` replaces the checkpoint's list of symbols that it may not write."""
 
     writes_timestamps = reads_padding = True
@@ -111,7 +111,7 @@ class Whisper(Model, AttentionNetwork):
         languages = [prompt.language for prompt in prompts]
         if self.languages and None in languages:
             detected = self._detect_languages(audio)
-            languages = [given or heard for given, heard in zip(languages, detected, strict=True)]
+            languages = [given or found for given, found in zip(languages, detected, strict=True)]
         timestamps = self.timestamps or any(prompt.timestamps for prompt in prompts)
         if timestamps and self.first_timestamp >= len(self.vocabulary):
             raise InputError(f"{self!r} has no timestamp tokens")

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from asrdecode.core import states as trees
 from asrdecode.models.transformer_decoder import Audio, Transformer, TransformerDecoder, forward
-from asrdecode.search import rows
-from asrdecode.search.pruning import NEVER
+from asrdecode.search.pruning import NEG_INF
 
 _LATEST_OPENING = 50  # frames. The first timestamp is within a second of the start
 
@@ -77,20 +77,20 @@ class TimestampDecoder(WhisperDecoder):
         ids = torch.arange(first, log_probs.shape[2], device=self.device)
         too_early = ids < (latest + ~closed)[:, :, None]
         too_late = opening[:, :, None] & (ids > first + _LATEST_OPENING)
-        stamps.masked_fill_(too_early | too_late | opened[:, :, None], NEVER)
-        text[:, :, : self.eos].masked_fill_(closed[:, :, None], NEVER)
-        text[:, :, self.controls.no_timestamps] = NEVER
+        stamps.masked_fill_(too_early | too_late | opened[:, :, None], NEG_INF)
+        text[:, :, : self.eos].masked_fill_(closed[:, :, None], NEG_INF)
+        text[:, :, self.controls.no_timestamps] = NEG_INF
         # A timestamp's probability is spread over neighbouring times, so their sum competes.
         due = opening | (stamps.logsumexp(2) > text.amax(2))
-        text.masked_fill_(due[:, :, None], NEVER)
+        text.masked_fill_(due[:, :, None], NEG_INF)
         return (inner, Stamps(fed + 1, ~opening & ~stamp, latest)), log_probs.log_softmax(2)
 
     def reorder(self, cache: Any, parents: Tensor) -> Any:
-        stamps = Stamps(*(rows.take(field, parents) for field in cache[1]))
+        stamps = Stamps(*(trees.take(field, parents) for field in cache[1]))
         return super().reorder(cache[0], parents), stamps
 
     def keep(self, cache: Any, utterances: Tensor) -> Any:
-        return super().keep(cache[0], utterances), rows.select(cache[1], utterances)
+        return super().keep(cache[0], utterances), trees.select(cache[1], utterances)
 
     def align(self, utterance: int, tokens: Sequence[int]) -> list[tuple[int, int]]:
         """The text is aligned without its timestamps, each of which is at the time it names."""

@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
 
-from asrdecode import markup
+from asrdecode.core import markup
 from asrdecode.reporting.blocks import Block, Cell, Command, Diff, Figure, Heading, Table
 
 _HEAD = """<!doctype html>

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.analysis.sweep import Sweep, load_sweep
-from asrdecode.errors import check_integer
+from asrdecode.core.errors import check_integer
+from asrdecode.core.textfile import read_lines, write_whole
 from asrdecode.harness.folder import check_writable, writing
 from asrdecode.reporting import as_html, as_latex, as_markdown
 from asrdecode.reporting.blocks import Figure, Table
 from asrdecode.reporting.contents import contents
-from asrdecode.textfile import read_lines, write_whole
 
 _WRITTEN = ".written"  # the names of a report's files
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 import torch
 from torch import Tensor
 
-from asrdecode.vocabulary import Vocabulary
+from asrdecode.core.vocabulary import Vocabulary
 
 State = TypeVar("State")
 

@@ -5,7 +5,7 @@ from typing import Any, Generic, NoReturn, TypeVar
 
 from torch import Tensor
 
-from asrdecode.errors import InputError, check_number
+from asrdecode.core.errors import InputError, check_number
 from asrdecode.scorers.base import Batch, Scorer, Setup
 
 Number = TypeVar("Number", float, float | None)

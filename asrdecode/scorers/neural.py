@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from asrdecode.ngram.spelling import split_words
 from asrdecode.scorers.base import Batch, Rescorer, Scorer
 from asrdecode.scorers.lm_weights import Weights
+from asrdecode.scorers.ngram.spelling import split_words
 
 Pairs = tuple[
     tuple[Tensor, Tensor], ...

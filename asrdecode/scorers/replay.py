@@ -11,7 +11,7 @@ from asrdecode.scorers.base import Batch, Scorer, Setup
 _FREE = -1
 
 
-class Replay(Scorer[Tensor]):
+class PrefixConstraint(Scorer[Tensor]):
     """Row `i` of a batch must begin with `prefixes[i]`. A state is a place in `script`."""
 
     def __init__(self, prefixes: Sequence[Sequence[int]], setup: Setup) -> None:

@@ -5,12 +5,12 @@ from typing import Generic, NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from asrdecode.search.frames import FrameSearch, Standing
-from asrdecode.search.fusion import Fusion, States
-from asrdecode.search.lattice import NO_TOKEN, Move, Outcome, ranked_by_score
-from asrdecode.search.networks import CtcNetwork, Encoded
-from asrdecode.search.pruning import NEVER, find, first_slot_alive, mix, prune, top_columns
-from asrdecode.search.rows import flat_rows, select, take
+from asrdecode.core.heads import CtcHead, Encoded
+from asrdecode.core.states import flat_rows, select, take
+from asrdecode.scorers.scorer_set import ScorerSet, States
+from asrdecode.search.backtrace import NO_TOKEN, Backpointers, FinalBeam, ranked_by_score
+from asrdecode.search.frames import BeamScores, FrameSearch
+from asrdecode.search.pruning import NEG_INF, find, first_slot_alive, mix, prune, top_columns
 from asrdecode.search.skips import plan_skips
 from asrdecode.search.strategies import Beam, Strategy
 
@@ -29,7 +29,7 @@ class Clock(NamedTuple):
 
 class GreedyState(NamedTuple):
     clock: Clock
-    heard: Tensor  # [batch], the acoustically best label of the last frame
+    argmax: Tensor  # [batch], the acoustically best label of the last frame
     label: Tensor  # [batch], the label that the path took there
     acoustic: Tensor  # [batch]
     parts: Tensor  # [batch, scorers]
@@ -54,11 +54,11 @@ State = TypeVar("State", GreedyState, PrefixState)
 
 class _CtcSearch(FrameSearch[State], Generic[State]):
     def __init__(
-        self, network: CtcNetwork, encoded: Encoded, fusion: Fusion, settings: Strategy
+        self, network: CtcHead, encoded: Encoded, fusion: ScorerSet, settings: Strategy
     ) -> None:
         super().__init__(network.blank, encoded, fusion, settings)
         vocab = torch.arange(encoded.frames.shape[2], device=encoded.frames.device)
-        self.sure_blank = torch.where(vocab == self.blank, 0.0, NEVER)
+        self.sure_blank = torch.where(vocab == self.blank, 0.0, NEG_INF)
 
     def start_clock(self) -> Clock:
         lengths = self.encoded.lengths
@@ -87,16 +87,16 @@ class CtcGreedy(_CtcSearch[GreedyState]):
         parts = self.fusion.zeros(len(blank))
         return GreedyState(clock, blank, blank, acoustic, parts, self.fusion.start(1))
 
-    def step(self, state: GreedyState) -> tuple[GreedyState, Move]:
+    def step(self, state: GreedyState) -> tuple[GreedyState, Backpointers]:
         log_probs = self.read(state.clock)
-        heard = log_probs.argmax(1)
+        argmax = log_probs.argmax(1)
         # A new label differs from the last: with no blank between, that would be the last one held.
         fused, gains = self.fusion.fuse(state.scorers, log_probs)
-        fused[:, self.blank] = NEVER
-        best, new = fused.scatter_(1, state.label[:, None], NEVER).max(1)
-        new = new.masked_fill(best == NEVER, self.blank)  # the scorers bar every label
-        held = (heard == state.heard) | (heard == state.label)
-        label = torch.where(heard == self.blank, heard, torch.where(held, state.label, new))
+        fused[:, self.blank] = NEG_INF
+        best, new = fused.scatter_(1, state.label[:, None], NEG_INF).max(1)
+        new = new.masked_fill(best == NEG_INF, self.blank)  # the scorers bar every label
+        held = (argmax == state.argmax) | (argmax == state.label)
+        label = torch.where(argmax == self.blank, argmax, torch.where(held, state.label, new))
         silent = label == self.blank
         emitted = ~silent & (label != state.label)
 
@@ -104,22 +104,24 @@ class CtcGreedy(_CtcSearch[GreedyState]):
         gain = self.fusion.gather(gains, label[:, None])[:, 0].masked_fill(~emitted[:, None], 0)
         frame = state.clock.frame
         token = label.masked_fill(~emitted, NO_TOKEN)
-        move = Move(torch.zeros_like(frame), token, log_prob, gain, frame, (frame + 1) * ~silent)
+        move = Backpointers(
+            torch.zeros_like(frame), token, log_prob, gain, frame, (frame + 1) * ~silent
+        )
         return GreedyState(
             state.clock.tick(),
-            heard,
+            argmax,
             label,
             state.acoustic + log_prob,
             state.parts + gain,
             self.fusion.advance(state.scorers, label, log_prob, emitted),
-        ), Move(*(field[:, None] for field in move))
+        ), Backpointers(*(field[:, None] for field in move))
 
-    def outcome(self, state: GreedyState) -> Outcome:
+    def finalize(self, state: GreedyState) -> FinalBeam:
         closing = self.fusion.close(state.scorers, len(state.parts), 1)
         return ranked_by_score(state.acoustic[:, None], state.parts[:, None] + closing)
 
-    def standing(self, state: GreedyState) -> Standing:
-        return Standing(state.clock.frame[:, None], state.acoustic[:, None], state.parts[:, None])
+    def standing(self, state: GreedyState) -> BeamScores:
+        return BeamScores(state.clock.frame[:, None], state.acoustic[:, None], state.parts[:, None])
 
     def shifted(self, state: GreedyState, acoustic: Tensor, parts: Tensor) -> GreedyState:
         return state._replace(
@@ -131,7 +133,7 @@ class CtcBeam(_CtcSearch[PrefixState]):
     """Prefix beam search: a prefix's acoustic score sums those of its paths that were kept."""
 
     def __init__(
-        self, network: CtcNetwork, encoded: Encoded, fusion: Fusion, settings: Beam
+        self, network: CtcHead, encoded: Encoded, fusion: ScorerSet, settings: Beam
     ) -> None:
         super().__init__(network, encoded, fusion, settings)
         self.settings = settings
@@ -149,7 +151,7 @@ class CtcBeam(_CtcSearch[PrefixState]):
         return PrefixState(
             clock,
             ends_in_blank=scores,
-            ends_in_label=torch.full_like(scores, NEVER),
+            ends_in_label=torch.full_like(scores, NEG_INF),
             parts=self.fusion.zeros(batch, beam),
             last=zeros + self.blank,
             hash=zeros,
@@ -157,12 +159,12 @@ class CtcBeam(_CtcSearch[PrefixState]):
             scorers=self.fusion.start(beam),
         )
 
-    def step(self, state: PrefixState) -> tuple[PrefixState, Move]:
+    def step(self, state: PrefixState) -> tuple[PrefixState, Backpointers]:
         batch, beam = state.last.shape
         log_probs = self.read(state.clock)  # [batch, vocab]
         vocab = log_probs.shape[1]
         acoustic = torch.logaddexp(state.ends_in_blank, state.ends_in_label)
-        empty, gained = acoustic == NEVER, state.parts.sum(2)
+        empty, gained = acoustic == NEG_INF, state.parts.sum(2)
 
         def before(parent: Tensor, label: Tensor) -> Tensor:
             """The score of the parent's paths that `label` can follow as a new label."""
@@ -179,7 +181,7 @@ class CtcBeam(_CtcSearch[PrefixState]):
         # comes that way, this frame is where its last label starts.
         stem, no_stem = find(state.stem_hash, state.hash.masked_fill(empty, _NO_HASH))
         no_stem |= empty
-        from_stem = (before(stem, state.last) + last_log_prob).masked_fill_(no_stem, NEVER)
+        from_stem = (before(stem, state.last) + last_log_prob).masked_fill_(no_stem, NEG_INF)
         restarts = from_stem > stay
         stay_label = torch.logaddexp(stay_label, from_stem)
 
@@ -188,11 +190,11 @@ class CtcBeam(_CtcSearch[PrefixState]):
         grown, last = fused.view(batch, beam, vocab), state.last[:, :, None]
         repeated = grown.gather(2, last) + (state.ends_in_blank + gained)[:, :, None]
         grown.add_((acoustic + gained)[:, :, None]).scatter_(2, last, repeated)
-        grown[:, :, self.blank] = NEVER
+        grown[:, :, self.blank] = NEG_INF
         merged = torch.add(state.last, stem, alpha=vocab).masked_fill_(no_stem, self.blank)
         grown = grown.flatten(1)
         floor = torch.where(restarts, grown.gather(1, merged), stay + gained).amin(1, keepdim=True)
-        best, chosen = self.shortlist(grown.scatter_(1, merged, NEVER), log_probs, floor)
+        best, chosen = self.shortlist(grown.scatter_(1, merged, NEG_INF), log_probs, floor)
         new_parent = chosen // vocab
         new_label = torch.sub(chosen, new_parent, alpha=vocab)
         new_score = before(new_parent, new_label) + log_probs.gather(1, new_label)
@@ -200,9 +202,9 @@ class CtcBeam(_CtcSearch[PrefixState]):
         # Candidates, [batch, beam + shortlist]: the prefixes that stay, then the new ones.
         parent = torch.cat([torch.where(restarts, stem, self.slots), new_parent], 1)
         label = torch.cat([state.last, new_label], 1)
-        emitted = torch.cat([restarts, best > NEVER], 1)
-        in_blank = torch.cat([stay_blank, torch.full_like(best, NEVER)], 1)
-        in_label = torch.cat([stay_label, new_score.masked_fill_(best == NEVER, NEVER)], 1)
+        emitted = torch.cat([restarts, best > NEG_INF], 1)
+        in_blank = torch.cat([stay_blank, torch.full_like(best, NEG_INF)], 1)
+        in_label = torch.cat([stay_label, new_score.masked_fill_(best == NEG_INF, NEG_INF)], 1)
         log_prob = log_probs.gather(1, label)
         gain = self.fusion.gather(gains, label, parent).masked_fill_(~emitted[:, :, None], 0)
         parts = take(state.parts, parent) + gain
@@ -224,7 +226,7 @@ class CtcBeam(_CtcSearch[PrefixState]):
             held, clock = clock.frame, clock.tick(self.skips.onward[utterance, frame])
             blank_follows = (clock.frame > held)[:, None]
             in_blank = torch.where(blank_follows, torch.logaddexp(in_blank, in_label), in_blank)
-            in_label = in_label.masked_fill(blank_follows, NEVER)
+            in_label = in_label.masked_fill(blank_follows, NEG_INF)
         parent_hash = take(state.hash, parent)
         scorers = select(state.scorers, flat_rows(parent, beam))
         ahead = self.fusion.keep(ahead, kept, total.shape[1])
@@ -237,7 +239,7 @@ class CtcBeam(_CtcSearch[PrefixState]):
             torch.where(emitted, mix(parent_hash, label), parent_hash),
             torch.where(emitted, parent_hash, take(state.stem_hash, parent)),
             self.fusion.advance(scorers, label, log_prob, emitted, ahead),
-        ), Move(parent, label.masked_fill(~emitted, NO_TOKEN), log_prob, gain, start, end)
+        ), Backpointers(parent, label.masked_fill(~emitted, NO_TOKEN), log_prob, gain, start, end)
 
     def shortlist(self, grown: Tensor, log_probs: Tensor, floor: Tensor) -> tuple[Tensor, Tensor]:
         """The new prefixes that may be kept, out of `grown`, `[batch, beam * vocab]`.
@@ -248,22 +250,22 @@ class CtcBeam(_CtcSearch[PrefixState]):
         if not self.fusion.keyed:
             # Top-k is several times faster where most scores are equal.
             best, chosen = top_columns(grown.clamp_(min=floor), beam)
-            return best.masked_fill_(best <= floor, NEVER), chosen
+            return best.masked_fill_(best <= floor, NEG_INF), chosen
         # Diverse pruning looks further down, and always at each prefix's plain reading.
         first_columns = torch.arange(0, beam * vocab, vocab, device=grown.device)
         plain = first_columns + log_probs.argmax(1, keepdim=True)
-        best, chosen = top_columns(grown.scatter(1, plain, NEVER), 2 * beam)
+        best, chosen = top_columns(grown.scatter(1, plain, NEG_INF), 2 * beam)
         return torch.cat([grown.gather(1, plain), best], 1), torch.cat([plain, chosen], 1)
 
-    def outcome(self, state: PrefixState) -> Outcome:
+    def finalize(self, state: PrefixState) -> FinalBeam:
         _, acoustic, parts = self.standing(state)
         if self.skips:
             acoustic = acoustic + self.skips.score[state.clock.utterance, None]
         return ranked_by_score(acoustic, parts + self.fusion.close(state.scorers, *acoustic.shape))
 
-    def standing(self, state: PrefixState) -> Standing:
+    def standing(self, state: PrefixState) -> BeamScores:
         acoustic = torch.logaddexp(state.ends_in_blank, state.ends_in_label)
-        return Standing(state.clock.frame[:, None].expand_as(acoustic), acoustic, state.parts)
+        return BeamScores(state.clock.frame[:, None].expand_as(acoustic), acoustic, state.parts)
 
     def shifted(self, state: PrefixState, acoustic: Tensor, parts: Tensor) -> PrefixState:
         return state._replace(

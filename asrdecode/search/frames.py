@@ -6,13 +6,13 @@ from typing import NamedTuple, Self
 
 from torch import Tensor
 
-from asrdecode.search.driver import Search, State
-from asrdecode.search.fusion import Fusion
-from asrdecode.search.networks import Encoded
+from asrdecode.core.heads import Encoded
+from asrdecode.runtime.driver import Search, State
+from asrdecode.scorers.scorer_set import ScorerSet
 from asrdecode.search.strategies import Strategy
 
 
-class Standing(NamedTuple):
+class BeamScores(NamedTuple):
     """Where each slot of the beam is, and with what score. Tensors are `[batch, slots]`."""
 
     frame: Tensor  # the next that it reads
@@ -23,7 +23,7 @@ class Standing(NamedTuple):
 class FrameSearch(Search[State]):
     """An utterance is done at its last frame, and can go on when it is given more."""
 
-    def __init__(self, blank: int, encoded: Encoded, fusion: Fusion, settings: Strategy) -> None:
+    def __init__(self, blank: int, encoded: Encoded, fusion: ScorerSet, settings: Strategy) -> None:
         self.blank, self.encoded, self.fusion = blank, encoded, fusion
         self.blank_penalty = settings.blank_penalty
 
@@ -51,11 +51,11 @@ class FrameSearch(Search[State]):
         """A state that was done, made to read this search's frames, a row for each utterance."""
 
     @abstractmethod
-    def standing(self, state: State) -> Standing: ...
+    def standing(self, state: State) -> BeamScores: ...
 
     @abstractmethod
     def shifted(self, state: State, acoustic: Tensor, parts: Tensor) -> State:
-        """With these added to its scores. They broadcast to a standing's; NEVER empties a slot."""
+        """With these added to its scores. They broadcast to the beam's; NEG_INF empties a slot."""
 
     def stopped(self, state: State) -> Tensor | None:
         """The slots that a guard has stopped, `[batch, slots]`."""

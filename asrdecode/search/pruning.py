@@ -6,15 +6,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-NEVER = -math.inf  # the score of an empty slot or an impossible candidate
+NEG_INF = -math.inf  # the score of an empty slot or an impossible candidate
 
 
-def bar_undefined(scores: Tensor) -> Tensor:
-    """Turn NaN and +inf into NEVER, in place, since top-k would put them first.
+def mask_undefined(scores: Tensor) -> Tensor:
+    """Turn NaN and +inf into NEG_INF, in place, since top-k would put them first.
 
     They come from a barred token under a negative weight, or a gain made from a probability of 0.
     """
-    return scores.nan_to_num_(NEVER, NEVER, NEVER)
+    return scores.nan_to_num_(NEG_INF, NEG_INF, NEG_INF)
 
 
 def mix(hashes: Tensor, values: Tensor) -> Tensor:
@@ -25,7 +25,7 @@ def mix(hashes: Tensor, values: Tensor) -> Tensor:
 
 def first_slot_alive(batch: int, beam: int, device: torch.device) -> Tensor:
     """The scores of a beam that holds the empty transcript alone."""
-    scores = torch.full((batch, beam), NEVER, device=device)
+    scores = torch.full((batch, beam), NEG_INF, device=device)
     scores[:, 0] = 0
     return scores
 
@@ -83,9 +83,9 @@ def merge(keys: Tensor, acoustic: Tensor, total: Tensor, rule: str) -> Tensor:
         return acoustic
     leader = leaders(keys, total)
     if rule == "logsumexp":
-        share = (acoustic - acoustic.gather(1, leader)).exp().masked_fill(total == NEVER, 0)
+        share = (acoustic - acoustic.gather(1, leader)).exp().masked_fill(total == NEG_INF, 0)
         acoustic = acoustic + torch.zeros_like(share).scatter_add(1, leader, share).log()
-    return acoustic.masked_fill(~is_leader(leader), NEVER)
+    return acoustic.masked_fill(~is_leader(leader), NEG_INF)
 
 
 def halt(acoustic: Tensor, parts: Tensor, stopped: Tensor) -> tuple[Tensor, Tensor]:
@@ -95,9 +95,9 @@ def halt(acoustic: Tensor, parts: Tensor, stopped: Tensor) -> tuple[Tensor, Tens
     It is dropped, unless it leads: then it alone stays.
     """
     leader = (acoustic + parts.sum(2)).argmax(1, keepdim=True)
-    over = (stopped & (acoustic > NEVER)).gather(1, leader)
+    over = (stopped & (acoustic > NEG_INF)).gather(1, leader)
     dropped = (stopped | over).scatter(1, leader, False)
-    return acoustic.masked_fill(dropped, NEVER), over
+    return acoustic.masked_fill(dropped, NEG_INF), over
 
 
 class Diversity(NamedTuple):
@@ -119,10 +119,10 @@ def prune(scores: Tensor, beam: int, diversity: Diversity | None, margin: float)
     if diversity is not None and margin > 0:
         behind = scores - scores.amax(1, keepdim=True).nan_to_num(neginf=0)
         favoured = is_leader(leaders(diversity.keys, scores)) & (behind >= -margin)
-        settled, plain = scores + diversity.closing, bar_undefined(scores - diversity.gained)
+        settled, plain = scores + diversity.closing, mask_undefined(scores - diversity.gained)
         scores = behind + favoured * (margin + 1)
         for fallback in (settled, plain)[: beam - 1]:  # one slot is left for the best of all
             best, place = fallback.max(1, keepdim=True)
-            first = torch.where(best > NEVER, margin + 2, scores.gather(1, place))
+            first = torch.where(best > NEG_INF, margin + 2, scores.gather(1, place))
             scores = scores.scatter(1, place, first)
     return ranked(scores)[:, :beam]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from asrdecode.errors import InputError, check_choice, check_integer, check_number
+from asrdecode.core.errors import InputError, check_choice, check_integer, check_number
 
 MAX_BEAM = 1024
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from asrdecode.search.frames import FrameSearch, Standing
-from asrdecode.search.fusion import Fusion, Options, States
-from asrdecode.search.lattice import NO_TOKEN, Move, Outcome, ranked_by_score
-from asrdecode.search.networks import Encoded, TransducerNetwork
-from asrdecode.search.pruning import NEVER, first_slot_alive, halt, merge, mix, prune, top_columns
-from asrdecode.search.rows import flat_rows, map_tensors, select, take, where_rows
+from asrdecode.core.heads import Encoded, TransducerHead
+from asrdecode.core.states import flat_rows, map_tensors, select, take, where_rows
+from asrdecode.scorers.scorer_set import Options, ScorerSet, States
+from asrdecode.search.backtrace import NO_TOKEN, Backpointers, FinalBeam, ranked_by_score
+from asrdecode.search.frames import BeamScores, FrameSearch
+from asrdecode.search.pruning import NEG_INF, first_slot_alive, halt, merge, mix, prune, top_columns
 from asrdecode.search.strategies import Beam, Strategy
 
 
@@ -30,7 +30,7 @@ class State(NamedTuple):
 
 class _TransducerSearch(FrameSearch[State]):
     def __init__(
-        self, network: TransducerNetwork, encoded: Encoded, fusion: Fusion, settings: Strategy
+        self, network: TransducerHead, encoded: Encoded, fusion: ScorerSet, settings: Strategy
     ) -> None:
         super().__init__(network.blank, encoded, fusion, settings)
         self.network = network
@@ -85,9 +85,9 @@ class _TransducerSearch(FrameSearch[State]):
         )
 
     def done(self, state: State) -> Tensor:
-        return ((state.frame >= state.length) | (state.acoustic == NEVER)).all(1)
+        return ((state.frame >= state.length) | (state.acoustic == NEG_INF)).all(1)
 
-    def outcome(self, state: State) -> Outcome:
+    def finalize(self, state: State) -> FinalBeam:
         closing = self.fusion.close(state.scorers, *state.frame.shape)
         return ranked_by_score(state.acoustic, state.parts + closing, self.stopped(state))
 
@@ -96,8 +96,8 @@ class _TransducerSearch(FrameSearch[State]):
         utterances = torch.arange(len(lengths), device=lengths.device)[:, None].expand_as(lengths)
         return state._replace(utterance=utterances, length=lengths)
 
-    def standing(self, state: State) -> Standing:
-        return Standing(state.frame, state.acoustic, state.parts)
+    def standing(self, state: State) -> BeamScores:
+        return BeamScores(state.frame, state.acoustic, state.parts)
 
     def shifted(self, state: State, acoustic: Tensor, parts: Tensor) -> State:
         return state._replace(acoustic=state.acoustic + acoustic, parts=state.parts + parts)
@@ -113,14 +113,14 @@ class TransducerGreedy(_TransducerSearch):
     say in which token.
     """
 
-    def step(self, state: State) -> tuple[State, Move]:
+    def step(self, state: State) -> tuple[State, Backpointers]:
         blank = self.blank
         active = state.frame < state.length  # [batch, 1]
         log_probs, duration_log_probs = self.joint(
             state.utterance[:, 0], state.frame[:, 0], state.predictor[0]
         )
         options = self.fusion.options(state.scorers, log_probs, blank, 1)
-        allowed = options.log_prob[:, 1:] > NEVER  # or else the scorers bar every token
+        allowed = options.log_prob[:, 1:] > NEG_INF  # or else the scorers bar every token
         _, best = top_columns(self.fusion.guarded(state.scorers, log_probs, blank), 1)
         emitted = active & allowed & (best != blank)
         token, log_prob, gains = (take(field, emitted.long()) for field in options)
@@ -129,7 +129,7 @@ class TransducerGreedy(_TransducerSearch):
 
         end = (state.frame + jump.clamp(min=1)) * emitted
         written = token.masked_fill(~emitted, NO_TOKEN)
-        move = Move(torch.zeros_like(token), written, log_prob, gains, state.frame, end)
+        move = Backpointers(torch.zeros_like(token), written, log_prob, gains, state.frame, end)
         state = state._replace(
             frame=state.frame + jump * active,
             symbols=symbols,
@@ -145,7 +145,7 @@ class TransducerBeam(_TransducerSearch):
     """A step expands an utterance's earliest hypotheses; those that jumped ahead wait."""
 
     def __init__(
-        self, network: TransducerNetwork, encoded: Encoded, fusion: Fusion, settings: Beam
+        self, network: TransducerHead, encoded: Encoded, fusion: ScorerSet, settings: Beam
     ) -> None:
         super().__init__(network, encoded, fusion, settings)
         self.settings = settings
@@ -161,16 +161,16 @@ class TransducerBeam(_TransducerSearch):
     def waiting_options(self) -> tuple[Options, Tensor]:
         """One row of what `options` gives, in which all that is possible is a free blank."""
         device, blank = self.durations.device, self.blank
-        certain = torch.full((1, len(self.fusion.batch.vocabulary)), NEVER, device=device)
+        certain = torch.full((1, len(self.fusion.batch.vocabulary)), NEG_INF, device=device)
         certain[:, blank] = 0
         first_row = select(self.fusion.initial, torch.zeros(1, dtype=torch.long, device=device))
         options = self.fusion.options(first_row, certain, blank, self.beam)
         options = options._replace(gains=torch.zeros_like(options.gains))
         return options, first_slot_alive(1, len(self.durations), device)
 
-    def step(self, state: State) -> tuple[State, Move]:
+    def step(self, state: State) -> tuple[State, Backpointers]:
         batch, beam = state.frame.shape
-        unfinished = (state.acoustic > NEVER) & (state.frame < state.length)
+        unfinished = (state.acoustic > NEG_INF) & (state.frame < state.length)
         earliest = torch.where(unfinished, state.frame, state.length).amin(1, keepdim=True)
         active = unfinished & (state.frame == earliest)
 
@@ -216,7 +216,7 @@ class TransducerBeam(_TransducerSearch):
             take(field, option) for field in per_option
         )
 
-        emitted = emitted & (acoustic > NEVER)
+        emitted = emitted & (acoustic > NEG_INF)
         start = take(state.frame, parent)
         end = torch.maximum(frame, start + 1) * emitted
         predictor, scorers = select((state.predictor, state.scorers), flat_rows(parent, beam))
@@ -230,11 +230,11 @@ class TransducerBeam(_TransducerSearch):
             scorers=self.fusion.advance(scorers, token, log_prob, emitted, ahead, start),
         )
         written = token.masked_fill(~emitted, NO_TOKEN)
-        return self.obey_guard(state), Move(parent, written, log_prob, gains, start, end)
+        return self.obey_guard(state), Backpointers(parent, written, log_prob, gains, start, end)
 
-    def outcome(self, state: State) -> Outcome:
+    def finalize(self, state: State) -> FinalBeam:
         # Paths to one text may have jumped past the last frame by different amounts.
-        closed = super().outcome(state)
+        closed = super().finalize(state)
         rule = "max" if self.settings.merge == "none" else self.settings.merge
         acoustic = merge(state.hash, closed.acoustic, closed.rank, rule)
         return ranked_by_score(acoustic, closed.parts, closed.stopped)

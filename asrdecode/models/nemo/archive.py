@@ -15,7 +15,7 @@ import torch
 import yaml
 from torch import Tensor
 
-from asrdecode.errors import InputError
+from asrdecode.core.errors import InputError
 
 CONFIG, WEIGHTS = "model_config.yaml", "model_weights.ckpt"
 _REMEDY = "download, copy or save it again"

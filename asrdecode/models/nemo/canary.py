@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
-from asrdecode.errors import InputError, check_flag
+from asrdecode.core.errors import InputError, check_flag
+from asrdecode.core.heads import AttentionHead, Decoder, Encoded, Prompt
 from asrdecode.models.alignment import upper_heads
 from asrdecode.models.linear import use_in_steps
 from asrdecode.models.nemo.checkpoint import NemoCheckpoint
@@ -21,7 +22,6 @@ from asrdecode.models.transformer_decoder import (
     TransformerDecoder,
     read_audio,
 )
-from asrdecode.search.networks import AttentionNetwork, Decoder, Encoded, Prompt
 
 _SLOTS = {
     "decodercontext": "",
@@ -32,7 +32,7 @@ _SLOTS = {
 }
 
 
-class NemoCanary(NemoModel, AttentionNetwork):
+class NemoCanary(NemoModel, AttentionHead):
     """It cannot detect the language, and takes English unless it is told another."""
 
     def __init__(

@@ -18,8 +18,8 @@ from huggingface_hub import snapshot_download
 from torch import Tensor
 from transformers.initialization import no_init_weights
 
-from asrdecode.errors import InputError, check_choice, needs_extra
-from asrdecode.hashing import content_hash
+from asrdecode.core.errors import InputError, check_choice, needs_extra
+from asrdecode.core.hashing import content_hash
 from asrdecode.models.base import Checkpoint
 from asrdecode.models.nemo.archive import find_in_folder, read_config
 from asrdecode.models.nemo.tokenizer import NemoTokenizer, tokenizer_nodes

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from asrdecode.errors import InputError
+from asrdecode.core.errors import InputError
+from asrdecode.core.heads import Encoded
 from asrdecode.models.base import CachedEncoder, Model, choose_lookaheads
 from asrdecode.models.nemo.archive import read_weights
 from asrdecode.models.nemo.checkpoint import NemoCheckpoint
 from asrdecode.models.nemo.tokenizer import NemoTokenizer
-from asrdecode.search.networks import Encoded
 
 _MAX_FRAMES = 5000  # NeMo sets no limit, but attention's cost grows with the square
 _PROBE = 64  # features, which every encoder's subsampling divides

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from asrdecode.core.heads import CtcHead, TransducerHead
 from asrdecode.models.linear import use_in_steps
 from asrdecode.models.nemo.checkpoint import NemoCheckpoint
 from asrdecode.models.nemo.encoder import NemoModel
@@ -17,7 +18,6 @@ from asrdecode.models.transducer_parts import (
     lstm_step,
     split_joint,
 )
-from asrdecode.search.networks import CtcNetwork, TransducerNetwork
 
 
 def output_rows(weights: Mapping[str, Tensor], pattern: str) -> int:
@@ -27,7 +27,7 @@ def output_rows(weights: Mapping[str, Tensor], pattern: str) -> int:
     raise ValueError("it has no weights for its output layer")
 
 
-class NemoCtc(NemoModel, CtcNetwork):
+class NemoCtc(NemoModel, CtcHead):
     def checked_outputs(self, weights: Mapping[str, Tensor]) -> int:
         self.decoder_name = "ctc_decoder" if "aux_ctc" in self.checkpoint.config else "decoder"
         layer = rf"{self.decoder_name}\.(decoder_layers\.0|linear_layer)\.weight"
@@ -40,7 +40,7 @@ class NemoCtc(NemoModel, CtcNetwork):
         return decoder(encoder_output=frames.transpose(1, 2)).float().log_softmax(2)
 
 
-class NemoTransducer(NemoModel, TransducerNetwork):
+class NemoTransducer(NemoModel, TransducerHead):
     def __init__(self, checkpoint: NemoCheckpoint, lookahead: int | None = None) -> None:
         super().__init__(checkpoint, lookahead)
         self.predictor, self.joiner = self.network.decoder, self.network.joint

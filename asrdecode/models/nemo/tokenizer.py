@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from asrdecode.errors import InputError
+from asrdecode.core.errors import InputError
+from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.models.nemo.archive import member
 from asrdecode.models.tokenizers import sentencepiece_bytes
-from asrdecode.vocabulary import Vocabulary
 
 
 class Part(NamedTuple):

@@ -49,39 +49,39 @@ class _Trie:
     def __init__(self, lists: int) -> None:
         self.edges: dict[int, int] = {}  # by state * 256 + byte
         self.parent, self.byte, self.depth = [0] * 2 * lists, [0, GAP] * lists, [0, 1] * lists
-        self.lent = [0.0] * 2 * lists
+        self.partial = [0.0] * 2 * lists
         self.complete: dict[int, tuple[float, int]] = {}  # the credit, and the root to go on from
         for inside in range(0, 2 * lists, 2):
             self.edges[inside << 8 | GAP], self.parent[inside + 1] = inside + 1, inside
 
-    def child(self, state: int, byte: int, lent: float) -> int:
+    def child(self, state: int, byte: int, partial: float) -> int:
         child = self.edges.setdefault(state << 8 | byte, len(self.parent))
         if child == len(self.parent):
             self.parent.append(state)
             self.byte.append(byte)
             self.depth.append(self.depth[state] + 1)
-            self.lent.append(lent)
-        elif lent > self.lent[child]:
-            self.lent[child] = lent
+            self.partial.append(partial)
+        elif partial > self.partial[child]:
+            self.partial[child] = partial
         return child
 
-    def add(self, inside: int, text: bytes, credits: Sequence[float], split_letters: bool) -> None:
+    def add(self, inside: int, text: bytes, bonuses: Sequence[float], split_letters: bool) -> None:
         path = [inside]
-        for at, (byte, credit) in enumerate(zip(text, credits, strict=True)):
-            path.append(self.child(path[-1], byte, credit))
+        for at, (byte, bonus) in enumerate(zip(text, bonuses, strict=True)):
+            path.append(self.child(path[-1], byte, bonus))
             if byte == GAP and at:  # an apostrophe is part of a word only if a letter follows
                 self.detour(path[-2], b"' ", path[-1])
         last_lead = next(byte for byte in reversed(text) if byte not in CONTINUATIONS)
         at_word_start = last_lead == GAP or last_lead in LONE_LEADS
-        self.complete[path[-1]] = credits[-1], inside + at_word_start
+        self.complete[path[-1]] = bonuses[-1], inside + at_word_start
         if split_letters and (not text.isascii() or b"ss" in text):
             for start, end, other in other_cases(text):
                 self.detour(path[start], other, path[end])
 
     def detour(self, state: int, text: bytes, end: int) -> None:
-        lent = self.lent[state]
+        partial = self.partial[state]
         for byte in text[:-1]:
-            state = self.child(state, byte, lent)
+            state = self.child(state, byte, partial)
         self.edges.setdefault(state << 8 | text[-1], end)
 
 
@@ -89,8 +89,8 @@ def build_automaton(lists: Sequence[Patterns], split_letters: bool) -> Automaton
     """`split_letters` adds arcs for the capitals that tokens can write a byte at a time."""
     trie = _Trie(len(lists))
     for index, patterns in enumerate(lists):
-        for text, credits in patterns.items():
-            trie.add(2 * index, text, credits, split_letters)
+        for text, bonuses in patterns.items():
+            trie.add(2 * index, text, bonuses, split_letters)
     parent, last, depth = np.array(trie.parent), np.array(trie.byte), np.array(trie.depth)
     keys = np.fromiter(trie.edges, np.int64)
     source, target = keys >> 8, np.fromiter(trie.edges.values(), np.int32)
@@ -101,23 +101,23 @@ def build_automaton(lists: Sequence[Patterns], split_letters: bool) -> Automaton
     for idle, after in ((GAP, GAP), (APOSTROPHE, GAP), (APOSTROPHE, APOSTROPHE)):
         own[last == after, symbol[idle]] = states[last == after]
 
-    credit, resume = np.zeros(len(parent), np.float32), np.full(len(parent), -1)
+    bonus, resume = np.zeros(len(parent), np.float32), np.full(len(parent), -1)
     for state, ending in trie.complete.items():
-        credit[state], resume[state] = ending
+        bonus[state], resume[state] = ending
     table, root = _with_roots(own, byte, len(lists)), states.copy()
-    fallback, banked, earned = states & ~1, np.zeros_like(credit), np.zeros_like(credit)
+    fallback, banked, earned = states & ~1, np.zeros_like(bonus), np.zeros_like(bonus)
     order = depth[2 * len(lists) :].argsort(kind="stable") + 2 * len(lists)
     for level in np.split(order, np.flatnonzero(np.diff(depth[order])) + 1):
         above, ends = parent[level], resume[level] >= 0
         shorter = np.where(depth[above] == 0, above, table[fallback[above], symbol[last[level]]])
         inner = earned[shorter] * (shorter != fallback[above])
         # A complete match uses up its text, and replaces the matches inside it.
-        earned[level] = np.where(ends, credit[level] - banked[above], inner)
+        earned[level] = np.where(ends, bonus[level] - banked[above], inner)
         banked[level] = banked[above] + earned[level]
         fallback[level] = np.where(ends, resume[level], shorter)
         table[level] = np.where(table[level] >= 0, table[level], table[fallback[level]])
         root[level] = root[fallback[level]]
-    ahead = np.maximum(np.array(trie.lent, np.float32) - banked, 0)
+    ahead = np.maximum(np.array(trie.partial, np.float32) - banked, 0)
     return Automaton(table, symbol, byte, earned, ahead, depth, root, lists)
 
 

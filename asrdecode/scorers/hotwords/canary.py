@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asrdecode.errors import check_number
+from asrdecode.core.errors import check_number
 from asrdecode.scorers.arcs import Arcs
 from asrdecode.scorers.base import Batch, Scorer, Setup
 from asrdecode.scorers.hotwords.lists import MAX_WEIGHT, HotwordLists, Phrase

@@ -8,7 +8,7 @@ byte.
 import re
 import unicodedata
 
-from asrdecode.script import UNSPACED_LETTER
+from asrdecode.core.script import UNSPACED_LETTER
 
 GAP, APOSTROPHE = b" '"
 LONE_LEADS = frozenset([0xC2, *range(0xE2, 0xEA), 0xEF, 0xF0])  # first bytes of those blocks

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from asrdecode.errors import check_flag, check_integer, check_number
+from asrdecode.core.errors import check_flag, check_integer, check_number
 from asrdecode.scorers.base import Batch, Scorer, Setup
 from asrdecode.scorers.hotwords.automaton import Patterns, build_automaton
-from asrdecode.scorers.hotwords.credit import Credit, size_factor
+from asrdecode.scorers.hotwords.bonus import Bonus, size_factor
 from asrdecode.scorers.hotwords.folding import pattern
 from asrdecode.scorers.hotwords.lists import MAX_WEIGHT, HotwordLists, Phrase
 from asrdecode.scorers.hotwords.pieces import pieces_of
@@ -102,11 +102,11 @@ class HotwordGraph(Scorer[Walks]):
         return ready
 
     def _build(self, setup: Setup) -> None:
-        self._credit = Credit(self._chosen.head, self._chosen.cap, self._chosen.lend)
+        self._bonus = Bonus(self._chosen.head, self._chosen.cap, self._chosen.lend)
         self._pieces, self._device = pieces_of(setup.vocabulary), setup.device
         self._unwritable: set[str] = set()
         phrases = self._by_pattern(self.lists.shared)
-        self._shared = self._credited(phrases)
+        self._shared = self._with_bonuses(phrases)
         self._shared_tables = self._tables([self._shared]) if self._shared else None
         self._speller = Speller(phrases, self._respell)
 
@@ -165,7 +165,7 @@ class HotwordGraph(Scorer[Walks]):
 
     def _own_patterns(self, items: Sequence[str]) -> Patterns:
         """A phrase in both lists earns the higher credit, not the sum. Bounds cannot be split."""
-        patterns = self._credited(self._by_pattern(self.lists.own(items)))
+        patterns = self._with_bonuses(self._by_pattern(self.lists.own(items)))
         for text in patterns.keys() & self._shared.keys():
             pairs = zip(patterns.pop(text), self._shared[text], strict=True)
             more = [max(own - shared, 0) for own, shared in pairs]
@@ -173,10 +173,10 @@ class HotwordGraph(Scorer[Walks]):
                 patterns[text] = more
         return patterns
 
-    def _credited(self, phrases: dict[bytes, Phrase]) -> dict[bytes, Sequence[float]]:
+    def _with_bonuses(self, phrases: dict[bytes, Phrase]) -> dict[bytes, Sequence[float]]:
         factor = size_factor(len(phrases), self._chosen.falloff)
         return {
-            text: self._credit.along(text, factor * (self.weight if x.weight is None else x.weight))
+            text: self._bonus.along(text, factor * (self.weight if x.weight is None else x.weight))
             for text, x in phrases.items()
         }
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from asrdecode.errors import InputError, check_flag
-from asrdecode.textfile import SEPARATOR_HINT, read_lines, unquote
+from asrdecode.core.errors import InputError, check_flag
+from asrdecode.core.textfile import SEPARATOR_HINT, read_lines, unquote
 
 log = logging.getLogger("asrdecode")
 

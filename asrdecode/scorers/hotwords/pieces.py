@@ -4,10 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from asrdecode.core.script import UNSPACED_LETTER
+from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.hotwords.automaton import Automaton
 from asrdecode.scorers.hotwords.folding import fold
-from asrdecode.script import UNSPACED_LETTER
-from asrdecode.vocabulary import Vocabulary
 
 # Kinds of token. The first two have a body: their text after any gap at its start.
 INNER, OPENING, GAP_ONLY, SILENT = range(4)

@@ -4,9 +4,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
+from asrdecode.core.script import unspaced_edges
 from asrdecode.scorers.hotwords.folding import APOSTROPHE, GAP, LONE_LEADS, fold, pattern
 from asrdecode.scorers.hotwords.lists import Phrase
-from asrdecode.script import unspaced_edges
 
 
 class Speller:

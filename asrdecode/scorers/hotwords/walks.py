@@ -23,47 +23,47 @@ class Walk(NamedTuple):
     tables: Tables
     state: Tensor
     recent: Tensor  # [rows, words], the state after each of the last words
-    owed: Tensor  # for a repeat that ended inside the last token; the next one gives it back
+    refund: Tensor  # for a repeat that ended inside the last token; the next one gives it back
 
     def gains(self, log_probs: Tensor) -> Tensor:
-        tables, state, _, owed = self
+        tables, state, _, refund = self
         arcs = tables.arcs.leaving(tables.arc_rows[state]).flatten(1)
         worth = tables.root_worth.index_select(0, tables.root[state])
         worth.scatter_(1, tables.arcs.token[arcs], tables.arc_worth[arcs])
-        closed, lent = self.close(), tables.ahead[state] + owed
-        by_kind = torch.stack([-lent, closed, closed + tables.ahead[tables.after_gap[state]]], 1)
+        closed, partial = self.close(), tables.ahead[state] + refund
+        by_kind = torch.stack([-partial, closed, closed + tables.ahead[tables.after_gap[state]]], 1)
         return worth.addmm_(by_kind, tables.is_kind)[:, :-1]
 
     def advance(self, tokens: Tensor, log_probs: Tensor) -> "Walk":
-        tables, state, recent, owed = self
+        tables, state, recent, refund = self
         source, arc, target = tables.follow(state, tokens)
         ends_word, word = (source != state) | tables.unspaced[tokens], source
         if tables.earns_in_tokens:
             earned, match = tables.earns(source, arc, tokens)
             repeat = earned * (recent == match[:, None]).any(1)
-            owed = torch.where(tables.kind[tokens] == SILENT, owed, repeat)
+            refund = torch.where(tables.kind[tokens] == SILENT, refund, repeat)
             ends_word = ends_word | (earned > 0)
             word = torch.where(earned > 0, match, source)
         shifted = torch.cat([word[:, None], recent], 1)[:, :-1]
-        return Walk(tables, target, torch.where(ends_word[:, None], shifted, recent), owed)
+        return Walk(tables, target, torch.where(ends_word[:, None], shifted, recent), refund)
 
     def close(self) -> Tensor:
-        tables, state, recent, owed = self
+        tables, state, recent, refund = self
         repeated = (recent == tables.after_gap[state][:, None]).any(1)
-        return tables.gap_earned[state].masked_fill(repeated, 0) - tables.ahead[state] - owed
+        return tables.gap_earned[state].masked_fill(repeated, 0) - tables.ahead[state] - refund
 
     def moved(self, tables: Tables, renumbered: Tensor) -> "Walk":
         """On other tables. `renumbered` has each state's number there, and last a -1."""
-        return Walk(tables, renumbered[self.state], renumbered[self.recent], self.owed)
+        return Walk(tables, renumbered[self.state], renumbered[self.recent], self.refund)
 
 
-def bounded(credit: Tensor, probability: Tensor) -> Tensor:
+def bounded(bonus: Tensor, probability: Tensor) -> Tensor:
     """What multiplying the odds by exp(credit) adds to the log of `probability`.
 
     That is at most the credit, and at most the cost, -log(probability).
     """
-    floor = credit.clamp(0, 80).neg_().exp_()
-    return torch.minimum(torch.addcmul(floor, probability, 1 - floor).log_().neg_(), credit)
+    floor = bonus.clamp(0, 80).neg_().exp_()
+    return torch.minimum(torch.addcmul(floor, probability, 1 - floor).log_().neg_(), bonus)
 
 
 class BoundedWalk(NamedTuple):
@@ -72,50 +72,50 @@ class BoundedWalk(NamedTuple):
     tables: Tables
     state: Tensor
     probability: Tensor  # acoustic, of the match so far
-    lent: Tensor
+    partial: Tensor
 
     def after_gap(self) -> tuple[Tensor, Tensor, Tensor]:
         """What a gap earns, the probability of the match that goes on, and what is lent on it."""
         tables, state = self.tables, self.state
         earned = tables.gap_earned[state]
         probability = torch.where(tables.gap_goes_on[state] & (earned == 0), self.probability, 1)
-        lent = bounded(tables.ahead[tables.after_gap[state]], probability)
-        return bounded(earned, self.probability), probability, lent
+        partial = bounded(tables.ahead[tables.after_gap[state]], probability)
+        return bounded(earned, self.probability), probability, partial
 
     def gains(self, log_probs: Tensor) -> Tensor:
         tables, state = self.tables, self.state
-        earned, carried, lent = self.after_gap()
-        heard = torch.nn.functional.pad(log_probs, (0, 1)).exp_()
-        worth = bounded(tables.root_worth.index_select(0, tables.root[state]), heard)
+        earned, carried, partial = self.after_gap()
+        probs = torch.nn.functional.pad(log_probs, (0, 1)).exp_()
+        worth = bounded(tables.root_worth.index_select(0, tables.root[state]), probs)
 
         arcs = tables.arcs.leaving(tables.arc_rows[state])  # [rows, 2, width]
         before = torch.stack([self.probability, carried], 1)[:, :, None]
         before = torch.where(tables.arc_goes_on[arcs], before, 1).flatten(1)
-        tokens, credit = tables.arcs.token[arcs].flatten(1), tables.arc_worth[arcs].flatten(1)
-        worth.scatter_(1, tokens, bounded(credit, before * heard.gather(1, tokens)))
-        by_kind = torch.stack([torch.zeros_like(lent), earned, earned + lent], 1)
-        return worth.addmm_(by_kind - self.lent[:, None], tables.is_kind)[:, :-1]
+        tokens, bonus = tables.arcs.token[arcs].flatten(1), tables.arc_worth[arcs].flatten(1)
+        worth.scatter_(1, tokens, bounded(bonus, before * probs.gather(1, tokens)))
+        by_kind = torch.stack([torch.zeros_like(partial), earned, earned + partial], 1)
+        return worth.addmm_(by_kind - self.partial[:, None], tables.is_kind)[:, :-1]
 
     def advance(self, tokens: Tensor, log_probs: Tensor) -> "BoundedWalk":
         tables = self.tables
         source, arc, target = tables.follow(self.state, tokens)
-        _, carried, gap_lent = self.after_gap()
+        _, carried, gap_partial = self.after_gap()
         has_gap, has_body = tables.has_gap[tokens], tables.has_body[tokens]
         before = torch.where(has_gap, carried, self.probability)
         probability = torch.where(tables.arc_goes_on[arc], before, 1) * log_probs.exp()
         earned, _ = tables.earns(source, arc, tokens)
-        lent = bounded(earned + tables.ahead[target], probability) - bounded(earned, probability)
+        partial = bounded(earned + tables.ahead[target], probability) - bounded(earned, probability)
         # What a complete match cost cannot be spent again on a longer one.
         probability = torch.where(earned == 0, probability, 1)
         return BoundedWalk(
             tables,
             target,
             torch.where(has_body, probability, before),
-            torch.where(has_body, lent, torch.where(has_gap, gap_lent, self.lent)),
+            torch.where(has_body, partial, torch.where(has_gap, gap_partial, self.partial)),
         )
 
     def close(self) -> Tensor:
-        return bounded(self.tables.gap_earned[self.state], self.probability) - self.lent
+        return bounded(self.tables.gap_earned[self.state], self.probability) - self.partial
 
     def moved(self, tables: Tables, renumbered: Tensor) -> "BoundedWalk":
         return self._replace(tables=tables, state=renumbered[self.state])

@@ -1,1 +1,0 @@
-"""Encoder output, kept on disk so that a sweep computes it once."""

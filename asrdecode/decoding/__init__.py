@@ -1,0 +1,1 @@
+"""From clips to results: batches, searches, passes, long recordings and streams."""

@@ -1,0 +1,176 @@
+"""Which searches a fallback tries, when one has failed, and which it keeps."""
+
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from asrdecode.core.attempt import Attempt
+from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer, check_number
+from asrdecode.search.strategies import MAX_BEAM, Beam, Greedy, Sample, Strategy
+
+_HOT = 0.5  # above this temperature, earlier text is dropped from the prompt
+_BASE_STEPS = 10
+
+
+class FallbackStage(NamedTuple):
+    search: Strategy
+    floor: float | None  # the lowest mean log-probability that passes
+
+    @property
+    def temperature(self) -> float:
+        return self.search.temperature if isinstance(self.search, Sample) else 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fallback(ABC):
+    """A threshold of None turns its test off."""
+
+    kinds: ClassVar[tuple[str, ...]]
+    _thorough: ClassVar[bool]  # also retries speech without text, and the model's token limit
+    temperatures: Sequence[float]
+    best_of: int = 5
+    log_prob_threshold: float | None = -1.0
+    repetition: str = "zlib"
+    """zlib, as in openai-whisper, or entropy, as in whisper.cpp."""
+    repetition_threshold: float | None = 2.4
+    """A text is repetitive with a zlib ratio above it, or with an entropy below it."""
+    spare_repeats: bool = False
+    """A repetitive text passes if it ended by itself and the clip has time for it."""
+    no_speech_threshold: float | None = 0.6
+    drop_earlier: str = "after"
+    """In sequential windows, a temperature above 0.5 drops the earlier text from the prompt
+    `after` that window, as in openai-whisper, or for the `retry` itself, as in whisper.cpp."""
+    steps_per_second: float | None = 13.0
+    """With 10 more, the decoder steps that a clip may take in all. One search gets half,
+    or the first all of them where a guard watches it."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if isinstance(self.temperatures, str) or not isinstance(self.temperatures, Sequence):
+            raise InputError(f"fallback.temperatures must be a list, not {self.temperatures!r}")
+        for temperature in self.temperatures:
+            check_number("each of fallback.temperatures", temperature, 0)
+        object.__setattr__(self, "temperatures", tuple(self.temperatures))
+        check_integer("fallback.best_of", self.best_of, 1, MAX_BEAM)
+        check_choice("fallback.repetition", self.repetition, ("zlib", "entropy"))
+        check_flag("fallback.spare_repeats", self.spare_repeats)
+        check_choice("fallback.drop_earlier", self.drop_earlier, ("after", "retry"))
+        check_integer("seed", self.seed, 0)
+        self._check_optional("log_prob_threshold", -1e9, 0)
+        self._check_optional("repetition_threshold", 0, 1e9)
+        self._check_optional("no_speech_threshold", 0, 1)
+        self._check_optional("steps_per_second", 0, 1e6)
+
+    def _check_optional(self, name: str, low: float, high: float) -> None:
+        if getattr(self, name) is not None:
+            check_number(f"fallback.{name}", getattr(self, name), low, high)
+
+    @abstractmethod
+    def _schedule(
+        self, search: Strategy, kind: str, greedy_floor: float
+    ) -> list[FallbackStage]: ...
+
+    def _choose(self, attempts: Sequence[Attempt]) -> int:
+        """Of attempts that all failed. Loops are surest of all, so they must be ranked apart."""
+
+        def merit(index: int) -> tuple[bool, bool, float]:
+            faults = {*attempts[index].faults}
+            whole = faults.isdisjoint({"token_limit", "no_text"})
+            return faults.isdisjoint({"loop", "repetitive"}), whole, attempts[index].mean_log_prob
+
+        return max(reversed(range(len(attempts))), key=merit)
+
+    def _sampling(self, search: Strategy, temperature: float, attempt: int) -> FallbackStage:
+        sample = Sample(
+            temperature=temperature,
+            best_of=self.best_of,
+            seed=zlib.crc32(f"{self.seed} {attempt}".encode()),
+            nbest=min(getattr(search, "nbest", 1), self.best_of),
+            length_penalty=getattr(search, "length_penalty", None),
+            max_tokens=search.max_tokens,
+        )
+        return FallbackStage(sample, self.log_prob_threshold)
+
+    def _budget(self, seconds: float) -> int | None:
+        rate = self.steps_per_second
+        return None if rate is None else _BASE_STEPS + round(rate * seconds)
+
+    def _repetitive(self, attempt: Attempt) -> bool:
+        if self.repetition_threshold is None:
+            return False
+        if self.repetition == "zlib":
+            return attempt.compression_ratio > self.repetition_threshold
+        return attempt.entropy is not None and attempt.entropy < self.repetition_threshold
+
+    def _silent(self, attempt: Attempt) -> bool:
+        if self.no_speech_threshold is None or attempt.no_speech_prob is None:
+            return False
+        floor = self.log_prob_threshold
+        unsure = floor is None or attempt.mean_log_prob < floor
+        return unsure and attempt.no_speech_prob > self.no_speech_threshold
+
+    def _drops_earlier(self, when: str, temperature: float) -> bool:
+        return self.drop_earlier == when and temperature > _HOT
+
+
+@dataclass(frozen=True, kw_only=True)
+class WhisperFallback(Fallback):
+    """Whisper's recipe: the recogniser's own search at temperature 0, and sampling above it.
+
+    If no attempt passes it keeps the last, unless that one ran into a limit or a loop.
+    """
+
+    kinds = ("attention",)
+    _thorough = False
+    temperatures: Sequence[float] = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.temperatures:
+            raise InputError("fallback.temperatures needs at least one, such as [0]")
+
+    def _schedule(self, search: Strategy, kind: str, greedy_floor: float) -> list[FallbackStage]:
+        return [
+            self._sampling(search, heat, index)
+            if heat
+            else FallbackStage(search, self.log_prob_threshold)
+            for index, heat in enumerate(self.temperatures)
+        ]
+
+    def _choose(self, attempts: Sequence[Attempt]) -> int:
+        if {"token_limit", "loop"}.isdisjoint(attempts[-1].faults):
+            return len(attempts) - 1
+        return super()._choose(attempts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Escalate(Fallback):
+    """Greedy search, beam search where that fails, and sampling where the model can and that fails
+    too. The beam is the recogniser's own search, or the default beam if that is greedy."""
+
+    kinds = ("ctc", "transducer", "attention")
+    _thorough = True
+    temperatures: Sequence[float] = (0.4, 0.8)
+    spare_repeats: bool = True
+    greedy_threshold: float | None = None
+    """The lowest mean log-probability at which greedy search passes. None is the model's own."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_optional("greedy_threshold", -1e9, 0)
+
+    def _schedule(self, search: Strategy, kind: str, greedy_floor: float) -> list[FallbackStage]:
+        limits: dict[str, Any] = {
+            "max_symbols": search.max_symbols,
+            "max_tokens": search.max_tokens,
+            "blank_penalty": search.blank_penalty,
+        }
+        floor = greedy_floor if self.greedy_threshold is None else self.greedy_threshold
+        greedy = FallbackStage(Greedy(**limits), floor)
+        beam = search if isinstance(search, Beam) else Beam(**limits)
+        if kind != "attention":
+            return [greedy, FallbackStage(beam, None)]
+        hot = [self._sampling(beam, x, at) for at, x in enumerate(self.temperatures, 2) if x]
+        return [greedy, FallbackStage(beam, self.log_prob_threshold), *hot]

@@ -1,0 +1,73 @@
+"""Cutting a recording at its pauses, into pieces that are decoded in batches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from asrdecode.core.errors import check_number
+from asrdecode.data.voice import FRAME_SECONDS, Activity, detect, moving_mean
+from asrdecode.decoding.batches import Clip
+from asrdecode.decoding.longform.base import LongAudio, Plan, piece
+from asrdecode.models.base import Model
+
+_MARGIN_SECONDS = 0.5  # of a silence that stays on each side of the speech
+_PAUSE_FRAMES = 5, 21  # a cut wants a short dip, best of all within a long one
+
+
+@dataclass(frozen=True, kw_only=True)
+class VadSegments(LongAudio):
+    """Pieces never overlap, and nothing is left out but long stretches without any voice."""
+
+    max_seconds: float = 28.0
+    """The longest piece, if the model's window allows."""
+    threshold: float = 0.3
+    """The voice probability below which a frame is silent. At 0 nothing is left out."""
+    skip_seconds: float = 2.0
+    """A silence this long is left out."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("long_audio.max_seconds", self.max_seconds, 1)
+        check_number("long_audio.threshold", self.threshold, 0, 1)
+        check_number("long_audio.skip_seconds", self.skip_seconds, 2 * _MARGIN_SECONDS)
+
+    def _plan(self, recording: Clip, model: Model) -> Plan:
+        activity = detect(recording.utterance)
+        spans = self._spans(activity, min(self.max_seconds, model.max_seconds))
+        pieces = [
+            piece(recording, start * FRAME_SECONDS, min(end * FRAME_SECONDS, recording.seconds))
+            for start, end in spans
+        ]
+        if pieces and model.detects_language and recording.language is None:
+            # Once for the recording, where it has most speech: a short piece can sound foreign.
+            clearest = np.argmax([activity.voice[start:end].sum() for start, end in spans])
+            [first] = yield [pieces.pop(clearest)]
+            pieces = [replace(each, language=first.language) for each in pieces]
+        yield pieces
+
+    def _spans(self, activity: Activity, max_seconds: float) -> list[tuple[int, int]]:
+        """The frames at which each piece starts and ends."""
+        voiced = np.flatnonzero(activity.voice >= self.threshold)
+        margin, longest = round(_MARGIN_SECONDS / FRAME_SECONDS), int(max_seconds / FRAME_SECONDS)
+        gaps = np.flatnonzero(np.diff(voiced) > max(self.skip_seconds / FRAME_SECONDS, 2 * margin))
+        # Where the detector hears a voice throughout, the quietest place will have to do.
+        loudness = np.log10(activity.energy + 1e-12) / 100
+        speech = sum(moving_mean(activity.voice + loudness, size) for size in _PAUSE_FRAMES)
+        spans: list[tuple[int, int]] = []
+        for run in np.split(voiced, gaps + 1) if len(voiced) else ():
+            start, end = max(run[0] - margin, 0), min(run[-1] + 1 + margin, len(activity.voice))
+            spans += _cut_at_pauses(np.asarray(speech), int(start), int(end), longest)
+        return spans
+
+
+def _cut_at_pauses(
+    speech: np.ndarray, start: int, end: int, longest: int
+) -> Iterator[tuple[int, int]]:
+    shortest = longest // 4
+    while end - start > longest:
+        earliest, latest = start + shortest, min(start + longest, end - shortest)
+        cut = earliest + int(speech[earliest : latest + 1].argmin())
+        yield start, cut
+        start = cut
+    yield start, end

@@ -1,0 +1,120 @@
+"""One stream's beam between chunks, and searching many of them as one batch."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from asrdecode.core import states as trees
+from asrdecode.core.heads import Encoded
+from asrdecode.runtime.driver import drive
+from asrdecode.scorers.scorer_set import ScorerSet
+from asrdecode.search.backtrace import Backpointers, FinalBeam, Trellis
+from asrdecode.search.choose import choose_search
+from asrdecode.search.endpoints import ENDPOINTS, Rules, State, StreamSearch
+from asrdecode.search.frames import FrameSearch
+from asrdecode.search.pruning import NEG_INF
+from asrdecode.search.strategies import Strategy
+
+
+class Progress(NamedTuple):
+    """Where a beam stands after a search. The lists have an item for each slot."""
+
+    moves: Backpointers | None  # since the last progress, [steps, slots]
+    alive: list[bool]
+    frames: list[int]  # the next that each reads, from the segment's start
+    scores: list[list[float]]  # acoustic and each part so far, with the closing gains
+    ranks: list[float]  # NEG_INF for a slot that cannot end here
+    endpoint: str | None
+
+
+class LiveBeam:
+    def __init__(
+        self, network: object, fusion: ScorerSet, strategy: Strategy, rules: Rules
+    ) -> None:
+        device, self.rules = fusion.batch.device, rules
+        frames = torch.zeros(1, 1, len(fusion.batch.vocabulary), device=device)
+        nothing = Encoded(frames, torch.zeros(1, dtype=torch.long, device=device))
+        search = choose_search(network, nothing, fusion, strategy)
+        assert isinstance(search, FrameSearch)
+        self.search = search
+        self.fresh = self.state = StreamSearch(search, rules).start()
+        self.form = trees.form(self.state)
+        self.chunk = frames[0, :0]  # the latest frames
+        self.received = 0  # frames, with those
+        self.origin = 0  # the frame at which the segment starts
+        self.front = 0  # the earliest that a live slot needs, from the origin
+
+    def receive(self, frames: Tensor) -> None:
+        self.chunk, self.received = frames, self.received + len(frames)
+
+    def has_work(self) -> bool:
+        return self.origin + self.front < self.received
+
+    def restart(self, frame: int) -> None:
+        """Begin a segment at this frame of the last one."""
+        self.state, self.origin, self.front = self.fresh, self.origin + frame, 0
+
+    def progress(self, trellis: Trellis | None = None) -> Progress:
+        state = self.state
+        _, acoustic, parts = (field[0].cpu() for field in self.search.standing(state.search))
+        if trellis:
+            outcome = trellis.outcome
+        else:
+            outcome = FinalBeam(*(field[0].cpu() for field in self.search.finalize(state.search)))
+        if outcome.rank.max() == NEG_INF:  # the scorers allow no end here, but the audio has one
+            outcome = outcome._replace(acoustic=acoustic, parts=parts, rank=acoustic + parts.sum(1))
+        scores = torch.cat([outcome.acoustic[:, None], outcome.parts], 1) + state.banked.cpu()
+        self.front = int(state.front)
+        return Progress(
+            trellis.moves if trellis else None,
+            (acoustic > NEG_INF).tolist(),
+            state.frame[0].tolist(),
+            scores.tolist(),
+            outcome.rank.tolist(),
+            ENDPOINTS[int(state.endpoint)],
+        )
+
+
+def search_together(beams: Sequence[LiveBeam]) -> Iterator[tuple[int, Progress]]:
+    """Search each beam to the end of its chunk or to an endpoint, and say which and how far."""
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for at, beam in enumerate(beams):
+        groups[beam.form].append(at)
+    for group in groups.values():
+        own = [beams[at] for at in group]
+        search = StreamSearch(own[0].search.over(_rings(own)), own[0].rules)
+        state = search.resume(trees.concatenate([beam.state for beam in own]))
+        ended: dict[int, State] = {}
+        for at, trellis in enumerate(drive(search, state, ended.__setitem__)):
+            own[at].state = ended[at]
+            yield group[at], own[at].progress(trellis)
+
+
+def _rings(beams: Sequence[LiveBeam]) -> Encoded:
+    """Each beam's chunk, turned so that frame `f` of its segment is at `f % time`."""
+    frames = pad_sequence([beam.chunk for beam in beams], batch_first=True)
+    device, (batch, time) = frames.device, frames.shape[:2]
+    lengths = torch.tensor([beam.received - beam.origin for beam in beams], device=device)
+    firsts = lengths - torch.tensor([len(beam.chunk) for beam in beams], device=device)
+    places = (torch.arange(time, device=device) - firsts[:, None]) % time
+    return Encoded(frames[torch.arange(batch, device=device)[:, None], places], lengths)
+
+
+def share_tables(beams: Sequence[LiveBeam]) -> None:
+    """Let beams that were started apart be searched together, where their scorers allow it."""
+    states = [state for beam in beams for state in (beam.fresh, beam.state)]
+    columns = [list(column) for column in zip(*(x.search.scorers for x in states), strict=True)]
+    for column, scorer in zip(columns, beams[0].search.fusion.scorers, strict=False):
+        column[:] = scorer._on_common_tables(column)
+
+    def joined(at: int) -> State:
+        scorers = tuple(column[at] for column in columns)
+        return states[at]._replace(search=states[at].search._replace(scorers=scorers))
+
+    for at, beam in enumerate(beams):
+        beam.fresh, beam.state = joined(2 * at), joined(2 * at + 1)
+        beam.form = trees.form(beam.state)

@@ -1,0 +1,200 @@
+"""Streams of audio that are decoded as they arrive, alone or many in a batch."""
+
+import itertools
+import logging
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from weakref import WeakValueDictionary
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from asrdecode.core.errors import InputError, check_integer
+from asrdecode.core.hypothesis import Hypothesis
+from asrdecode.data.audio import check_finite, given_samples
+from asrdecode.data.utterance import Utterance
+from asrdecode.decoding.batches import Clip, now
+from asrdecode.decoding.streaming.beams import LiveBeam, Progress, search_together, share_tables
+from asrdecode.decoding.streaming.encoder import Buffer, Chunk, encode_chunks, grid_for
+from asrdecode.decoding.streaming.settings import Streaming, check_streamable, rules_for, with_bonus
+from asrdecode.decoding.streaming.transcript import Transcript
+from asrdecode.recognizer import Recognizer
+from asrdecode.scorers.hotwords.lists import parse_phrases
+from asrdecode.scorers.length import LengthBonus
+
+log = logging.getLogger("asrdecode")
+
+
+@dataclass(frozen=True)
+class Update:
+    """What a chunk has changed. A stream's transcript is its finals, one after the other."""
+
+    id: str
+    final: Hypothesis
+    """Words that will not change. Each is handed out once."""
+    partial: Hypothesis
+    """The best guess at what follows them. It replaces the last partial."""
+    endpoint: str | None
+    """Why a segment ends with `final`: silence, idle, length, loop, or the stream's end."""
+    seconds: float
+    """The audio that this update had to wait for."""
+    error: str | None = None
+    """Why the stream has ended by itself."""
+
+
+class Stream:
+    """Made by `Streamer.open`."""
+
+    def __init__(
+        self, streamer: "Streamer", id: str, hotwords: tuple[str, ...], sample_rate: int
+    ) -> None:
+        model, searcher = streamer.recognizer.model, streamer._searcher
+        fusion = searcher.fusion([Clip(0, Utterance(id, hotwords=hotwords), math.inf, None)])
+        self.id, self._streamer = id, streamer
+        self._buffer = Buffer(model, streamer._grid, sample_rate)
+        self._beam = LiveBeam(model, fusion, searcher.search, streamer._rules)
+        self._transcript = Transcript(searcher, fusion.names, hotwords)
+
+    def __repr__(self) -> str:
+        return f"Stream({self.id!r})"
+
+    def feed(self, samples: ArrayLike) -> list[Update]:
+        """Add any number of floating-point samples, `[n]` or `[n, 1 or 2 channels]`. Each whole
+        chunk gives an update."""
+        return self._streamer.feed({self: samples})
+
+    def finish(self) -> list[Update]:
+        """Decode what is left. The last update has the endpoint "end"."""
+        return self._streamer.feed({}, finish=[self])
+
+    def _updates(self, progress: Progress, chunk: Chunk, error: str | None) -> Iterator[Update]:
+        transcript, beam = self._transcript, self._beam
+        transcript.extend(progress)
+        if progress.endpoint:
+            final, frame = transcript.close(progress)
+            beam.restart(frame)
+            yield Update(
+                self.id, final, transcript.searcher.nothing(), progress.endpoint, chunk.seconds
+            )
+            if chunk.last and not beam.has_work():
+                yield from self._updates(beam.progress(), chunk, error)
+        elif chunk.last:
+            final, _ = transcript.close(progress, chunk.seconds)
+            yield Update(self.id, final, transcript.searcher.nothing(), "end", chunk.seconds, error)
+        else:
+            yield Update(self.id, *transcript.settled(progress), None, chunk.seconds)
+
+
+class Streamer:
+    """Opens streams for a recogniser with a CTC or transducer model. It is not thread-safe."""
+
+    def __init__(self, recognizer: Recognizer, settings: Streaming | None = None) -> None:
+        if not isinstance(recognizer, Recognizer):
+            raise InputError("a Streamer takes a recogniser, as in Streamer(Recognizer(model))")
+        model = recognizer.model
+        check_streamable(type(model), recognizer.search, recognizer.fallback)
+        self.recognizer, self.settings = recognizer, with_bonus(settings or Streaming(), model)
+        self._grid, self._rules = grid_for(model, self.settings), rules_for(self.settings, model)
+        self._searcher = searcher = recognizer._searcher(recognizer.search)
+        if self.settings.token_bonus and not searcher.setup.greedy:
+            bonus = {"(stream)": LengthBonus(self.settings.token_bonus)}
+            self._searcher = replace(searcher, scorers={**searcher.scorers, **bonus})
+        self._open = WeakValueDictionary[str, Stream]()  # so a stream can simply be dropped
+        self._numbers, self._newcomers, self._warned = itertools.count(1), False, False
+        # Is told a batch's streams, and the seconds that its encoding and its search took.
+        self._timer: Callable[[Sequence[Stream], float, float], None] | None = None
+
+    @property
+    def chunk_ms(self) -> float:
+        """As the model's frames allow it."""
+        return 1000 * self._grid.chunk * self._grid.hop / self.recognizer.model.sample_rate
+
+    @torch.inference_mode()
+    def open(
+        self, id: str | None = None, *, hotwords: Iterable[str] = (), sample_rate: int = 16_000
+    ) -> Stream:
+        """`hotwords` are added to the recogniser's list, for this stream alone."""
+        check_integer("sample_rate", sample_rate, 1000, 1_000_000)
+        if isinstance(hotwords, str | None):
+            raise InputError(f"hotwords takes a list of phrases, such as [{hotwords or 'Ann'!r}]")
+        hotwords = tuple(hotwords)
+        parse_phrases(("hotwords", item) for item in hotwords)
+        if hotwords and not self.recognizer._hotwords and not self._warned:
+            self._warned = True
+            log.warning("a stream's list of hotwords needs a HotwordGraph among the scorers")
+        if id in self._open:
+            raise InputError(f"a stream called {id!r} is open already")
+        while id is None or id in self._open:
+            id = f"stream-{next(self._numbers)}"
+        self._open[id] = stream = Stream(self, id, hotwords, sample_rate)
+        self._newcomers = True
+        return stream
+
+    @torch.inference_mode()
+    def feed(
+        self, audio: Mapping[Stream, ArrayLike], *, finish: Iterable[Stream] = ()
+    ) -> list[Update]:
+        """Add samples to any streams, end those in `finish`, and decode their chunks together.
+
+        Each stream's updates are in order. If anything is refused, no stream has changed.
+        """
+        finish = [finish] if isinstance(finish, Stream) else list(dict.fromkeys(finish))
+        streams = list(dict.fromkeys([*audio, *finish]))
+        for stream in streams:
+            if not isinstance(stream, Stream) or self._open.get(stream.id) is not stream:
+                raise InputError(f"{stream!r} has finished, or is not a stream of this streamer")
+        checked = {stream: _samples(stream, samples) for stream, samples in audio.items()}
+        for stream, samples in checked.items():
+            stream._buffer.add(samples)
+        for stream in finish:
+            stream._buffer.end(self.settings.tail_ms / 1000)
+        updates: list[Update] = []
+        while streams := [x for x in streams if x.id in self._open and x._buffer.ready()]:
+            updates += self._decode(streams)
+        return updates
+
+    def _decode(self, streams: Sequence[Stream]) -> list[Update]:
+        """One chunk of each."""
+        model = self.recognizer.model
+        began = now(model.device)
+        chunks = encode_chunks(model, [x._buffer for x in streams], self.recognizer.batch_seconds)
+        encoded = now(model.device)
+        updates = list(self._search(streams, chunks))
+        if self._timer:
+            self._timer(streams, encoded - began, now(model.device) - encoded)
+        return updates
+
+    def _search(self, streams: Sequence[Stream], chunks: Sequence[Chunk]) -> Iterator[Update]:
+        if self._newcomers:
+            share_tables([stream._beam for stream in self._open.values()])
+            self._newcomers = False
+        working = []
+        for stream, chunk in zip(streams, chunks, strict=True):
+            error = None
+            if chunk.frames.isnan().any():
+                error = f"{stream.id}: the encoder overflowed before {chunk.seconds:.2f} s"
+                chunk = Chunk(chunk.frames[:0], chunk.seconds, last=True)
+            if chunk.last:
+                del self._open[stream.id]
+            stream._beam.receive(chunk.frames)
+            if stream._beam.has_work():
+                working.append((stream, chunk))
+            else:
+                yield from stream._updates(stream._beam.progress(), chunk, error)
+        while working:  # again for those that reach an endpoint inside their chunk
+            for at, progress in search_together([stream._beam for stream, _ in working]):
+                stream, chunk = working[at]
+                yield from stream._updates(progress, chunk, None)
+            working = [(stream, chunk) for stream, chunk in working if stream._beam.has_work()]
+
+
+def _samples(stream: Stream, given: ArrayLike) -> np.ndarray:
+    """A copy, since a caller may use its buffer again."""
+    given = np.asarray(given)
+    if given.ndim == 2 and given.shape[1] in (1, 2) and given.dtype.kind == "f":
+        given = given.mean(1)
+    samples = given_samples(Utterance(stream.id, given)).astype(np.float32)
+    check_finite(samples, stream.id)
+    return samples

@@ -1,0 +1,108 @@
+"""An encoder that looks its frames up before it computes them."""
+
+import copy
+import hashlib
+import os
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from asrdecode.core.errors import check_number
+from asrdecode.core.hashing import value_hash
+from asrdecode.core.heads import Encoded
+from asrdecode.decoding.batches import now
+from asrdecode.models.base import Model
+from asrdecode.models.cache_store import Store
+
+_PROBE_SECONDS = 2
+
+
+def cached(model: Model, folder: str | Path | None = None, *, max_gb: float = 20) -> Model:
+    """A model that shares `model`'s weights, and keeps its encoder's output in `folder`.
+
+    The default is asrdecode/frames in the user's cache folder. Call it again after any change
+    to the weights.
+    """
+    check_number("cache_gb", max_gb, 0)
+    model = model.encode.model if isinstance(model.encode, FrameCache) else model
+    return with_cache(model, identify(model), folder, max_gb)
+
+
+def with_cache(model: Model, encoder: bytes, folder: str | Path | None, max_gb: float) -> Model:
+    """`encoder` is what `identify` gave for the model."""
+    if folder is None:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "asrdecode", "frames")
+    other, store = copy.copy(model), Store(Path(folder).expanduser(), int(max_gb * 1e9))
+    vars(other)["encode"] = FrameCache(model, store, encoder)
+    return other
+
+
+class FrameCache:
+    """Takes the place of a model's `encode`. An entry is one clip's frames."""
+
+    def __init__(self, model: Model, store: Store, encoder: bytes) -> None:
+        self.model, self.store, self.encoder = model, store, encoder
+        self.hits, self.overhead_s = 0, 0.0
+
+    def take_usage(self) -> tuple[int, float]:
+        """The clips that were found since the last call, and the time not spent on encoding."""
+        usage, self.hits, self.overhead_s = (self.hits, self.overhead_s), 0, 0.0
+        return usage
+
+    def __call__(self, waves: Sequence[Tensor]) -> Encoded:
+        device, began, encode_s = self.model.device, now(self.model.device), 0.0
+        keys = [hashlib.sha256(self.encoder + _bytes(wave)).hexdigest() for wave in waves]
+        stored = {at: x for at, key in enumerate(keys) if (x := self.store.get(key))}
+        entries = {at: safetensors.torch.load(content) for at, content in stored.items()}
+        if missing := [at for at in range(len(waves)) if at not in entries]:
+            encoding = now(device)
+            encoded = self.model.encode([waves[at] for at in missing])
+            encode_s = now(device) - encoding
+            for at, entry in zip(missing, self._entries(encoded), strict=True):
+                entries[at] = entry
+                self.store.put(keys[at], safetensors.torch.save(entry))
+        ordered = [entries[at] for at in range(len(waves))]
+        frames = pad_sequence([entry["frames"] for entry in ordered], batch_first=True).to(device)
+        lengths = torch.stack([entry["length"] for entry in ordered]).to(device)
+        self.hits += len(stored)
+        self.overhead_s += now(device) - began - encode_s
+        return Encoded(frames, lengths)
+
+    def _entries(self, encoded: Encoded) -> list[dict[str, Tensor]]:
+        """Padding past the longest clip is kept, since a batch's width decides its rounding."""
+        frames, lengths = encoded.frames.cpu(), encoded.lengths.cpu()
+        spare = frames.shape[1] - (0 if self.model.reads_padding else int(lengths.max()))
+        return [
+            {"frames": own[: length + spare].contiguous(), "length": length.clone()}
+            for own, length in zip(frames, lengths, strict=True)
+        ]
+
+
+@torch.inference_mode()
+def identify(model: Model) -> bytes:
+    """Besides what can be named, the frames of a fixed sound.
+
+    Those change with the front end, the kernels and any edit to the weights or the adapter.
+    """
+    noise = torch.Generator().manual_seed(0)
+    probe = 0.1 * torch.randn(_PROBE_SECONDS * model.sample_rate, generator=noise)
+    checkpoint, chunks = model.checkpoint, model.cached_encoder
+    return value_hash(
+        [
+            checkpoint.identity(),
+            type(model).__qualname__,
+            checkpoint.dtype,
+            chunks and chunks.lookaheads[0],
+            [version(name) for name in ("asrdecode", "torch", "transformers")],
+            hashlib.sha256(_bytes(model.encode([probe]).frames)).hexdigest(),
+        ]
+    ).encode()
+
+
+def _bytes(tensor: Tensor) -> bytes:
+    return tensor.cpu().float().numpy().tobytes()

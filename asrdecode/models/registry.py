@@ -1,0 +1,145 @@
+"""From a checkpoint's name to its adapter."""
+
+import inspect
+import pkgutil
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoConfig
+from transformers.utils import cached_file, logging
+
+from asrdecode.core.errors import InputError, blamed_on, check_choice
+from asrdecode.models.base import Checkpoint, Model
+from asrdecode.models.int8 import round_linears
+from asrdecode.models.nemo.archive import CONFIG, WEIGHTS, find_in_folder
+from asrdecode.models.nemo.checkpoint import (
+    NGC_NAME,
+    download_from_hub,
+    download_from_ngc,
+    open_nemo,
+)
+
+# By the `model_type` in a checkpoint's config.json, or a NeMo model's head. Imported on demand.
+ADAPTERS = {
+    "canary": "asrdecode.models.canary.Canary",
+    "cohere_asr": "asrdecode.models.cohere.Cohere",
+    "nemo_canary": "asrdecode.models.nemo.canary.NemoCanary",
+    "nemo_ctc": "asrdecode.models.nemo.heads.NemoCtc",
+    "nemo_transducer": "asrdecode.models.nemo.heads.NemoTransducer",
+    "nemotron_asr_streaming": "asrdecode.models.nemotron.Nemotron",
+    "parakeet_ctc": "asrdecode.models.parakeet.ParakeetCtc",
+    "parakeet_rnnt": "asrdecode.models.parakeet.ParakeetTransducer",
+    "parakeet_tdt": "asrdecode.models.parakeet.ParakeetTransducer",
+    "wav2vec2": "asrdecode.models.wav2vec2.Wav2Vec2",
+    "whisper": "asrdecode.models.whisper.Whisper",
+}
+
+
+def load_model(
+    checkpoint: str | Path, *, device: str = "auto", dtype: str = "float32", **options: Any
+) -> Model:
+    """Load a pretrained name, a folder or a .nemo file.
+
+    `head` picks a hybrid's "transducer" or "ctc"; other `options` go to the family's adapter.
+    """
+    opened = open_checkpoint(checkpoint, device, dtype)
+    adapter = adapter_for(opened, options.pop("head", None))
+    accepted = list(inspect.signature(adapter).parameters)[1:]
+    for name in options.keys() - accepted:
+        raise InputError(f"model.{name} is not an option of {adapter.__name__} checkpoints")
+    with _explained(opened.name), quiet():
+        model = adapter(opened, **options)
+    if dtype == "int8":
+        round_linears(model.network)
+        model.precision = dtype
+    return model
+
+
+def open_checkpoint(checkpoint: str | Path, device: str, dtype: str) -> Checkpoint:
+    check_choice("dtype", dtype, ("float32", "float16", "bfloat16", "int8"))
+    chosen = _device(device)
+    if dtype == "int8" and not (chosen.type == "cpu" and torch.backends.mkldnn.is_available()):
+        raise InputError("dtype=int8 needs device=cpu and a PyTorch with oneDNN; try bfloat16")
+    name = (
+        str(Path(checkpoint).expanduser()) if str(checkpoint).startswith("~") else str(checkpoint)
+    )
+    place = chosen, torch.float32 if dtype == "int8" else getattr(torch, dtype)
+    with _explained(name), quiet():
+        if Path(name).exists():
+            return _open_path(name, *place)
+        if name.startswith(("/", ".")) or name.endswith(".nemo"):
+            raise ValueError("no such folder or file")
+        if NGC_NAME.fullmatch(name):
+            return open_nemo(name, download_from_ngc(name), None, *place)
+        return _open_on_hub(name, *place)
+
+
+def _open_path(name: str, device: torch.device, dtype: torch.dtype) -> Checkpoint:
+    path = Path(name)
+    if path.is_file() and path.name in (CONFIG, WEIGHTS, "config.json", "model.safetensors"):
+        raise ValueError("that is one file of a checkpoint; name its folder")
+    if not (path / "config.json").exists() or (path / CONFIG).exists():
+        nemo = path if path.is_file() else find_in_folder(path)
+        if nemo is None:
+            raise ValueError(f"the folder has no config.json, {CONFIG} or .nemo file")
+        return open_nemo(name, nemo, None, device, dtype)
+    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    return Checkpoint(name, config, None, device, dtype)
+
+
+def _open_on_hub(name: str, device: torch.device, dtype: torch.dtype) -> Checkpoint:
+    """In transformers' format if it can be. The hub's cache names a folder after its commit."""
+    try:
+        revision = Path(str(cached_file(name, "config.json"))).parent.name
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError):
+        if not (nemo := download_from_hub(name)):
+            raise
+    else:
+        if config.model_type in ADAPTERS or not (nemo := download_from_hub(name)):
+            return Checkpoint(name, config, revision, device, dtype)
+    return open_nemo(name, nemo, nemo.parent.name, device, dtype)
+
+
+def adapter_for(checkpoint: Checkpoint, head: str | None = None) -> type[Model]:
+    family = checkpoint.family(head)
+    if family not in ADAPTERS:
+        raise InputError(
+            f"{checkpoint.name} is a {family} model; there are adapters for {', '.join(ADAPTERS)}"
+        )
+    return pkgutil.resolve_name(ADAPTERS[family])
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    match = re.fullmatch(r"cpu|cuda(?::(0|[1-9]\d*))?", str(name))
+    if not match:
+        raise InputError(f"device must be auto, cpu, cuda or cuda:N, not {name!r}")
+    if name != "cpu" and int(match[1] or 0) >= (found := torch.cuda.device_count()):
+        raise InputError(f"device={name}, but PyTorch finds {found or 'no'} GPU; use device=cpu")
+    return torch.device(name)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hide transformers' bars and warnings; `Checkpoint.load` checks what its report would say."""
+    # A hook, because `disable_progress_bar` would hide the hub's download bars too.
+    hook = logging.set_tqdm_hook(lambda _, args, kwargs: logging.EmptyTqdm(*args, **kwargs))
+    verbosity = logging.get_verbosity()
+    if verbosity == logging.WARNING:  # whoever asked for more still gets it
+        logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
+
+
+def _explained(name: str) -> AbstractContextManager[None]:
+    forms = "model.checkpoint takes a Hugging Face id, a folder or a .nemo file"
+    return blamed_on(f"cannot load the model {name!r} ({forms})")

@@ -1,0 +1,1 @@
+"""Running a search's steps, eagerly or from CUDA graphs."""

@@ -1,0 +1,155 @@
+"""Driving a search by replaying its steps from a CUDA graph.
+
+A graph reads and writes fixed addresses, and knows nothing of the Python that it came from. So each
+batch's first step is recorded. If an earlier batch made the same calls on the same shapes, its
+graph is used, once this batch's tensors are copied in. No search or scorer has to declare what it
+reads. Without CUDA the same calls are replayed one by one, which is how the buffers are tested.
+"""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from asrdecode.core import states as trees
+from asrdecode.core.errors import InputError
+from asrdecode.runtime.driver import STEPS_BETWEEN_CHECKS, Search
+from asrdecode.runtime.trace import Trace, layout, record
+from asrdecode.search.backtrace import Backpointers, FinalBeam, Trellis
+
+_KEPT = 8  # graphs, each of which holds a batch's state
+
+
+def bucket(size: int) -> int:
+    """What a batch's rows and frames are padded to, so that few shapes occur."""
+    return 1 << (size - 1).bit_length()
+
+
+class Graphs:
+    """The graphs of the latest shapes."""
+
+    def __init__(self) -> None:
+        self.graphs: dict[Hashable, Graph] = {}  # the last used comes last
+
+    def clear(self) -> None:
+        self.graphs.clear()
+
+    @torch.inference_mode()
+    def drive(self, search: Search[Any]) -> list[Trellis]:
+        start = search.start()
+        step = record_step(search, start)
+        if step.host_reads:
+            raise InputError(
+                f"cuda_graphs needs steps that never wait for the device, and one calls "
+                f"{step.host_reads[0]}; change the scorer or guard, or use cuda_graphs=false"
+            )
+        state, move, _ = _split(step.results)
+        graph = self._graph_for(step, state)
+        stretches = [[field[:, None].clone() for field in move]]
+        graph.load(state, step.read)
+        while True:
+            moves, done = graph.replay()
+            stretches.append([field.clone() for field in moves])
+            if done.all():
+                break
+        moves = [torch.cat(field, 1).cpu() for field in zip(*stretches, strict=True)]
+        outcome = [field.cpu() for field in search.finalize(trees.refilled(start, graph.state))]
+        return [
+            Trellis(
+                Backpointers(*(x[row] for x in moves)),
+                FinalBeam(*(x[row].clone() for x in outcome)),
+            )
+            for row in range(len(done))
+        ]
+
+    def _graph_for(self, step: Trace, state: Sequence[Tensor]) -> "Graph":
+        device = state[0].device
+        key = step.program, *map(layout, state), *(_identity(x, device) for x in step.read)
+        graph = self.graphs.pop(key, None)
+        if len(self.graphs) >= _KEPT:
+            del self.graphs[next(iter(self.graphs))]
+        self.graphs[key] = graph = graph or Graph(step, state)
+        return graph
+
+
+def record_step(search: Search[Any], start: Any) -> Trace:
+    """Its results are the tensors of the next state, those of the move, and who is done."""
+
+    def step(tensors: list[Tensor]) -> list[Tensor]:
+        state, move = search.step(trees.refilled(start, tensors))
+        if trees.form(state) != trees.form(start):
+            raise InputError(
+                "cuda_graphs needs states in which only the values in tensors change; "
+                "change the scorer or guard, or use cuda_graphs=false"
+            )
+        return [*(x.contiguous() for x in trees.tensors(state)), *move, search.done(state)]
+
+    return record(step, [tensor.contiguous() for tensor in trees.tensors(start)])
+
+
+class Graph:
+    """`STEPS_BETWEEN_CHECKS` steps that start from `state` and leave their result there."""
+
+    def __init__(self, step: Trace, state: Sequence[Tensor]) -> None:
+        self.program, self.device = step.program, state[0].device
+        self.state = [torch.empty_like(tensor) for tensor in state]
+        self.read = [x.clone() if _is_copied(x, self.device) else x for x in step.read]
+        self.captured: torch.cuda.CUDAGraph | None = None
+
+    def load(self, state: Sequence[Tensor], read: Sequence[Tensor]) -> None:
+        for buffer, tensor in zip([*self.state, *self.read], [*state, *read], strict=True):
+            if _is_copied(buffer, self.device):
+                buffer.copy_(tensor)
+
+    def replay(self) -> tuple[list[Tensor], Tensor]:
+        """The moves, `[batch, steps, ...]`, and who is done. The next replay overwrites them."""
+        if self.device.type != "cuda":
+            return self._steps()
+        with torch.cuda.device(self.device):
+            if self.captured is None:
+                return self._capture()
+            self.captured.replay()
+        return self.results
+
+    def _capture(self) -> tuple[list[Tensor], Tensor]:
+        """Libraries set themselves up on a stream's first use, which a capture does not allow.
+        So the steps are first taken for real. Capturing them then moves nothing on."""
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        torch.cuda.synchronize()
+        with torch.cuda.stream(stream):
+            taken = self._steps()
+        torch.cuda.synchronize()
+        with torch.cuda.graph(graph, stream=stream):
+            self.results = self._steps()
+        self.captured = graph
+        return taken
+
+    def _steps(self) -> tuple[list[Tensor], Tensor]:
+        state, moves = self.state, []
+        for _ in range(STEPS_BETWEEN_CHECKS):
+            state, move, done = _split(self.program.run(state, self.read))
+            moves.append(move)
+        results = [torch.stack(field, 1) for field in zip(*moves, strict=True)], done.clone()
+        # A new tensor may be a view of another one's buffer, so all are read before any is written.
+        pairs = zip(self.state, state, strict=True)
+        for buffer, new in [(x, new.clone()) for x, new in pairs if not new.is_set_to(x)]:
+            buffer.copy_(new)
+        return results
+
+
+def _split(results: list[Tensor]) -> tuple[list[Tensor], list[Tensor], Tensor]:
+    first = -len(Backpointers._fields) - 1
+    return results[:first], results[first:-1], results[-1]
+
+
+def _is_copied(tensor: Tensor, device: torch.device) -> bool:
+    """What is made for a batch is made in inference mode. Weights and prepared tables are not."""
+    return tensor.is_inference() and tensor.device == device
+
+
+def _identity(tensor: Tensor, device: torch.device) -> Hashable:
+    """What a graph depends on, of a tensor that it reads. A number on the host is built in."""
+    if tensor.device != device:
+        return tensor.item()
+    return layout(tensor), None if _is_copied(tensor, device) else tensor.data_ptr()

@@ -1,0 +1,65 @@
+"""A table as a safetensors file, which loads without parsing and cannot hold code."""
+
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from asrdecode.core.errors import InputError
+from asrdecode.scorers.ngram.files import write_bytes
+from asrdecode.scorers.ngram.table import Table
+
+FORMAT = "asrdecode-ngram"
+VERSION = "1"  # raise it when the tensors change, or `spelling`, by which words are sorted
+
+
+def write_compiled(table: Table, path: Path) -> None:
+    arrays = {
+        "words": np.frombuffer("\n".join(table.words).encode(), np.uint8),
+        "counts": np.array(table.counts),
+        "widest": np.array(table.widest),
+        "keys": table.keys.numpy(),
+        "log_probs": table.log_probs.numpy(),
+        "backoffs": table.backoffs.numpy(),
+    }
+    with write_bytes(path) as file:
+        file.write(save(arrays, {"format": FORMAT, "version": VERSION, "crc32": _checksum(arrays)}))
+
+
+def read_compiled(path: Path) -> Table:
+    remedy = "compile the ARPA file again with `asrdecode lm path=FILE output=lm.safetensors`"
+    try:
+        with safe_open(path, "numpy") as file:
+            about = file.metadata() or {}
+            if about.get("format") != FORMAT:
+                raise InputError(
+                    f"{path} holds tensors, but not an n-gram LM; for a neural LM use lm=neural"
+                )
+            if about.get("version") != VERSION:
+                raise InputError(
+                    f"{path} has format version {about.get('version')}, and this release reads "
+                    f"version {VERSION}; {remedy}"
+                )
+            arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+    except SafetensorError as error:
+        raise InputError(f"{path} is truncated or damaged ({error}); {remedy}") from error
+    if _checksum(arrays) != about.get("crc32"):
+        raise InputError(f"{path} is damaged: its checksum is wrong; {remedy}")
+    return Table(
+        tuple(arrays["words"].tobytes().decode().split("\n")),
+        tuple(arrays["counts"].tolist()),
+        tuple(arrays["widest"].tolist()),
+        *(torch.from_numpy(arrays[name]) for name in ("keys", "log_probs", "backoffs")),
+    )
+
+
+def _checksum(arrays: Mapping[str, np.ndarray]) -> str:
+    checksum = 0
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), checksum)
+        checksum = zlib.crc32(array.data, checksum)
+    return str(checksum)

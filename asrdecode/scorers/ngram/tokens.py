@@ -1,0 +1,85 @@
+"""How an ARPA file names a model's tokens.
+
+Ours is `id:piece`, such as `279:▁the`, which lets a wrong tokenizer be caught for certain. NeMo's
+is the one character `chr(id + 100)`.
+"""
+
+import re
+from typing import Literal
+
+from asrdecode.core.errors import InputError
+from asrdecode.core.vocabulary import Vocabulary
+from asrdecode.scorers.ngram.table import Table
+
+Form = Literal["words", "tokens", "NeMo tokens"]
+
+UNITS = ("auto", "words", "tokens")
+_NEMO_OFFSET = 100
+_FIRST_CJK = 0x2E80
+
+
+def token_name(token: int, vocabulary: Vocabulary) -> str:
+    piece = vocabulary.pieces[token].decode(errors="backslashreplace").replace(" ", "▁")
+    # Escape by a fixed list: what counts as printable changes with Python's version.
+    return f"{token}:" + re.sub(r"[\0- \x7f-\xa0]", lambda char: f"\\x{ord(char[0]):02x}", piece)
+
+
+def form_of(table: Table, unit: str, source: object) -> Form:
+    """What the entries of an LM are. `unit` is one of UNITS."""
+    words = table.real_words
+    if unit == "words":
+        return "words"
+    if all(re.match(r"[0-9]{1,9}:.", word) for word in words):
+        return "tokens"
+    coded = all(len(word) == 1 and ord(word) >= _NEMO_OFFSET for word in words)
+    # An LM over Chinese characters looks the same, but has none of the low code points.
+    if coded and (unit == "tokens" or ord(min(words)) < _FIRST_CJK):
+        return "NeMo tokens"
+    if unit == "tokens":
+        raise InputError(
+            f"lm.unit is tokens, but {source} holds words such as {max(words, key=len)!r}; leave "
+            "lm.unit out, or build a token LM with `asrdecode lm unit=tokens model=MODEL`"
+        )
+    return "words"
+
+
+def token_words(table: Table, form: Form, vocabulary: Vocabulary, source: object) -> dict[int, int]:
+    """The LM's word for each token that it has. Refuses an LM made for another tokenizer."""
+    nemo = form == "NeMo tokens"
+    words = {
+        ord(name) - _NEMO_OFFSET if nemo else int(name.partition(":")[0]): word
+        for name, word in table.real_words.items()
+    }
+    if max(words) >= len(vocabulary):
+        cause = f"it has token {max(words)}, and this model has only {len(vocabulary)} tokens"
+    elif nemo:
+        cause = _implausible(table, words, vocabulary)
+    else:
+        pairs = ((table.words[word], token_name(each, vocabulary)) for each, word in words.items())
+        cause = next((f"it has {a} where this model has {b}" for a, b in pairs if a != b), "")
+    if cause:
+        raise InputError(
+            f"{source} is a token LM made for another tokenizer: {cause}; build one for this model "
+            "with `asrdecode lm unit=tokens model=MODEL`, or use a word LM, which suits every model"
+        )
+    return words
+
+
+def _implausible(table: Table, words: dict[int, int], vocabulary: Vocabulary) -> str:
+    """NeMo's names hold ids alone, so judge by what the ids would write with this vocabulary."""
+    pieces = {word: vocabulary.pieces[token] for token, word in words.items()}
+    silent = [word for word, piece in pieces.items() if not piece]
+    if len(silent) > 1 + len(pieces) / 100:  # one may be the tokenizer's <unk>
+        return f"{len(silent)} of its tokens are control tokens of this model"
+    if len(words) >= 20 and max(words) < len(vocabulary) / 3:
+        return f"its tokens stop at {max(words)}, and this model has {len(vocabulary)}"
+
+    # A tokenizer hardly ever writes two tokens where it has one for both.
+    size, known = len(table.words), set(vocabulary.pieces)
+    keys = table.keys[1 + size : 1 + sum(table.counts[:2])]
+    pairs = [divmod(key - size, size) for key in keys[:: 1 + len(keys) // 50_000].tolist()]
+    joined = [pieces[a] + pieces[b] for a, b in pairs if pieces.get(a) and pieces.get(b)]
+    needless = sum(piece in known for piece in joined)
+    if needless > 5 + len(joined) / 1000:
+        return f"{needless} of its 2-grams are pairs that this model writes as one token"
+    return ""

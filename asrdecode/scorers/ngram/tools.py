@@ -1,0 +1,164 @@
+"""What `asrdecode lm` does: build an LM, compile it, and measure its perplexity."""
+
+import math
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from asrdecode.core.errors import InputError, check_choice, check_integer
+from asrdecode.core.vocabulary import Vocabulary
+from asrdecode.scorers.ngram.arpa import END, START, UNKNOWN, write_arpa
+from asrdecode.scorers.ngram.compiled import write_compiled
+from asrdecode.scorers.ngram.files import file_path, numbered_lines
+from asrdecode.scorers.ngram.indexing import index
+from asrdecode.scorers.ngram.kneser_ney import estimate
+from asrdecode.scorers.ngram.loading import load_table
+from asrdecode.scorers.ngram.spelling import only_case, spelled_words, split_words
+from asrdecode.scorers.ngram.table import Table
+from asrdecode.scorers.ngram.tokens import UNITS, form_of, token_name, token_words
+
+MAX_ORDER = 32
+
+Unit = TypeVar("Unit")
+
+
+class Tokens(Protocol):
+    """What a token LM needs of a model."""
+
+    vocabulary: Vocabulary
+
+    def tokenize(self, text: str) -> list[int]: ...
+
+
+@dataclass(frozen=True)
+class Perplexity:
+    perplexity: float
+    """Over all words or tokens and each sentence's end, with <unk> as the file has it."""
+    known_perplexity: float
+    """Without the unknown ones, whose probability each toolkit defines in its own way."""
+    sentences: int
+    units: int
+    unknown: int
+
+
+def build_lm(
+    text: str | Path, output: str | Path, *, order: int = 3, model: Tokens | None = None
+) -> tuple[int, ...]:
+    """Estimate an LM from one sentence a line, and give the number of n-grams of each order.
+
+    It is over words, or over the tokens of `model`.
+    An `output` that ends in .safetensors is compiled. Any other is ARPA, gzipped for .gz.
+    """
+    text, output = file_path("text", text), file_path("output", output)
+    check_integer("order", order, 1, MAX_ORDER)
+    _check_apart(text, output)
+    if model is None:
+        sentences = _sentences(text, lambda line: _words(line, ()))
+    else:
+        names = [token_name(i, model.vocabulary) for i in range(len(model.vocabulary))]
+        encode = _encoder(model)
+        sentences = _sentences(text, lambda line: [names[token] for token in encode(line)])
+    arpa = estimate(sentences, order)
+    if output.suffix.lower() == ".safetensors":
+        write_compiled(index(arpa, text), output)
+    else:
+        write_arpa(arpa, output)
+    return tuple(len(section.words) for section in arpa.sections)
+
+
+def compile_lm(path: str | Path, output: str | Path) -> tuple[int, ...]:
+    """Write the file that loads fast, and give the number of n-grams of each order."""
+    path, output = file_path("path", path), file_path("output", output)
+    if output.suffix.lower() != ".safetensors":
+        raise InputError(f"output must end in .safetensors to compile an LM, not {str(output)!r}")
+    _check_apart(path, output)
+    table = load_table(path)
+    write_compiled(table, output)
+    return table.counts
+
+
+def perplexity(
+    path: str | Path, text: str | Path, *, model: Tokens | None = None, unit: str = "auto"
+) -> Perplexity:
+    """Measure an LM on one sentence a line. Only a token LM needs the `model`."""
+    path, text = file_path("path", path), file_path("text", text)
+    check_choice("unit", unit, UNITS)
+    table = load_table(path)
+    form, unknown = form_of(table, unit, path), table.ids[UNKNOWN]
+    if form == "words":
+        ids = spelled_words(table.real_words, table.unigrams.tolist()) | table.real_words
+        sentences = _sentences(text, lambda line: [ids.get(w, unknown) for w in _words(line, ids)])
+    elif model is None:
+        raise InputError(f"{path} is a token LM; add model=MODEL to say whose tokens it has")
+    else:
+        words, encode = token_words(table, form, model.vocabulary, path), _encoder(model)
+        sentences = _sentences(text, lambda line: [words.get(t, unknown) for t in encode(line)])
+
+    total = known = 0.0
+    lines = events = missing = 0
+    while block := list(islice(sentences, 256)):
+        predicted, log_probs = score_sentences(table, block)
+        total += float(log_probs.sum())
+        known += float(log_probs[predicted != unknown].sum())
+        lines, events = lines + len(block), events + int((predicted >= 0).sum())
+        missing += int((predicted == unknown).sum())
+    means = -total / events, -known / (events - missing)
+    of_all, of_known = (math.exp(min(x, 700)) for x in means)
+    return Perplexity(of_all, of_known, lines, events - lines, missing)
+
+
+def score_sentences(table: Table, sentences: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+    """Words with </s>, padded with -1, and their log-probabilities, `[sentences, length]`."""
+    closed = [torch.tensor([*sentence, table.ids[END]]) for sentence in sentences]
+    words = pad_sequence(closed, batch_first=True, padding_value=-1)
+    context, columns = table.start(len(words)), []
+    for column in words.clamp(min=0).T:
+        log_probs, context = table.step(context, column)
+        columns.append(log_probs)
+    return words, torch.stack(columns, 1).double().masked_fill(words < 0, 0)
+
+
+def _sentences(path: Path, split: Callable[[str], list[Unit]]) -> Iterator[list[Unit]]:
+    """The words or tokens of each line that has any."""
+    sentences = filter(None, map(split, _lines(path)))
+    first = next(sentences, None)
+    if first is None:
+        raise InputError(f"{path} has no words; give a text with one sentence a line")
+    return chain([first], sentences)
+
+
+def _lines(path: Path) -> Iterator[str]:
+    for number, line in numbered_lines(path):
+        if line == b"\\data\\":
+            raise InputError(f"{path}, line {number}: this is an LM, not a text; give it as path=")
+        # Texts for IRSTLM come with <s> and </s>. Files joined with `cat` keep byte order marks.
+        words = line.decode().removeprefix("\ufeff").split()
+        yield " ".join(word for word in words if word not in (START, END))
+
+
+def _words(line: str, known: Container[str]) -> list[str]:
+    """A word that the LM has stays as it is. All else is read as a transcript is in decoding."""
+    words = []
+    for word in line.split():
+        if word.lower() == UNKNOWN:
+            words.append(UNKNOWN)
+        else:
+            words.extend([word] if word in known else split_words(word))
+    return words
+
+
+def _encoder(model: Tokens) -> Callable[[str], list[int]]:
+    """Tokens that write something, for a line in the case that the model writes."""
+    pieces, recase = model.vocabulary.pieces, only_case(model.vocabulary.pieces) or str
+    return lambda line: [token for token in model.tokenize(recase(line)) if pieces[token]]
+
+
+def _check_apart(source: Path, output: Path) -> None:
+    if source.exists() and output.exists() and source.samefile(output):
+        raise InputError(f"output would overwrite the input {source}; choose another name")
