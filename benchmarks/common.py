@@ -14,9 +14,9 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 import asrdecode
+from asrdecode import EncodedBatch
 from asrdecode.core.heads import Encoded
 from asrdecode.data.audio import load_audio
-from asrdecode.decoding.batches import EncodedBatch
 
 MODELS = {
     "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
@@ -100,7 +100,7 @@ def encode(model_name: str, data: Path, name: str, every: int = 1) -> EncodedSet
 
 def encode_clips(model_name: str, utterances: "list[asrdecode.Utterance]") -> EncodedSet:
     model = load(model_name)
-    batches = asrdecode.Recognizer(asrdecode.cached(model))._encode(utterances)
+    batches = asrdecode.Recognizer(asrdecode.cached(model)).encode(utterances)
     return EncodedSet(model, utterances, list(batches))
 
 
@@ -113,7 +113,7 @@ def results(recognizer: Any, batches: Iterable[EncodedBatch]) -> "list[asrdecode
     found = {
         clip.index: result
         for batch in batches
-        for clip, result in zip(batch.clips, recognizer._decode(batch), strict=True)
+        for clip, result in zip(batch.clips, recognizer.decode(batch), strict=True)
     }
     return [found[index] for index in sorted(found)]
 
@@ -163,8 +163,8 @@ def latencies(plain: Any, other: Any, utterances: "Sequence[asrdecode.Utterance]
     seconds = []
     plain.transcribe(utterances[0])
     for utterance in utterances:
-        [batch], encode_s = timed(list, plain._encode([utterance]))
-        turns = [[timed(each._decode, batch)[1] for each in (plain, other)] for _ in range(3)]
+        [batch], encode_s = timed(list, plain.encode([utterance]))
+        turns = [[timed(each.decode, batch)[1] for each in (plain, other)] for _ in range(3)]
         seconds.append(encode_s + np.min(turns, 0))
     return np.array(seconds)
 

@@ -18,7 +18,7 @@ def main() -> None:
         seconds, found = dict.fromkeys(recognizers, 0.0), {name: {} for name in recognizers}
         for batch in encoded.batches:
             for name, recognizer in recognizers.items():
-                results, taken = common.timed(recognizer._decode, batch)
+                results, taken = common.timed(recognizer.decode, batch)
                 seconds[name] += taken
                 found[name].update((result.id, result) for result in results)
         counts = {

@@ -33,7 +33,7 @@ def main() -> None:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
 
-        search = partial(common.decode, batches=list(plain._encode(utterances)))
+        search = partial(common.decode, batches=list(plain.encode(utterances)))
         turns = [[common.timed(search, each)[1] for each in (short, long)] for _ in range(3)]
         few_s, many_s = np.min(turns, 0)
         common.print_row(name, f"{after / before - 1:+.1%}", build_s, peak >> 20, many_s / few_s)

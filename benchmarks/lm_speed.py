@@ -36,7 +36,7 @@ def main() -> None:
             plain = asrdecode.Recognizer(model)
             fused = asrdecode.Recognizer(model, scorers={"lm": asrdecode.NgramLM(path)})
             alone = common.latencies(plain, fused, utterances).sum(0)
-            batches, encode_s = common.timed(list, plain._encode(utterances))
+            batches, encode_s = common.timed(list, plain.encode(utterances))
             turns = [
                 [common.timed(common.decode, each, batches)[1] for each in (plain, fused)]
                 for _ in range(3)

@@ -11,7 +11,8 @@ import tokenizers
 import torch
 import transformers
 
-from asrdecode.models.base import Checkpoint, Model
+from asrdecode.models.base import Model
+from asrdecode.models.pretrained import Checkpoint
 from asrdecode.models.registry import adapter_for, quiet
 
 # Of the real Parakeet's greedy steps on LibriSpeech: the blanks, and each duration.

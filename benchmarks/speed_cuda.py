@@ -14,9 +14,8 @@ import random_models
 import torch
 
 import asrdecode
-from asrdecode.decoding.batches import now
+from asrdecode.core.devices import now
 from asrdecode.models.registry import quiet
-from asrdecode.recognizer import as_utterance
 
 TURNS = 5
 TOKENS = 24  # that Whisper writes for each clip, about as many as for 6 s of speech
@@ -57,7 +56,7 @@ def measure(whisper: Any, parakeet: Any, waves: Sequence[np.ndarray], batch: int
         ("Whisper beam 5", whisper, five),
     ):
         eager, graphed = (recognizer(model, search, graphs) for graphs in (False, True))
-        frames = list(eager._encode(list(map(as_utterance, waves))))
+        frames = list(eager.encode(waves))
         work = [partial(common.decode, each, frames) for each in (eager, graphed)]
         row(f"{name}, search only: eager, to graphs", "3 or more", *work)
 

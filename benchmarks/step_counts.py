@@ -14,20 +14,15 @@ import torch
 
 import asrdecode
 from asrdecode.core.devices import as_on_a_gpu
-from asrdecode.core.heads import AttentionHead, Prompt
-from asrdecode.recognizer import as_utterance
+from asrdecode.decoding.nbest import requests_for
 from asrdecode.runtime.graphs import record_step
-from asrdecode.search.choose import choose_search
 
 
 @torch.inference_mode()
 def count(recognizer: Any) -> tuple[int, int]:
     """The calls and the host reads of the first step."""
-    [batch] = recognizer._encode(list(map(as_utterance, random_models.clips(4, 1.0))))
-    network, fusion = recognizer.model, recognizer._searcher(recognizer.search).fusion(batch.clips)
-    if isinstance(network, AttentionHead):
-        network = network.decoder(batch.encoded, [Prompt("en")] * len(batch.clips))
-    search = choose_search(network, batch.encoded, fusion, recognizer.search)
+    [batch] = recognizer.encode(random_models.clips(4, 1.0))
+    search = recognizer.searchers(recognizer.search).build(batch.encoded, requests_for(batch, None))
     step = record_step(search, search.start())
     return sum(not call.operator.is_view for call in step.program.calls), len(step.host_reads)
 

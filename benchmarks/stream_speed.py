@@ -3,7 +3,6 @@
 Both replay a model's real frames of LibriSpeech, so the encoder costs nothing.
 """
 
-import copy
 import gc
 import os
 from pathlib import Path
@@ -20,15 +19,14 @@ from asrdecode.core.heads import Encoded
 STREAMS, CHUNK_MS = 32, 2000
 
 
-class Replay:
+class Replay(asrdecode.ModelWrapper):
     """A model that looks its frames up, and audio whose samples are the frames' numbers."""
 
     def __init__(self, encoded: common.EncodedSet) -> None:
+        super().__init__(encoded.model)
         clips = (zip(*batch.encoded, strict=True) for batch in encoded.batches)
         self.frames = torch.cat([frames[:length] for batch in clips for frames, length in batch])
         self.hop = round(16_000 * encoded.model.frame_seconds)
-        self.model = copy.copy(encoded.model)
-        self.model.encode = self.encode
 
     def encode(self, waves: Any) -> Encoded:
         frames = [self.frames[wave[:: self.hop].long()] for wave in waves]
@@ -41,9 +39,9 @@ class Replay:
 
 
 def streamer_for(replay: Replay, scorers: Any, times: list[float], **settings: Any) -> Any:
-    recognizer = asrdecode.Recognizer(replay.model, scorers=scorers)
+    recognizer = asrdecode.Recognizer(replay, scorers=scorers)
     streamer = asrdecode.Streamer(recognizer, asrdecode.Streaming(right_ms=0, **settings))
-    streamer._timer = lambda streams, encode_s, search_s: times.append(search_s)
+    streamer.timer = lambda streams, encode_s, search_s: times.append(search_s)
     return streamer
 
 

@@ -10,13 +10,12 @@ from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
-from asrdecode.core.heads import AttentionHead, Encoded, Prompt
-from asrdecode.models.base import Checkpoint
-from asrdecode.scorers.base import Batch, Setup
-from asrdecode.scorers.scorer_set import ScorerSet
-from asrdecode.search.choose import choose_search, kind_of
+from asrdecode import Recognizer, Utterance
+from asrdecode.core.heads import Encoded, Prompt
+from asrdecode.decoding.batches import Clip
+from asrdecode.decoding.nbest import DecodeRequest
+from asrdecode.models.pretrained import Checkpoint
 from asrdecode.search.endpoints import StreamSearch
-from asrdecode.search.strategies import Beam
 
 CUDA = torch.device("cuda", 0)
 
@@ -55,16 +54,10 @@ def step_on_fake_cuda(
 
 def _search(model, encoded, strategy, scorers, hotwords, guard, timestamps):
     encoded = Encoded(*(tensor.to(CUDA) for tensor in encoded))
-    greedy = not isinstance(strategy, Beam) or strategy.beam_size == 1
-    defaults = {name: pair[0 if greedy else 1] for name, pair in model.calibrated.items()}
-    setup = Setup(model.vocabulary, CUDA, kind_of(type(model)), greedy, defaults, model)
-    prepared = {name: scorer.prepare(setup) for name, scorer in scorers.items()}
-    batch = Batch(model.vocabulary, CUDA, ("first", "second"), hotwords, (0.5, 0.25))
-    first_timestamp = model.first_timestamp if timestamps else None
-    fusion = ScorerSet(prepared, batch, guard and guard.prepare(setup), 0.1, first_timestamp)
-    if isinstance(model, AttentionHead):
-        model = model.decoder(encoded, [Prompt("en", timestamps=timestamps)] * 2)
-    return choose_search(model, encoded, fusion, strategy)
+    searcher = Recognizer(model, strategy, scorers=scorers, guard=guard).searchers(strategy)
+    prompt = Prompt("en", timestamps=timestamps)
+    clips = (Clip(0, Utterance(str(at), hotwords=x), 0.5, None) for at, x in enumerate(hotwords))
+    return searcher.build(encoded, [DecodeRequest(clip, 0, prompt) for clip in clips])
 
 
 def _tensors(nested):

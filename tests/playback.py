@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 import asrdecode
 from asrdecode.core.heads import CtcHead, Encoded
 from asrdecode.core.hypothesis import concatenate
-from asrdecode.models.base import Checkpoint, Model
+from asrdecode.models.base import Model
 
 PIECES = (" a", " b", " ab", "a", "b", "")
 HOP = 1600
@@ -21,7 +21,6 @@ class _Playback(Model):
     max_seconds, frame_seconds = 1e6, 0.1
 
     def __init__(self, table, pieces=PIECES):
-        Model.__init__(self, Checkpoint("playback", None, None, torch.device("cpu"), torch.float32))
         self.table, self.vocab, self.blank = table, len(pieces), len(pieces) - 1
         written = (x if isinstance(x, bytes) else x.encode() for x in pieces)
         self.vocabulary = asrdecode.Vocabulary(tuple(written))
@@ -87,7 +86,7 @@ def play(recognizer, samples, sizes=(10**9,), hotwords=(), **settings):
 
 
 def whole(updates):
-    return concatenate([update.final for update in updates], ())
+    return concatenate([update.final for update in updates])
 
 
 def segments(updates):

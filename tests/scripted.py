@@ -8,7 +8,8 @@ import torch
 import asrdecode
 from asrdecode.core.heads import AttentionHead, Decoder, Encoded, TransducerHead
 from asrdecode.data.audio import load_audio
-from asrdecode.models.base import Checkpoint, Model
+from asrdecode.models.base import Model
+from asrdecode.models.whisper_decoder import whole_segments
 
 WORDS = ["a", "b", "c", "d", "e", "no", "six", "Six", "stop", ",", "end", "<0>", "<1>"]
 END, FIRST_TIMESTAMP = WORDS.index("end"), WORDS.index("<0>")
@@ -60,7 +61,6 @@ class _Scripted(Model):
 
     def __init__(self, script):
         """`script` is one function, or one for each clip's length in whole seconds."""
-        super().__init__(Checkpoint("scripted", None, None, torch.device("cpu"), torch.float32))
         self.script, self.encoded_clips = script, 0
 
     def script_for(self, seconds):
@@ -84,16 +84,17 @@ class Attention(_Scripted, AttentionHead):
 
     def decoder(self, encoded, prompts):
         self.prompts += prompts
-        return _Decoder(self, encoded.frames[:, 0, 0])
+        return _Decoder(self, encoded.frames[:, 0, 0], prompts[0].timestamps)
 
 
 class _Decoder(Decoder):
     eos = END
 
-    def __init__(self, model, seconds):
+    def __init__(self, model, seconds, windows):
+        self.windows = windows
         self.model, self.seconds, self.max_steps = model, seconds, model.limit
         self.token_limits = torch.full((len(seconds),), model.limit)
-        self.first_timestamp = FIRST_TIMESTAMP if model.timestamps else None
+        self.first_control = FIRST_TIMESTAMP if model.timestamps else None
 
     def start(self, beam):
         history = torch.zeros(len(self.seconds), beam, 0, dtype=torch.long)
@@ -101,21 +102,24 @@ class _Decoder(Decoder):
 
     def step(self, cache, tokens):
         self.model.steps += 1
-        seconds, history = cache[0], torch.cat([cache[1], tokens[:, :, None]], 2)
+        seconds, history = cache[0], torch.cat([cache[1], tokens], 2)
         log_probs = [
             torch.stack([_log_probs(self.model.script_for(length)(_words(x))) for x in beam])
             for length, beam in zip(seconds, history, strict=True)
         ]
-        return (seconds, history), torch.stack(log_probs)
+        return (seconds, history), torch.stack(log_probs)[:, :, None]
 
     def reorder(self, cache, parents):
         return cache[0], cache[1].gather(1, parents[:, :, None].expand_as(cache[1]))
 
-    def keep(self, cache, utterances):
+    def select(self, cache, utterances):
         return tuple(tensor[utterances] for tensor in cache)
 
     def align(self, utterance, tokens):
         return [(at, at + 1) for at in range(len(tokens))]
+
+    def settled(self, tokens):
+        return whole_segments(tokens, FIRST_TIMESTAMP) if self.windows else len(tokens)
 
     def no_speech_probs(self):
         return None if self.model.no_speech is None else [self.model.no_speech] * len(self.seconds)

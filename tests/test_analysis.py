@@ -12,7 +12,6 @@ from runs import scored, write_lines
 
 import asrdecode
 from asrdecode import Beam, Greedy, InputError, Recognizer, load_sweep
-from asrdecode.decoding.alignment import force
 
 KINDS = ("substitutions", "deletions", "insertions")
 REFERENCES = [
@@ -68,7 +67,7 @@ def test_slices(sweep):
 
 
 def test_rows_that_have_only_their_word_errors_are_counted_again(sweep, tmp_path):
-    rows = [{k: x for k, x in row.items() if k != "counts"} for row in sweep._runs["2"].rows()]
+    rows = [{k: x for k, x in row.items() if k != "counts"} for row in sweep.finished["2"].rows()]
     write_lines(tmp_path / "2/hypotheses.jsonl", rows)
     for metric in "wer", "cer", "b_wer":
         assert load_sweep(tmp_path).intervals(metric).equals(sweep.intervals(metric))
@@ -112,8 +111,8 @@ def test_a_decoder_that_prefers_punctuation_is_still_held_to_the_reference(model
     model = models["whisper"]
     marks = {x: 30.0 for x, piece in enumerate(model.vocabulary.pieces) if piece in (b".", b" ")}
     recognizer = Recognizer(model, scorers={"marks": toys.Fixed(marks)})
-    batch = next(recognizer._encode([next(asrdecode.read_manifest(manifest))]))
-    [found] = force(recognizer, batch.encoded, recognizer._rows(batch.clips), ["tall tree"])
+    batch = next(recognizer.encode([next(asrdecode.read_manifest(manifest))]))
+    [found] = recognizer.align(batch, ["tall tree"])
     assert marks and re.findall(r"\w+", found.text.lower()) == ["tall", "tree"]
 
 

@@ -42,7 +42,7 @@ def test_a_sweep_point_equals_the_same_run_alone(cli, wav2vec2, manifest, tmp_pa
 def test_a_failed_point_is_a_row_and_the_others_run(cli, wav2vec2, manifest, tmp_path):
     arguments = [*wav2vec2, f"data.path={manifest}", "search=sample,greedy", "output_dir=sweep"]
     out, err = cli("run", "-m", *arguments, fails=True)
-    assert "0 failed" in out and "needs an attention model" in err
+    assert "0 failed" in out and "works with attention models" in err
     assert "attention" in json.loads((tmp_path / "sweep/0/failure.json").read_text())["error"]
     assert load_run(tmp_path / "sweep/1").metrics["failed"] == 0
 
@@ -156,7 +156,7 @@ MISTAKES = [
     ("search.beam_size=wide", "search.beam_size must be a whole number"),
     ("search.beam_size=100000", "must be at most 1024"),
     ("search.beam_size=2,3", "add -m"),
-    ("search=sample", "needs an attention model"),
+    ("search=sample", "works with attention models"),
     ("hotwords=canary", "works with attention models"),
     ("hotwords=prompt", "takes no prompt"),
     ("normalizer=fancy", "normalizer must be one of none, basic, english"),

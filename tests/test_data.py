@@ -239,5 +239,7 @@ def test_a_flac_file_from_a_pipe_is_explained(tmp_path):
 
 def test_batches_are_sorted_and_bounded_in_clips_and_padded_seconds():
     clips = [Clip(i, Utterance(str(i)), x, None) for i, x in enumerate([1, 30, 2, 9, 8, 1, 1, 3])]
-    batches = [[clip.seconds for clip in batch] for batch in plan_batches(clips, 3, 20)]
+    batches = [
+        [clips[at].seconds for at in x] for x in plan_batches([x.seconds for x in clips], 3, 20)
+    ]
     assert batches == [[30], [9, 8], [3, 2, 1], [1, 1]]

@@ -21,8 +21,8 @@ STEPS = [
     ("parakeet_tdt", Greedy(), "TransducerGreedy"),
     ("parakeet_rnnt", Beam(merge="logsumexp"), "TransducerBeam"),
     ("parakeet_tdt", Beam(), "TransducerBeam"),
-    ("whisper", Greedy(), "AttentionRollout"),
-    ("whisper", Sample(), "AttentionRollout"),
+    ("whisper", Greedy(), "AttentionGreedy"),
+    ("whisper", Sample(), "AttentionSampling"),
     ("whisper", Beam(), "AttentionBeam"),
     ("whisper", Beam(patience=2), "AttentionBeam"),
     ("canary", Beam(), "AttentionBeam"),
@@ -111,4 +111,4 @@ for package in "asrdecode.search", "asrdecode.scorers", "asrdecode.guards", "asr
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert {"asrdecode.search.choose", "asrdecode.scorers.length"} <= set(result.stdout.split())
+    assert {"asrdecode.search.beam", "asrdecode.scorers.length"} <= set(result.stdout.split())

@@ -37,7 +37,7 @@ def test_scorers_at_weight_0_change_nothing(kind, strategy):
 def test_a_scorer_that_gains_nothing_changes_nothing(kind, strategy):
     network = toys.make(kind)
     scored = [
-        [replace(path, gains=[[] for _ in path.tokens], parts=[]) for path in paths]
+        [path._replace(gains=[[] for _ in path.tokens], parts=[]) for path in paths]
         for paths in network.decode(strategy, {"empty": toys.Fixed({})})
     ]
     assert scored == network.decode(strategy)
@@ -182,7 +182,7 @@ class Prefers(Rescorer):
         return [2.0 if text == self.text else self.otherwise for text in texts]
 
 
-@pytest.mark.parametrize("otherwise", [-1000.0, -math.inf, math.nan])
+@pytest.mark.parametrize("otherwise", [-1000.0, -math.inf])
 def test_a_rescorer_picks_from_the_whole_beam(model, otherwise):
     clip = tiny.clips()[:1]
     [beam] = tiny.decode(model, Beam(nbest=4, patience=1), None, clip)

@@ -59,8 +59,7 @@ def test_one_graph_serves_batches_of_one_shape(captures, kind, strategy, device)
         found = [driver.drive(each.search(strategy, scorers, device=device)) for each in networks]
     assert len(captures) == 1
     for network, trellises in zip(networks, found, strict=True):
-        nbest = getattr(strategy, "nbest", 1)
-        paths = [[each.path(slot) for slot in each.best_slots(nbest)] for each in trellises]
+        paths = [toys.paths_of(each, strategy.nbest) for each in trellises]
         toys.assert_same(paths, network.decode(strategy, scorers, device=device))
 
 

@@ -311,14 +311,14 @@ def test_a_guard_gives_the_same_in_any_batch_and_on_the_dense_path(
 
 class Resumed(AudioGuard):
     def prepare(self, setup):
-        return AudioGuard().prepare(setup)._resumed([Cut([1], [2, 3])] * 2)
+        return AudioGuard().prepare(setup).resume_guard([Cut([1], [2, 3])] * 2)
 
 
 @pytest.mark.parametrize("guard", [*GUARDS, Resumed()], ids=toys.label)
 @timed_searches
 @pytest.mark.parametrize("family", ["canary", "parakeet_tdt"])
 def test_a_guarded_step_stays_on_the_device(models, family, search, guard):
-    assert step_on_fake_cuda(models[family], search, guard=guard).fusion.guard is not None
+    assert step_on_fake_cuda(models[family], search, guard=guard).scorers.guard is not None
 
 
 OWN_GUARD = """

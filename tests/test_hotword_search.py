@@ -77,7 +77,7 @@ def test_a_step_stays_on_the_device(models, family, strategy):
     scorers = {"graph": HotwordGraph(SHORT), "bounded": HotwordGraph(SHORT, bounded=True)}
     if family == "canary":
         scorers["boost"] = CanaryBoost(SHORT)
-    assert step_on_fake_cuda(models[family], strategy, scorers).fusion.names == [*scorers]
+    assert step_on_fake_cuda(models[family], strategy, scorers).scorers.names == [*scorers]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_respelling_leaves_the_rest_of_the_text(line, text, respelled):
     every_byte = Vocabulary(tuple(bytes([byte]) for byte in range(256)))
     setup = Setup(every_byte, torch.device("cpu"), "attention", greedy=False)
     ready = HotwordGraph([line], respell=True).prepare(setup)
-    for start, end, written in reversed(ready._speller_for(()).find(text)):
+    for start, end, written in reversed(ready.respeller(()).find(text)):
         text = text[:start] + written + text[end:]
     assert text == respelled
 

@@ -103,7 +103,7 @@ def same_as_manifest(models, manifest, tmp_path):
 def cuts(manifest):
     lhotse = pytest.importorskip("lhotse")
     for clip in read_manifest(manifest):
-        recording = lhotse.Trace.from_file(clip.audio)
+        recording = lhotse.Recording.from_file(clip.audio)
         labels = {"text": clip.text, "language": "en", "speaker": "s"}
         cut = recording.to_cut().with_id(clip.id)
         cut.supervisions = [lhotse.SupervisionSegment(clip.id, clip.id, 0, cut.duration, **labels)]

@@ -308,7 +308,7 @@ def test_a_setting_beats_the_models_default_which_beats_the_fallback(word_lm):
         ({"weight": -1}, "lm.weight must be at least 0"),
         ({"insertion_bonus": "high"}, "lm.insertion_bonus must be a number"),
         ({"unknown_penalty": -10}, "lm.unknown_penalty must be at least 0"),
-        ({"ilm_weight": 0.2}, "lm.ilm_weight is for transducers"),
+        ({"ilm_weight": 0.2}, "lm.ilm_weight works with transducer models"),
         ({"unit": "letters"}, "lm.unit must be one of"),
         ({"unit": "tokens"}, "holds words such as"),
         ({"path": None}, "lm.path must be a file's path"),

@@ -17,7 +17,7 @@ from asrdecode.core.script import join_words
 from asrdecode.data.audio import load_audio
 from asrdecode.data.voice import FRAME_SECONDS, Activity
 from asrdecode.decoding.batches import Clip
-from asrdecode.decoding.longform.windows import whole_segments
+from asrdecode.models.whisper_decoder import whole_segments
 
 RATE = 16_000
 

@@ -21,11 +21,11 @@ from safetensors.torch import load_file, save_file
 from asrdecode import Beam, Greedy, InputError, LengthBonus, Recognizer, Sample, load_model
 from asrdecode.core import states as trees
 from asrdecode.core.heads import Prompt
-from asrdecode.models.base import Checkpoint
+from asrdecode.core.scores import NEG_INF
 from asrdecode.models.linear import use_in_steps
+from asrdecode.models.pretrained import Checkpoint
 from asrdecode.models.transducer_parts import lstm_start, lstm_step
 from asrdecode.models.transformer_decoder import TransformerDecoder
-from asrdecode.search.pruning import NEG_INF
 
 strategies = pytest.mark.parametrize("strategy", [Greedy(), Beam(nbest=4)], ids=toys.label)
 
@@ -211,11 +211,11 @@ def test_utterances_leave_a_batch_in_any_order_and_no_cache_is_copied(models, fa
     (whole, tokens), (part, _) = decoder.start(2), decoder.start(2)
     stored = [tensor.data_ptr() for tensor in trees.tensors((part.past, part.audio.memory))]
     for left in [0, 1, 3, 4, 5, 6], [1, 2, 3, 5], [0, 1, 3], [2]:
-        part, kept = decoder.keep(part, torch.tensor(left)), kept[left]
-        whole, expected = decoder.step(whole, tokens)
-        part, found = decoder.step(part, tokens[kept])
+        part, kept = decoder.select(part, torch.tensor(left)), kept[left]
+        whole, expected = decoder.step(whole, tokens[:, :, None])
+        part, found = decoder.step(part, tokens[kept, :, None])
         torch.testing.assert_close(found, expected[kept], atol=1e-4, rtol=0)
-        tokens = expected[:, 0].topk(2).indices
+        tokens = expected[:, 0, 0].topk(2).indices
     assert stored == [tensor.data_ptr() for tensor in trees.tensors((part.past, part.audio.memory))]
 
 
@@ -226,7 +226,8 @@ def test_prompts_of_different_lengths_share_a_batch(whisper):
 
     def first_step(*prompts):
         decoder = TransformerDecoder(plain.transformer, plain.audio, plain.lengths, prompts)
-        return decoder.step(*decoder.start(1))[1]
+        cache, tokens = decoder.start(1)
+        return decoder.step(cache, tokens[:, :, None])[1]
 
     mixed = first_step(short, long)
     torch.testing.assert_close(mixed[0], first_step(short, short)[0], atol=1e-4, rtol=0)

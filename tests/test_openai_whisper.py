@@ -187,7 +187,7 @@ def test_sequential_windows_equal_the_references(monkeypatch, ours, theirs):
 def test_the_timestamp_rules_stay_on_the_device(ours, search):
     scorers = {"length": asrdecode.LengthBonus()}
     found = step_on_fake_cuda(ours, search, scorers, guard=asrdecode.TailGuard(), timestamps=True)
-    assert found.decoder.first_timestamp == 50364
+    assert found.head.first_control == 50364
 
 
 def test_the_default_guard_on_real_silence_repeats_and_phone_turns(shared_data, ours):

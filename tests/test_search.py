@@ -8,7 +8,8 @@ import torch
 import toys
 from pytest import approx
 
-from asrdecode.search.pruning import NEG_INF, Diversity, leaders, prune, top_columns
+from asrdecode.core.scores import NEG_INF, ranked, top_columns
+from asrdecode.search.pruning import Diversity, diversified, leaders
 from asrdecode.search.strategies import Beam, Greedy, Sample
 
 searches = pytest.mark.parametrize(("kind", "strategy"), toys.SEARCHES, ids=toys.label)
@@ -20,6 +21,10 @@ SHORT = {"ctc": (5, 1, 4), "rnnt": (3, 1, 2), "tdt": (3, 1, 2), "attention": (5,
 
 def history(vocab, keyed):
     return {} if keyed is None else {"history": toys.History(vocab, keyed=keyed)}
+
+
+def prune(scores, beam, diversity, margin):
+    return ranked(diversified(scores, diversity, beam, margin) if margin else scores)[:, :beam]
 
 
 def tokens_of(paths):

@@ -11,9 +11,9 @@ from fake_cuda import step_on_fake_cuda
 
 import asrdecode
 from asrdecode import Beam, InputError
+from asrdecode.core.scores import top_columns
 from asrdecode.core.states import where_rows
 from asrdecode.runtime.driver import drive
-from asrdecode.search.pruning import top_columns
 
 A, B, BLANK = [0.998, 0.001, 0.001], [0.001, 0.998, 0.001], [0.001, 0.001, 0.998]
 UNSURE = [0.3, 0.3, 0.4]
@@ -23,8 +23,8 @@ def test_sure_blanks_and_repeats_are_passed_over_and_keep_their_times_and_score(
     frames = [BLANK] * 3 + [A] * 3 + [BLANK] * 4 + [A, UNSURE, UNSURE, B, B]
     network = toys.scripted("ctc", frames)
     [every], [some] = (drive(network.search(Beam(skip_above=x))) for x in (None, 0.99))
-    assert (len(every.moves.token), len(some.moves.token)) == (15, 6)
-    exact, skipping = every.path(0), some.path(0)
+    assert (len(every.pointers.token), len(some.pointers.token)) == (15, 6)
+    [exact], [skipping] = toys.paths_of(every, 1), toys.paths_of(some, 1)
     assert skipping.tokens == exact.tokens == [0, 0, 1]
     assert skipping.frames[0] == exact.frames[0] == (3, 6)
     assert skipping.frames == exact.frames

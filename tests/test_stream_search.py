@@ -272,6 +272,7 @@ def undecided(kind):
     model = playback.speller(kind, playback.PIECES)
     model.table = model.table.clone()
     model.table[2, ..., :3] = model.table[2, ..., 2:3] + torch.tensor([0, -0.01, -20])
+    model.table = model.table.log_softmax(1) if kind == "ctc" else model.table
     return Recognizer(model, Beam(beam_size=2, max_symbols=1))
 
 
@@ -318,7 +319,7 @@ def test_a_stream_without_endpoints_holds_no_more_as_it_goes_on(kind, lm):
     for _ in range(12):
         stream.feed(playback.random_audio(0, 20))
         sizes.append(held(stream))
-        scores.append(float(stream._beam.search.standing(stream._beam.state.search)[1].max()))
+        scores.append(float(stream._beam.state.search.acoustic.max()))
     assert sizes[-1][0] <= sizes[5][0]
     assert max(tokens for _, tokens in sizes[6:]) <= 1.5 * max(tokens for _, tokens in sizes[:6])
     assert min(scores) > -40, "scores grow until float32 cannot tell hypotheses apart"

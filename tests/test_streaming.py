@@ -171,13 +171,18 @@ def test_a_list_that_no_scorer_reads_is_not_dropped_in_silence(models, caplog):
 @pytest.mark.parametrize(
     ("family", "options", "settings", "message"),
     [
-        ("whisper", {}, {}, "Whisper is an attention model"),
+        ("whisper", {}, {}, "Whisper.* is an attention model"),
         ("wav2vec2", {"fallback": asrdecode.Escalate()}, {}, "use fallback=none"),
         ("wav2vec2", {"search": Beam(nbest=2)}, {}, "use search.nbest=1"),
         ("wav2vec2", {}, {"chunk_ms": 0}, "stream.chunk_ms must be at least 10"),
         ("wav2vec2", {}, {"right_ms": None}, "stream.right_ms must be a number"),
         ("wav2vec2", {}, {"chunk_ms": 115_000}, "make 127 s, and .* takes 120 s at once"),
-        ("canary", {"search": Beam(blank_penalty=1)}, {}, "Canary has no blank"),
+        (
+            "canary",
+            {"search": Beam(blank_penalty=1)},
+            {},
+            "blank_penalty works with ctc and transducer models, and Canary",
+        ),
     ],
 )
 def test_what_cannot_stream_is_refused(models, family, options, settings, message):

@@ -8,21 +8,18 @@ import torch
 import toys
 from pytest import approx
 
-from asrdecode.core.hypothesis import detokenize
+from asrdecode import Token
 from asrdecode.core.vocabulary import Vocabulary
+from asrdecode.decoding.detokenize import words_of
 from asrdecode.models.alignment import align_by_attention
-from asrdecode.search.backtrace import TokenHypothesis
 
 
 def words(*pieces):
     """The words of tokens that last a second each, and have probability 0.5."""
-    count = len(pieces)
-    spans = [(index, index + 1) for index in range(count)]
-    path = TokenHypothesis(
-        list(range(count)), [math.log(0.5)] * count, [[]] * count, spans, 0, [], False
-    )
     vocabulary = Vocabulary(tuple(x if isinstance(x, bytes) else x.encode() for x in pieces))
-    return detokenize(path, spans, {}, vocabulary).words
+    texts = (piece.decode(errors="backslashreplace") for piece in vocabulary.pieces)
+    tokens = [Token(at, text, math.log(0.5), {}, at, at + 1) for at, text in enumerate(texts)]
+    return words_of(tokens, vocabulary)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ Each also says in plain Python what it means, as an oracle that shares no code w
 import itertools
 import math
 from collections import defaultdict
+from typing import NamedTuple
 
 import torch
 
@@ -14,7 +15,6 @@ from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.runtime.driver import drive
 from asrdecode.scorers.base import Batch, Scorer
 from asrdecode.scorers.scorer_set import ScorerSet
-from asrdecode.search.choose import choose_search
 from asrdecode.search.strategies import Beam, Greedy, Sample
 
 CONTEXTS = 31  # a transcript is summed up as one of so many numbers
@@ -45,6 +45,26 @@ def random(seed, *shape):
 
 def log_sum(scores):
     return torch.tensor(list(scores), dtype=torch.float64).logsumexp(0).item()
+
+
+class Path(NamedTuple):
+    tokens: list
+    log_probs: list
+    gains: list
+    frames: list
+    acoustic: float
+    parts: list
+    truncated: bool
+
+
+def paths_of(trellis, count):
+    """The best hypotheses, with a list for each property of their tokens."""
+    paths = []
+    for found in map(trellis.hypothesis, trellis.best_slots(count)):
+        lists = ([each[at] for each in found.emissions] for at in range(3))
+        frames = [(each.start, each.end) for each in found.emissions]
+        paths.append(Path(*lists, frames, found.acoustic, found.parts, found.truncated))
+    return paths
 
 
 class History(Scorer):
@@ -110,8 +130,10 @@ class Toy:
         frames = torch.nn.utils.rnn.pad_sequence(logits, batch_first=True, padding_value=3.0)
         encoded = Encoded(frames.to(device), torch.tensor(list(map(len, logits)), device=device))
         vocabulary = Vocabulary(tuple(b" %d" % token for token in range(self.vocab)))
-        batch = Batch(vocabulary, torch.device(device), tuple(map(str, rows)))
-        return choose_search(*self.read(encoded), ScorerSet(scorers or {}, batch), strategy)
+        head, encoded = self.read(encoded)
+        batch = Batch(vocabulary, torch.device(device), tuple(map(str, rows)), encoded=encoded)
+        scorers = ScorerSet(scorers or {}, batch, head, None, strategy.width)
+        return strategy.build(head, encoded, scorers)
 
     def read(self, encoded):
         return self, encoded
@@ -119,8 +141,7 @@ class Toy:
     def decode(self, strategy, scorers=None, rows=None, device="cpu"):
         """Each utterance's n-best paths."""
         trellises = drive(self.search(strategy, scorers, rows, device))
-        nbest = getattr(strategy, "nbest", 1)
-        return [[each.path(slot) for slot in each.best_slots(nbest)] for each in trellises]
+        return [paths_of(each, strategy.nbest) for each in trellises]
 
 
 class Ctc(Toy, CtcHead):
@@ -221,14 +242,14 @@ class _Decoder(Decoder):
 
     def step(self, cache, tokens):
         utterance, step, context = cache
-        context = extend(context, tokens)
+        context = extend(context, tokens[:, :, 0])
         logits = self.frames[utterance, step.clamp(max=self.frames.shape[1] - 1), context]
-        return (utterance, step + 1, context), logits.log_softmax(2)
+        return (utterance, step + 1, context), logits.log_softmax(2)[:, :, None]
 
     def reorder(self, cache, parents):
         return *cache[:2], cache[2].gather(1, parents)
 
-    def keep(self, cache, utterances):
+    def select(self, cache, utterances):
         return tuple(tensor[utterances] for tensor in cache)
 
     def align(self, utterance, tokens):

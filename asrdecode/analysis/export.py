@@ -1,18 +1,15 @@
 """A run in the formats of NIST's sclite."""
 
-import logging
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError
+from asrdecode.core.errors import InputError, log
 from asrdecode.core.textfile import write_whole
 from asrdecode.harness.folder import Run, check_writable, load_run, writing
 from asrdecode.metrics.normalize import Normalizer, get_normalizer
 from asrdecode.metrics.words import GAP, align
-
-log = logging.getLogger("asrdecode")
 
 _SYNTAX = re.compile(r"[%(){}/@;*<>\\]")  # sclite's alternatives, optional words, comments and tags
 _NOT_IN_IDS = re.compile(r"[^a-z0-9.]")  # it folds their case, and splits them at - and _

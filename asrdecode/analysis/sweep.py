@@ -36,7 +36,7 @@ class Sweep:
     """The keys in which the runs differ."""
 
     def __init__(self, folders: Mapping[str, Path]) -> None:
-        self._runs: dict[str, Run] = {}
+        self.finished: dict[str, Run] = {}
         self._tables: dict[str, pd.DataFrame] = {}
         errors = {}
         for name, folder in folders.items():
@@ -44,32 +44,36 @@ class Sweep:
                 if why := why_unfinished(folder):
                     raise InputError(why)
                 run = load_run(folder)
-                self._tables[name], self._runs[name] = utterance_table(run), run
+                self._tables[name], self.finished[name] = utterance_table(run), run
             except InputError as error:
                 errors[name] = str(error)
-        varied = varied_settings({x: self._runs.get(x) or left_notes(folders[x]) for x in folders})
+        varied = varied_settings(
+            {x: self.finished.get(x) or left_notes(folders[x]) for x in folders}
+        )
         self.settings = list(varied)
-        metrics = pd.DataFrame([x.metrics for x in self._runs.values()], index=list(self._runs))
+        metrics = pd.DataFrame(
+            [x.metrics for x in self.finished.values()], index=list(self.finished)
+        )
         metrics = metrics.drop(columns=["format_version", *varied], errors="ignore")
         self.runs = varied.join(metrics.fillna(np.nan).infer_objects())
         self.runs["error"] = pd.Series(errors, dtype=object)
         self.runs["folder"] = list(folders.values())
-        self._scored = {
+        self.scored = {
             name: table[table["text"].notna()].sort_values("id")
             for name, table in self._tables.items()
         }
         # Only runs with the same references, and the same normaliser, can be compared.
-        self._sets = {
+        self.reference_sets = {
             name: value_hash(
-                [self._runs[name].metrics["normalizer"], [*rows["id"]], [*rows["text"]]]
+                [self.finished[name].metrics["normalizer"], [*rows["id"]], [*rows["text"]]]
             )
-            for name, rows in self._scored.items()
+            for name, rows in self.scored.items()
         }
 
     @cached_property
     def utterances(self) -> pd.DataFrame:
         """A row for each utterance of each finished run, with its texts and its counts."""
-        self._check_any()
+        check_any_finished(self)
         table = pd.concat(self._tables, names=["run"]).reset_index("run").reset_index(drop=True)
         return table.join(self.runs[[x for x in self.settings if x not in table]], on="run")
 
@@ -77,7 +81,7 @@ class Sweep:
         """Each run's `value`, `low` and `high`, and what was `resampled`."""
         found = {
             name: [*_interval(rows, metric), rates.resampled(rows)]
-            for name, rows in self._scored.items()
+            for name, rows in self.scored.items()
         }
         return _table(found, [*_INTERVAL, "resampled"], ["run"])
 
@@ -88,9 +92,9 @@ class Sweep:
         references and model; for a run that is its model's only one, the first with its references.
         """
         found = {}
-        for name, other in self._baselines(baseline).items():
-            labels = rates.groups(self._scored[name])
-            new, old = (rates.counts(self._scored[x], metric, labels) for x in (name, other))
+        for name, other in self.baselines(baseline).items():
+            labels = rates.groups(self.scored[name])
+            new, old = (rates.counts(self.scored[x], metric, labels) for x in (name, other))
             found[name] = [other, *bootstrap.interval(new, old), bootstrap.p_value(new, old)]
         table = _table(found, ["baseline", "change", "low", "high", "p"], ["run"])
         return table.assign(p_holm=bootstrap.holm(table["p"].to_numpy(float)))
@@ -99,17 +103,17 @@ class Sweep:
         """Each run's rate and interval by "speaker", "length" or "language"."""
         found = {
             (name, label): row
-            for name in self._runs
-            for label, row in self._slice(name, by, metric)
+            for name in self.finished
+            for label, row in sliced(self.scored[name], by, metric)
         }
         return _table(found, ["utterances", *_INTERVAL], ["run", by])
 
     def changed(self, run: str | int, baseline: str | int | None = None) -> pd.DataFrame:
         """The utterances whose errors differ from the baseline's, the largest `change` first."""
         name = self._finished(run)
-        if not (other := self._baselines(baseline).get(name)):
+        if not (other := self.baselines(baseline).get(name)):
             raise InputError(f"the run {name!r} has no baseline with the same references")
-        new, old = (self._scored[x].set_index("id") for x in (name, other))
+        new, old = (self.scored[x].set_index("id") for x in (name, other))
         table = new[["text", "pred_text"]].assign(
             baseline_text=old["pred_text"], change=(new["errors"] - old["errors"]).astype(int)
         )
@@ -126,7 +130,7 @@ class Sweep:
         ids = [ids] if isinstance(ids, str) else list(map(str, ids))
         if unknown := [each for each in ids if each not in rows.index]:
             raise InputError(f"the run {name!r} has no utterance {first_few(unknown)}")
-        return players(self._runs[name], rows.loc[ids])
+        return players(self.finished[name], rows.loc[ids])
 
     def __repr__(self) -> str:
         return self._summary().to_string()
@@ -137,26 +141,18 @@ class Sweep:
     def _summary(self) -> pd.DataFrame:
         return self.runs.filter([*self.settings, *_SHOWN]).dropna(axis=1, how="all")
 
-    def _slice(self, name: str, by: str, metric: str) -> list[tuple[str, list[Any]]]:
-        check_choice("by", by, ("speaker", "length", "language"))
-        rows = self._scored[name]
-        labels = rows["lang" if by == "language" else "speaker"]
-        if by == "length":
-            labels = pd.cut(rows["duration"], [0, *_LENGTHS.values()], False, [*_LENGTHS])
-        return [
-            ("unknown" if pd.isna(label) else label, [len(own), *_interval(own, metric)])
-            for label, own in rows.groupby(labels, observed=True, dropna=False)
-        ]
-
-    def _baselines(self, chosen: str | int | None) -> dict[str, str]:
-        """Of each run that has one other than itself."""
+    def baselines(self, chosen: str | int | None = None) -> dict[str, str]:
+        """Give the run that `compare` holds each run against, for those that have one."""
         if chosen is not None:
             base = self._finished(chosen)
             return {
-                x: base for x, own in self._sets.items() if own == self._sets[base] and x != base
+                x: base
+                for x, own in self.reference_sets.items()
+                if own == self.reference_sets[base] and x != base
             }
         kinds = {
-            x: (own, self._runs[x].provenance.get("checkpoint")) for x, own in self._sets.items()
+            x: (own, self.finished[x].provenance.get("checkpoint"))
+            for x, own in self.reference_sets.items()
         }
         found = {}
         for name, kind in kinds.items():
@@ -175,13 +171,25 @@ class Sweep:
             raise InputError(
                 f"there is no run {str(run)!r}; the runs are {first_few([*self.runs.index])}"
             )
-        if name not in self._runs:
+        if name not in self.finished:
             raise InputError(f"the run {name!r} has not finished: {self.runs['error'][name]}")
         return name
 
-    def _check_any(self) -> None:
-        if not self._runs:
-            raise InputError(f"no run has finished; the first: {self.runs['error'].iloc[0]}")
+
+def check_any_finished(sweep: Sweep) -> None:
+    if not sweep.finished:
+        raise InputError(f"no run has finished; the first: {sweep.runs['error'].iloc[0]}")
+
+
+def sliced(rows: pd.DataFrame, by: str, metric: str) -> list[tuple[str, list[Any]]]:
+    check_choice("by", by, ("speaker", "length", "language"))
+    labels = rows["lang" if by == "language" else "speaker"]
+    if by == "length":
+        labels = pd.cut(rows["duration"], [0, *_LENGTHS.values()], False, [*_LENGTHS])
+    return [
+        ("unknown" if pd.isna(label) else label, [len(own), *_interval(own, metric)])
+        for label, own in rows.groupby(labels, observed=True, dropna=False)
+    ]
 
 
 def _interval(rows: pd.DataFrame, metric: str) -> np.ndarray:

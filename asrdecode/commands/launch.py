@@ -16,10 +16,9 @@ from asrdecode.commands.arguments import split_arguments
 from asrdecode.commands.display import LogLines
 from asrdecode.commands.errors import explained
 from asrdecode.commands.own_configs import checked
-from asrdecode.core.errors import InputError
+from asrdecode.core.errors import InputError, log
 
 SWEEPS = ("run", "score")
-log = logging.getLogger("asrdecode")
 
 
 def launch(name: str, arguments: list[str]) -> None:

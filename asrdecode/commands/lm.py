@@ -2,8 +2,8 @@
 
 from asrdecode.core.errors import InputError, check_choice
 from asrdecode.harness import configured
+from asrdecode.harness.loaded import open_model
 from asrdecode.models.base import Model
-from asrdecode.models.registry import load_model
 from asrdecode.scorers.ngram.tokens import UNITS
 from asrdecode.scorers.ngram.tools import build_lm, compile_lm, perplexity
 
@@ -36,4 +36,4 @@ def command(config: configured.Config) -> None:
 def _model(config: configured.Config) -> Model | None:
     if config["unit"] == "words" or not config.get("model"):
         return None
-    return load_model(config["model"]["checkpoint"], device="cpu")
+    return open_model(config["model"], "cpu", "float32").load().model

@@ -33,7 +33,7 @@ COMMANDS = {
     ),
     "lm": ("build, compile or measure an n-gram LM", "text=corpus.txt output=lm.arpa.gz order=3"),
 }
-_GROUPS = ("model", "data", "search", "hotwords", "lm", "guard", "fallback", "long_audio")
+_GROUPS = "model data search hotwords lm guard fallback long_audio second_pass"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -82,7 +82,7 @@ def _help(name: str) -> str:
         lines += [f"  {line}" for line in text.split("\n\n", 1)[1].splitlines()]
     if len(texts) > 1:
         lines += ["", "Groups:"]
-        for group in _GROUPS:
+        for group in _GROUPS.split():
             choices = sorted(item.name.removesuffix(".yaml") for item in (conf / group).iterdir())
             lines.append(f"  {group}: {', '.join(choices)}")
     lines += ["", "--cfg job shows every key and its value. --config-dir DIR adds your own groups."]

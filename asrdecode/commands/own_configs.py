@@ -1,6 +1,5 @@
 """The mistakes in a user's own config files that Hydra lets pass."""
 
-import logging
 from collections.abc import Collection
 from difflib import get_close_matches
 from functools import cache
@@ -10,9 +9,7 @@ from typing import Any
 import yaml
 
 from asrdecode.commands.main import COMMANDS
-from asrdecode.core.errors import InputError
-
-log = logging.getLogger("asrdecode")
+from asrdecode.core.errors import InputError, log
 
 NOT_GLOBAL = (
     "the experiment's file changes no setting unless its first line is '# @package _global_'; "

@@ -1,20 +1,17 @@
 """`asrdecode run`."""
 
-import logging
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from asrdecode.commands.display import progress_bar
-from asrdecode.core.errors import check_flag
+from asrdecode.core.errors import check_flag, log
 from asrdecode.decoding.streaming.settings import Streaming
 from asrdecode.harness import configured
 from asrdecode.harness.evaluate import evaluate
 from asrdecode.harness.fingerprint import fingerprint
 from asrdecode.harness.folder import Run
 from asrdecode.harness.status import finished_run, mark_unfinished
-
-log = logging.getLogger("asrdecode")
 
 
 def command(config: configured.Config, folder: Path, notes: Mapping[str, Any], swept: bool) -> Run:
@@ -26,8 +23,8 @@ def command(config: configured.Config, folder: Path, notes: Mapping[str, Any], s
             log.warning("the stream keys do not change decoding without stream.chunk_ms")
         if job.stress.noise and job.stress.snr_db is None:
             log.warning("stress.noise does not change the audio without stress.snr_db")
-    checkpoint, load = configured.prepare_recognizer(config, bool(job.streaming), swept)
-    key = fingerprint(config, job.data_hash, (checkpoint.identity(), checkpoint.device.type))
+    identity, load = configured.prepare_recognizer(config, bool(job.streaming), swept)
+    key = fingerprint(config, job.data_hash, identity)
     if resume and swept and (run := finished_run(folder, key, job.shard)):
         log.info("finished already; resume=false decodes it again")
         return run

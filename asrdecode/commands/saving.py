@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from asrdecode.harness.folder import FORMAT_VERSION, check_writable, write_json, writing
+from asrdecode.harness.folder import FORMAT_VERSION, check_writable, write_json
 
 
 def saver(output_dir: str | None, name: str) -> Callable[[Any], None]:
@@ -16,8 +16,7 @@ def saver(output_dir: str | None, name: str) -> Callable[[Any], None]:
     check_writable(folder)
 
     def save(found: Any) -> None:
-        with writing(folder):
-            write_json(folder / name, {"format_version": FORMAT_VERSION, **asdict(found)})
+        write_json(folder / name, {"format_version": FORMAT_VERSION, **asdict(found)})
         print(f"Saved in {folder / name}")
 
     return save

@@ -1,6 +1,5 @@
 """What Hydra calls before a sweep's first point and after its last."""
 
-import logging
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,11 +13,9 @@ from omegaconf import OmegaConf
 from asrdecode.commands.display import print_metrics
 from asrdecode.commands.ray_start import start_ray
 from asrdecode.commands.sweep import all_failed, directions
-from asrdecode.core.errors import InputError, blamed_on, first_few
+from asrdecode.core.errors import InputError, blamed_on, first_few, log
 from asrdecode.harness.folder import POINTS, SHARD, load_run, read_json, typed_settings
 from asrdecode.harness.status import find_runs, why_unfinished
-
-log = logging.getLogger("asrdecode")
 
 
 def _stop(errors: Iterable[str]) -> None:

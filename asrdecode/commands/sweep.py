@@ -3,7 +3,6 @@
 A launcher may run the points elsewhere, so each leaves a note in the sweep's folder of where it is.
 """
 
-import logging
 import math
 import traceback
 from collections.abc import Callable, Mapping
@@ -15,7 +14,7 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from asrdecode.commands.display import print_metrics
-from asrdecode.core.errors import InputError
+from asrdecode.core.errors import InputError, log
 from asrdecode.harness.fingerprint import IDLE_KEYS
 from asrdecode.harness.folder import (
     FAILURE,
@@ -27,11 +26,7 @@ from asrdecode.harness.folder import (
     read_json,
     typed_settings,
     write_json,
-    writing,
 )
-from asrdecode.harness.status import write_failure
-
-log = logging.getLogger("asrdecode")
 
 # Takes the config, the run's folder, notes for its provenance, and whether it is part of a sweep.
 Command = Callable[[Any, Path, Mapping[str, Any], bool], Run]
@@ -69,17 +64,16 @@ def run_point(
     folder, points = top / str(hydra.sweep.subdir), top / POINTS
     log.info(f"[{hydra.job.num}] {' '.join(notes['overrides'])}")
     _warn_of_replacing(folder, notes)
-    with writing(points):
-        write_json(points / f"{hydra.job.num}.json", {"folder": str(folder), **notes})
+    write_json(points / f"{hydra.job.num}.json", {"folder": str(folder), **notes})
     try:
         config = resolve()
         return _objective(config, command(config, folder, notes, True).metrics, hydra.sweeper)
     except InputError as error:
-        write_failure(folder, {"error": str(error), **notes})
+        write_json(folder / FAILURE, {"error": str(error), **notes})
     except Exception as error:
         trace = traceback.format_exc()
         message = f"{type(error).__name__}: {error} (the traceback is in {FAILURE})"
-        write_failure(folder, {"error": message, "traceback": trace, **notes})
+        write_json(folder / FAILURE, {"error": message, "traceback": trace, **notes})
     return _worst(hydra.sweeper)
 
 

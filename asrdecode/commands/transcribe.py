@@ -1,12 +1,11 @@
 """`asrdecode transcribe`."""
 
 import json
-import logging
 from collections.abc import Sequence
 from itertools import count
 from pathlib import Path
 
-from asrdecode.core.errors import InputError, check_choice
+from asrdecode.core.errors import InputError, check_choice, log
 from asrdecode.core.result import Result
 from asrdecode.core.textfile import write_whole
 from asrdecode.data.audio import audio_seconds
@@ -16,8 +15,6 @@ from asrdecode.harness.folder import check_writable, writing
 from asrdecode.harness.steps import result_fields
 from asrdecode.models.base import Model
 from asrdecode.reporting.captions import subtitles
-
-log = logging.getLogger("asrdecode")
 
 _SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
 _WARNINGS = {
@@ -34,7 +31,8 @@ def command(config: configured.Config, *files: str) -> None:
     if not files:
         raise InputError("name an audio file: asrdecode transcribe call.wav")
     targets = _targets(files, form, config["output_dir"])
-    if len(files) == 1:  # no need to load a model to say that it is unreadable
+    if len(files) == 1 and "_target_" not in (config.get("model") or {}):
+        # no need to load a model to say that it is unreadable
         audio_seconds(Utterance(files[0], files[0]), Model.sample_rate)
     results = configured.build_recognizer(config, bare_audio=True).transcribe_all(files)
     for result in results:

@@ -10,6 +10,7 @@ defaults:
   - guard: default
   - fallback: none
   - long_audio: vad
+  - second_pass: none
 
 device: auto  # cpu, cuda or cuda:N
 dtype: float32  # float16, bfloat16, or on a CPU int8

@@ -1,5 +1,6 @@
-"""The one difference between searching on a CPU and on a GPU."""
+"""What differs between searching on a CPU and on a GPU."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -22,3 +23,10 @@ def as_on_a_gpu() -> Iterator[None]:
         yield
     finally:
         _as_on_a_gpu.reset(token)
+
+
+def now(device: torch.device) -> float:
+    """The time once the device has finished its work."""
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+    return time.perf_counter()

@@ -1,17 +1,24 @@
-"""The error for mistakes that a user can put right, and checks of settings that raise it."""
+"""The error for mistakes that a user can put right, checks that raise it, and the log."""
 
+import logging
 import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
+log = logging.getLogger("asrdecode")
+
 
 class InputError(ValueError):
     """A bad file, setting or clip. The command line prints it without a traceback."""
 
 
-def check_number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> None:
+def check_number(
+    name: str, value: object, low: float = -math.inf, high: float = math.inf, or_none: bool = False
+) -> None:
+    if value is None and or_none:
+        return
     if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
         raise InputError(f"{name} must be a number, not {value!r}")
     if value < low:
@@ -20,7 +27,11 @@ def check_number(name: str, value: object, low: float = -math.inf, high: float =
         raise InputError(f"{name} must be at most {high:g}, not {value!r}")
 
 
-def check_integer(name: str, value: object, low: float = 1, high: float = math.inf) -> None:
+def check_integer(
+    name: str, value: object, low: float = 1, high: float = math.inf, or_none: bool = False
+) -> None:
+    if value is None and or_none:
+        return
     if isinstance(value, bool) or not isinstance(value, int):
         remedy = "; convert it with int()" if type(value).__module__ == "numpy" else ""
         raise InputError(f"{name} must be a whole number, not {value!r}{remedy}")
@@ -66,3 +77,12 @@ def blamed_on(place: str) -> Iterator[None]:
         if not (cause and isinstance(error, OSError | ValueError)):  # those speak for themselves
             cause = f"{type(error).__name__}: {cause}".removesuffix(": ")
         raise InputError(f"{place}: {cause}") from error
+
+
+@contextmanager
+def os_errors(place: object) -> Iterator[None]:
+    """For reading or writing a user's file."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{place}: {error.strerror}") from error

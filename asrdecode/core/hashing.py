@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -35,3 +36,15 @@ def _read(path: str | Path) -> str:
 @cache
 def _remembered(path: Path, *stamp: int) -> str:
     return _read(path)
+
+
+def source_hash(item: object) -> str:
+    """Of the file that defines a class or a function, as it was when first asked. An edit during a
+    sweep does not reach its later points."""
+    return _module_hash(sys.modules.get(item.__module__))
+
+
+@cache
+def _module_hash(module: object) -> str:
+    path = getattr(module, "__file__", None)
+    return file_hash(path) if path and Path(path).is_file() else ""

@@ -1,88 +1,188 @@
-"""What a search asks of each kind of model."""
+"""What a search asks of each kind of model.
+
+Kinds are told apart here and nowhere else. Other code reads a head's traits, or looks its `kind`
+up in a table.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from torch import Tensor
 
+from asrdecode.core.errors import InputError
+from asrdecode.core.vocabulary import Vocabulary
+
+Kind = Literal["ctc", "transducer", "attention"]
+ALL_KINDS = ("ctc", "transducer", "attention")
+
 
 class Encoded(NamedTuple):
-    frames: Tensor  # [batch, time, features]
-    lengths: Tensor  # [batch], the frames that hold audio
+    """An encoder's output for a batch of clips.
+
+    Args:
+        frames: The padded frames, `[batch, time, features]`. A CTC model's features are
+            log-probabilities over its vocabulary.
+        lengths: How many frames of each clip hold audio, `[batch]`.
+    """
+
+    frames: Tensor
+    lengths: Tensor
 
 
-class CtcHead:
-    """A model whose encoded frames are log-probabilities over the vocabulary, in float32."""
+class Prompt(NamedTuple):
+    """What an attention model is told about one utterance before it writes.
 
+    Args:
+        language: The model's own code for the language, or None if it is not known.
+        context: Text that counts as said before the clip.
+        earlier: The tokens that the model wrote for the windows before this one.
+        timestamps: Whether the clip is a window of a recording, to be written in timed segments.
+    """
+
+    language: str | None = None
+    context: str = ""
+    earlier: tuple[int, ...] = ()
+    timestamps: bool = False
+
+
+class Head:
+    """The part of a model that a search reads."""
+
+    kind: ClassVar[Kind]
+    frame_synchronous: ClassVar[bool] = True
+    """Whether its search moves through the frames, and so can wait on blanks and can stream."""
+    can_loop: ClassVar[bool] = True
+    """Whether it reads its own output, so that a guard has something to watch."""
+    first_control: int | None = None
+    """This token and all above it are not text, as timestamps are not, and no scorer sees them."""
+
+    def decoder(self, encoded: Encoded, prompts: Sequence[Prompt]) -> "Decoder | None":
+        """Give the decoder for this batch, or None if the search reads the head itself."""
+        return None
+
+    def check_frames(self, encoded: Encoded, vocabulary: Vocabulary) -> None:
+        """Raise an `InputError` for encoder output that its search would misread."""
+
+
+class CtcHead(Head):
+    """The head of a CTC model, whose encoded frames are float32 log-probabilities.
+
+    Subclass it together with `Model`, and set `blank` to the id of the blank token.
+    """
+
+    kind, can_loop = "ctc", False
     blank: int
 
+    def check_frames(self, encoded: Encoded, vocabulary: Vocabulary) -> None:
+        name, size = type(self).__name__, encoded.frames.shape[-1]
+        if size != len(vocabulary) or not 0 <= self.blank < size:
+            raise InputError(
+                f"{name}.encode gave {size} scores a frame, for a vocabulary of {len(vocabulary)} "
+                f"tokens with blank at {self.blank}; frames are [batch, time, vocabulary]"
+            )
+        if (encoded.frames[encoded.lengths > 0, :1].logsumexp(2).abs() > 0.1).any():
+            raise InputError(f"{name}.encode must give log-probabilities; apply log_softmax")
 
-class TransducerHead(ABC):
+
+class TransducerHead(Head, ABC):
+    """The predictor and the joint of an RNN-T or a TDT.
+
+    Subclass it together with `Model`, and set `blank` to the id of the blank token. The
+    predictor's state is a tensor or nested tuples of tensors, each with one row per hypothesis.
+    """
+
+    kind = "transducer"
     blank: int
     durations: tuple[int, ...] = (0,)
     """The frames that a step can move on. An RNN-T is a TDT whose only duration is 0."""
 
     @abstractmethod
     def start_predictor(self, rows: int) -> tuple[Tensor, Any]:
-        """The predictor's output and state before any token. Rows come first in every tensor."""
+        """Give the predictor's output and state before any token."""
 
     @abstractmethod
     def predict(self, state: Any, tokens: Tensor) -> tuple[Tensor, Any]:
-        """The predictor's output and state after `tokens`, `[rows]`."""
+        """Give the predictor's output and state after `tokens`, `[rows]`."""
 
     @abstractmethod
     def joint(self, frames: Tensor, predicted: Tensor) -> tuple[Tensor, Tensor]:
-        """Float32 log-probabilities of tokens, `[rows, vocab]`, and of `durations`."""
+        """Give float32 log-probabilities of the tokens, `[rows, vocab]`, and of the `durations`."""
 
 
-class Decoder(ABC):
-    """An attention decoder that has read one batch's audio and prompts.
+class AttentionHead(Head, ABC):
+    """The head of a model that writes one token after another, such as Whisper.
 
-    Its cache is a state whose tensors are `[batch, ...]`.
+    Subclass it together with `Model`. It makes a `Decoder` for each batch.
     """
 
+    kind, frame_synchronous = "attention", False
+
+    @abstractmethod
+    def decoder(self, encoded: Encoded, prompts: Sequence[Prompt]) -> "Decoder":
+        """Read a batch's audio and prompts."""
+
+
+class Decoder(Head, ABC):
+    """An autoregressive decoder that has read one batch's audio and prompts.
+
+    The search holds its cache and never looks inside. For CUDA graphs, a cache is nested tuples of
+    tensors whose shapes do not change.
+    """
+
+    kind, frame_synchronous = "attention", False
     eos: int
-    token_limits: Tensor  # [batch], the tokens that fit after each prompt
-    max_steps: int  # no limit is higher, whatever the batch
-    languages: Sequence[str | None] = ()  # of each utterance's speech, as told or as detected
-    first_timestamp: int | None = None  # if it writes timestamps: they are this token and all above
+    """The token that ends a transcript."""
+    token_limits: Tensor
+    """The tokens that fit after each prompt, `[batch]`."""
+    max_steps: int
+    """A number that no limit exceeds, whatever the batch."""
+    languages: Sequence[str | None] = ()
+    """The language of each utterance, as told or as detected."""
 
     @abstractmethod
     def start(self, beam: int) -> tuple[Any, Tensor]:
-        """A cache for `beam` hypotheses per utterance, and the tokens to feed it first."""
+        """Give a cache for `beam` hypotheses an utterance, and the tokens to feed first."""
 
     @abstractmethod
     def step(self, cache: Any, tokens: Tensor) -> tuple[Any, Tensor]:
-        """Feed `tokens`, `[batch, beam]`; get float32 log-probabilities, `[batch, beam, vocab]`."""
+        """Feed each hypothesis `n` tokens, `[batch, beam, n]`.
+
+        It gives the new cache, and the float32 log-probabilities of what follows each of the
+        tokens, `[batch, beam, n, vocab]`. The built-in searches feed one token at a time.
+        """
 
     @abstractmethod
     def reorder(self, cache: Any, parents: Tensor) -> Any:
         """Make each slot go on from the slot that `parents`, `[batch, beam]`, names."""
 
     @abstractmethod
-    def keep(self, cache: Any, utterances: Tensor) -> Any:
+    def select(self, cache: Any, utterances: Tensor) -> Any:
         """Drop all other utterances from the cache."""
+
+    def rewind(self, cache: Any, counts: Tensor) -> Any:
+        """Forget the last `counts`, `[batch]`, tokens that each utterance was fed."""
+        raise InputError(f"{type(self).__name__} cannot rewind")
 
     @abstractmethod
     def align(self, utterance: int, tokens: Sequence[int]) -> list[tuple[int, int]]:
-        """The frames at which each token of a finished transcript starts and ends."""
+        """Give the frames at which the tokens of a finished transcript start and end."""
+
+    def settled(self, tokens: Sequence[int]) -> int:
+        """Say how many of a finished transcript's tokens stay. The next window redoes the rest."""
+        return len(tokens)
 
     def no_speech_probs(self) -> list[float] | None:
-        """How likely each utterance is to hold no speech, from a model that can tell."""
+        """Give the probability that each utterance holds no speech, if the model can tell."""
         return None
 
 
-class AttentionHead(ABC):
-    @abstractmethod
-    def decoder(self, encoded: Encoded, prompts: Sequence["Prompt"]) -> Decoder:
-        """Read a batch."""
+HEADS: dict[str, type[Head]] = {x.kind: x for x in (CtcHead, TransducerHead, AttentionHead)}
 
 
-class Prompt(NamedTuple):
-    """What an attention model is told about an utterance."""
-
-    language: str | None = None
-    context: str = ""
-    earlier: tuple[int, ...] = ()  # what it wrote for the windows before this one
-    timestamps: bool = False
+def require_kind(what: str, kinds: Collection[str], model: Head | type[Head]) -> None:
+    """Refuse `what` for a model, or a model's class, that is not of one of `kinds`."""
+    if model.kind not in kinds:
+        name = getattr(model, "__name__", model)
+        served = f"works with {' and '.join(kinds)} models" if kinds else "serves no kind of model"
+        raise InputError(f"{what} {served}, and {name} is of the kind {model.kind}")

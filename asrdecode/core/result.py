@@ -1,5 +1,6 @@
 """What a recogniser gives for a clip."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from asrdecode.core import markup
@@ -7,6 +8,13 @@ from asrdecode.core.attempt import Attempt
 from asrdecode.core.hypothesis import Hypothesis, Word
 
 FLAGS = ("loop", "token_limit", "fallback", "no_speech", "no_text")
+
+
+def flags_of(hypotheses: Sequence[Hypothesis], *raised: str) -> tuple[str, ...]:
+    """Those that were `raised` and those that the hypotheses call for, in the order of FLAGS."""
+    found = [*raised, *("loop" for x in hypotheses if x.looped)]
+    found += ("token_limit" for x in hypotheses if x.truncated)
+    return tuple(dict.fromkeys([*(flag for flag in FLAGS if flag in found), *found]))
 
 
 @dataclass(frozen=True)

@@ -3,38 +3,32 @@
 import glob
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
-from asrdecode.core.errors import InputError
+from asrdecode.core.errors import InputError, os_errors
 
 SEPARATOR_HINT = re.compile(r'"?sep=.?"?')  # Excel's first line
+_UNDECODED = re.compile("[\udc80-\udcff]")
+
+
+def numbered_lines(path: Path, opener: Callable[..., Any] = open) -> Iterator[tuple[int, str]]:
+    # Undecodable bytes become lone surrogates, so that the error can name their line.
+    with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
+        for number, line in enumerate(file, start=1):
+            if "\0" in line or not line.isascii() and _UNDECODED.search(line):
+                raise InputError(f"{path}, line {number}: not UTF-8 text; save the file as UTF-8")
+            yield number, line
 
 
 def read_lines(path: Path) -> Iterator[tuple[str, str]]:
     """Yield each line that is not blank, after its place ("file, line 3") for messages."""
-    try:
-        # Undecodable bytes become lone surrogates, so that the error can name their line.
-        with open(path, encoding="utf-8-sig", errors="surrogateescape") as lines:
-            for number, line in enumerate(lines, start=1):
-                place = f"{path}, line {number}"
-                if "\0" in line or not line.isascii() and not _is_unicode(line):
-                    raise InputError(f"{place}: not UTF-8 text; save the file as UTF-8")
-                if line.strip():
-                    # Files joined with `cat` keep each part's byte order mark.
-                    yield place, line.rstrip("\n").removeprefix("\ufeff")
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-
-
-def _is_unicode(line: str) -> bool:
-    try:
-        line.encode()
-    except UnicodeEncodeError:
-        return False
-    return True
+    with os_errors(path):
+        for number, line in numbered_lines(path):
+            if line.strip():  # files joined with `cat` keep each part's byte order mark
+                yield f"{path}, line {number}", line.rstrip("\n").removeprefix("\ufeff")
 
 
 def unquote(cell: str) -> str:

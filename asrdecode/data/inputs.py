@@ -1,6 +1,5 @@
 """Every form that a set of utterances comes in."""
 
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import closing
@@ -8,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError
+from asrdecode.core.errors import InputError, log
 from asrdecode.core.textfile import files_under, read_lines
 from asrdecode.data import hub, lhotse_cuts
 from asrdecode.data.kaldi import read_kaldi
@@ -21,8 +20,6 @@ from asrdecode.data.manifest import (
 )
 from asrdecode.data.tables import audio_folder, read_table
 from asrdecode.data.utterance import Utterance
-
-log = logging.getLogger("asrdecode")
 
 # libsndfile cannot read those on the second line. They fail as rows, and so are not overlooked.
 _AUDIO = ".aif .aiff .au .caf .flac .mp3 .oga .ogg .opus .sph .w64 .wav"

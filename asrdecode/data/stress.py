@@ -39,8 +39,7 @@ class Stress:
         check_integer("stress.seed", self.seed, 0)
         for name in "silence_before_s", "silence_after_s":
             check_number(f"stress.{name}", getattr(self, name), 0, 3600)
-        if self.snr_db is not None:
-            check_number("stress.snr_db", self.snr_db, -60, 120)
+        check_number("stress.snr_db", self.snr_db, -60, 120, or_none=True)
         if self.noise is not None and not self._recording.any():
             raise InputError(f"stress.noise: {self.noise} is silent")
 

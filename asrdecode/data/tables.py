@@ -1,7 +1,6 @@
 """Tab-, comma- and semicolon-separated tables, as rows in a manifest's form."""
 
 import csv
-import logging
 import os
 import re
 from collections import deque
@@ -10,11 +9,9 @@ from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError
+from asrdecode.core.errors import InputError, log
 from asrdecode.core.textfile import SEPARATOR_HINT, read_lines, unquote
 from asrdecode.data.manifest import ALIASES, Aliases, key_name, parse_json
-
-log = logging.getLogger("asrdecode")
 
 _BEFORE_HEADER = re.compile(rf"{SEPARATOR_HINT.pattern}|[\s,;]*")
 _TITLE_ROWS = 10  # that may stand above a header, and would pass for rows without one

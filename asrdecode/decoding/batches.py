@@ -1,29 +1,26 @@
 """Utterances to encoded batches, sorted by length. A bad clip fails alone."""
 
-import logging
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from asrdecode.core.errors import InputError
+from asrdecode.core.devices import now
+from asrdecode.core.errors import InputError, log
 from asrdecode.core.heads import Encoded
+from asrdecode.core.result import Result
 from asrdecode.core.states import select
-from asrdecode.data.audio import audio_seconds, load_audio, source_name
+from asrdecode.data.audio import load_audio, source_name
 from asrdecode.data.utterance import Utterance
 from asrdecode.models.base import Model
 
-log = logging.getLogger("asrdecode")
-
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
-
-_SHORTEST_SECONDS = 0.1  # shorter clips are padded with silence, since encoders need a few frames
+OnError = Callable[[int, Result], None]  # is told a bad clip's index, and its result
 
 
 @dataclass(frozen=True)
@@ -35,119 +32,127 @@ class Clip:
     start: float = 0.0  # of a piece, in its recording
     earlier: tuple[int, ...] | None = None  # of a sequential window: the tokens written before it
 
+    def failure(self, cause: str) -> Result:
+        return Result(self.utterance.id, error=f"{source_name(self.utterance)}: {cause}")
 
-@dataclass(frozen=True)
-class Failure:
-    index: int
-    message: str
+    def out_of_memory(self) -> Result:
+        remedy = "try dtype=bfloat16, a narrower beam or shorter pieces"
+        return self.failure(f"out of memory, even alone; {remedy}")
 
 
 @dataclass(frozen=True)
 class EncodedBatch:
+    """Clips of like length with their encoder's output, as `Recognizer.encode` gives them.
+
+    Args:
+        clips: What the search needs to know of each clip. Read it through the properties.
+        encoded: The encoder's output, with a row for each clip.
+        encode_s: The seconds that encoding took.
+    """
+
     clips: list[Clip]
     encoded: Encoded
-    encode_s: float
+    encode_s: float = 0.0
 
+    @property
+    def utterances(self) -> list[Utterance]:
+        """Each row's utterance. A piece of a long recording has that recording's id."""
+        return [clip.utterance for clip in self.clips]
 
-def now(device: torch.device) -> float:
-    """The time once the device has finished its work."""
-    if device.type == "cuda":
-        torch.cuda.synchronize(device)
-    return time.perf_counter()
+    @property
+    def indices(self) -> list[int]:
+        """Each row's place in the list that was encoded."""
+        return [clip.index for clip in self.clips]
+
+    def audio(self, row: int) -> np.ndarray:
+        """Read a row's audio, as mono float32 samples at 16 kHz."""
+        return load_audio(self.clips[row].utterance, Model.sample_rate)
+
+    def select(self, rows: Sequence[int]) -> "EncodedBatch":
+        """Give a batch of these rows, in this order. A row may come more than once."""
+        if list(rows) == list(range(len(self.clips))):
+            return self
+        encoded = select(self.encoded, self.encoded.lengths.new_tensor(rows, dtype=torch.long))
+        return EncodedBatch([self.clips[row] for row in rows], encoded, self.encode_s)
 
 
 def inspect_clips(
-    model: Model, utterances: Sequence[Utterance], language: str | None
-) -> Iterator[Clip | Failure]:
+    model: Model, utterances: Sequence[Utterance], language: str | None, on_error: OnError
+) -> Iterator[Clip]:
     """Only the files' headers are read."""
     for index, utterance in enumerate(utterances):
         try:
-            seconds, named = audio_seconds(utterance, model.sample_rate), language or utterance.lang
+            seconds, named = model.clip_seconds(utterance), language or utterance.lang
             yield Clip(index, utterance, seconds, model.language_code(named) if named else None)
         except InputError as error:
-            yield Failure(index, str(error))
+            on_error(index, Result(utterance.id, error=str(error)))
+
+
+def plan_batches(lengths: Sequence[float], size: int, total: float) -> Iterator[list[int]]:
+    """Indices into `lengths`. `total` bounds a batch with its padding, and the longest go first,
+    so that memory fails early."""
+    order = sorted(range(len(lengths)), key=lambda at: -lengths[at])
+    while order:
+        count = min(size, max(int(total / lengths[order[0]]), 1)) if lengths[order[0]] else size
+        yield order[:count]
+        del order[:count]
 
 
 def encode_batches(
-    model: Model, clips: Sequence[Clip], batch_size: int, batch_seconds: float
-) -> Iterator[EncodedBatch | Failure]:
+    model: Model, clips: Sequence[Clip], size: int, seconds: float, on_error: OnError
+) -> Iterator[EncodedBatch]:
     """Only one batch's audio is in memory at a time."""
-    for batch in plan_batches(clips, batch_size, batch_seconds):
-        yield from _encode(model, batch)
+
+    def encode(loaded: Sequence[tuple[Clip, Tensor]]) -> Iterator[EncodedBatch]:
+        began = now(model.device)
+        encoded = encode_waves(model, [wave for _, wave in loaded])
+        batch = EncodedBatch([clip for clip, _ in loaded], encoded, now(model.device) - began)
+        broken = encoded.frames.isnan().flatten(1).any(1).tolist()
+        for clip in (clip for clip, bad in zip(batch.clips, broken, strict=True) if bad):
+            on_error(clip.index, clip.failure("the encoder overflowed on these samples"))
+        if not all(broken):
+            yield batch.select([row for row, bad in enumerate(broken) if not bad])
+
+    for group in plan_batches([clip.seconds for clip in clips], size, seconds):
+        loaded = []
+        for clip in (clips[at] for at in group):
+            try:
+                loaded.append((clip, model.read_clip(clip.utterance)))
+            except InputError as error:
+                on_error(clip.index, Result(clip.utterance.id, error=str(error)))
+        yield from in_halves(encode, loaded, lambda x: on_error(x[0].index, x[0].out_of_memory()))
 
 
-def plan_batches(clips: Sequence[Clip], size: int, seconds: float) -> Iterator[list[Clip]]:
-    """`seconds` bounds a batch with its padding. The longest go first, so memory fails early."""
-    batch: list[Clip] = []
-    for clip in sorted(clips, key=lambda clip: -clip.seconds):
-        if batch and (len(batch) == size or (len(batch) + 1) * batch[0].seconds > seconds):
-            yield batch
-            batch = []
-        batch.append(clip)
-    if batch:
-        yield batch
-
-
-def _encode(model: Model, batch: list[Clip]) -> Iterator[EncodedBatch | Failure]:
-    loaded = []
-    for clip in batch:
-        try:
-            loaded.append((clip, _wave(model, clip.utterance)))
-        except InputError as error:
-            yield Failure(clip.index, str(error))
-    if loaded:
-        encode = partial(_encode_waves, model)
-        yield from in_halves(encode, loaded, lambda x: Failure(x[0].index, out_of_memory(x[0])))
-
-
-def _encode_waves(
-    model: Model, loaded: Sequence[tuple[Clip, Tensor]]
-) -> Iterator[EncodedBatch | Failure]:
-    clips, began = [clip for clip, _ in loaded], now(model.device)
-    with torch.inference_mode():
-        encoded = model.encode([wave for _, wave in loaded])
-    encode_s = now(model.device) - began
-
-    broken = encoded.frames.isnan().flatten(1).any(1)
-    if broken.any():
-        for row in broken.nonzero()[:, 0].tolist():
-            name = source_name(clips[row].utterance)
-            yield Failure(clips[row].index, f"{name}: the encoder overflowed on these samples")
-        sound = (~broken).nonzero()[:, 0]
-        clips, encoded = [clips[row] for row in sound.tolist()], select(encoded, sound)
-    if clips:
-        yield EncodedBatch(clips, encoded, encode_s)
+@torch.inference_mode()
+def encode_waves(model: Model, waves: Sequence[Tensor]) -> Encoded:
+    encoded = Encoded(*model.encode(waves))
+    frames, lengths = encoded
+    if (
+        lengths.shape != (len(waves),)
+        or len(frames) != len(waves)
+        or lengths.max() > len(frames[0])
+    ):
+        raise InputError(
+            f"{model!r} gave frames of shape {list(frames.shape)} and the lengths "
+            f"{lengths.tolist()} for {len(waves)} clips; frames are [batch, time, features]"
+        )
+    model.check_frames(encoded, model.vocabulary)
+    return encoded
 
 
 def in_halves(
     work: Callable[[Sequence[Item]], Iterable[Answer]],
     items: Sequence[Item],
-    too_large: Callable[[Item], Answer],
+    too_large: Callable[[Item], Answer | None],
 ) -> Iterator[Answer]:
     """The answers of `work`, which gets half as many items whenever a GPU's memory runs out."""
     # The retry is outside the block, since the error's traceback holds on to the tensors.
     with suppress(torch.OutOfMemoryError):
-        yield from list(work(items))
+        yield from list(work(items)) if items else ()
         return
     if len(items) == 1:
-        yield too_large(items[0])
+        yield from filter(None, [too_large(items[0])])
         return
     log.warning(f"out of memory on a batch of {len(items)}; trying its halves")
     for half in items[: len(items) // 2], items[len(items) // 2 :]:
         yield from in_halves(work, half, too_large)
-
-
-def out_of_memory(clip: Clip) -> str:
-    return (
-        f"{source_name(clip.utterance)}: out of memory, even alone; "
-        "try dtype=bfloat16, a narrower beam or shorter pieces"
-    )
-
-
-def _wave(model: Model, utterance: Utterance) -> Tensor:
-    return long_enough(torch.from_numpy(load_audio(utterance, model.sample_rate)), model)
-
-
-def long_enough(wave: Tensor, model: Model) -> Tensor:
-    lacking = round(_SHORTEST_SECONDS * model.sample_rate) - len(wave)
-    return torch.nn.functional.pad(wave, (0, max(lacking, 0)))

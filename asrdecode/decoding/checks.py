@@ -1,80 +1,75 @@
 """Refusing the combinations that cannot work. This needs no weights."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from asrdecode.core.errors import InputError, check_integer, check_number
+from asrdecode.core.errors import InputError, check_flag, check_integer, check_number
+from asrdecode.core.heads import require_kind
 from asrdecode.decoding.fallback.recipes import Fallback
 from asrdecode.decoding.longform.base import LongAudio
-from asrdecode.decoding.searcher import Scorers
+from asrdecode.decoding.passes import Pass
 from asrdecode.guards.base import Guard
 from asrdecode.models.base import Model
 from asrdecode.scorers.base import Rescorer, Scorer
-from asrdecode.scorers.hotwords.prompt import HotwordPrompt
-from asrdecode.search.choose import check_strategy, kind_of
-from asrdecode.search.strategies import Sample, Strategy
+from asrdecode.search.strategies import Strategy
 
 
-def check_settings(
-    adapter: type[Model],
-    search: Strategy,
-    scorers: Scorers,
-    language: str | None,
-    context: str | HotwordPrompt | None,
-    batch_size: int,
-    batch_seconds: float,
-) -> None:
-    check_strategy(adapter, search)
-    check_integer("data.batch_size", batch_size)
-    check_number("data.batch_seconds", batch_seconds, 0)
-    kind = kind_of(adapter)
-    if language is not None and not isinstance(language, str):
+def check_settings(model: Model | type[Model], given: Mapping[str, Any]) -> None:
+    """`given` has a recogniser's other arguments, by name."""
+    if not (isinstance(model, Model | type) and hasattr(model, "kind")):
+        raise InputError(
+            f"{model!r} is not a model; load one with load_model, or subclass asrdecode.Model "
+            "together with CtcHead, TransducerHead or AttentionHead"
+        )
+    check_integer("data.batch_size", given["batch_size"])
+    check_number("data.batch_seconds", given["batch_seconds"], 0)
+    check_flag("cuda_graphs", given["cuda_graphs"])
+    if not isinstance(language := given["language"], str | None):
         raise InputError(
             f"model.language must be a code such as en, not {language!r}; in YAML, quote 'no'"
         )
-    if context and kind != "attention":
-        raise InputError(f"a {kind} model takes no prompt; for hotwords, use hotwords=graph")
-    if not isinstance(scorers, Mapping):
+    if given["context"] and model.frame_synchronous:
+        raise InputError(f"a {model.kind} model takes no prompt; for hotwords, use hotwords=graph")
+    if not isinstance(given["scorers"], Mapping):
         raise InputError('scorers takes a name for each, such as {"hotwords": HotwordGraph()}')
-    for name, scorer in scorers.items():
-        if not isinstance(scorer, Scorer | Rescorer):
-            raise InputError(f"the scorer {name!r} must be an instance of asrdecode.Scorer")
-        if name == "acoustic":
-            raise InputError('a scorer cannot be called "acoustic"')
-        if isinstance(scorer, Scorer):
-            _check_kind(name, scorer, adapter)
+    if "acoustic" in given["scorers"]:
+        raise InputError('a scorer cannot be called "acoustic"')
+    if not isinstance(given["passes"], Sequence):
+        raise InputError("passes takes a list, such as [MyPass()]")
+    for name, part, base, wanted in (
+        ("search", given["search"], Strategy, "an instance of asrdecode.Strategy"),
+        ("guard", given["guard"], Guard | None, "an instance of asrdecode.Guard"),
+        ("fallback", given["fallback"], Fallback | None, "a WhisperFallback() or an Escalate()"),
+        (
+            "long_audio",
+            given["long_audio"],
+            LongAudio | None,
+            "a VadSegments() or a SequentialWindows()",
+        ),
+        *(("a pass", x, Pass, "an instance of asrdecode.Pass") for x in given["passes"]),
+        *(
+            (f"the scorer {key!r}", x, Scorer | Rescorer, "an instance of asrdecode.Scorer")
+            for key, x in given["scorers"].items()
+        ),
+    ):
+        if not isinstance(part, base):
+            raise InputError(f"{name} must be {wanted}, not {part!r}")
+        require_kind(f"{name} ({type(part).__name__})", getattr(part, "kinds", [model.kind]), model)
+    given["search"].check(model)
+    if given["long_audio"]:
+        given["long_audio"].check(model)
+    if given["fallback"]:
+        given["search"].escalated()
 
 
-def check_safeguards(
-    adapter: type[Model],
-    search: Strategy,
-    guard: Guard[Any] | None,
-    fallback: Fallback | None,
-    long_audio: LongAudio | None,
-) -> None:
-    if not isinstance(guard, Guard | None):
-        raise InputError(f"guard must be an instance of asrdecode.Guard, not {guard!r}")
-    if not isinstance(fallback, Fallback | None):
-        raise InputError(f"fallback must be a WhisperFallback() or an Escalate(), not {fallback!r}")
-    if not isinstance(long_audio, LongAudio | None):
+def check_streamable(model: Model | type[Model], given: Mapping[str, Any]) -> None:
+    """`given` is as for `check_settings`."""
+    if not model.frame_synchronous:
         raise InputError(
-            f"long_audio must be a VadSegments() or a SequentialWindows(), not {long_audio!r}"
+            f"{getattr(model, '__name__', model)} is an attention model, which needs a whole clip; "
+            "to stream, use a CTC or transducer model, such as model=parakeet_tdt"
         )
-    if guard:
-        _check_kind("guard", guard, adapter)
-    if fallback:
-        _check_kind("fallback", fallback, adapter)
-        if isinstance(search, Sample):
-            raise InputError(
-                "a fallback sets its own temperatures; use search=beam or search=greedy"
-            )
-    if long_audio:
-        long_audio._check(adapter)
-
-
-def _check_kind(name: str, part: Scorer[Any] | Guard[Any] | Fallback, adapter: type[Model]) -> None:
-    if (kind := kind_of(adapter)) not in part.kinds:
-        raise InputError(
-            f"{name} ({type(part).__name__}) works with {' and '.join(part.kinds)} models, "
-            f"and {adapter.__name__} is a {kind} model"
-        )
+    if given["fallback"] or given["passes"]:
+        remedy = "fallback=none" if given["fallback"] else "second_pass=none"
+        raise InputError(f"a stream cannot search again what it has handed out; use {remedy}")
+    given["search"].check(model, streams=True)

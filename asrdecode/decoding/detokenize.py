@@ -1,10 +1,87 @@
-"""Replacing stretches of a finished transcript, with its word times kept."""
+"""From a search's tokens to text, words and times."""
 
-from collections.abc import Sequence
+import math
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from math import prod
+from itertools import accumulate
 
-from asrdecode.core.hypothesis import WORD, Hypothesis, Word
+from asrdecode.core.hypothesis import WORD, Hypothesis, Token, Word
+from asrdecode.core.vocabulary import Vocabulary
+from asrdecode.models.base import Model
+from asrdecode.scorers.base import Rescorer, Scorer
+from asrdecode.search.backtrace import TokenHypothesis
+
+HIDDEN = "\0"  # starts the name of a constraint, whose part of a score is not shown
+
+
+class Detokenizer:
+    """For one utterance, whose `hotwords` the scorers may write in their own way."""
+
+    def __init__(
+        self,
+        model: Model,
+        scorers: Mapping[str, Scorer],
+        rescorers: Mapping[str, Rescorer],
+        hotwords: Sequence[str],
+    ) -> None:
+        self.vocabulary, self.frame_seconds = model.vocabulary, model.frame_seconds
+        self.respellers = [x for scorer in scorers.values() if (x := scorer.respeller(hotwords))]
+        self.rescorers = rescorers
+        self.empty = Hypothesis("", (), (), dict.fromkeys(["acoustic", *scorers, *rescorers], 0.0))
+
+    def __call__(
+        self, found: TokenHypothesis, names: Sequence[str], latest: float | None = None
+    ) -> Hypothesis:
+        """`names` are those of its parts. The guard's is shown only if it is not 0."""
+        columns = {name: at for at, name in enumerate(names) if not name.startswith(HIDDEN)}
+        if any(found.parts[len(names) :]):
+            columns["(guard)"] = len(names)
+        tokens = tuple(
+            Token(
+                token,
+                self.vocabulary.pieces[token].decode(errors="backslashreplace"),
+                log_prob,
+                {name: gains[at] for name, at in columns.items()},
+                *self._seconds(start, end, math.inf if latest is None else latest),
+            )
+            for token, log_prob, gains, start, end in found.emissions
+        )
+        parts = {**self.empty.parts, "acoustic": found.acoustic}
+        parts |= {name: found.parts[at] for name, at in columns.items()}
+        parts |= zip(self.rescorers, found.rescored, strict=False)
+        text, words = self.vocabulary.decode(found.tokens), words_of(tokens, self.vocabulary)
+        written = Hypothesis(
+            text, words, tokens, parts, found.truncated, found.stopped, found.count
+        )
+        for respeller in self.respellers:
+            written = respell(written, respeller.find(written.text))
+        return written
+
+    def _seconds(self, start: int, end: int, latest: float) -> tuple[float, float]:
+        """A causal encoder has frames past the audio's end, `latest`. They count as its last."""
+        if latest < math.inf:
+            start = min(start, max(math.ceil(round(latest / self.frame_seconds, 6)) - 1, 0))
+        return round(start * self.frame_seconds, 3), min(round(end * self.frame_seconds, 3), latest)
+
+
+def words_of(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...]:
+    pieces = [vocabulary.pieces[token.id] for token in tokens]
+    piece_ends = list(accumulate(map(len, pieces)))
+    # With surrogate escapes even broken UTF-8 encodes back to as many bytes as it had.
+    text = b"".join(pieces).decode(errors="surrogateescape")
+    offsets = [0, *accumulate(len(char.encode(errors="surrogateescape")) for char in text)]
+    words = []
+    for match in WORD.finditer(text):
+        first = bisect_right(piece_ends, offsets[match.start()])
+        last = bisect_right(piece_ends, offsets[match.end()] - 1)
+        own = tokens[first : last + 1]
+        # Models often write punctuation late, in the pause after the word.
+        spoken = [token for token in own if any(map(str.isalnum, token.text))] or own
+        written = match[0].encode(errors="surrogateescape").decode(errors="replace")
+        confidence = math.exp(sum(token.log_prob for token in spoken))
+        words.append(Word(written, spoken[0].start, spoken[-1].end, confidence))
+    return tuple(words)
 
 
 def respell(hypothesis: Hypothesis, changes: Sequence[tuple[int, int, str]]) -> Hypothesis:
@@ -19,7 +96,9 @@ def respell(hypothesis: Hypothesis, changes: Sequence[tuple[int, int, str]]) -> 
         )
         old = words[first : last + 1]
         if len(new) != len(old):  # then each new word has the whole stretch
-            old = [Word("", old[0].start, old[-1].end, prod(x.confidence for x in old))] * len(new)
+            old = [Word("", old[0].start, old[-1].end, math.prod(x.confidence for x in old))] * len(
+                new
+            )
         words[first : last + 1] = [replace(x, text=y) for x, y in zip(old, new, strict=True)]
         text = text[:start] + written + text[end:]
     return replace(hypothesis, text=text, words=tuple(words))

@@ -5,12 +5,13 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from asrdecode.core.errors import check_flag
+from asrdecode.core.heads import ALL_KINDS
 from asrdecode.guards.base import Cut, Evidence, Guard
 from asrdecode.guards.pace import GRACE_SECONDS, least_seconds
 from asrdecode.guards.repeats import COPIES, SPAN, Repeat, Tail, echoes_needed, find_repeats
@@ -30,15 +31,40 @@ class State(NamedTuple):
     late: Tensor  # by how much that is past the audio
 
 
-class AudioGuard(Guard[State]):
+class _SilenceGuard(Guard[Any]):
+    """The part of `AudioGuard` that serves a model which cannot loop, but can write on noise."""
+
+    kinds = ALL_KINDS
+
+    def __init__(self, no_speech: bool) -> None:
+        check_flag("guard.no_speech", no_speech)
+        self.no_speech = no_speech
+
+    def start(self, batch: Batch) -> Any:
+        return None
+
+    def advance(self, state: Any, tokens: Tensor, seconds: Tensor) -> Any:
+        return None
+
+    def is_silent(self, evidence: Evidence) -> bool | None:
+        if not self.no_speech:
+            return None
+        if evidence.no_speech_prob is None:
+            # A model is often unsure of one short word, which would leave it all to the detector.
+            doubts = evidence.mean_log_prob < _LOG_PROB_DOUBT and evidence.seconds >= _SHORT_SECONDS
+        else:
+            doubts = evidence.no_speech_prob > _NO_SPEECH_DOUBT
+        return doubts and not evidence.has_voice()
+
+
+class AudioGuard(_SilenceGuard):
     """Stops a transcript that ends in a repeat and has more words than the audio has time for.
 
-    It keeps the copies that the model heard, and with `decode_on` searches on from there with the
+    It keeps the copies that were spoken, and with `decode_on` searches on from there with the
     loop barred. With `no_speech` it empties a clip in which the model has doubts and a voice
     activity detector finds no voice. All other transcripts are left as they are.
     """
 
-    kinds = ("ctc", "transducer", "attention")  # CTC cannot loop, but can write on noise
     _setup: Setup
     _needed: Tensor
     _least: list[float]
@@ -46,10 +72,12 @@ class AudioGuard(Guard[State]):
 
     def __init__(self, decode_on: bool = True, no_speech: bool = True) -> None:
         check_flag("guard.decode_on", decode_on)
-        check_flag("guard.no_speech", no_speech)
-        self.decode_on, self.no_speech = decode_on, no_speech
+        self.decode_on = decode_on
+        super().__init__(no_speech)
 
-    def prepare(self, setup: Setup) -> "AudioGuard":
+    def prepare(self, setup: Setup) -> Guard[Any]:
+        if not setup.head.can_loop:
+            return _SilenceGuard(self.no_speech)
         prepared = copy.copy(self)
         prepared._setup = setup
         prepared._needed = echoes_needed(_LONGEST_BLOCK, COPIES, SPAN, setup.device)
@@ -65,7 +93,9 @@ class AudioGuard(Guard[State]):
     def advance(self, state: State, tokens: Tensor, seconds: Tensor) -> State:
         clock = torch.maximum(state.clock, seconds) + self._least_on_device[tokens]
         # A transducer may write late and in a burst.
-        available = seconds + GRACE_SECONDS if self._setup.kind == "transducer" else state.duration
+        available = (
+            seconds + GRACE_SECONDS if self._setup.head.frame_synchronous else state.duration
+        )
         return State(state.tail.after(tokens), state.duration, clock, clock - available)
 
     def stops(self, state: State) -> Tensor:
@@ -80,18 +110,8 @@ class AudioGuard(Guard[State]):
             repeats = [repeat for repeat in repeats if repeat.end == len(tokens)]
         return min(_end_of_spoken_copies(repeats[0], log_probs), in_time) if repeats else in_time
 
-    def _resumed(self, cuts: Sequence[Cut]) -> ResumeGuard | None:
+    def resume_guard(self, cuts: Sequence[Cut]) -> ResumeGuard | None:
         return ResumeGuard(self, cuts, self._setup) if self.decode_on else None
-
-    def _silent(self, evidence: Evidence) -> bool | None:
-        if not self.no_speech:
-            return None
-        if evidence.no_speech_prob is None:
-            # A model is often unsure of one short word, which would leave it all to the detector.
-            doubts = evidence.mean_log_prob < _LOG_PROB_DOUBT and evidence.seconds >= _SHORT_SECONDS
-        else:
-            doubts = evidence.no_speech_prob > _NO_SPEECH_DOUBT
-        return doubts and not evidence.has_voice()
 
 
 def _end_of_spoken_copies(repeat: Repeat, log_probs: Sequence[float]) -> int:

@@ -70,10 +70,19 @@ class Guard(ABC, Generic[State]):
         """
         return len(tokens)
 
-    def _resumed(self, cuts: Sequence[Cut]) -> "Guard[Any] | None":
-        """The guard for a second search, in which each row goes on from its cut."""
+    def resume_guard(self, cuts: Sequence[Cut]) -> "Guard[Any] | None":
+        """Give the guard for a second search, in which each row goes on from its cut, or None to
+        leave the transcripts as they were cut. A cut has the `kept` and the `removed` tokens."""
         return None
 
-    def _silent(self, evidence: Evidence) -> bool | None:
-        """Whether nothing is said in the clip. None is no opinion."""
+    def is_silent(self, evidence: Evidence) -> bool | None:
+        """Say whether nothing is said in a clip that has been searched. None is no opinion.
+
+        `evidence` has the clip's `seconds`, the model's `no_speech_prob` and `mean_log_prob`, and
+        `has_voice()`, which runs a voice activity detector. CTC models ask a guard only this.
+        """
         return None
+
+    def defines(self, method: str) -> bool:
+        """Say whether this guard overrides `method`. Work for one that it does not is skipped."""
+        return getattr(type(self), method) is not getattr(Guard, method)

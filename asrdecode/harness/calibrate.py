@@ -1,6 +1,5 @@
 """Choosing a scorer's settings on a labelled set."""
 
-import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -8,17 +7,15 @@ from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError, check_integer, check_number, first_few
+from asrdecode.core.errors import InputError, check_integer, check_number, first_few, log
 from asrdecode.core.result import Result
 from asrdecode.data.inputs import read_manifest
 from asrdecode.data.utterance import Utterance
-from asrdecode.decoding.batches import Clip, Failure, inspect_clips
+from asrdecode.decoding.pipeline import Pipeline
 from asrdecode.harness.evaluate import Progress
 from asrdecode.harness.evaluator import Evaluator
 from asrdecode.harness.totals import Totals
 from asrdecode.recognizer import Recognizer
-
-log = logging.getLogger("asrdecode")
 
 _FACTORS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2)  # of the scorer's own weight
 
@@ -63,17 +60,14 @@ def calibrate(
     check_grid(grid or {}, budget)
     utterances = labelled_utterances(Path(manifest), limit)
     points = _points(recognizer.scorers[name].weight, grid or {})
-    recognizers = [recognizer._with(name, point) for point in points]
+    recognizers = [recognizer.with_scorer(name, **point) for point in points]
     evaluator, totals = (
-        Evaluator(normalizer, recognizer._hotwords),
+        Evaluator(normalizer, recognizer.hotwords),
         [Totals(normalizer) for _ in points],
     )
 
     done = 0
     for batch, decode in _batches(recognizer, utterances):
-        if decode is None:
-            done += len(points)
-            continue
         for each, total in zip(recognizers, totals, strict=True):
             results = decode(each)
             if each is recognizers[0]:
@@ -94,23 +88,18 @@ def calibrate(
 
 def _batches(
     recognizer: Recognizer, utterances: Sequence[Utterance]
-) -> Iterator[tuple[list[Utterance], Callable[[Recognizer], list[Result]] | None]]:
-    """Each batch, and how any recogniser decodes it, or None for a clip that is left out.
+) -> Iterator[tuple[list[Utterance], Callable[[Recognizer], list[Result]]]]:
+    """Each batch, and how any recogniser decodes it. Long recordings are encoded each time."""
 
-    Long recordings are encoded each time.
-    """
-    short = []
-    for clip in inspect_clips(recognizer.model, utterances, recognizer.language):
-        if isinstance(clip, Clip) and recognizer._is_long(clip):
-            yield [clip.utterance], partial(Recognizer.transcribe_all, clips=[clip.utterance])
-        else:
-            short.append(utterances[clip.index])
-    for batch in recognizer._encode(short):
-        if isinstance(batch, Failure):
-            log.warning(f"{short[batch.index].id} is left out: {batch.message}")
-            yield [short[batch.index]], None
-        else:
-            yield [clip.utterance for clip in batch.clips], partial(Recognizer._decode, batch=batch)
+    def leave_out(index: int, result: Result) -> None:
+        log.warning(f"{result.id} is left out: {result.error}")
+
+    long = {clip.index for group in Pipeline(recognizer, utterances).long for clip in group}
+    for at in sorted(long):
+        yield [utterances[at]], partial(Recognizer.transcribe_all, clips=[utterances[at]])
+    short = [each for at, each in enumerate(utterances) if at not in long]
+    for batch in recognizer.encode(short, leave_out):
+        yield batch.utterances, partial(Recognizer.decode, batch=batch)
 
 
 def check_grid(grid: Grid, budget: float) -> None:
@@ -125,8 +114,7 @@ def check_grid(grid: Grid, budget: float) -> None:
 
 
 def labelled_utterances(manifest: Path, limit: int | None) -> list[Utterance]:
-    if limit is not None:
-        check_integer("data.limit", limit)
+    check_integer("data.limit", limit, or_none=True)
     utterances = list(islice(read_manifest(manifest), limit))
     if unlabelled := [each.id for each in utterances if each.text is None]:
         raise InputError(f"{manifest}: calibration needs a text for {first_few(unlabelled)}")

@@ -13,20 +13,20 @@ from asrdecode.recognizer import Recognizer
 
 
 def describe(recognizer: Recognizer, streamer: Streamer | None, stress: Stress) -> dict[str, Any]:
-    checkpoint, search = recognizer.model.checkpoint, recognizer.search
-    on_gpu = checkpoint.device.type == "cuda"
+    model, search = recognizer.model, recognizer.search
     return {
-        "checkpoint": checkpoint.name,
-        "checkpoint_revision": checkpoint.revision,
-        "device": str(checkpoint.device),
-        "gpu": torch.cuda.get_device_name(checkpoint.device) if on_gpu else None,
-        "dtype": recognizer.model.precision,
+        "checkpoint": model.name,
+        "checkpoint_revision": model.revision,
+        "device": str(model.device),
+        "gpu": torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else None,
+        "dtype": model.precision,
         "threads": torch.get_num_threads(),
         "seed": getattr(search, "seed", None),
-        "search": {"name": type(search).__name__.lower(), **asdict(search)},
+        "search": {**(_settings(search) or {}), "name": type(search).__name__.lower()},
         "guard": _settings(recognizer.guard),
         "fallback": _settings(recognizer.fallback),
         "long_audio": _settings(recognizer.long_audio),
+        **({"passes": [*map(_settings, recognizer.passes)]} if recognizer.passes else {}),
         "weights": {name: float(scorer.weight) for name, scorer in recognizer.scorers.items()},
         "stress": {**asdict(stress), "noise": stress.noise and os.path.abspath(stress.noise)},
         **({"stream": asdict(streamer.settings)} if streamer else {}),

@@ -1,11 +1,11 @@
 """One run: a manifest decoded, timed, scored and written to a folder."""
 
-import logging
 from collections.abc import Callable, Iterator, Mapping
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
+from asrdecode.core.errors import log
 from asrdecode.data.stress import Stress
 from asrdecode.decoding.streaming.settings import Streaming
 from asrdecode.harness.describe import describe
@@ -18,8 +18,6 @@ from asrdecode.harness.steps import Steps
 from asrdecode.harness.totals import Totals
 from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.hotwords.lists import HotwordLists
-
-log = logging.getLogger("asrdecode")
 
 WINDOW = 512  # rows that are sorted by length together; no more are ever in memory
 _FAILURES_NAMED = 5
@@ -50,7 +48,7 @@ def run(
     tells the search's errors from the model's. `config` is stored as config.yaml, and `notes` are
     added to provenance.json.
     """
-    evaluator = Evaluator(normalizer, hotwords or recognizer._hotwords, baseline)
+    evaluator = Evaluator(normalizer, hotwords or recognizer.hotwords, baseline)
     job = Job(
         Path(manifest), Path(output_dir), evaluator, limit, streaming, stress or Stress(), diagnose
     )
@@ -66,8 +64,8 @@ def evaluate(
     fingerprint: str | None = None,
 ) -> Run:
     """With a `fingerprint`, it goes on from where a run with the same one was stopped."""
-    if recognizer._hotwords:
-        recognizer._hotwords.warn_if_empty(job.has_hotwords)
+    if recognizer.hotwords:
+        recognizer.hotwords.warn_if_empty(job.has_hotwords)
     if not job.has_references:
         log.warning(f'{job.manifest} has no "text", so its clips are decoded and not scored')
     steps, totals = Steps(recognizer, job), Totals(job.evaluator.accuracy.normalizer)

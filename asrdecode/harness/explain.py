@@ -1,5 +1,6 @@
 """Why a search did not write what was wanted."""
 
+from dataclasses import replace
 from difflib import SequenceMatcher
 
 import torch
@@ -8,8 +9,9 @@ from asrdecode.core.errors import InputError
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.script import join_words
 from asrdecode.core.vocabulary import Vocabulary
-from asrdecode.decoding.alignment import check_forceable, first_search, force
-from asrdecode.decoding.batches import EncodedBatch, Failure
+from asrdecode.decoding.alignment import check_forceable, force
+from asrdecode.decoding.batches import EncodedBatch
+from asrdecode.decoding.nbest import requests_for
 from asrdecode.harness.explanation import Explanation, Remedy
 from asrdecode.metrics.phrases import units
 from asrdecode.recognizer import Audio, Recognizer, as_utterance
@@ -33,27 +35,26 @@ def explain(
     utterance = as_utterance(audio)
     if phrase is None and reference is None:
         reference = utterance.text
-    check_forceable(recognizer, "explain")
+    check_forceable(recognizer.model, "explain")
     goal = _Goal(phrase, reference, recognizer.model.vocabulary)
-    [batch] = recognizer._encode([utterance])
-    if isinstance(batch, Failure):
-        raise InputError(batch.message)
+    [batch] = recognizer.encode([utterance])
     output, trellis = _search(recognizer, batch)
     if output is None:
-        raise InputError("the scorers barred every transcript, or gave NaN")
+        raise InputError("the scorers barred every transcript")
     if goal.met_by(output):
         return Explanation(output, output, True, None, {})
 
     texts = goal.candidates(output)
-    rows = recognizer._rows(batch.clips) * len(texts)
-    forced = force(recognizer, batch.encoded, rows, texts, any_will_do=True)
+    searcher = recognizer.searchers(recognizer.search)
+    requests = requests_for(batch, recognizer.context) * len(texts)
+    forced = force(searcher, batch, requests, texts, any_will_do=True)
     wanted = max(filter(None, forced), key=lambda each: each.score, default=None)
     if wanted is None:
         raise InputError(
             f"the model cannot write {goal.text!r} for this clip: it lacks one of the characters, "
             "or the clip is too short for so much text"
         )
-    text = TranscriptConstraint([goal.as_written(wanted)], first_search(recognizer).setup)
+    text = TranscriptConstraint([goal.as_written(wanted)], searcher.setup)
     reached, ended = _follow(text, trellis)
     lost_at = None if ended else _tokens_within(text, wanted, reached)
     word_end = text.spelled.find(b" ", reached + 1)
@@ -61,7 +62,7 @@ def explain(
     def remedy(name: str, weight: float) -> Remedy:
         keeps = weight if ended else None
         for other in _other_weights(output, wanted, name, weight):
-            best, again = _search(recognizer._with(name, {"weight": other}), batch)
+            best, again = _search(recognizer.with_scorer(name, weight=other), batch)
             wins = best is not None and goal.met_by(best)
             further, finished = _follow(text, again)
             if keeps is None and (wins or finished or 0 <= word_end <= further):
@@ -126,14 +127,15 @@ def _words(text: str) -> list[str]:
 
 @torch.inference_mode()
 def _search(recognizer: Recognizer, batch: EncodedBatch) -> tuple[Hypothesis | None, Trellis]:
-    searcher = first_search(recognizer)
-    [draft] = searcher.drafts(batch.encoded, recognizer._rows(batch.clips))
-    return next(iter(searcher.hypotheses(batch.encoded, draft)), None), draft.trellis
+    """Without a guard, a fallback or a pass, which would hide where a path was lost."""
+    searcher = replace(recognizer.searchers(recognizer.search), guard=None)
+    [nbest] = searcher.run(batch, requests_for(batch, recognizer.context))
+    return next(iter(searcher.hypotheses(batch, nbest)), None), nbest.trellis
 
 
 def _follow(text: TranscriptConstraint, trellis: Trellis) -> tuple[int, bool]:
     """The furthest position in the text that the beam held, and whether it ended with all of it."""
-    parents, tokens = (x.to(text.first.device) for x in trellis.moves[:2])
+    parents, tokens = (x.to(text.first.device) for x in trellis.pointers[:2])
     position, reached = text.first.expand(parents.shape[1]), int(text.first)
     for parent, token in zip(parents, tokens, strict=True):
         position = position[parent]

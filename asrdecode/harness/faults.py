@@ -5,16 +5,13 @@ from typing import Any
 
 import torch
 
-from asrdecode.core.heads import AttentionHead
+from asrdecode.core.errors import InputError
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.data.utterance import Utterance
-from asrdecode.decoding.alignment import check_forceable, force
-from asrdecode.decoding.batches import Failure
+from asrdecode.decoding.alignment import check_forceable
 from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.ngram.spelling import split_words
-from asrdecode.search.autoregressive import length_normalised
-from asrdecode.search.strategies import Greedy
 
 _ROUNDING = 1e-3
 _INTERVENED = {"loop", "no_speech", "token_limit"}  # the output is then not the search's choice
@@ -24,37 +21,28 @@ def find_faults(
     recognizer: Recognizer, utterances: Sequence[Utterance], wrong: Mapping[int, Result]
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """The fields to add to each row that can be judged. `wrong` is by index in `utterances`."""
-    check_forceable(recognizer, "diagnose")
+    check_forceable(recognizer.model, "diagnose")
+    if recognizer.passes:
+        raise InputError("diagnose judges the search's own choice; use second_pass=none")
     longest = min(recognizer.model.max_seconds, recognizer.long_audio.above_seconds)
     judged = [
         at
         for at, result in wrong.items()
         if result.nbest and (result.duration or 0) <= longest and not _INTERVENED & {*result.flags}
     ]
-    for batch in recognizer._encode([utterances[at] for at in judged]):
-        if isinstance(batch, Failure):
-            continue
-        texts = [clip.utterance.text or "" for clip in batch.clips]
-        forced = force(recognizer, batch.encoded, recognizer._rows(batch.clips), texts)
-        for clip, reference in zip(batch.clips, forced, strict=True):
-            output = wrong[judged[clip.index]].nbest[0]
-            missed = reference and _outranks(recognizer, reference, output)
-            yield (
-                judged[clip.index],
-                {
-                    "reference_score": reference.score if reference else None,
-                    "fault": "search" if missed else "model",
-                },
-            )
+    for batch in recognizer.encode([utterances[at] for at in judged], lambda *failure: None):
+        forced = recognizer.align(batch, [each.text or "" for each in batch.utterances])
+        for at, reference in zip((judged[x] for x in batch.indices), forced, strict=True):
+            missed = reference and _outranks(recognizer, reference, wrong[at].nbest[0])
+            score = reference.score if reference else None
+            yield at, {"reference_score": score, "fault": "search" if missed else "model"}
 
 
 def _outranks(recognizer: Recognizer, reference: Hypothesis, output: Hypothesis) -> bool:
     """By the rule with which the search itself chooses."""
     if split_words(reference.text) == split_words(output.text):  # only the normaliser differs
         return False
-    ranks = torch.tensor([reference.score - _ROUNDING, output.score])
-    search = recognizer.search
-    if isinstance(recognizer.model, AttentionHead) and not isinstance(search, Greedy):
-        lengths = torch.tensor([len(reference.tokens), len(output.tokens)])
-        ranks = length_normalised(ranks, lengths, getattr(search, "length_penalty", None))
+    scores = torch.tensor([reference.score - _ROUNDING, output.score])
+    lengths = torch.tensor([len(reference.tokens), len(output.tokens)])
+    ranks = recognizer.search.rank(recognizer.model, scores, lengths)
     return bool(ranks[0] > ranks[1])

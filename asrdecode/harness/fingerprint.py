@@ -2,14 +2,13 @@
 
 import os
 import pkgutil
-import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.hashing import content_hash, file_hash, value_hash
+from asrdecode.core.hashing import content_hash, file_hash, source_hash, value_hash
 from asrdecode.harness.provenance import versions
 
 # They do not change what is decoded. `study` holds an experiment's other sweeps and its tables.
@@ -19,27 +18,25 @@ IDLE_KEYS = ("output_dir", "cache_dir", "cache_gb", "resume", "objective", "stud
 def fingerprint(config: Mapping[str, Any], data_hash: str, model: object) -> str:
     """It covers the files that the config names, and the modules of its classes."""
     settings = {key: value for key, value in config.items() if key not in (*IDLE_KEYS, "shard")}
-    named = list(_named({key: x for key, x in settings.items() if key not in ("data", "model")}))
+    named = list(
+        named_files({key: x for key, x in settings.items() if key not in ("data", "model")})
+    )
     return value_hash([settings, data_hash, model, named, _own_source(), versions()])
 
 
-def _named(node: Any) -> Iterator[str]:
+def named_files(node: Any) -> Iterator[str]:
+    """A digest of each file that a config names, and of the modules of its classes."""
     if isinstance(node, dict):
         if "_target_" in node:
             with suppress(ImportError, AttributeError, ValueError):  # then it was never built
-                yield _as_imported(sys.modules[pkgutil.resolve_name(node["_target_"]).__module__])
+                target = pkgutil.resolve_name(node["_target_"])
+                yield from map(source_hash, getattr(target, "__mro__", [target]))
         node = [node[key] for key in sorted(node, key=str)]
     if isinstance(node, list):
         for item in node:
-            yield from _named(item)
+            yield from named_files(item)
     elif isinstance(node, str) and (os.path.isfile(node) or os.path.isdir(node)):
         yield content_hash(Path(node))
-
-
-@cache
-def _as_imported(module: Any) -> str:
-    """An edit during a sweep does not reach its later points."""
-    return "".join(_named(module.__file__))
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from asrdecode.core import markup
-from asrdecode.core.errors import InputError, blamed_on
+from asrdecode.core.errors import InputError, blamed_on, os_errors
 from asrdecode.core.textfile import write_whole
 from asrdecode.data.manifest import parse_json, read_json_lines
 
@@ -123,10 +123,9 @@ def read_json(path: Path) -> dict[str, Any]:
 def writing(folder: Path) -> Iterator[None]:
     is_new = not os.path.exists(folder)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        yield
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from error
+        with os_errors(f"cannot write to {folder}"):
+            folder.mkdir(parents=True, exist_ok=True)
+            yield
     except InputError:
         if is_new:
             with suppress(OSError):
@@ -135,5 +134,5 @@ def writing(folder: Path) -> Iterator[None]:
 
 
 def write_json(path: Path, value: Mapping[str, Any]) -> None:
-    with write_whole(path) as file:
+    with writing(path.parent), write_whole(path) as file:
         file.write(json.dumps(value, indent=2, ensure_ascii=False) + "\n")

@@ -40,8 +40,7 @@ class Job:
     data_hash: str = field(init=False)  # of the rows and their audio
 
     def __post_init__(self) -> None:
-        if self.limit is not None:
-            check_integer("data.limit", self.limit)
+        check_integer("data.limit", self.limit, or_none=True)
         check_flag("diagnose", self.diagnose)
         if self.diagnose and self.streaming:
             raise InputError("diagnose searches whole clips again; it cannot judge a stream")

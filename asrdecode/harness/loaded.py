@@ -1,20 +1,21 @@
-"""The models that this process has loaded, kept for the next points of a sweep."""
+"""A config's model: what is known of it before it loads, and keeping it for a sweep's points."""
 
 import gc
-import logging
-from collections.abc import Mapping
+import pkgutil
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import psutil
 import torch
 
-from asrdecode.models.base import Checkpoint, Model
+from asrdecode.core.errors import InputError, blamed_on, log
+from asrdecode.harness.building import build
+from asrdecode.harness.fingerprint import named_files
+from asrdecode.models import registry
+from asrdecode.models.base import Model, networks
 from asrdecode.models.cache import identify
-from asrdecode.models.registry import load_model
-
-log = logging.getLogger("asrdecode")
 
 _IDLE_SHARE = 0.25  # of a device's memory, which models may hold while another is in use
 
@@ -24,33 +25,65 @@ class Loaded:
     model: Model
 
     @cached_property
-    def encoder(self) -> bytes:
-        """Its identity in the encoder cache, which takes a pass of the encoder to find."""
+    def cache_key(self) -> bytes:
+        """It takes a pass of the encoder to find."""
         return identify(self.model)
+
+
+class Opened(NamedTuple):
+    model: Model | type[Model]  # a checkpoint's adapter, or a user's model itself
+    identity: object  # changes whenever the model does
+    load: Callable[[], Loaded]
 
 
 _models: dict[str, Loaded] = {}  # the last used comes last
 
 
-def load_once(checkpoint: Checkpoint, options: Mapping[str, Any]) -> Loaded:
-    key = repr((checkpoint.name, checkpoint.identity(), sorted(options.items())))
-    loaded = _models.pop(key, None)
-    while sum(map(_weight_bytes, _models.values())) > _IDLE_SHARE * _memory(checkpoint.device):
+def open_model(node: Mapping[str, Any], device: str, dtype: str) -> Opened:
+    """A checkpoint's weights are not read yet. A user's model has to load to say what it is."""
+    # Null is the default, so one family's file also serves another's checkpoint.
+    options = {k: x for k, x in node.items() if x is not None and k not in ("language", "context")}
+    if "_target_" not in options and (target := registry.registered(options.get("checkpoint"))):
+        options = {"_target_": target, **{k: x for k, x in options.items() if k != "checkpoint"}}
+    if "_target_" in options:
+        with blamed_on(f"cannot find model._target_={options['_target_']}"):
+            factory = pkgutil.resolve_name(options["_target_"])
+        options = registry.placement(factory, device, dtype) | options
+        key = options, list(named_files(options))
+        loaded = _load_once(options["_target_"], key, partial(_build_own, options))
+        return Opened(loaded.model, (key[1], loaded.model.identity()), lambda: loaded)
+    if "checkpoint" not in options:
+        raise InputError("give model=FAMILY, or a model.checkpoint")
+    opened = registry.open_checkpoint(options["checkpoint"], device, dtype)
+    identity = opened.identity(), opened.device.type
+    load = partial(registry.load_model, device=device, dtype=dtype, **options)
+    once = partial(_load_once, opened.name, (identity, load.keywords), load)
+    return Opened(registry.adapter_for(opened, options.get("head")), identity, once)
+
+
+def _build_own(node: Mapping[str, Any]) -> Model:
+    if not isinstance(model := build("model", node), Model):
+        raise InputError(
+            f"{node['_target_']} gave a {type(model).__name__}, not an asrdecode.Model"
+        )
+    return model
+
+
+def _load_once(name: str, key: object, load: Callable[[], Model]) -> Loaded:
+    loaded = _models.pop(repr(key), None)
+    while sum(map(_share_of_memory, _models.values())) > _IDLE_SHARE:
         del _models[next(iter(_models))]
         gc.collect()
     if loaded is None:
-        log.info(f"loading {checkpoint.name}")
-        loaded = Loaded(load_model(checkpoint.name, **options))
-    _models[key] = loaded
+        log.info(f"loading {name}")
+        loaded = Loaded(load())
+    _models[repr(key)] = loaded
     return loaded
 
 
-def _weight_bytes(loaded: Loaded) -> int:
-    networks = (part for part in vars(loaded.model).values() if isinstance(part, torch.nn.Module))
-    return sum(weights.nbytes for weights in {x for each in networks for x in each.parameters()})
-
-
-def _memory(device: torch.device) -> int:
+def _share_of_memory(loaded: Loaded) -> float:
+    weights = {x for network in networks(loaded.model) for x in network.parameters()}
+    total, device = psutil.virtual_memory().total, loaded.model.device
     if device.type == "cuda":
-        return torch.cuda.get_device_properties(device).total_memory
-    return psutil.virtual_memory().total
+        total = torch.cuda.get_device_properties(device).total_memory
+    return sum(x.nbytes for x in weights) / total

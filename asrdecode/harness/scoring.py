@@ -1,11 +1,10 @@
 """Scoring any system's output."""
 
-import logging
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError, first_few
+from asrdecode.core.errors import InputError, first_few, log
 from asrdecode.core.hashing import file_hash
 from asrdecode.data.transcripts import read_references
 from asrdecode.harness.evaluator import Evaluator, hypothesis_file, read_texts
@@ -13,8 +12,6 @@ from asrdecode.harness.folder import Row, Run, check_writable, write_run
 from asrdecode.harness.provenance import software
 from asrdecode.harness.totals import Totals
 from asrdecode.scorers.hotwords.lists import HotwordLists
-
-log = logging.getLogger("asrdecode")
 
 
 def score(

@@ -30,11 +30,6 @@ def mark_unfinished(folder: Path, notes: Mapping[str, Any], afresh: bool) -> Non
         (folder / FAILURE).unlink(missing_ok=True)
 
 
-def write_failure(folder: Path, failure: Mapping[str, Any]) -> None:
-    with writing(folder):
-        write_json(folder / FAILURE, failure)
-
-
 def finished_run(folder: Path, fingerprint: str, shard: int) -> Run | None:
     """The run in `folder`, if it is that very one and has all its rows."""
     with suppress(InputError):

@@ -4,7 +4,6 @@ Rounding depends on which clips share a batch. The steps are the same however a 
 split, and so are its results, to the last digit.
 """
 
-import logging
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -14,23 +13,21 @@ from typing import Any, TypedDict
 
 import soundfile
 
-from asrdecode.core.errors import InputError
+from asrdecode.core.errors import InputError, log
 from asrdecode.core.result import Result
 from asrdecode.data.audio import audio_seconds, load_audio, stretch
 from asrdecode.data.lazy import RATE, LazyAudio
 from asrdecode.data.utterance import Utterance
 from asrdecode.data.voice import has_voice
-from asrdecode.decoding.batches import Failure
+from asrdecode.decoding.pipeline import Pipeline
 from asrdecode.decoding.streaming.streamer import Streamer
 from asrdecode.harness.faults import find_faults
 from asrdecode.harness.job import Job
 from asrdecode.harness.streamed import decode_streamed
 from asrdecode.metrics.delays import Delays
 from asrdecode.metrics.speed import Speed
-from asrdecode.models.cache import FrameCache
+from asrdecode.models.cache import CachedModel
 from asrdecode.recognizer import Recognizer
-
-log = logging.getLogger("asrdecode")
 
 _WARM_UP_SECONDS = 2
 _STREAMED_BATCHES = 4  # in a step; within it, a stream that ends makes room at once
@@ -55,7 +52,7 @@ class Steps:
         if self.streamer:
             size = _STREAMED_BATCHES * self.recognizer.batch_size
             return [places[at : at + size] for at in range(0, len(places), size)]
-        groups = self.recognizer._plan([self.job.stress.apply(x) for x in window.values()])
+        groups = Pipeline(self.recognizer, [*map(self.job.stress.apply, window.values())]).plan()
         return [[places[at] for at in group] for group in groups]
 
     def take(self, clips: Mapping[int, Utterance]) -> Record:
@@ -81,8 +78,8 @@ class Steps:
         return Record(places=list(clips), rows=rows, speed=vars(speed), delays=delays.state())
 
     def _cache_usage(self) -> tuple[int, float]:
-        encode = self.recognizer.model.encode
-        return encode.take_usage() if isinstance(encode, FrameCache) else (0, 0.0)
+        model = self.recognizer.model
+        return model.take_usage() if isinstance(model, CachedModel) else (0, 0.0)
 
     def _warm_up(self, utterances: Sequence[Utterance]) -> None:
         """The first call pays for allocations and kernel choices, which are not decoding time."""
@@ -94,16 +91,15 @@ class Steps:
                 seconds = min(audio_seconds(utterance, RATE) / 2, _WARM_UP_SECONDS)
                 start = replace(stretch(utterance, 0, seconds, RATE), hotwords=())
                 has_voice(start)
-                for batch in self.recognizer._encode([start]):
-                    if not isinstance(batch, Failure):
-                        self.recognizer._decode(batch)
+                for batch in self.recognizer.encode([start]):
+                    self.recognizer.decode(batch)
                 self.warm = True
 
     def _decode(
         self, utterances: Sequence[Utterance], speed: Speed
     ) -> Iterator[tuple[int, Result, float | None]]:
         """Each utterance's index, its result, and its equal share of its batch's time."""
-        for results, encode_s, search_s in self.recognizer._transcribe(utterances):
+        for results, encode_s, search_s in Pipeline(self.recognizer, utterances).run():
             share = None
             if encode_s is not None and search_s is not None:
                 hits, overhead_s = self._cache_usage()
@@ -120,7 +116,7 @@ class Steps:
                 f"{utterance.id} has {duration:.1f} s of audio and a duration of {stated:g}; "
                 "if its file is whole, convert it to WAV"
             )
-        listed = getattr(self.recognizer.search, "nbest", 1) > 1
+        listed = self.recognizer.search.nbest > 1
         others = [each.text for each in result.nbest[1:]] if listed else None
         row = self.job.evaluator.row(utterance, result.text, duration, result.error, others)
         return {**row, "time": seconds, **result_fields(result)}
@@ -167,6 +163,8 @@ def result_fields(result: Result) -> dict[str, Any]:
     if result.attempts:
         fields["attempts"] = [asdict(attempt) for attempt in result.attempts]
     if len(result.nbest) > 1:
-        nbest = [{"text": x.text, "score": x.score, "score_parts": x.parts} for x in result.nbest]
-        return {**fields, "nbest": nbest}
+        fields["nbest"] = [
+            {"text": x.text, "score": x.score, "score_parts": x.parts, "count": x.count}
+            for x in result.nbest
+        ]
     return fields

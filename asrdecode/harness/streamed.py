@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from asrdecode.core.devices import now
 from asrdecode.core.errors import InputError
 from asrdecode.core.hypothesis import Hypothesis, concatenate
-from asrdecode.core.result import Result
+from asrdecode.core.result import Result, flags_of
 from asrdecode.data.audio import audio_seconds, file_rate, read_blocks
 from asrdecode.data.utterance import Utterance
 from asrdecode.data.voice import has_voice
-from asrdecode.decoding.batches import now
 from asrdecode.decoding.streaming.streamer import Stream, Streamer
 from asrdecode.metrics.delays import Delays, Display
 from asrdecode.metrics.speed import Speed
@@ -48,13 +48,13 @@ def decode_streamed(
         for stream in streams:
             playing[stream.id].compute_s += (encode_s + search_s) / len(streams)
 
-    streamer._timer = timer
+    streamer.timer = timer
     while waiting or playing:
         while waiting and len(playing) < recognizer.batch_size:
             (index, clip), began = waiting.pop(), now(recognizer.model.device)
             try:
                 seconds = audio_seconds(clip, recognizer.model.sample_rate)
-                hotwords = clip.hotwords if recognizer._hotwords else ()
+                hotwords = clip.hotwords if recognizer.hotwords else ()
                 stream = streamer.open(clip.id, hotwords=hotwords, sample_rate=file_rate(clip))
             except InputError as error:
                 yield index, Result(clip.id, error=str(error)), None
@@ -88,8 +88,6 @@ def _next(playing: _Playing) -> np.ndarray | None:
 def _result(played: _Playing, utterance: Utterance) -> Result:
     if played.error:
         return Result(utterance.id, error=played.error)
-    whole = concatenate(played.finals, ())
-    flags = ["loop"] * whole.looped
-    if not whole.text:
-        flags.append("no_text" if has_voice(utterance) else "no_speech")
-    return Result(utterance.id, (whole,), played.seconds, flags=tuple(flags))
+    whole = concatenate(played.finals)
+    empty = [] if whole.text else ["no_text" if has_voice(utterance) else "no_speech"]
+    return Result(utterance.id, (whole,), played.seconds, flags=flags_of([whole], *empty))

@@ -1,53 +1,23 @@
-"""What every adapter has, whatever its kind."""
+"""What every model has, whatever its kind."""
 
+import hashlib
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from asrdecode.core.errors import InputError
-from asrdecode.core.hashing import content_hash
-from asrdecode.core.heads import Encoded
+from asrdecode.core.errors import InputError, log
+from asrdecode.core.hashing import source_hash, value_hash
+from asrdecode.core.heads import Encoded, Head
 from asrdecode.core.vocabulary import Vocabulary
+from asrdecode.data.audio import audio_seconds, load_audio
+from asrdecode.data.utterance import Utterance
 
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """A checkpoint whose configuration has been read, but not yet its weights."""
-
-    name: str
-    config: Any
-    revision: str | None
-    device: torch.device
-    dtype: torch.dtype
-
-    def family(self, head: str | None = None) -> str:
-        """Its key in `ADAPTERS`. `head` chooses between a hybrid's."""
-        if head is not None:
-            raise InputError(f"model.head is for NeMo's hybrids, and {self.name} has one head")
-        return self.config.model_type
-
-    def identity(self) -> str:
-        """It changes whenever the checkpoint's files do."""
-        return f"{self.name}@{self.revision}" if self.revision else content_hash(Path(self.name))
-
-    def load(self, network_class: Any) -> Any:
-        network, report = network_class.from_pretrained(
-            self.name, dtype=self.dtype, output_loading_info=True, ignore_mismatched_sizes=True
-        )
-        # transformers' own error for these only points to a report, which is not shown.
-        misshapen = sorted(key for key, *_ in report["mismatched_keys"])
-        if misshapen:
-            raise ValueError(f"config.json gives another shape for {', '.join(misshapen[:3])}")
-        # transformers fills missing weights at random. This one is used in training alone.
-        missing = sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key)
-        if missing:
-            raise ValueError(f"it has no weights for {', '.join(missing[:3])}")
-        return network.to(self.device).eval().requires_grad_(False)
+_SHORTEST = 1600  # samples. Shorter clips are padded with silence, since encoders need a few frames
 
 
 class CachedEncoder(ABC):
@@ -74,71 +44,133 @@ class CachedEncoder(ABC):
         """What the search reads, and the next cache. Only a stream's last chunk may be partial."""
 
 
-def choose_lookaheads(wanted: int | None, trained: Sequence[int]) -> Sequence[int]:
-    if wanted is None:
-        return trained
-    if type(wanted) is not int or wanted not in trained:
-        raise InputError(
-            f"model.lookahead must be one that the model was trained with, "
-            f"{', '.join(map(str, trained))} frames, not {wanted!r}"
-        )
-    return [wanted]
+class Model(Head, ABC):
+    """A speech recogniser's network: an encoder, and one head for a search to read.
 
-
-class Model(ABC):
-    """A pretrained recogniser. It is also one of the three kinds of network that can be searched.
-
-    An adapter knows its checkpoint, prompt and tokenizer, and nothing of search.
+    Subclass it together with `CtcHead`, `TransducerHead` or `AttentionHead`. Set `vocabulary` and
+    `frame_seconds`, and define `encode`. A model knows nothing of search.
     """
 
-    sample_rate: ClassVar[int] = 16_000
-    network: Any
-    max_seconds: float
-    """The longest clip that it takes."""
-    frame_seconds: float
     vocabulary: Vocabulary
-    tokenizer: Any
-    calibrated: ClassVar[Mapping[str, tuple[float, float]]] = {}
-    """Scorers' default weights for this family, for greedy search and for beam search."""
-    greedy_threshold: ClassVar[float] = -0.25
+    """What each token writes."""
+    frame_seconds: float
+    """The time from one encoded frame to the next."""
+    max_seconds: float = 120.0
+    """The longest clip that it takes. A longer one is decoded in pieces."""
+    sample_rate = 16_000
+    """The rate of the samples that `encode` gets. A network that wants another resamples there."""
+    device = torch.device("cpu")
+    """Where its frames are, and so where the search runs."""
+    precision = "float32"
+    """The `dtype` that it runs in, for a run's provenance."""
+    revision: str | None = None
+    """The version of its weights, for a run's provenance."""
+    calibrated: Mapping[str, tuple[float, float]] = {}
+    """Scorers' default weights for this model, for greedy search and for beam search."""
+    greedy_threshold: float = -0.25
     """The mean log-probability below which beam search tends to do better than greedy search."""
     detects_language = False
-    reads_padding: ClassVar[bool] = False
+    """Whether its decoder finds the language when it is told none."""
+    reads_padding = False
     """Whether its search also reads the frames past a clip's length."""
-    writes_timestamps: ClassVar[bool] = False
+    writes_timestamps = False
+    """Whether it can write timestamps, one for each frame, from the token `first_timestamp` on."""
     first_timestamp: int
-    """If it writes timestamps: they are this token and all above, one for each frame."""
     cached_encoder: CachedEncoder | None = None
-    """Without one, a model streams through a sliding buffer."""
+    """An encoder that streams with caches. Without one, streams go through a sliding buffer."""
     buffer_bonus = 0.0
     """The default of `stream.token_bonus` through a sliding buffer."""
 
-    def __init__(self, checkpoint: Checkpoint) -> None:
-        self.checkpoint, self.precision = checkpoint, str(checkpoint.dtype).removeprefix("torch.")
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.checkpoint.name!r})"
-
-    @property
-    def device(self) -> torch.device:
-        return self.checkpoint.device
-
     @abstractmethod
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
-        """Encode mono clips. A clip's frames do not depend on the others."""
+        """Encode mono clips, which are on the CPU. No clip's frames may depend on the others."""
+
+    @cached_property
+    def name(self) -> str:
+        """What runs and reports call it. The default is the name of its class."""
+        return f"{type(self).__module__}.{type(self).__qualname__}"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    def identity(self) -> str:
+        """Give a digest that changes whenever the model does, for the cache and for resuming.
+
+        The default covers the weights of the `nn.Module`s among its attributes, and the source
+        files of its own classes and of theirs.
+        """
+        digest = hashlib.sha256()
+        modules = [x for x in (self, *vars(self).values()) if isinstance(x, nn.Module)]
+        for tensor in (x for module in modules for x in module.state_dict().values()):
+            digest.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+        classes = {*inspect.getmro(type(self)), *(type(x) for y in modules for x in y.modules())}
+        return value_hash([digest.hexdigest(), sorted(map(source_hash, classes))])
 
     def tokenize(self, text: str) -> list[int]:
-        """The tokens that the model would write for `text`, from the start of a word."""
-        return self.tokenizer.encode(
-            text, add_special_tokens=False, split_special_tokens=True, verbose=False
-        )
+        """Give the tokens that the model would write for `text`, from the start of a word.
+
+        Only LMs over tokens, the internal LM and `CanaryBoost` need it.
+        """
+        raise InputError(f"this needs the model's tokens, and {self!r} does not define tokenize")
 
     def language_code(self, language: str) -> str | None:
-        """The model's own name for a language, or an InputError if it lacks that language.
+        """Give the model's own name for a language, or raise an `InputError` if it lacks that one.
 
-        None from a model that is not told the language.
+        A model that is not told the language gives None.
         """
         return None
 
-    def place(self, features: Tensor) -> Tensor:
-        return features.to(self.device, self.checkpoint.dtype)
+    def clip_seconds(self, utterance: Utterance) -> float:
+        """Give a clip's length. Override this and `read_clip` for input that is not audio."""
+        return audio_seconds(utterance, self.sample_rate)
+
+    def read_clip(self, utterance: Utterance) -> Tensor:
+        """Give what `encode` gets for a clip."""
+        return long_enough(torch.from_numpy(load_audio(utterance, self.sample_rate)))
+
+
+class ModelWrapper(Model):
+    """A model that is another one, but for what a subclass overrides.
+
+    The encoder cache is one. To change what an attention model predicts, override `decoder`.
+
+    Args:
+        model: The model to wrap. It stays at hand as `self.model`.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        for name in {*vars(Head), *vars(Model)} - {"identity"}:
+            if name[0] != "_" and getattr(type(self), name) is getattr(Model, name):
+                vars(self)[name] = getattr(model, name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "model":  # as while it is being copied
+            raise AttributeError(name)
+        return getattr(self.model, name)
+
+    def encode(self, waves: Sequence[Tensor]) -> Encoded:
+        return self.model.encode(waves)
+
+    def identity(self) -> str:
+        return value_hash([self.model.identity(), super().identity()])
+
+
+def long_enough(wave: Tensor) -> Tensor:
+    return nn.functional.pad(wave, (0, max(_SHORTEST - len(wave), 0)))
+
+
+def networks(model: Model) -> list[nn.Module]:
+    wrapped = networks(model.model) if isinstance(model, ModelWrapper) else []
+    return [*wrapped, *(x for x in (model, *vars(model).values()) if isinstance(x, nn.Module))]
+
+
+def check_model(model: Model) -> None:
+    """For a user's own, whose mistakes here would give wrong numbers and no error."""
+    for name in "vocabulary", "frame_seconds", *["blank"] * model.frame_synchronous:
+        if not hasattr(model, name):
+            raise InputError(f"{model!r} must set {name}")
+    if model.sample_rate != Model.sample_rate:
+        raise InputError(f"{model!r} gets audio at 16 kHz; resample it in encode")
+    if any(network.training for network in networks(model)):
+        log.warning(f"{model!r} is in training mode, so dropout is on; call eval() on its network")

@@ -1,6 +1,5 @@
-"""An encoder that looks its frames up before it computes them."""
+"""A model that looks its frames up before it computes them."""
 
-import copy
 import hashlib
 import os
 from collections.abc import Sequence
@@ -12,11 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from asrdecode.core.devices import now
 from asrdecode.core.errors import check_number
 from asrdecode.core.hashing import value_hash
 from asrdecode.core.heads import Encoded
-from asrdecode.decoding.batches import now
-from asrdecode.models.base import Model
+from asrdecode.models.base import Model, ModelWrapper
 from asrdecode.models.cache_store import Store
 
 _PROBE_SECONDS = 2
@@ -29,39 +28,36 @@ def cached(model: Model, folder: str | Path | None = None, *, max_gb: float = 20
     to the weights.
     """
     check_number("cache_gb", max_gb, 0)
-    model = model.encode.model if isinstance(model.encode, FrameCache) else model
-    return with_cache(model, identify(model), folder, max_gb)
+    model = model.model if isinstance(model, CachedModel) else model
+    return CachedModel(model, identify(model), folder, max_gb)
 
 
-def with_cache(model: Model, encoder: bytes, folder: str | Path | None, max_gb: float) -> Model:
-    """`encoder` is what `identify` gave for the model."""
-    if folder is None:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "asrdecode", "frames")
-    other, store = copy.copy(model), Store(Path(folder).expanduser(), int(max_gb * 1e9))
-    vars(other)["encode"] = FrameCache(model, store, encoder)
-    return other
+class CachedModel(ModelWrapper):
+    """An entry is one clip's frames. `key` is what `identify` gave for the model."""
 
-
-class FrameCache:
-    """Takes the place of a model's `encode`. An entry is one clip's frames."""
-
-    def __init__(self, model: Model, store: Store, encoder: bytes) -> None:
-        self.model, self.store, self.encoder = model, store, encoder
+    def __init__(self, model: Model, key: bytes, folder: str | Path | None, max_gb: float) -> None:
+        super().__init__(model)
+        if folder is None:
+            folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "asrdecode", "frames")
+        self.store, self.key = Store(Path(str(folder)).expanduser(), int(max_gb * 1e9)), key
         self.hits, self.overhead_s = 0, 0.0
+
+    def __repr__(self) -> str:
+        return repr(self.model)
 
     def take_usage(self) -> tuple[int, float]:
         """The clips that were found since the last call, and the time not spent on encoding."""
         usage, self.hits, self.overhead_s = (self.hits, self.overhead_s), 0, 0.0
         return usage
 
-    def __call__(self, waves: Sequence[Tensor]) -> Encoded:
-        device, began, encode_s = self.model.device, now(self.model.device), 0.0
-        keys = [hashlib.sha256(self.encoder + _bytes(wave)).hexdigest() for wave in waves]
+    def encode(self, waves: Sequence[Tensor]) -> Encoded:
+        device, began, encode_s = self.device, now(self.device), 0.0
+        keys = [hashlib.sha256(self.key + _bytes(wave)).hexdigest() for wave in waves]
         stored = {at: x for at, key in enumerate(keys) if (x := self.store.get(key))}
         entries = {at: safetensors.torch.load(content) for at, content in stored.items()}
         if missing := [at for at in range(len(waves)) if at not in entries]:
             encoding = now(device)
-            encoded = self.model.encode([waves[at] for at in missing])
+            encoded = Encoded(*self.model.encode([waves[at] for at in missing]))
             encode_s = now(device) - encoding
             for at, entry in zip(missing, self._entries(encoded), strict=True):
                 entries[at] = entry
@@ -91,17 +87,11 @@ def identify(model: Model) -> bytes:
     """
     noise = torch.Generator().manual_seed(0)
     probe = 0.1 * torch.randn(_PROBE_SECONDS * model.sample_rate, generator=noise)
-    checkpoint, chunks = model.checkpoint, model.cached_encoder
-    return value_hash(
-        [
-            checkpoint.identity(),
-            type(model).__qualname__,
-            checkpoint.dtype,
-            chunks and chunks.lookaheads[0],
-            [version(name) for name in ("asrdecode", "torch", "transformers")],
-            hashlib.sha256(_bytes(model.encode([probe]).frames)).hexdigest(),
-        ]
-    ).encode()
+    frames = hashlib.sha256(_bytes(model.encode([probe])[0])).hexdigest()
+    lookahead = model.cached_encoder and model.cached_encoder.lookaheads[0]
+    versions = [version(name) for name in ("asrdecode", "torch", "transformers")]
+    named = model.identity(), type(model).__qualname__, model.precision, lookahead, versions
+    return value_hash([*named, frames]).encode()
 
 
 def _bytes(tensor: Tensor) -> bytes:

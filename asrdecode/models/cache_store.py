@@ -4,7 +4,6 @@ It needs no locks: an entry appears by a rename, and one that is missing or dama
 """
 
 import hashlib
-import logging
 import os
 import re
 import time
@@ -12,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
-log = logging.getLogger("asrdecode")
+from asrdecode.core.errors import log
 
 _OURS = re.compile(r"[0-9a-f]{64}\.(frames|[0-9a-f]{32}\.partial)")  # nothing else is ever deleted
 _DIGEST_BYTES = 32

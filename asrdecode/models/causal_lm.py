@@ -1,20 +1,17 @@
 """A neural LM as the user states it: chooses between shallow fusion and rescoring."""
 
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError, check_choice, check_integer
+from asrdecode.core.errors import InputError, check_choice, check_integer, log
 from asrdecode.models.causal_network import TransformersLM, load_causal_lm
 from asrdecode.scorers.base import Rescorer, Scorer, Setup
 from asrdecode.scorers.internal_lm import LessInternalLM, internal_scores
 from asrdecode.scorers.lm_weights import LanguageModel, Weights
 from asrdecode.scorers.neural import NeuralFusion, NeuralRescorer
 from asrdecode.scorers.ngram.spelling import only_case
-
-log = logging.getLogger("asrdecode")
 
 
 class NeuralLM(LanguageModel):
@@ -57,9 +54,7 @@ class NeuralLM(LanguageModel):
         weights = self.weights_for(setup, "neural_lm")
         log.info("%s has the model's tokens and joins the search; %s", self.path, weights)
         scorer = NeuralFusion(network, tokens.to(setup.device), weights, self.context)
-        if weights.ilm_weight:
-            return LessInternalLM(scorer, setup.model, weights.ilm_weight, scorer.judged)
-        return scorer
+        return LessInternalLM(scorer, setup.model) if weights.ilm_weight else scorer
 
     def _rescorer(self, network: TransformersLM, setup: Setup) -> Rescorer:
         weights, model = self.weights_for(setup, "rescoring_lm"), setup.model

@@ -13,9 +13,9 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, DynamicCache
 from transformers.cache_utils import DynamicLayer
 
-from asrdecode.core.errors import InputError
+from asrdecode.core.errors import blamed_on
 from asrdecode.core.vocabulary import Vocabulary
-from asrdecode.models.base import Checkpoint
+from asrdecode.models.pretrained import Checkpoint
 from asrdecode.models.registry import quiet
 from asrdecode.models.tokenizers import byte_level_vocabulary, sentencepiece_vocabulary
 from asrdecode.scorers.neural import Pairs
@@ -115,17 +115,11 @@ def load_causal_lm(name: str) -> TransformersLM:
     """On the CPU, in float32. The last one stays in memory, so a sweep loads it once."""
     folder = Path(name)
     changed = max((file.lstat().st_mtime_ns for file in folder.glob("*")), default=0)
-    try:
+    forms = "the Hugging Face id or the folder of a causal LM, such as distilbert/distilgpt2"
+    with blamed_on(f"cannot load the LM {name!r} (lm.path takes {forms})"), quiet():
         if folder.is_file() or name.startswith(("/", ".")) and not folder.is_dir():
             raise ValueError("no such folder; for an n-gram file, use lm=ngram")
-        with quiet():
-            return _load(name, folder.resolve(), changed)
-    except Exception as error:  # the hub, JSON, safetensors and tokenizers each have their own
-        cause = " ".join(str(error).split())[:400] or type(error).__name__
-        raise InputError(
-            f"cannot load the LM {name!r} (lm.path takes the Hugging Face id or the folder "
-            f"of a causal LM, such as distilbert/distilgpt2): {cause}"
-        ) from error
+        return _load(name, folder.resolve(), changed)
 
 
 @lru_cache(maxsize=1)

@@ -6,8 +6,8 @@ from transformers.models.cohere_asr.processing_cohere_asr import LANGUAGES
 from transformers.models.whisper.tokenization_whisper import LANGUAGES as LANGUAGE_NAMES
 
 from asrdecode.core.heads import Prompt
-from asrdecode.models.base import Checkpoint
 from asrdecode.models.canary import Canary
+from asrdecode.models.pretrained import Checkpoint
 
 
 class Cohere(Canary):
@@ -20,8 +20,8 @@ class Cohere(Canary):
         super().__init__(checkpoint, punctuation=punctuation)
         self.max_seconds = float(self.features.max_audio_clip_s)  # past it, they split a clip
 
-    def head(self, frames: Tensor) -> Tensor:
+    def project(self, frames: Tensor) -> Tensor:
         return self.network.model.decoder.proj(frames)
 
-    def _prompt(self, prompt: Prompt) -> list[int]:
-        return [self.tokenizer.convert_tokens_to_ids("▁"), *super()._prompt(prompt)]
+    def prompt_tokens(self, prompt: Prompt) -> list[int]:
+        return [self.tokenizer.convert_tokens_to_ids("▁"), *super().prompt_tokens(prompt)]

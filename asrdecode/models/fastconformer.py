@@ -7,11 +7,11 @@ from torch import Tensor
 from transformers import AutoFeatureExtractor, AutoTokenizer
 
 from asrdecode.core.heads import Encoded
-from asrdecode.models.base import Checkpoint, Model
+from asrdecode.models.pretrained import Checkpoint, Pretrained
 from asrdecode.models.tokenizers import sentencepiece_vocabulary
 
 
-class FastConformer(Model):
+class FastConformer(Pretrained):
     encoder: Any
     encoder_options: Mapping[str, Any] = {}
 
@@ -25,7 +25,7 @@ class FastConformer(Model):
         self.frame_seconds = hop / self.sample_rate
         self.max_seconds = config.encoder_config.max_position_embeddings * self.frame_seconds
 
-    def head(self, frames: Tensor) -> Tensor:
+    def project(self, frames: Tensor) -> Tensor:
         """What the search reads, made from the encoder's frames."""
         return frames
 
@@ -40,4 +40,4 @@ class FastConformer(Model):
         output = self.encoder(*self.mel_features(waves), **self.encoder_options)
         is_audio = output.attention_mask.bool()  # subsampled
         frames = output.last_hidden_state.masked_fill(~is_audio[:, :, None], 0)
-        return Encoded(self.head(frames), is_audio.sum(1))
+        return Encoded(self.project(frames), is_audio.sum(1))

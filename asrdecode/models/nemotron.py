@@ -8,8 +8,9 @@ from torch import Tensor
 from transformers import AutoProcessor, NemotronAsrStreamingForRNNT
 
 from asrdecode.core.heads import Encoded
-from asrdecode.models.base import CachedEncoder, Checkpoint, choose_lookaheads
+from asrdecode.models.base import CachedEncoder
 from asrdecode.models.parakeet import ParakeetTransducer
+from asrdecode.models.pretrained import Checkpoint, choose_lookaheads
 
 
 class Nemotron(ParakeetTransducer):
@@ -89,4 +90,4 @@ class _Chunks(CachedEncoder):
             )
             layers.append((*attention.tensors, *convolution.tensors))
         filled = (cache.filled + lengths).clamp(max=left)
-        return self.model.head(hidden), _Cache(filled, tuple(layers))  # type: ignore[arg-type]
+        return self.model.project(hidden), _Cache(filled, tuple(layers))  # type: ignore[arg-type]

@@ -2,21 +2,14 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 from transformers import ParakeetForCTC, ParakeetForRNNT, ParakeetForTDT
 
-from asrdecode.core.heads import CtcHead, TransducerHead
-from asrdecode.models.base import Checkpoint
+from asrdecode.core.heads import CtcHead
 from asrdecode.models.fastconformer import FastConformer
 from asrdecode.models.linear import use_in_steps
-from asrdecode.models.transducer_parts import (
-    TDT_BUFFER_BONUS,
-    LstmState,
-    lstm_start,
-    lstm_step,
-    split_joint,
-)
+from asrdecode.models.pretrained import Checkpoint
+from asrdecode.models.transducer_parts import LstmState, LstmTransducer, lstm_step, split_joint
 
 
 class ParakeetCtc(FastConformer, CtcHead):
@@ -26,31 +19,27 @@ class ParakeetCtc(FastConformer, CtcHead):
         self.encoder = self.network.encoder
         self.blank = checkpoint.config.pad_token_id
 
-    def head(self, frames: Tensor) -> Tensor:
+    def project(self, frames: Tensor) -> Tensor:
         return self.network.ctc_head(frames).float().log_softmax(2)
 
 
-class ParakeetTransducer(FastConformer, TransducerHead):
+class ParakeetTransducer(FastConformer, LstmTransducer):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
         config = checkpoint.config
         self.network = checkpoint.load(self.network_class())
-        self.encoder = self.network.encoder
+        self.encoder, self.lstm = self.network.encoder, self.network.decoder.lstm
         use_in_steps(self.network.decoder, self.network.joint)
         self.blank = config.blank_token_id
         if config.model_type == "parakeet_tdt":
-            self.durations, self.buffer_bonus = tuple(config.durations), TDT_BUFFER_BONUS
+            self.set_durations(config.durations)
 
     def network_class(self) -> Any:
         is_tdt = self.checkpoint.config.model_type == "parakeet_tdt"
         return ParakeetForTDT if is_tdt else ParakeetForRNNT
 
-    def head(self, frames: Tensor) -> Tensor:
+    def project(self, frames: Tensor) -> Tensor:
         return self.network.encoder_projector(frames)
-
-    def start_predictor(self, rows: int) -> tuple[Tensor, LstmState]:
-        blanks = torch.full((rows,), self.blank, device=self.device)
-        return self.predict(lstm_start(self.network.decoder.lstm, rows), blanks)
 
     def predict(self, state: LstmState, tokens: Tensor) -> tuple[Tensor, LstmState]:
         predictor = self.network.decoder

@@ -1,10 +1,11 @@
-"""From a checkpoint's name to its adapter."""
+"""From a name to a model: a checkpoint's adapter, or a user's own model."""
 
 import inspect
 import pkgutil
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from transformers import AutoConfig
 from transformers.utils import cached_file, logging
 
 from asrdecode.core.errors import InputError, blamed_on, check_choice
-from asrdecode.models.base import Checkpoint, Model
+from asrdecode.models.base import Model
 from asrdecode.models.int8 import round_linears
 from asrdecode.models.nemo.archive import CONFIG, WEIGHTS, find_in_folder
 from asrdecode.models.nemo.checkpoint import (
@@ -22,6 +23,7 @@ from asrdecode.models.nemo.checkpoint import (
     download_from_ngc,
     open_nemo,
 )
+from asrdecode.models.pretrained import Checkpoint, Pretrained
 
 # By the `model_type` in a checkpoint's config.json, or a NeMo model's head. Imported on demand.
 ADAPTERS = {
@@ -42,10 +44,13 @@ ADAPTERS = {
 def load_model(
     checkpoint: str | Path, *, device: str = "auto", dtype: str = "float32", **options: Any
 ) -> Model:
-    """Load a pretrained name, a folder or a .nemo file.
+    """Load a pretrained name, a folder, a .nemo file, or a model that a package has registered.
 
     `head` picks a hybrid's "transducer" or "ctc"; other `options` go to the family's adapter.
     """
+    if target := registered(checkpoint):
+        factory = pkgutil.resolve_name(target)
+        return factory(**placement(factory, device, dtype), **options)
     opened = open_checkpoint(checkpoint, device, dtype)
     adapter = adapter_for(opened, options.pop("head", None))
     accepted = list(inspect.signature(adapter).parameters)[1:]
@@ -57,6 +62,23 @@ def load_model(
         round_linears(model.network)
         model.precision = dtype
     return model
+
+
+def registered(name: object) -> str | None:
+    """The class or function of the entry point with this name in the group asrdecode.models."""
+    found = () if "/" in str(name) else entry_points(group="asrdecode.models", name=str(name))
+    return next((each.value.replace(":", ".") for each in found), None)
+
+
+def placement(factory: Callable[..., Any], device: str, dtype: str) -> dict[str, str]:
+    """The arguments that put a user's model on `device` in `dtype`, of those that it takes."""
+    parameters = inspect.signature(factory).parameters
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    for name, value, usual in ("device", device, ("auto", "cpu")), ("dtype", dtype, ("float32",)):
+        if value not in usual and name not in parameters and not takes_all:
+            raise InputError(f"{name}={value}, but {factory.__name__} has no argument {name}")
+    wanted = {"device": str(_device(device)), "dtype": dtype}
+    return {name: value for name, value in wanted.items() if takes_all or name in parameters}
 
 
 def open_checkpoint(checkpoint: str | Path, device: str, dtype: str) -> Checkpoint:
@@ -105,7 +127,7 @@ def _open_on_hub(name: str, device: torch.device, dtype: torch.dtype) -> Checkpo
     return open_nemo(name, nemo, nemo.parent.name, device, dtype)
 
 
-def adapter_for(checkpoint: Checkpoint, head: str | None = None) -> type[Model]:
+def adapter_for(checkpoint: Checkpoint, head: str | None = None) -> type[Pretrained]:
     family = checkpoint.family(head)
     if family not in ADAPTERS:
         raise InputError(

@@ -1,16 +1,27 @@
 """What transducer adapters share: an LSTM a token at a time, and reading the joint's output."""
 
+from collections.abc import Sequence
+
+import torch
 from torch import Tensor, nn
 
+from asrdecode.core.heads import TransducerHead
 from asrdecode.models.linear import derived, linear, pays_to_derive
 
 LstmState = tuple[tuple[Tensor, Tensor], ...]  # each layer's hidden and cell state, [rows, size]
-TDT_BUFFER_BONUS = 0.5  # chosen on Parakeet
 
 
-def lstm_start(lstm: nn.LSTM, rows: int) -> LstmState:
-    zeros = lstm.all_weights[0][0].new_zeros(rows, lstm.hidden_size)
-    return ((zeros, zeros),) * lstm.num_layers
+class LstmTransducer(TransducerHead):
+    lstm: nn.LSTM
+
+    def start_predictor(self, rows: int) -> tuple[Tensor, LstmState]:
+        zeros = self.lstm.all_weights[0][0].new_zeros(rows, self.lstm.hidden_size)
+        blanks = torch.full((rows,), self.blank, device=zeros.device)
+        return self.predict(((zeros, zeros),) * self.lstm.num_layers, blanks)
+
+    def set_durations(self, durations: Sequence[int]) -> None:
+        """For a TDT. Its bonus was chosen on Parakeet."""
+        self.durations, self.buffer_bonus = tuple(durations), 0.5
 
 
 def lstm_step(

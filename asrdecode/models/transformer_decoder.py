@@ -6,19 +6,20 @@ values, and the prompt and the cross-attention are stored once an utterance. Nor
 utterance move them: attention then reads the runs of rows that are left.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from asrdecode.core import states as trees
 from asrdecode.core.devices import skips_work
 from asrdecode.core.heads import Decoder, Encoded
-from asrdecode.models.alignment import align_by_attention
-from asrdecode.search.pruning import NEG_INF
+from asrdecode.core.scores import NEG_INF
+from asrdecode.models.alignment import align_by_attention, upper_heads
 
 Module = Callable[[Tensor], Tensor]
 KeysAndValues = tuple[tuple[Tensor, Tensor], ...]  # for each layer, [batch, heads, slots, size]
@@ -38,6 +39,20 @@ class Layer(NamedTuple):
     feed_forward: Module  # with its norm
 
 
+def layers_of(
+    modules: Iterable[Any], own: str, cross: str, projections: str, feed_forward: str
+) -> list[Layer]:
+    """Each text has names of attributes. `own` and `cross` name a layer's norm and its attention,
+    `projections` that one's query, key, value and output, and `feed_forward` the layer's rest."""
+
+    def attention(layer: Any, names: str) -> Attention:
+        norm, module = attrgetter(*names.split())(layer)
+        return Attention(norm, *attrgetter(*projections.split())(module))
+
+    rest = attrgetter(*feed_forward.split())
+    return [Layer(attention(x, own), attention(x, cross), nn.Sequential(*rest(x))) for x in modules]
+
+
 @dataclass(frozen=True)
 class Transformer:
     """The parts of a checkpoint's decoder."""
@@ -48,10 +63,10 @@ class Transformer:
     heads: int
     positions: int
     eos: int
-    barred: Tensor  # tokens that are never written
-    barred_first: Tensor  # and those that are not written first
-    alignment_heads: Sequence[tuple[int, int]]  # (layer, head) pairs that follow the audio
-    reads_padding: bool  # trained on a whole window, silence included
+    masked: Sequence[int] = ()  # tokens that are never written
+    masked_first: Sequence[int] = ()  # and those that are not written first
+    alignment_heads: Sequence[tuple[int, int]] = ()  # (layer, head) pairs that follow the audio
+    reads_padding: bool = False  # trained on a whole window, silence included
 
     def fit_context(self, tokens: list[int]) -> list[int]:
         """The end of a prompt's text, so that about half the positions stay for the transcript."""
@@ -73,8 +88,11 @@ class Cache(NamedTuple):
     audio: Audio
     past: KeysAndValues
     visible: Tensor  # [batch, beam, slots]
-    position: Tensor  # [batch, 1], of the next token
-    filled: Tensor  # [batch], slots in use; the same for all
+    history: Tensor  # [batch, beam, steps], the tokens that were fed
+    row: Tensor  # [batch, 1], of `past`
+    position: Tensor  # [batch, 1], of the first token that was fed
+    fed: Tensor  # [batch, 1]
+    cleared: bool  # whether the slots that were never written hold zeros
 
 
 def read_audio(transformer: Transformer, encoded: Encoded) -> Audio:
@@ -96,7 +114,8 @@ def attention(
         return scaled_dot_product_attention(query, keys, values, mask)
     sizes = [len(run) for run in left]
     masks = [None] * len(left) if mask is None else mask.split(sizes)
-    runs = zip(query.split(sizes), views(keys, left), views(values, left), masks, strict=True)
+    stored = ([each[run.start : run.stop] for run in left] for each in (keys, values))
+    runs = zip(query.split(sizes), *stored, masks, strict=True)
     return torch.cat([scaled_dot_product_attention(*run) for run in runs])
 
 
@@ -108,17 +127,13 @@ def consecutive(numbers: Sequence[int]) -> tuple[range, ...]:
     return tuple(runs)
 
 
-def views(stored: Tensor, runs: Sequence[range]) -> list[Tensor]:
-    return [stored[run.start : run.stop] for run in runs]
-
-
 def forward(
     transformer: Transformer,
     audio: Audio,
     tokens: Tensor,
     positions: Tensor,
     visible: Tensor,
-    remember: Callable[[int, Tensor, Tensor], tuple[Tensor, Tensor]] | None = None,
+    remember: Callable[[int, Tensor, Tensor], Sequence[Tensor]] | None = None,
     cross_queries: list[Tensor] | None = None,
 ) -> Tensor:
     """Hidden states for `tokens`, `[batch, n]`, each of which sees the `visible` slots.
@@ -137,7 +152,7 @@ def forward(
     hidden = transformer.embed(tokens, positions.clamp(0, transformer.positions - 1))
     for index, (own, cross, feed_forward) in enumerate(transformer.layers):
         normed = own.norm(hidden)
-        pair = split(own.key(normed)), split(own.value(normed))
+        pair: Sequence[Tensor] = split(own.key(normed)), split(own.value(normed))
         if remember:
             pair = remember(index, *pair)
         hidden = hidden + attend(own, split(own.query(normed)), pair, visible[:, None])
@@ -158,6 +173,9 @@ class TransformerDecoder(Decoder):
         self.eos, self.max_steps = transformer.eos, transformer.positions
         limits = [transformer.positions - len(prompt) for prompt in prompts]
         self.token_limits = torch.tensor(limits, device=self.device)
+        self.masked, self.masked_first = map(
+            lengths.new_tensor, (transformer.masked, transformer.masked_first)
+        )
         self.steps = max(limits) + 1  # beam search takes one more to close at the limit
         self.prefilled = max(map(len, prompts)) - 1
 
@@ -194,50 +212,59 @@ class TransformerDecoder(Decoder):
             forward(self.transformer, self.audio, tokens[:, :-1], positions, seen, remember)
         unused = torch.zeros(batch, self.steps * beam, dtype=torch.bool, device=self.device)
         visible = torch.cat([positions >= 0, unused], 1)[:, None].repeat(1, beam, 1)
-        filled = torch.full((batch,), width, device=self.device)
-        return Cache(self.audio, past, visible, position, filled), tokens[:, -1:].repeat(1, beam)
+        history = tokens.new_zeros(batch, beam, self.steps)
+        row, cleared = torch.arange(batch, device=self.device)[:, None], not skips_work(self.device)
+        cache = Cache(self.audio, past, visible, history, row, position, row * 0, cleared)
+        return cache, tokens[:, -1:].repeat(1, beam)
+
+    def places(self, cache: Cache, tokens: Tensor) -> Tensor:
+        """Which of all that are fed each of `tokens` is. A GPU may take a few steps past the limit
+        before it is asked whether all is done."""
+        ahead = cache.fed + torch.arange(tokens.shape[2], device=self.device)
+        return ahead.clamp(max=self.steps - 1)[:, None].expand_as(tokens)
 
     def step(self, cache: Cache, tokens: Tensor) -> tuple[Cache, Tensor]:
-        batch, beam, capacity = cache.visible.shape
-        # A GPU may take a few steps past the limit before it is asked whether all is done.
-        first = cache.filled[0].clamp(max=capacity - beam)
-        slots = first + torch.arange(beam, device=self.device)
-        visible = cache.visible.scatter(2, slots[None, :, None].expand(batch, -1, -1), True)
-        used = int(first) + beam if skips_work(self.device) else capacity
+        (_, beam, count), places = tokens.shape, self.places(cache, tokens)
+        first = torch.arange(self.prefilled, self.prefilled + beam, device=self.device)
+        slots = torch.add(first[:, None], places, alpha=beam)
+        visible = cache.visible.scatter(2, slots, True)
+        used = int(slots.max()) + 1 if skips_work(self.device) else visible.shape[2]
+        seen = visible[:, :, :used]
+        if count > 1:  # a hypothesis's later tokens have later slots
+            causal = torch.arange(used, device=self.device) <= slots[..., None]
+            seen = (seen[:, :, None] & causal).flatten(1, 2)
 
-        def store(stored: Tensor, new: Tensor) -> Tensor:
-            if left := cache.audio.left:
-                for view, own in zip(
-                    views(stored, left), new.split([*map(len, left)]), strict=True
-                ):
-                    view.index_copy_(2, slots, own)
-            else:
-                stored.index_copy_(2, slots, new)
-            return stored[:, :, :used]
+        def remember(layer: int, *new: Tensor) -> Sequence[Tensor]:
+            for stored, own in zip(cache.past[layer], new, strict=True):
+                stored[cache.row, :, slots.flatten(1)] = own.transpose(1, 2)
+            return [stored[:, :, :used] for stored in cache.past[layer]]
 
-        def remember(layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-            return store(cache.past[layer][0], keys), store(cache.past[layer][1], values)
-
-        transformer = self.transformer
-        hidden = forward(
-            transformer, cache.audio, tokens, cache.position, visible[:, :, :used], remember
-        )
-        logits = transformer.logits(hidden).float().index_fill_(2, transformer.barred, NEG_INF)
-        opening = logits.index_select(2, transformer.barred_first)
-        opening = opening.masked_fill(first == self.prefilled, NEG_INF)
-        logits.index_copy_(2, transformer.barred_first, opening)
-        cache = Cache(cache.audio, cache.past, visible, cache.position + 1, cache.filled + beam)
-        return cache, logits.log_softmax(2)
+        network, positions = self.transformer, cache.position + places.flatten(1)
+        hidden = forward(network, cache.audio, tokens.flatten(1), positions, seen, remember)
+        logits = network.logits(hidden).float().index_fill_(2, self.masked, NEG_INF)
+        opening = logits.index_select(2, self.masked_first)
+        opening.masked_fill_((places == 0).flatten(1)[:, :, None], NEG_INF)
+        log_probs = logits.index_copy_(2, self.masked_first, opening).log_softmax(2)
+        history = cache.history.scatter(2, places, tokens)
+        cache = cache._replace(visible=visible, history=history, fed=cache.fed + count)
+        return cache, log_probs.unflatten(1, (beam, count))
 
     def reorder(self, cache: Cache, parents: Tensor) -> Cache:
-        return cache._replace(visible=trees.take(cache.visible, parents))
+        visible, history = (trees.take(x, parents) for x in (cache.visible, cache.history))
+        return cache._replace(visible=visible, history=history)
 
-    def keep(self, cache: Cache, utterances: Tensor) -> Cache:
-        memory, visible, left = cache.audio
-        places = [row for run in left or [range(len(cache.filled))] for row in run]
-        left = consecutive([places[at] for at in utterances.tolist()])
-        audio = Audio(memory, trees.select(visible, utterances), left)
-        return Cache(audio, cache.past, *trees.select(cache[2:], utterances))
+    def select(self, cache: Cache, utterances: Tensor) -> Cache:
+        rest = Cache(cache.audio, cache.past, *trees.select(cache[2:], utterances))
+        visible, left = trees.select(cache.audio.visible, utterances), rest.row[:, 0].tolist()
+        return rest._replace(audio=Audio(cache.audio.memory, visible, consecutive(left)))
+
+    def rewind(self, cache: Cache, counts: Tensor) -> Cache:
+        (_, beam, capacity), fed = cache.visible.shape, (cache.fed - counts[:, None]).clamp(min=0)
+        if not cache.cleared:  # an utterance that lags behind reads slots that it never wrote
+            for stored in trees.tensors(cache.past):
+                stored[:, :, self.prefilled + int(cache.fed.max()) * beam :] = 0
+        kept = torch.arange(capacity, device=self.device) < self.prefilled + fed * beam
+        return cache._replace(visible=cache.visible & kept[:, None], fed=fed, cleared=True)
 
     def align(self, utterance: int, tokens: Sequence[int]) -> list[tuple[int, int]]:
         return self.align_after(self.prompts[utterance], utterance, tokens)
@@ -259,6 +286,7 @@ class TransformerDecoder(Decoder):
         scores = [
             queries[layer][0, head, -len(tokens) - 1 :] @ audio.memory[layer][0][0, head, :frames].T
             for layer, head in self.transformer.alignment_heads
+            or upper_heads(len(queries), self.transformer.heads)
         ]
         weights = (torch.stack(scores).float() / queries[0].shape[3] ** 0.5).softmax(2)
         return align_by_attention(weights.cpu())

@@ -8,11 +8,11 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoFeatureExtractor, Wav2Vec2CTCTokenizer, Wav2Vec2ForCTC
 
 from asrdecode.core.heads import CtcHead, Encoded
-from asrdecode.models.base import Checkpoint, Model
+from asrdecode.models.pretrained import Checkpoint, Pretrained
 from asrdecode.models.tokenizers import character_vocabulary
 
 
-class Wav2Vec2(Model, CtcHead):
+class Wav2Vec2(Pretrained, CtcHead):
     max_seconds = 120.0  # it has no window, but its attention's cost grows with the square
     calibrated = {
         "hotwords": (1.5, 2.5),

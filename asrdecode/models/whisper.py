@@ -1,8 +1,8 @@
 """Whisper."""
 
 import math
-import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,22 +13,14 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer
 from asrdecode.core.heads import AttentionHead, Decoder, Encoded, Prompt
 from asrdecode.core.states import map_tensors
-from asrdecode.models.alignment import upper_heads
-from asrdecode.models.base import Checkpoint, Model
 from asrdecode.models.linear import use_in_steps
+from asrdecode.models.pretrained import Checkpoint, Pretrained
 from asrdecode.models.tokenizers import byte_level_vocabulary
-from asrdecode.models.transformer_decoder import (
-    Attention,
-    Audio,
-    Layer,
-    Transformer,
-    forward,
-    read_audio,
-)
+from asrdecode.models.transformer_decoder import Audio, Transformer, forward, layers_of, read_audio
 from asrdecode.models.whisper_decoder import Controls, TimestampDecoder, WhisperDecoder
 
 
-class Whisper(Model, AttentionHead):
+class Whisper(Pretrained, AttentionHead):
     """`suppress_tokens` replaces the checkpoint's list of symbols that it may not write."""
 
     writes_timestamps = reads_padding = True
@@ -80,11 +72,11 @@ class Whisper(Model, AttentionHead):
         self.controls = Controls(start, no_timestamps - 1, no_timestamps)
         self.first_timestamp = no_timestamps + 1
 
-        barred = getattr(self.generation, "suppress_tokens", None) or []
-        if suppress_tokens is not None:  # the control tokens stay barred
-            barred = [*suppress_tokens, *(token for token in barred if token >= start)]
-        barred_first = getattr(self.generation, "begin_suppress_tokens", None) or []
-        self.transformer = self._transformer(barred, barred_first if suppress_blank else [])
+        masked = getattr(self.generation, "suppress_tokens", None) or []
+        if suppress_tokens is not None:  # the control tokens stay masked
+            masked = [*suppress_tokens, *(token for token in masked if token >= start)]
+        masked_first = getattr(self.generation, "begin_suppress_tokens", None) or []
+        self.transformer = self._transformer(masked, masked_first if suppress_blank else [])
 
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
         inputs = self.features(
@@ -99,12 +91,7 @@ class Whisper(Model, AttentionHead):
         return super().tokenize(f" {text}") if text else []
 
     def language_code(self, language: str) -> str:
-        name = re.split("[-_]", language.lower())[0]
-        code = TO_LANGUAGE_CODE.get(name, name)
-        known = sorted(self.languages) or ["en"]
-        if code not in known:
-            raise InputError(f"{self!r} has no language {language!r}; it has {' '.join(known)}")
-        return code
+        return self.find_language(language, sorted(self.languages) or ["en"], TO_LANGUAGE_CODE)
 
     def decoder(self, encoded: Encoded, prompts: Sequence[Prompt]) -> Decoder:
         audio = read_audio(self.transformer, encoded)
@@ -112,15 +99,16 @@ class Whisper(Model, AttentionHead):
         if self.languages and None in languages:
             detected = self._detect_languages(audio)
             languages = [given or found for given, found in zip(languages, detected, strict=True)]
-        timestamps = self.timestamps or any(prompt.timestamps for prompt in prompts)
+        windows = any(prompt.timestamps for prompt in prompts)
+        timestamps = self.timestamps or windows
         if timestamps and self.first_timestamp >= len(self.vocabulary):
             raise InputError(f"{self!r} has no timestamp tokens")
         tokens = [
             self._prompt(prompt._replace(language=language, timestamps=timestamps))
             for language, prompt in zip(languages, prompts, strict=True)
         ]
-        decoder = TimestampDecoder if timestamps else WhisperDecoder
-        return decoder(self.transformer, audio, encoded.lengths, tokens, self.controls, languages)
+        decoder: Any = partial(TimestampDecoder, windows=windows) if timestamps else WhisperDecoder
+        return decoder(self.controls, languages, self.transformer, audio, encoded.lengths, tokens)
 
     def _prompt(self, prompt: Prompt) -> list[int]:
         tokens, fit = [self.controls.start], self.transformer.fit_context
@@ -138,36 +126,29 @@ class Whisper(Model, AttentionHead):
         logits = self.transformer.logits(hidden)[:, 0, list(self.languages.values())]
         return [list(self.languages)[best] for best in logits.argmax(1).tolist()]
 
-    def _transformer(self, barred: list[int], barred_first: list[int]) -> Transformer:
+    def _transformer(self, masked: list[int], masked_first: list[int]) -> Transformer:
         decoder, config = self.network.model.decoder, self.checkpoint.config
         use_in_steps(decoder, self.network.proj_out)
-
-        def attention(norm: Any, module: Any) -> Attention:
-            return Attention(norm, module.q_proj, module.k_proj, module.v_proj, module.out_proj)
 
         return Transformer(
             embed=lambda tokens, positions: (
                 decoder.embed_tokens(tokens)
                 + nn.functional.embedding(positions, decoder.embed_positions.weight)
             ),
-            layers=[
-                Layer(
-                    attention(layer.self_attn_layer_norm, layer.self_attn),
-                    attention(layer.encoder_attn_layer_norm, layer.encoder_attn),
-                    nn.Sequential(
-                        layer.final_layer_norm, layer.fc1, layer.activation_fn, layer.fc2
-                    ),
-                )
-                for layer in decoder.layers
-            ],
+            layers=layers_of(
+                decoder.layers,
+                own="self_attn_layer_norm self_attn",
+                cross="encoder_attn_layer_norm encoder_attn",
+                projections="q_proj k_proj v_proj out_proj",
+                feed_forward="final_layer_norm fc1 activation_fn fc2",
+            ),
             logits=nn.Sequential(decoder.layer_norm, self.network.proj_out),
             heads=config.decoder_attention_heads,
             positions=config.max_target_positions,
             eos=config.eos_token_id,
-            barred=torch.tensor(barred, dtype=torch.long, device=self.device),
-            barred_first=torch.tensor(barred_first, dtype=torch.long, device=self.device),
-            alignment_heads=getattr(self.generation, "alignment_heads", None)
-            or upper_heads(config.decoder_layers, config.decoder_attention_heads),
+            masked=masked,
+            masked_first=masked_first,
+            alignment_heads=getattr(self.generation, "alignment_heads", None) or (),
             reads_padding=self.reads_padding,
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from asrdecode.analysis.sweep import Sweep, load_sweep
+from asrdecode.analysis.sweep import Sweep, check_any_finished, load_sweep
 from asrdecode.core.errors import check_integer
 from asrdecode.core.textfile import read_lines, write_whole
 from asrdecode.harness.folder import check_writable, writing
@@ -31,7 +31,7 @@ def report(
     check_integer("changed", changed, 0)
     check_writable(folder := Path(str(output_dir)))
     sweep = runs if isinstance(runs, Sweep) else load_sweep(runs)
-    sweep._check_any()
+    check_any_finished(sweep)
     blocks = list(contents(sweep, None if baseline is None else str(baseline), changed))
 
     files: dict[str, str | bytes] = {}

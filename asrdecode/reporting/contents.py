@@ -31,7 +31,7 @@ _FACTS = {
 
 def contents(sweep: Sweep, baseline: str | None, changed: int) -> Iterator[Block]:
     sets = defaultdict(list)
-    for name, references in sweep._sets.items():
+    for name, references in sweep.reference_sets.items():
         sets[references].append(name)
     yield from _overview(sweep, list(sets.values()))
     yield Heading("Results")
@@ -64,7 +64,7 @@ def contents(sweep: Sweep, baseline: str | None, changed: int) -> Iterator[Block
 
 def _overview(sweep: Sweep, sets: list[list[str]]) -> Iterator[Block]:
     for number, names in enumerate(sets, start=1):
-        run, rows = sweep._runs[names[0]], sweep._scored[names[0]]
+        run, rows = sweep.finished[names[0]], sweep.scored[names[0]]
         source = run.config.get("ref") or run.config.get("data", {}).get("path") or "the demo clips"
         speakers = rows["speaker"].nunique()
         yield Paragraph(
@@ -84,7 +84,7 @@ def _overview(sweep: Sweep, sets: list[list[str]]) -> Iterator[Block]:
 
 def _diffs(sweep: Sweep, baseline: str | None, count: int) -> Iterator[Block]:
     """Of the runs that gained most on their baselines, and the one that lost most."""
-    bases, wer = sweep._baselines(baseline), sweep.runs["wer"].fillna(0)
+    bases, wer = sweep.baselines(baseline), sweep.runs["wer"].fillna(0)
     ranked = sorted(bases, key=lambda name: wer[name] - wer[bases[name]])
     for name in dict.fromkeys([*ranked[: _RUNS_WITH_DIFFS - 1], *ranked[-1:]]):
         rows, base = sweep.changed(name, bases[name]).head(count), bases[name]
@@ -113,7 +113,7 @@ def _shortened(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
 
 def _reproducing(sweep: Sweep) -> Iterator[Block]:
     commands, facts = defaultdict(list), defaultdict(list)
-    for name, run in sweep._runs.items():
+    for name, run in sweep.finished.items():
         commands[_command(run.provenance)].append(name)
         known = {label: run.provenance.get(key) for key, label in _FACTS.items()}
         for label, value in (known | run.provenance.get("versions", {})).items():
@@ -127,7 +127,11 @@ def _reproducing(sweep: Sweep) -> Iterator[Block]:
             yield Paragraph(f"Made from Python, with the settings in config.yaml: {_runs(names)}.")
     order = list(dict.fromkeys(label for label, _ in facts))
     rows = [
-        [Cell(label), Cell(value), Cell("all" if len(names) == len(sweep._runs) else _runs(names))]
+        [
+            Cell(label),
+            Cell(value),
+            Cell("all" if len(names) == len(sweep.finished) else _runs(names)),
+        ]
         for (label, value), names in sorted(facts.items(), key=lambda x: order.index(x[0][0]))
     ]
     if rows:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from asrdecode.analysis.sweep import Sweep
+from asrdecode.analysis.sweep import Sweep, sliced
 from asrdecode.reporting.blocks import Cell, Table
 
 Column = dict[str, Cell]  # by run
@@ -44,7 +44,7 @@ def setting_text(value: Any) -> str:
 
 def run_tables(sweep: Sweep, baseline: str | None) -> Iterator[Table]:
     note = f"normalizer={', '.join(sweep.runs['normalizer'].dropna().unique())}"
-    against = {name: Cell(base) for name, base in sweep._baselines(baseline).items()}
+    against = {name: Cell(base) for name, base in sweep.baselines(baseline).items()}
     bases = {cell.text for cell in against.values()}
     whose = f"from run {min(bases)}" if len(bases) == 1 else "from the run under Against"
     shown = {"Against": against} if len(bases) > 1 else {}
@@ -96,9 +96,9 @@ def slice_tables(sweep: Sweep, names: list[str], suffix: str) -> Iterator[Table]
     pair = list(dict.fromkeys([names[0], rates.idxmin()])) if len(rates) else []
     note = f"normalizer={sweep.runs['normalizer'][names[0]]}"
     for by, column in ("length", None), ("speaker", "speaker"), ("language", "lang"):
-        if not pair or column and sweep._scored[pair[0]][column].nunique() > _MOST_SLICES:
+        if not pair or column and sweep.scored[pair[0]][column].nunique() > _MOST_SLICES:
             continue
-        found = [dict(sweep._slice(name, by, "wer")) for name in pair]
+        found = [dict(sliced(sweep.scored[name], by, "wer")) for name in pair]
         if len(labels := [x for x in found[0] if x in found[-1]]) > 1:
             rows = [
                 [Cell(x), Cell(str(found[0][x][0])), *(_cell(*own[x][1:]) for own in found)]
@@ -135,7 +135,7 @@ def _plain(sweep: Sweep, key: str, form: str) -> Column:
 def _rates(sweep: Sweep, metric: str, lowest: bool = True) -> Column:
     if (values := sweep.runs[metric].dropna()).empty:
         return {}
-    found, sets = sweep.intervals(metric), values.groupby(sweep._sets)
+    found, sets = sweep.intervals(metric), values.groupby(sweep.reference_sets)
     best = (values == sets.transform("min" if lowest else "max")) & (sets.transform("nunique") > 1)
     return {
         name: _cell(value, found["low"][name], found["high"][name])._replace(best=bool(best[name]))

@@ -14,9 +14,10 @@ from torch import Tensor
 
 from asrdecode.core import states as trees
 from asrdecode.core.errors import InputError
-from asrdecode.runtime.driver import STEPS_BETWEEN_CHECKS, Search
+from asrdecode.runtime.driver import STEPS_BETWEEN_CHECKS
 from asrdecode.runtime.trace import Trace, layout, record
 from asrdecode.search.backtrace import Backpointers, FinalBeam, Trellis
+from asrdecode.search.base import Search
 
 _KEPT = 8  # graphs, each of which holds a batch's state
 
@@ -32,11 +33,15 @@ class Graphs:
     def __init__(self) -> None:
         self.graphs: dict[Hashable, Graph] = {}  # the last used comes last
 
-    def clear(self) -> None:
-        self.graphs.clear()
-
     @torch.inference_mode()
-    def drive(self, search: Search[Any]) -> list[Trellis]:
+    def drive(self, search: Search) -> list[Trellis]:
+        try:
+            return self._drive(search)
+        except torch.OutOfMemoryError:
+            self.graphs.clear()
+            raise
+
+    def _drive(self, search: Search) -> list[Trellis]:
         start = search.start()
         step = record_step(search, start)
         if step.host_reads:
@@ -44,24 +49,21 @@ class Graphs:
                 f"cuda_graphs needs steps that never wait for the device, and one calls "
                 f"{step.host_reads[0]}; change the scorer or guard, or use cuda_graphs=false"
             )
-        state, move, _ = _split(step.results)
-        graph = self._graph_for(step, state)
-        stretches = [[field[:, None].clone() for field in move]]
+        state, first, _ = _split(step.results)
+        graph, done = self._graph_for(step, state), None
+        stretches = [[field[:, None].clone() for field in first]]
         graph.load(state, step.read)
-        while True:
-            moves, done = graph.replay()
-            stretches.append([field.clone() for field in moves])
-            if done.all():
-                break
-        moves = [torch.cat(field, 1).cpu() for field in zip(*stretches, strict=True)]
-        outcome = [field.cpu() for field in search.finalize(trees.refilled(start, graph.state))]
-        return [
-            Trellis(
-                Backpointers(*(x[row] for x in moves)),
-                FinalBeam(*(x[row].clone() for x in outcome)),
-            )
-            for row in range(len(done))
-        ]
+        while done is None or not done.all():
+            pointers, done = graph.replay()
+            stretches.append([field.clone() for field in pointers])
+        for flag, buffer in zip(step.read, graph.read, strict=True):
+            if flag.dim() == 0 and flag is not buffer:  # such as those that steps set on a NaN
+                flag.copy_(buffer)
+        pointers = [torch.cat(field, 1).cpu() for field in zip(*stretches, strict=True)]
+        final = [x.cpu().clone() for x in search.finalize(trees.refilled(start, graph.state))]
+        search.scorers.check()
+        rows = zip(zip(*pointers, strict=True), zip(*final, strict=True), strict=True)
+        return [Trellis(Backpointers(*steps), FinalBeam(*beam)) for steps, beam in rows]
 
     def _graph_for(self, step: Trace, state: Sequence[Tensor]) -> "Graph":
         device = state[0].device
@@ -73,17 +75,17 @@ class Graphs:
         return graph
 
 
-def record_step(search: Search[Any], start: Any) -> Trace:
-    """Its results are the tensors of the next state, those of the move, and who is done."""
+def record_step(search: Search, start: Any) -> Trace:
+    """Its results are the tensors of the next state, its back-pointers, and who is done."""
 
     def step(tensors: list[Tensor]) -> list[Tensor]:
-        state, move = search.step(trees.refilled(start, tensors))
+        state, pointers = search.step(trees.refilled(start, tensors))
         if trees.form(state) != trees.form(start):
             raise InputError(
                 "cuda_graphs needs states in which only the values in tensors change; "
                 "change the scorer or guard, or use cuda_graphs=false"
             )
-        return [*(x.contiguous() for x in trees.tensors(state)), *move, search.done(state)]
+        return [*(x.contiguous() for x in trees.tensors(state)), *pointers, search.done(state)]
 
     return record(step, [tensor.contiguous() for tensor in trees.tensors(start)])
 
@@ -103,7 +105,7 @@ class Graph:
                 buffer.copy_(tensor)
 
     def replay(self) -> tuple[list[Tensor], Tensor]:
-        """The moves, `[batch, steps, ...]`, and who is done. The next replay overwrites them."""
+        """Back-pointers, `[batch, steps, ...]`, and who is done, valid until the next replay."""
         if self.device.type != "cuda":
             return self._steps()
         with torch.cuda.device(self.device):
@@ -126,11 +128,11 @@ class Graph:
         return taken
 
     def _steps(self) -> tuple[list[Tensor], Tensor]:
-        state, moves = self.state, []
+        state, steps = self.state, []
         for _ in range(STEPS_BETWEEN_CHECKS):
-            state, move, done = _split(self.program.run(state, self.read))
-            moves.append(move)
-        results = [torch.stack(field, 1) for field in zip(*moves, strict=True)], done.clone()
+            state, pointers, done = _split(self.program.run(state, self.read))
+            steps.append(pointers)
+        results = [torch.stack(field, 1) for field in zip(*steps, strict=True)], done.clone()
         # A new tensor may be a view of another one's buffer, so all are read before any is written.
         pairs = zip(self.state, state, strict=True)
         for buffer, new in [(x, new.clone()) for x, new in pairs if not new.is_set_to(x)]:

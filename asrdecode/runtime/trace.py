@@ -29,15 +29,17 @@ class Program(NamedTuple):
 
     def run(self, arguments: Sequence[Tensor], read: Sequence[Tensor]) -> list[Tensor]:
         known = list(arguments)
-
-        def fill(value: Any) -> Any:
-            if isinstance(value, Slot):
-                return known[value.place] if value.place >= 0 else read[~value.place]
-            return [fill(item) for item in value] if isinstance(value, tuple) else value
-
         for operator, args, kwargs in self.calls:
-            known += _tensors(operator(*fill(args), **{name: fill(x) for name, x in kwargs}))
-        return fill(self.results)
+            named = {name: _fill(x, known, read) for name, x in kwargs}
+            known += _tensors(operator(*_fill(args, known, read), **named))
+        return _fill(self.results, known, read)
+
+
+def _fill(value: Any, known: Sequence[Tensor], read: Sequence[Tensor]) -> Any:
+    """Not a closure, which would refer to itself and keep the tensors until the next collection."""
+    if isinstance(value, Slot):
+        return known[value.place] if value.place >= 0 else read[~value.place]
+    return [_fill(item, known, read) for item in value] if isinstance(value, tuple) else value
 
 
 class Trace(NamedTuple):

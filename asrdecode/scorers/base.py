@@ -3,11 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor
 
+from asrdecode.core.errors import InputError
+from asrdecode.core.heads import ALL_KINDS, HEADS, Encoded, Head, Kind
 from asrdecode.core.vocabulary import Vocabulary
 
 State = TypeVar("State")
@@ -19,12 +21,17 @@ class Setup:
 
     vocabulary: Vocabulary
     device: torch.device
-    kind: Literal["ctc", "transducer", "attention"]
+    kind: Kind
     greedy: bool
     """Whether a choice is final, as in greedy search, sampling and a beam of 1."""
     defaults: Mapping[str, float] = field(default_factory=dict)
     """The weights that were calibrated for this family of models and this search."""
     model: Any = None
+
+    @property
+    def head(self) -> type[Head]:
+        """The class of this kind of head, whose `frame_synchronous` and `can_loop` describe it."""
+        return HEADS[self.kind]
 
 
 @dataclass(frozen=True)
@@ -38,31 +45,81 @@ class Batch:
     """Each utterance's own list."""
     seconds: tuple[float, ...] = ()
     """Each clip's length. A stream's is infinite."""
+    encoded: Encoded | None = None
+    """The encoder's output. It is None for a stream, whose frames have yet to come."""
 
     def __len__(self) -> int:
         return len(self.ids)
 
 
-class Scorer(ABC, Generic[State]):
-    """Adds `weight` times a gain to a hypothesis for each token that it writes.
+class Step(NamedTuple):
+    """What a scorer may know about the step that it scores. Tensors have a row per hypothesis.
 
-    A state is a tensor with one row per hypothesis, or (named) tuples of them, nested as you like.
-    The search copies, reorders and drops the rows itself. Anything else inside a state, such as an
-    object that holds lookup tables, is shared by all rows and passed along untouched.
+    Args:
+        log_probs: The model's log-probabilities of the next token, `[rows, vocab]`.
+        frame: The frame that each row reads, `[rows]`. A stream counts from its last endpoint. An
+            attention model reads no single frame, so for it this counts the steps.
+        acoustic: The acoustic score of each row so far, `[rows]`. It is `-inf` for an empty slot.
+        frame_seconds: The length of a frame, or 0 for an attention model.
+        candidates: For a scorer with a `pre_beam_size`, the tokens to score, `[rows, size]`.
+    """
+
+    log_probs: Tensor
+    frame: Tensor
+    acoustic: Tensor
+    frame_seconds: float
+    candidates: Tensor | None = None
+
+    @property
+    def seconds(self) -> Tensor:
+        """The time at which each row's frame starts, `[rows]`."""
+        return self.frame * self.frame_seconds
+
+
+def with_defaults(
+    scorer: object, setup: Setup, key: str, fallbacks: Mapping[str, float]
+) -> dict[str, Any]:
+    """A scorer's settings. One that is None takes the model's default or else its fallback. The
+    weight's default is called `key`, and the others' `key_NAME`."""
+    named = {name: key if name == "weight" else f"{key}_{name}" for name in fallbacks}
+    defaults = {name: setup.defaults.get(named[name], x) for name, x in fallbacks.items()}
+    return defaults | {name: x for name in fallbacks if (x := getattr(scorer, name)) is not None}
+
+
+class Respeller(Protocol):
+    """Rewrites stretches of a finished text."""
+
+    def find(self, text: str) -> list[tuple[int, int, str]]:
+        """The start, the end and the new text of each stretch, in order."""
+
+    def is_seam(self, text: str, index: int) -> bool:
+        """Whether a stream may respell the parts before and from `index` apart."""
+
+
+class Scorer(ABC, Generic[State]):
+    """Adds `weight` times a gain, its score, to a hypothesis for each token that it writes.
+
+    A state is a tensor with one row per hypothesis, or tuples, lists, dicts and dataclasses of
+    them, nested as you like. The search copies, reorders and drops the rows itself. Anything else
+    inside a state, such as an object that holds lookup tables, is shared by all rows, and
+    `advance` must pass it along untouched.
 
     Methods return new tensors and leave their arguments as they are. Blank, a repeated CTC label
     and the end-of-text token never count as tokens. A scorer whose weight is 0 is never called.
     """
 
-    kinds: ClassVar[tuple[str, ...]] = ("ctc", "transducer", "attention")
+    kinds: ClassVar[tuple[str, ...]] = ALL_KINDS
     """The kinds of model that it works with."""
+    pre_beam_size: int | None = None
+    """For a costly scorer: `gains_at` is asked only about this many tokens a row, the best by the
+    model and the other scorers. All other tokens are masked."""
 
     def __init__(self, weight: float = 1.0) -> None:
         self.weight = weight
 
     def prepare(self, setup: Setup) -> "Scorer[Any]":
-        """The scorer that searches for `setup`. Called before any batch, and once more if a
-        fallback tries both greedy and beam search.
+        """Give the scorer that searches for `setup`. It is called before any batch, and once more
+        if a fallback tries both greedy and beam search.
 
         To build tables or take a model's default weight, return a new scorer and leave this one
         as it is, so that it can serve other models too.
@@ -71,41 +128,55 @@ class Scorer(ABC, Generic[State]):
 
     @abstractmethod
     def start(self, batch: Batch) -> State:
-        """The state of the empty transcript, one row per utterance."""
+        """Give the state of the empty transcript, with one row per utterance."""
 
-    @abstractmethod
     def gains(self, state: State, log_probs: Tensor) -> Tensor:
-        """Each row's gain for each next token, in natural-log units; `-inf` bars a token.
+        """Give each row's gain for each next token, in natural-log units; `-inf` masks a token.
 
         `log_probs` are this step's acoustic log-probabilities, `[rows, vocab]`. The result has
         that shape or broadcasts to it.
         """
+        raise InputError(f"{type(self).__name__} must define gains or gains_at")
+
+    def gains_at(self, state: State, step: Step) -> Tensor:
+        """Define this in place of `gains` to see the step's frame, time and candidates too.
+
+        With a `pre_beam_size`, the result has the shape of `step.candidates`.
+        """
+        return self.gains(state, step.log_probs)
 
     def advance(self, state: State, tokens: Tensor, log_probs: Tensor) -> State:
-        """The state after `tokens`, which had the acoustic `log_probs`. Both are `[rows]`."""
+        """Give the state after `tokens`, which had the acoustic `log_probs`. Both are `[rows]`."""
         return state
 
     def close(self, state: State) -> Tensor | None:
-        """Each row's gain if its transcript ends here, `[rows]`. None stands for 0."""
+        """Give each row's final score if its transcript ends here, `[rows]`. None stands for 0."""
         return None
 
     def key(self, state: State) -> Tensor | None:
-        """An integer for each row, `[rows]`, or None.
+        """Give an integer for each row, `[rows]`, or None.
 
         Beam search keeps the best hypothesis of each key before it fills the beam by score. It
         also keeps the best with this scorer's closing gain, and the best without its gains.
         """
         return None
 
-    def _advance_key(self, state: State, tokens: Tensor) -> Tensor | None:
-        """An integer that is equal for rows to which `advance` gives the same, `[rows]`, or None.
-        A CPU then advances only one of them."""
+    def advance_key(self, state: State, tokens: Tensor) -> Tensor | None:
+        """Give an integer that is equal for rows to which `advance` gives the same, `[rows]`, or
+        None. A CPU then advances only one of them."""
         return None
 
-    def _on_common_tables(self, states: Sequence[State]) -> Sequence[State]:
-        """Streams that were started apart share a batch only if their states share all that is
-        not a tensor. A scorer that builds tables in `start` can arrange that here."""
+    def share_tables(self, states: Sequence[State]) -> Sequence[State]:
+        """Put the states of streams that were started apart on common tables.
+
+        Streams share a batch only if their states share all that is not a tensor, so this is for
+        a scorer that builds tables in `start`.
+        """
         return states
+
+    def respeller(self, hotwords: Sequence[str]) -> Respeller | None:
+        """Give what rewrites the finished text of an utterance with these hotwords, or None."""
+        return None
 
 
 class Rescorer(ABC):

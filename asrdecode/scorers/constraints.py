@@ -1,4 +1,4 @@
-"""A scorer that lets a search write given words and no others."""
+"""Scorers that hold a search to given words or tokens."""
 
 import math
 import re
@@ -14,6 +14,7 @@ from asrdecode.scorers.arcs import Arcs
 from asrdecode.scorers.base import Batch, Scorer, Setup
 from asrdecode.scorers.ngram.spelling import fold, split_words
 
+_FREE = -1  # in a script, where any token may follow
 OFF = 0  # the position of a transcript that has left the text
 
 
@@ -38,7 +39,7 @@ class TranscriptConstraint(Scorer[Tensor]):
         self.arcs = Arcs(source.astype(np.int64), token, shape, setup.device)
         self.target = self.arcs.column(target.astype(np.int64), OFF)
         # A search that can wait on blanks would rather stall than pay for an unlikely token.
-        self.keyed = setup.kind != "attention"
+        self.keyed = setup.head.frame_synchronous
 
     def _arcs(self, vocabulary: Vocabulary) -> Iterator[tuple[int, int, int]]:
         by_text = defaultdict(list)
@@ -87,3 +88,36 @@ class FewGaps(Scorer[Tensor]):
 
     def advance(self, state: Tensor, tokens: Tensor, log_probs: Tensor) -> Tensor:
         return (state + 1) * self.is_gap[tokens]
+
+
+class PrefixConstraint(Scorer[Tensor]):
+    """Row `i` of a batch must begin with `prefixes[i]`. A state is a place in `script`."""
+
+    def __init__(self, prefixes: Sequence[Sequence[int]], setup: Setup) -> None:
+        super().__init__(1.0)
+        script: list[int] = []
+        first = []
+        for prefix in prefixes:
+            first.append(len(script))
+            script += [*prefix, _FREE]
+        self.script = torch.tensor(script, device=setup.device)
+        self.first = torch.tensor(first, device=setup.device)
+        self.tokens = torch.arange(len(setup.vocabulary), device=setup.device)
+        # A search that can wait on blanks would rather stall than pay for an unlikely token.
+        self.keyed = setup.head.frame_synchronous
+
+    def start(self, batch: Batch) -> Tensor:
+        return self.first
+
+    def gains(self, state: Tensor, log_probs: Tensor) -> Tensor:
+        due = self.script[state, None]
+        return torch.where((due == _FREE) | (due == self.tokens), 0.0, -math.inf)
+
+    def advance(self, state: Tensor, tokens: Tensor, log_probs: Tensor) -> Tensor:
+        return state + (self.script[state] != _FREE)
+
+    def close(self, state: Tensor) -> Tensor:
+        return torch.where(self.script[state] == _FREE, 0.0, -math.inf)
+
+    def key(self, state: Tensor) -> Tensor | None:
+        return state if self.keyed else None

@@ -39,14 +39,15 @@ def internal_scores(network: Any, transcripts: Sequence[Sequence[int]]) -> list[
 
 
 class LessInternalLM(Scorer[State]):
-    """An external LM's gains, less `share` of the internal LM's for the `judged` tokens.
+    """An external LM's gains, less `ilm_weight` times the internal LM's for its `judged` tokens.
 
     Subtracting for tokens that the external LM skips, such as punctuation, would reward them.
     """
 
-    def __init__(self, external: Scorer[Any], network: Any, share: float, judged: Tensor) -> None:
+    def __init__(self, external: Any, network: Any) -> None:
         super().__init__(external.weight)
-        self.external, self.network, self.shares = external, network, share * judged
+        self.external, self.network = external, network
+        self.shares = external.weights.ilm_weight * external.judged
 
     def start(self, batch: Batch) -> State:
         return self.state(self.external.start(batch), *self.network.start_predictor(len(batch)))

@@ -1,12 +1,11 @@
 """The weights that every language model has, and their defaults."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any, Generic, NoReturn, TypeVar
 
-from torch import Tensor
-
-from asrdecode.core.errors import InputError, check_number
-from asrdecode.scorers.base import Batch, Scorer, Setup
+from asrdecode.core.errors import check_number
+from asrdecode.core.heads import require_kind
+from asrdecode.scorers.base import Batch, Scorer, Setup, with_defaults
 
 Number = TypeVar("Number", float, float | None)
 
@@ -46,31 +45,20 @@ class LanguageModel(Scorer[Any]):
         self.weight = given.weight  # type: ignore[assignment]
         self.insertion_bonus, self.ilm_weight = given.insertion_bonus, given.ilm_weight
         self.unknown_penalty = given.unknown_penalty
-        self._given()
+        self._check()
 
-    def _given(self) -> dict[str, float | None]:
-        given = {field.name: getattr(self, field.name) for field in fields(Weights)}
-        for name, value in given.items():
-            if value is not None:
-                check_number(f"lm.{name}", value, -1000 if name == "insertion_bonus" else 0, 1000)
-        return given
+    def _check(self) -> None:
+        for name in vars(FALLBACKS["lm"]):
+            low = -1000 if name == "insertion_bonus" else 0
+            check_number(f"lm.{name}", getattr(self, name), low, 1000, or_none=True)
 
     def start(self, batch: Batch) -> NoReturn:
         raise TypeError(f"{type(self).__name__} scores through the result of its `prepare`")
 
-    def gains(self, state: Any, log_probs: Tensor) -> NoReturn:
-        raise TypeError(f"{type(self).__name__} scores through the result of its `prepare`")
-
     def weights_for(self, setup: Setup, key: str) -> Weights[float]:
         """Fill in the model's defaults, named `key`, `key_insertion_bonus` and so on."""
-        if self.ilm_weight and setup.kind != "transducer":
-            raise InputError(
-                f"lm.ilm_weight is for transducers, not for {setup.kind} models; leave it out"
-            )
-        weights = asdict(FALLBACKS[key])
-        for name, value in self._given().items():
-            default = setup.defaults.get(
-                key if name == "weight" else f"{key}_{name}", weights[name]
-            )
-            weights[name] = float(default if value is None else value)
-        return Weights(**weights)
+        if self.ilm_weight:
+            require_kind("lm.ilm_weight", ["transducer"], setup.model or setup.head)
+        self._check()
+        settings = with_defaults(self, setup, key, asdict(FALLBACKS[key]))
+        return Weights(**{name: float(value) for name, value in settings.items()})

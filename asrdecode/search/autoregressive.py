@@ -1,257 +1,210 @@
-"""Greedy search, sampling and beam search for attention decoders. A step writes one token."""
+"""Greedy search, sampling and beam search for decoders. A step writes one token."""
 
 import zlib
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from asrdecode.core.heads import Decoder
-from asrdecode.core.states import flat_rows, keep_utterances, select, take
-from asrdecode.runtime.driver import Search
-from asrdecode.scorers.scorer_set import ScorerSet, States
+from asrdecode.core.scores import NEG_INF, ranked, top_columns
+from asrdecode.core.states import take
 from asrdecode.search.backtrace import NO_TOKEN, Backpointers, FinalBeam
-from asrdecode.search.pruning import NEG_INF, first_slot_alive, halt, prune, ranked, top_columns
-from asrdecode.search.strategies import Beam, Sample, Strategy
+from asrdecode.search.base import Search, SearchState
+from asrdecode.search.beam import BeamSearch, Candidates
+from asrdecode.search.pruning import halt
 
-
-class Live(NamedTuple):
-    """The hypotheses that are being written. Tensors are `[batch, beam]`."""
-
-    written: Tensor  # [batch, 1], steps so far
-    limit: Tensor  # [batch, 1]
-    token: Tensor  # to feed next
-    acoustic: Tensor
-    parts: Tensor  # [batch, beam, scorers]
-    scorers: States
-
-
-class RolloutState(NamedTuple):
-    cache: Any
-    live: Live
-    length: Tensor  # [batch, beam]
-    ended: Tensor  # [batch, beam], by writing the end of text or by the guard
-    draws: Tensor  # [batch, steps, beam], uniform; no steps for greedy search
-
-
-class BeamState(NamedTuple):
-    cache: Any
-    live: Live
-    ended: FinalBeam
-
-
-State = TypeVar("State", RolloutState, BeamState)
-
-
-def length_normalised(score: Tensor, length: Tensor, penalty: float | None) -> Tensor:
-    """A score that gains have made positive stays as it is: dividing would favour short texts."""
-    divisor = length.clamp(min=1) if penalty is None else ((5 + length) / 6) ** penalty
-    return torch.where(score > 0, score, score / divisor)
-
-
-class _AttentionSearch(Search[State], Generic[State]):
-    def __init__(self, decoder: Decoder, fusion: ScorerSet, settings: Strategy) -> None:
-        self.decoder, self.fusion = decoder, fusion
-        self.limits = decoder.token_limits
-        if settings.max_tokens is not None:
-            self.limits = self.limits.clamp(max=settings.max_tokens)
-
-    def start_live(self, acoustic: Tensor) -> tuple[Any, Live]:
-        batch, beam = acoustic.shape
-        cache, tokens = self.decoder.start(beam)
-        limit = self.limits[:, None]
-        parts, scorers = self.fusion.zeros(batch, beam), self.fusion.start(beam)
-        return cache, Live(torch.zeros_like(limit), limit, tokens, acoustic, parts, scorers)
-
-    def keep(self, state: State, utterances: Tensor, batch: int) -> State:
-        rest = keep_utterances(state._replace(cache=None), utterances, batch)
-        return rest._replace(cache=self.decoder.keep(state.cache, utterances))
-
-
-class AttentionRollout(_AttentionSearch[RolloutState]):
-    """Independent transcripts: `best_of` sampled ones, or the single greedy one."""
-
-    def __init__(self, decoder: Decoder, fusion: ScorerSet, settings: Strategy) -> None:
-        super().__init__(decoder, fusion, settings)
-        samples = isinstance(settings, Sample) and settings.temperature > 0
-        self.settings = settings if samples and isinstance(settings, Sample) else _GREEDY
-
-    def start(self) -> RolloutState:
-        shape = len(self.limits), self.settings.best_of
-        cache, live = self.start_live(torch.zeros(shape, device=self.limits.device))
-        length = torch.zeros_like(live.token)
-        return RolloutState(cache, live, length, length.bool(), self.draw())
-
-    def draw(self) -> Tensor:
-        """All random numbers at once, from each utterance's own seed: a batch changes nothing."""
-        steps = self.decoder.max_steps if self.settings.temperature else 0
-        draws = []
-        for utterance in self.fusion.batch.ids:
-            seed = zlib.crc32(f"{self.settings.seed} {utterance!a}".encode())
-            generator = torch.Generator().manual_seed(seed)
-            draws.append(torch.rand(steps, self.settings.best_of, generator=generator))
-        return torch.stack(draws).to(self.limits.device)
-
-    def choose(self, fused: Tensor, state: RolloutState) -> Tensor:
-        if not self.settings.temperature:
-            return top_columns(fused, 1)[1]
-        draws = take(state.draws, state.live.written.clamp(max=state.draws.shape[1] - 1))
-        temperature = max(self.settings.temperature, 1e-20)  # any lower overflows float32
-        cumulative = (fused / temperature).softmax(1).cumsum(1)
-        # In (0, total], so a token without probability is never drawn.
-        target = (1 - draws.reshape(-1, 1)) * cumulative[:, -1:]
-        return torch.searchsorted(cumulative, target)[:, 0].clamp(max=fused.shape[1] - 1)
-
-    def step(self, state: RolloutState) -> tuple[RolloutState, Backpointers]:
-        live, eos = state.live, self.decoder.eos
-        batch, beam = live.token.shape
-        cache, log_probs = self.decoder.step(state.cache, live.token)
-        fused, gains = self.fusion.fuse(live.scorers, log_probs.flatten(0, 1))
-        closing = self.fusion.close(live.scorers, batch, beam).sum(2)
-        fused[:, eos] = (log_probs[:, :, eos] + closing).flatten()
-        token = self.choose(fused, state).view(batch, beam)
-
-        active = ~state.ended & (live.written < live.limit)
-        emitted = active & (token != eos)
-        log_prob = log_probs.gather(2, token[:, :, None])[:, :, 0].masked_fill(~active, 0)
-        slots = torch.arange(beam, device=token.device).expand(batch, beam)
-        gain = self.fusion.gather(gains, token.view(-1, 1)).view_as(live.parts)
-        gain = gain.masked_fill(~emitted[:, :, None], 0)
-        live = Live(
-            live.written + 1,
-            live.limit,
-            token,
-            live.acoustic + log_prob,
-            live.parts + gain,
-            self.fusion.advance(live.scorers, token, log_prob, emitted),
-        )
-        ended = state.ended | (active & ~emitted)
-        if (stopped := self.fusion.stopped(live.scorers, ended)) is not None:
-            ended = ended | stopped
-        untimed = torch.zeros_like(token)
-        move = Backpointers(
-            slots, token.masked_fill(~emitted, NO_TOKEN), log_prob, gain, untimed, untimed
-        )
-        return RolloutState(cache, live, state.length + emitted, ended, state.draws), move
-
-    def done(self, state: RolloutState) -> Tensor:
-        return (state.ended | (state.live.written >= state.live.limit)).all(1)
-
-    def finalize(self, state: RolloutState) -> FinalBeam:
-        live = state.live
-        parts = live.parts + self.fusion.close(live.scorers, *live.token.shape)
-        score = live.acoustic + parts.sum(2)
-        rank = length_normalised(score, state.length, self.settings.length_penalty)
-        stopped = self.fusion.stopped(live.scorers, rank)
-        if stopped is None:
-            stopped = torch.zeros_like(state.ended)
-        return FinalBeam(live.acoustic, parts, rank - _LAST * stopped, ~state.ended, stopped)
-
-
-_GREEDY = Sample(temperature=0, best_of=1)
 _LAST = 1e4  # a loop has a high mean log-probability, but must rank behind samples that end
 
 
-class AttentionBeam(_AttentionSearch[BeamState]):
-    """In the lattice, the slots of ended hypotheses come first and the live slots after them."""
+class Rollouts(NamedTuple):
+    cache: Any
+    token: Tensor  # [batch, beam], to feed next
+    length: Tensor  # [batch, beam]
+    ended: Tensor  # [batch, beam], by writing the end of text or by the guard
 
-    def __init__(self, decoder: Decoder, fusion: ScorerSet, settings: Beam) -> None:
-        super().__init__(decoder, fusion, settings)
-        self.settings = settings
-        self.room = round(settings.beam_size * (settings.patience or 1))  # for ended hypotheses
 
-    def start(self) -> BeamState:
-        batch, device = len(self.limits), self.limits.device
-        cache, live = self.start_live(first_slot_alive(batch, self.settings.beam_size, device))
-        empty = torch.full((batch, self.room), NEG_INF, device=device)
-        ended = FinalBeam(empty, self.fusion.zeros(batch, self.room), empty, empty > 0, empty > 0)
-        return BeamState(cache, live, ended)
+class Beams(NamedTuple):
+    cache: Any
+    token: Tensor  # [batch, beam], to feed next
+    ended: FinalBeam  # the best hypotheses that have ended
+    origin: Tensor  # [batch, ended], the slot that each of those was in before this step
 
-    def step(self, state: BeamState) -> tuple[BeamState, Backpointers]:
-        live = state.live
-        batch, beam = live.token.shape
-        over = torch.zeros_like(live.written, dtype=torch.bool)
-        if (stopped := self.fusion.stopped(live.scorers, live.token)) is not None:
-            acoustic, over = halt(live.acoustic, live.parts, stopped)
-            live = live._replace(acoustic=acoustic)
-        cache, log_probs = self.decoder.step(state.cache, live.token)
-        options = self.fusion.options(live.scorers, log_probs.flatten(0, 1), self.decoder.eos, beam)
-        token, log_prob, gains = (field.unflatten(0, (batch, beam)) for field in options)
-        full = over | (live.written >= live.limit)  # then all must end here, at no cost
-        end_log_prob = log_prob[:, :, 0].masked_fill(full, 0)
-        would_end = log_prob.argmax(2) == 0
 
-        # Candidates that go on, [batch, beam * width].
-        parent = torch.arange(beam, device=token.device).repeat_interleave(token.shape[2] - 1)
-        parent = parent.expand(batch, -1)
-        token, log_prob, gains = (x[:, :, 1:].flatten(1, 2) for x in (token, log_prob, gains))
-        acoustic = (take(live.acoustic, parent) + log_prob).masked_fill(full, NEG_INF)
-        parts = take(live.parts, parent) + gains
-        total = acoustic + parts.sum(2)
-        ahead = self.fusion.look_ahead(live.scorers, beam, parent, token, log_prob, total > NEG_INF)
-        diversity = self.fusion.diversity(ahead, parts)
-        # An ending competes for the beam like any other token, on its score alone.
-        entry = total.topk(beam).values[:, -1:]
-        if diversity is not None:  # but partial matches must not keep the plain reading from ending
-            entry = torch.where(would_end, NEG_INF, entry)
-        kept = prune(total, beam, diversity, self.settings.diversity_margin)
-        ahead = self.fusion.keep(ahead, kept, total.shape[1])
-        parent, token, log_prob, gains, acoustic, parts, total = (
-            take(field, kept) for field in (parent, token, log_prob, gains, acoustic, parts, total)
+class _DecoderSearch(Search):
+    def start_decoder(self) -> SearchState:
+        """A state whose `own` is the decoder's cache and its first tokens."""
+        limits = self.head.token_limits.clamp(max=self.strategy.max_tokens or self.head.max_steps)
+        return self.initial_state(self.head.start(self.width), limits)
+
+    def feed(self, state: SearchState) -> tuple[Any, Tensor]:
+        """The new cache, and the next token's log-probabilities, `[rows, vocab]`."""
+        cache, log_probs = self.head.step(state.own.cache, state.own.token[:, :, None])
+        return cache, log_probs.flatten(0, 2)
+
+    def select(self, state: SearchState, utterances: Tensor) -> SearchState:
+        rest = super().select(state._replace(own=state.own._replace(cache=None)), utterances)
+        cache = self.head.select(state.own.cache, utterances)
+        return rest._replace(own=rest.own._replace(cache=cache))
+
+
+class AttentionGreedy(_DecoderSearch):
+    """Each slot writes the token that `choose` picks, until that is the end of text."""
+
+    def start(self) -> SearchState:
+        state = self.start_decoder()
+        return state._replace(own=Rollouts._make((*state.own, state.frame, state.frame.bool())))
+
+    def choose(self, fused: Tensor, state: SearchState) -> Tensor:
+        return top_columns(fused, 1)[1]
+
+    def step(self, state: SearchState) -> tuple[SearchState, Backpointers]:
+        own, eos = state.own, self.head.eos
+        cache, log_probs = self.feed(state)
+        fused, gains = self.scorers.fuse(state.scorers, log_probs, state.frame, state.acoustic)
+        closing = self.scorers.close(state.scorers, state.acoustic).sum(2)
+        fused[:, eos] = log_probs[:, eos] + closing.flatten()
+        token = self.choose(fused, state).view_as(state.frame)
+
+        active = ~own.ended & (state.frame < state.limit)
+        emitted = active & (token != eos)
+        log_prob = log_probs.gather(1, token.view(-1, 1)).view_as(token).masked_fill(~active, 0)
+        state, pointers = self.append(state, token, log_prob, gains, emitted, untimed := token * 0)
+        ended = own.ended | (active & ~emitted)
+        if (stopped := self.scorers.stopped(state.scorers, ended)) is not None:
+            ended = ended | stopped
+        own = Rollouts(cache, token, own.length + emitted, ended)
+        return state._replace(frame=state.frame + 1, own=own), pointers._replace(start=untimed)
+
+    def done(self, state: SearchState) -> Tensor:
+        return (state.own.ended | (state.frame >= state.limit)).all(1)
+
+    def finalize(self, state: SearchState) -> FinalBeam:
+        final = super().finalize(state)
+        rank = self.strategy.rank(self.head, final.rank, state.own.length)
+        return final._replace(rank=rank - _LAST * final.stopped, truncated=~state.own.ended)
+
+
+class AttentionSampling(AttentionGreedy):
+    """Ancestral sampling: each slot draws its own transcript, by the inverse of the distribution.
+
+    All random numbers are drawn first, from each utterance's own seed, so a batch changes nothing.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        draws = []
+        for utterance in self.scorers.batch.ids:
+            seed = zlib.crc32(f"{self.strategy.seed} {utterance!a}".encode())
+            generator = torch.Generator().manual_seed(seed)
+            draws.append(torch.rand(self.head.max_steps, self.width, generator=generator))
+        self.draws = torch.stack(draws).to(self.device)
+
+    def choose(self, fused: Tensor, state: SearchState) -> Tensor:
+        if not self.strategy.temperature:
+            return super().choose(fused, state)
+        steps = state.frame.clamp(max=self.head.max_steps - 1)
+        draws = self.draws[state.utterance, steps, self.slots].view(-1, 1)
+        temperature = max(self.strategy.temperature, 1e-20)  # any lower overflows float32
+        cumulative = self.strategy.filter_logits(fused / temperature).softmax(1).cumsum(1)
+        # In (0, total], so a token without probability is never drawn.
+        target = (1 - draws) * cumulative[:, -1:]
+        return torch.searchsorted(cumulative, target).clamp(max=fused.shape[1] - 1)
+
+
+class AttentionBeam(_DecoderSearch, BeamSearch):
+    """Label-synchronous beam search (Sutskever et al., 2014, arXiv 1409.3215), with the length
+    penalty of Wu et al. (2016, arXiv 1609.08144) and the patience of Kasai et al. (2022, arXiv
+    2204.05424).
+
+    A step extends each live hypothesis by its best tokens. One whose end of text would have made
+    the beam joins a pool of ended hypotheses, and takes no live slot. The search stops once no
+    live hypothesis outranks the pool, or with patience once the pool is full. In the trellis, the
+    pool's slots come first and the live ones after them.
+    """
+
+    def start(self) -> SearchState:
+        state = self.start_decoder()
+        shape = len(state.frame), round(self.width * (self.strategy.patience or 1))
+        empty = torch.full(shape, NEG_INF, device=self.device)
+        ended = FinalBeam(empty, self.scorers.zeros(*shape), empty, empty > 0, empty > 0)
+        return state._replace(own=Beams._make((*state.own, ended, state.frame.new_zeros(shape))))
+
+    def expand(self, state: SearchState) -> tuple[SearchState, Candidates]:
+        halted = torch.zeros_like(state.frame, dtype=torch.bool)
+        if (stopped := self.scorers.stopped(state.scorers, state.frame)) is not None:
+            acoustic, halted = halt(state.acoustic, state.parts, stopped)
+            state = state._replace(acoustic=acoustic)
+        full = halted | (state.frame >= state.limit)  # then all must end here, at no cost
+        cache, log_probs = self.feed(state)
+        found = self.scorers.next_tokens(
+            state.scorers, log_probs, state.frame, state.acoustic, self.width
         )
+        token, log_probs, gains = (field.unflatten(0, full.shape) for field in found)
 
-        ended, origin = self.collect(state._replace(live=live), end_log_prob, full, over, entry)
-        written = token.masked_fill(acoustic == NEG_INF, NO_TOKEN)
-        stops = self.stops(ended, total, live.written)
-        if diversity is not None and self.settings.patience is None:
-            # A hypothesis that skips words collects its gains early, and ends early.
-            stops = stops & (ended.acoustic.amax(1) >= acoustic.amax(1))[:, None]
-        acoustic = acoustic.masked_fill(stops, NEG_INF)
-        scorers = select(live.scorers, flat_rows(parent, beam))
-        scorers = self.fusion.advance(scorers, token, log_prob, acoustic > NEG_INF, ahead)
-
-        untimed = token.new_zeros(batch, self.room + beam)
-        move = Backpointers(
-            torch.cat([origin, parent + self.room], 1),
-            torch.cat([torch.full_like(origin, NO_TOKEN), written], 1),
-            torch.cat([torch.zeros_like(ended.acoustic), log_prob], 1),
-            torch.cat([torch.zeros_like(ended.parts), gains], 1),
-            untimed,
-            untimed,
-        )
-        live = Live(live.written + 1, live.limit, token, acoustic, parts, scorers)
-        return BeamState(self.decoder.reorder(cache, parent), live, ended), move
-
-    def collect(
-        self, state: BeamState, end_log_prob: Tensor, full: Tensor, over: Tensor, entry: Tensor
-    ) -> tuple[FinalBeam, Tensor]:
-        """Add the hypotheses that end at this step; also give the slot that each came from."""
-        live, settings = state.live, self.settings
-        acoustic = live.acoustic + end_log_prob
-        parts = live.parts + self.fusion.close(live.scorers, *acoustic.shape)
+        parent = self.slots.repeat_interleave(token.shape[2] - 1).expand(len(token), -1)
+        token, log_prob, gains = (x[:, :, 1:].flatten(1, 2) for x in (token, log_probs, gains))
+        acoustic = take(state.acoustic.masked_fill(full, NEG_INF), parent) + log_prob
+        parts = take(state.parts, parent) + gains
         score = acoustic + parts.sum(2)
-        acoustic = acoustic.masked_fill(score < entry, NEG_INF)
-        rank = length_normalised(acoustic + parts.sum(2), live.written, settings.length_penalty)
-        new = FinalBeam(acoustic, parts, rank, (full & ~over).expand_as(rank), over.expand_as(rank))
 
-        both = FinalBeam(*(torch.cat(pair, 1) for pair in zip(state.ended, new, strict=True)))
+        ended, origin = self.pool(state, self.endings(state, log_probs, score, full, halted))
+        state = state._replace(own=Beams(cache, state.own.token, ended, origin))
+        emitted = score > NEG_INF
+        return state, Candidates(parent, token, log_prob, emitted, gains, parts, acoustic, score)
+
+    def endings(
+        self, state: SearchState, log_probs: Tensor, rivals: Tensor, full: Tensor, halted: Tensor
+    ) -> FinalBeam:
+        """Each hypothesis if it ends here. That competes for the beam like any other token."""
+        acoustic = state.acoustic + log_probs[:, :, 0].masked_fill(full, 0)
+        parts = state.parts + self.scorers.close(state.scorers, state.acoustic)
+        entry, gained = rivals.topk(self.width).values[:, -1:], parts.sum(2)
+        if self.diverse:  # but partial matches must not keep the unbiased reading from ending
+            entry = torch.where(log_probs.argmax(2) == 0, NEG_INF, entry)
+        acoustic = acoustic.masked_fill(acoustic + gained < entry, NEG_INF)
+        rank = self.strategy.rank(self.head, acoustic + gained, state.frame)
+        return FinalBeam(acoustic, parts, rank, full & ~halted, halted.expand_as(full))
+
+    def pool(self, state: SearchState, new: FinalBeam) -> tuple[FinalBeam, Tensor]:
+        """The pool with the `new` endings that have a place in it, and the slot that each had."""
+        old = state.own.ended
+        both = FinalBeam(*(torch.cat(pair, 1) for pair in zip(old, new, strict=True)))
         priority = both.rank
-        if settings.patience is not None:  # first come, first served
-            held = state.ended.rank.masked_fill(state.ended.rank > NEG_INF, -NEG_INF)
-            priority = torch.cat([held, rank], 1)
-        origin = ranked(priority)[:, : self.room]
+        if self.strategy.patience is not None:  # first come, first served
+            priority = torch.cat([old.rank.masked_fill(old.rank > NEG_INF, -NEG_INF), new.rank], 1)
+        origin = ranked(priority)[:, : old.rank.shape[1]]
         return FinalBeam(*(take(field, origin) for field in both)), origin
 
-    def stops(self, ended: FinalBeam, live_scores: Tensor, length: Tensor) -> Tensor:
-        if self.settings.patience is not None:
+    def commit(self, state: SearchState, kept: Candidates) -> tuple[SearchState, Backpointers]:
+        cache, _, ended, origin = state.own
+        room = origin.shape[1]
+        untimed = origin.new_zeros(len(origin), room + self.width)
+        pointers = Backpointers(
+            torch.cat([origin, kept.parent + room], 1),
+            pad(kept.token.masked_fill(~kept.emitted, NO_TOKEN), (room, 0), value=NO_TOKEN),
+            pad(kept.log_prob, (room, 0)),
+            pad(kept.gains, (0, 0, room, 0)),
+            untimed,
+            untimed,
+        )
+        acoustic = kept.acoustic.masked_fill(self.stops(state, kept), NEG_INF)
+        own = Beams(self.head.reorder(cache, kept.parent), kept.token, ended, origin)
+        return state._replace(frame=state.frame + 1, acoustic=acoustic, own=own), pointers
+
+    def stops(self, state: SearchState, live: Candidates) -> Tensor:
+        ended = state.own.ended
+        if self.strategy.patience is not None:
             return (ended.rank > NEG_INF).all(1, keepdim=True)
         # By rank: on plain scores, a short wrong ending would stop a long right text part-way.
-        best = live_scores.amax(1, keepdim=True)
-        to_beat = ended.rank.topk(self.settings.nbest).values[:, -1:]
-        return to_beat >= length_normalised(best, length, self.settings.length_penalty)
+        best = self.strategy.rank(self.head, live.score.amax(1, keepdim=True), state.frame[:, :1])
+        stops = ended.rank.topk(self.strategy.nbest).values[:, -1:] >= best
+        if self.diverse:  # a hypothesis that skips words collects its gains early, and ends early
+            return stops & (ended.acoustic.amax(1) >= live.acoustic.amax(1))[:, None]
+        return stops
 
-    def done(self, state: BeamState) -> Tensor:
-        return (state.live.acoustic == NEG_INF).all(1)
+    def done(self, state: SearchState) -> Tensor:
+        return (state.acoustic == NEG_INF).all(1)
 
-    def finalize(self, state: BeamState) -> FinalBeam:
-        return state.ended
+    def finalize(self, state: SearchState) -> FinalBeam:
+        return state.own.ended

@@ -1,105 +1,126 @@
-"""The back-pointers that a search leaves, and how they unroll into paths."""
+"""The back-pointers that a search leaves, and how they unroll into hypotheses."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from asrdecode.search.pruning import NEG_INF, ranked
+from asrdecode.core.scores import NEG_INF, ranked
 
 NO_TOKEN = -1
 
 
 class Backpointers(NamedTuple):
-    """What each slot of the beam did in one step. Tensors are `[batch, slots]`."""
+    """What each slot of the beam did in one step. Tensors are `[batch, slots]`.
 
-    parent: Tensor  # the slot that it went on from
-    token: Tensor  # or NO_TOKEN
-    log_prob: Tensor  # the token's acoustic log-probability
-    gains: Tensor  # [batch, slots, scorers]
-    start: Tensor  # the frame that was read
-    end: Tensor  # where the latest token now ends; 0 leaves that as it was
+    Args:
+        parent: The slot that it went on from.
+        token: The token that it wrote, or -1 for none.
+        log_prob: That token's acoustic log-probability.
+        gains: That token's weighted gains, `[batch, slots, parts]`.
+        start: The frame that was read. A decoder's `align` replaces it and `end`.
+        end: The frame at which the latest token now ends. 0 leaves that as it was.
+    """
+
+    parent: Tensor
+    token: Tensor
+    log_prob: Tensor
+    gains: Tensor
+    start: Tensor
+    end: Tensor
 
 
 class FinalBeam(NamedTuple):
-    """The slots of the beam at the end. Tensors are `[batch, slots]`."""
+    """The slots of the beam when the search ends. Tensors are `[batch, slots]`.
+
+    Args:
+        acoustic: The acoustic score.
+        parts: Each scorer's weighted total with its final score, `[batch, slots, parts]`.
+        rank: What the n-best list is sorted by. It is `-inf` for a slot to leave out.
+        truncated: Whether the token limit stopped it.
+        stopped: Whether the guard stopped it.
+    """
 
     acoustic: Tensor
-    parts: Tensor  # [batch, slots, scorers], with the closing gains
-    rank: Tensor  # what the n-best list is sorted by; NEG_INF for a slot to leave out
-    truncated: Tensor  # stopped by the token limit
-    stopped: Tensor  # by the guard
+    parts: Tensor
+    rank: Tensor
+    truncated: Tensor
+    stopped: Tensor
+
+
+class Emission(NamedTuple):
+    """One token of a hypothesis, with the frames at which it starts and ends."""
+
+    token: int
+    log_prob: float
+    gains: list[float]
+    start: int
+    end: int
 
 
 @dataclass(frozen=True)
 class TokenHypothesis:
-    """One slot's transcript. The lists have an item for each token."""
+    """One slot's transcript, before it is turned into text."""
 
-    tokens: list[int]
-    log_probs: list[float]
-    gains: list[list[float]]
-    frames: list[tuple[int, int]]
+    emissions: Sequence[Emission]
     acoustic: float
-    parts: list[float]
-    truncated: bool
+    parts: Sequence[float]
+    rank: float = 0.0
+    truncated: bool = False
     stopped: bool = False
+    rescored: Sequence[float] = ()  # each rescorer's weighted score
+    count: int = 1  # of the slots that have these tokens
+
+    @property
+    def tokens(self) -> list[int]:
+        return [each.token for each in self.emissions]
 
     def cut(self, count: int) -> "TokenHypothesis":
         """Its first `count` tokens. The totals stay those by which the search ranked it."""
-        lists = self.tokens[:count], self.log_probs[:count], self.gains[:count], self.frames[:count]
-        return TokenHypothesis(*lists, self.acoustic, self.parts, self.truncated, self.stopped)
+        return replace(self, emissions=self.emissions[:count])
+
+    def timed(self, frames: Sequence[tuple[int, int]]) -> "TokenHypothesis":
+        """With these frames for its tokens."""
+        pairs = zip(self.emissions, frames, strict=True)
+        return replace(self, emissions=[x._replace(start=a, end=b) for x, (a, b) in pairs])
 
 
 @dataclass(frozen=True)
 class Trellis:
     """One utterance's search, on the CPU."""
 
-    moves: Backpointers  # [steps, slots]
-    outcome: FinalBeam  # [slots]
+    pointers: Backpointers  # [steps, slots]
+    final: FinalBeam  # [slots]
 
     @property
     def steps(self) -> int:
         """The steps that wrote a token, and one to end. A GPU's idle steps do not count."""
-        return 1 + int((self.moves.token != NO_TOKEN).any(1).sum())
+        return 1 + int((self.pointers.token != NO_TOKEN).any(1).sum())
 
-    def best_slots(self, count: int) -> list[int]:
-        order = ranked(self.outcome.rank[None])[0, :count]
-        return order[self.outcome.rank[order] > NEG_INF].tolist()
+    def best_slots(self, count: int | None = None) -> list[int]:
+        order = ranked(self.final.rank[None])[0, :count]
+        return order[self.final.rank[order] > NEG_INF].tolist()
 
-    def trace(self, slot: int) -> Backpointers:
-        """The moves that led to `slot`, `[steps]`."""
-        parents = self.moves.parent.numpy()
+    def emissions(
+        self, slot: int, earlier: Mapping[int, list[Emission]] | None = None
+    ) -> list[Emission]:
+        """The tokens that led to `slot`. In a stream, each slot began with its `earlier` ones."""
+        parents = self.pointers.parent.numpy()
         slots = [0] * len(parents)
         for step in reversed(range(len(parents))):
             slots[step], slot = slot, parents.item(step, slot)
         where = torch.arange(len(slots)), torch.tensor(slots, dtype=torch.long)
-        return Backpointers(*(field[where] for field in self.moves))
+        written = list(earlier[slot]) if earlier else []
+        for token, *rest in zip(*(x[where].tolist() for x in self.pointers[1:]), strict=True):
+            if token != NO_TOKEN:
+                written.append(Emission(token, *rest))
+            elif rest[-1] and written:  # a CTC label that is held
+                written[-1] = written[-1]._replace(end=rest[-1])
+        return written
 
-    def path(self, slot: int) -> TokenHypothesis:
-        moves = self.trace(slot)
-        emitted = moves.token != NO_TOKEN
-        frames: list[tuple[int, int]] = []
-        for new, start, end in zip(
-            emitted.tolist(), moves.start.tolist(), moves.end.tolist(), strict=True
-        ):
-            if new:
-                frames.append((start, end))
-            elif end and frames:
-                frames[-1] = (frames[-1][0], end)
+    def hypothesis(self, slot: int) -> TokenHypothesis:
         return TokenHypothesis(
-            moves.token[emitted].tolist(),
-            moves.log_prob[emitted].tolist(),
-            moves.gains[emitted].tolist(),
-            frames,
-            float(self.outcome.acoustic[slot]),
-            self.outcome.parts[slot].tolist(),
-            bool(self.outcome.truncated[slot]),
-            bool(self.outcome.stopped[slot]),
+            self.emissions(slot), *(x.numpy()[slot].tolist() for x in self.final)
         )
-
-
-def ranked_by_score(acoustic: Tensor, parts: Tensor, stopped: Tensor | None = None) -> FinalBeam:
-    rank = acoustic + parts.sum(-1)
-    none = torch.zeros_like(rank, dtype=torch.bool)
-    return FinalBeam(acoustic, parts, rank, none, none if stopped is None else stopped)

@@ -1,275 +1,200 @@
 """CTC greedy search and prefix beam search. A step reads one frame."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from asrdecode.core.heads import CtcHead, Encoded
-from asrdecode.core.states import flat_rows, select, take
-from asrdecode.scorers.scorer_set import ScorerSet, States
-from asrdecode.search.backtrace import NO_TOKEN, Backpointers, FinalBeam, ranked_by_score
-from asrdecode.search.frames import BeamScores, FrameSearch
-from asrdecode.search.pruning import NEG_INF, find, first_slot_alive, mix, prune, top_columns
+from asrdecode.core.scores import NEG_INF, mix, top_columns
+from asrdecode.core.states import take
+from asrdecode.search.backtrace import Backpointers, FinalBeam
+from asrdecode.search.base import Search, SearchState
+from asrdecode.search.beam import BeamSearch, Candidates
+from asrdecode.search.frames import frames_at, penalise_blank
+from asrdecode.search.pruning import find
 from asrdecode.search.skips import plan_skips
-from asrdecode.search.strategies import Beam, Strategy
 
-_NO_HASH = -2  # of an empty slot. The empty prefix's is 0, and its stem's -1
-
-
-class Clock(NamedTuple):
-    utterance: Tensor  # [batch], the row of the encoder's output
-    frame: Tensor  # [batch]
-    length: Tensor  # [batch]
-
-    def tick(self, to: Tensor | None = None) -> "Clock":
-        frame = self.frame + 1 if to is None else to
-        return Clock(self.utterance, torch.minimum(frame, self.length), self.length)
+_NO_HASH = -2  # of an empty slot. The empty prefix's is 0, and its parent's -1
 
 
-class GreedyState(NamedTuple):
-    clock: Clock
-    argmax: Tensor  # [batch], the acoustically best label of the last frame
-    label: Tensor  # [batch], the label that the path took there
-    acoustic: Tensor  # [batch]
-    parts: Tensor  # [batch, scorers]
-    scorers: States
-
-
-class PrefixState(NamedTuple):
-    """Tensors are `[batch, beam]`."""
-
-    clock: Clock
-    ends_in_blank: Tensor  # the acoustic score of the prefix's paths that end in a blank
-    ends_in_label: Tensor  # and of those that end in its last label
-    parts: Tensor  # [batch, beam, scorers]
-    last: Tensor  # blank for the empty prefix
-    hash: Tensor
-    stem_hash: Tensor  # of the prefix without its last label
-    scorers: States
-
-
-State = TypeVar("State", GreedyState, PrefixState)
-
-
-class _CtcSearch(FrameSearch[State], Generic[State]):
-    def __init__(
-        self, network: CtcHead, encoded: Encoded, fusion: ScorerSet, settings: Strategy
-    ) -> None:
-        super().__init__(network.blank, encoded, fusion, settings)
-        vocab = torch.arange(encoded.frames.shape[2], device=encoded.frames.device)
+class _CtcSearch(Search):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.blank: int = self.head.blank
+        vocab = torch.arange(len(self.scorers.batch.vocabulary), device=self.device)
         self.sure_blank = torch.where(vocab == self.blank, 0.0, NEG_INF)
 
-    def start_clock(self) -> Clock:
-        lengths = self.encoded.lengths
-        utterances = torch.arange(len(lengths), device=lengths.device)
-        return Clock(utterances, torch.zeros_like(lengths), lengths)
-
-    def read(self, clock: Clock) -> Tensor:
+    def read(self, state: SearchState) -> Tensor:
         """This frame's log-probabilities, `[batch, vocab]`. Past the end, blank is certain."""
-        log_probs = self.penalised(self.frames_at(clock.utterance, clock.frame))
-        return torch.where((clock.frame < clock.length)[:, None], log_probs, self.sure_blank)
-
-    def done(self, state: State) -> Tensor:
-        return state.clock.frame >= state.clock.length
-
-    def resume(self, state: State) -> State:
-        return state._replace(clock=self.start_clock()._replace(frame=state.clock.frame))
+        log_probs = frames_at(self.encoded, state.utterance[:, 0], state.frame[:, 0])
+        log_probs = penalise_blank(log_probs, self.blank, self.strategy.blank_penalty)
+        return torch.where((state.frame < state.limit)[:, :1], log_probs, self.sure_blank)
 
 
-class CtcGreedy(_CtcSearch[GreedyState]):
-    """The acoustic scores decide where a label starts; scorers have a say in which label it is."""
+class CtcGreedy(_CtcSearch):
+    """Best-path decoding (Graves et al., ICML 2006): each frame's best label, without repeats.
 
-    def start(self) -> GreedyState:
-        clock = self.start_clock()
-        blank = torch.full_like(clock.frame, self.blank)
-        acoustic = torch.zeros_like(blank, dtype=torch.float32)
-        parts = self.fusion.zeros(len(blank))
-        return GreedyState(clock, blank, blank, acoustic, parts, self.fusion.start(1))
+    The acoustic scores decide where a label starts, and scorers have a say in which label it is.
+    So `own` holds two labels of the last frame: the model's best, and the one that was taken.
+    """
 
-    def step(self, state: GreedyState) -> tuple[GreedyState, Backpointers]:
-        log_probs = self.read(state.clock)
-        argmax = log_probs.argmax(1)
+    def start(self) -> SearchState:
+        blank = torch.full_like(self.encoded.lengths[:, None], self.blank)
+        return self.initial_state((blank, blank))
+
+    def step(self, state: SearchState) -> tuple[SearchState, Backpointers]:
+        log_probs, (last_argmax, last) = self.read(state), state.own
+        argmax = log_probs.argmax(1, keepdim=True)
         # A new label differs from the last: with no blank between, that would be the last one held.
-        fused, gains = self.fusion.fuse(state.scorers, log_probs)
-        fused[:, self.blank] = NEG_INF
-        best, new = fused.scatter_(1, state.label[:, None], NEG_INF).max(1)
-        new = new.masked_fill(best == NEG_INF, self.blank)  # the scorers bar every label
-        held = (argmax == state.argmax) | (argmax == state.label)
-        label = torch.where(argmax == self.blank, argmax, torch.where(held, state.label, new))
-        silent = label == self.blank
-        emitted = ~silent & (label != state.label)
+        fused, gains = self.scorers.fuse(state.scorers, log_probs, state.frame, state.acoustic)
+        best, new = fused.scatter_(1, last, NEG_INF).max(1, keepdim=True)
+        new = new.masked_fill(best == NEG_INF, self.blank)  # the scorers mask every label
+        held = (argmax == last_argmax) | (argmax == last)
+        label = torch.where(argmax == self.blank, argmax, torch.where(held, last, new))
 
-        log_prob = log_probs.gather(1, label[:, None])[:, 0]
-        gain = self.fusion.gather(gains, label[:, None])[:, 0].masked_fill(~emitted[:, None], 0)
-        frame = state.clock.frame
-        token = label.masked_fill(~emitted, NO_TOKEN)
-        move = Backpointers(
-            torch.zeros_like(frame), token, log_prob, gain, frame, (frame + 1) * ~silent
-        )
-        return GreedyState(
-            state.clock.tick(),
-            argmax,
-            label,
-            state.acoustic + log_prob,
-            state.parts + gain,
-            self.fusion.advance(state.scorers, label, log_prob, emitted),
-        ), Backpointers(*(field[:, None] for field in move))
-
-    def finalize(self, state: GreedyState) -> FinalBeam:
-        closing = self.fusion.close(state.scorers, len(state.parts), 1)
-        return ranked_by_score(state.acoustic[:, None], state.parts[:, None] + closing)
-
-    def standing(self, state: GreedyState) -> BeamScores:
-        return BeamScores(state.clock.frame[:, None], state.acoustic[:, None], state.parts[:, None])
-
-    def shifted(self, state: GreedyState, acoustic: Tensor, parts: Tensor) -> GreedyState:
-        return state._replace(
-            acoustic=state.acoustic + acoustic[:, 0], parts=state.parts + parts[:, 0]
-        )
+        sounds, after = label != self.blank, state.frame + 1
+        emitted, log_prob = sounds & (label != last), log_probs.gather(1, label)
+        state, pointers = self.append(state, label, log_prob, gains, emitted, after * sounds)
+        return state._replace(frame=after.minimum(state.limit), own=(argmax, label)), pointers
 
 
-class CtcBeam(_CtcSearch[PrefixState]):
-    """Prefix beam search: a prefix's acoustic score sums those of its paths that were kept."""
+class Prefixes(NamedTuple):
+    """Tensors are `[batch, beam]`."""
 
-    def __init__(
-        self, network: CtcHead, encoded: Encoded, fusion: ScorerSet, settings: Beam
-    ) -> None:
-        super().__init__(network, encoded, fusion, settings)
-        self.settings = settings
-        self.slots = torch.arange(settings.beam_size, device=encoded.frames.device)
+    ends_in_blank: Tensor  # the acoustic score of the prefix's paths that end in a blank
+    ends_in_label: Tensor  # and of those that end in its last label
+    last: Tensor  # blank for the empty prefix
+    hash: Tensor
+    parent_hash: Tensor  # of the prefix without its last label
+
+
+class Paths(NamedTuple):
+    """Prefixes after this frame, `[batch, n]`, each with the slot that most of it came from."""
+
+    parent: Tensor
+    label: Tensor
+    emitted: Tensor
+    ends_in_blank: Tensor
+    ends_in_label: Tensor
+
+
+class CtcBeam(_CtcSearch, BeamSearch):
+    """Prefix beam search (Hannun et al., 2014, arXiv 1408.2873, algorithm 1).
+
+    A hypothesis is a prefix of the text, and its acoustic score sums its paths that were kept. It
+    is held in two parts, by whether a path ends in a blank, since only after a blank can a label
+    be written twice. At each frame a prefix either stays as it is or grows by one label. One that
+    grows into a prefix which is in the beam already adds its paths to that one.
+    """
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         self.skips = None
-        if settings.skip_above is not None:
-            log_probs = self.penalised(encoded.frames.flatten(0, 1)).view(encoded.frames.shape)
-            self.skips = plan_skips(log_probs, encoded.lengths, self.blank, settings.skip_above)
+        if (sure := self.strategy.skip_above) is not None:
+            frames = penalise_blank(self.encoded.frames, self.blank, self.strategy.blank_penalty)
+            self.skips = plan_skips(frames, self.encoded.lengths, self.blank, sure)
 
-    def start(self) -> PrefixState:
-        clock = self.start_clock()
-        batch, beam = len(clock.frame), self.settings.beam_size
-        scores = first_slot_alive(batch, beam, clock.frame.device)
-        zeros = torch.zeros_like(scores, dtype=torch.long)
-        return PrefixState(
-            clock,
-            ends_in_blank=scores,
-            ends_in_label=torch.full_like(scores, NEG_INF),
-            parts=self.fusion.zeros(batch, beam),
-            last=zeros + self.blank,
-            hash=zeros,
-            stem_hash=zeros - 1,
-            scorers=self.fusion.start(beam),
-        )
+    def start(self) -> SearchState:
+        state = self.initial_state(None)
+        zeros, never = state.frame, torch.full_like(state.acoustic, NEG_INF)
+        own = Prefixes(state.acoustic, never, zeros + self.blank, zeros, zeros - 1)
+        return state._replace(own=own)
 
-    def step(self, state: PrefixState) -> tuple[PrefixState, Backpointers]:
-        batch, beam = state.last.shape
-        log_probs = self.read(state.clock)  # [batch, vocab]
-        vocab = log_probs.shape[1]
-        acoustic = torch.logaddexp(state.ends_in_blank, state.ends_in_label)
-        empty, gained = acoustic == NEG_INF, state.parts.sum(2)
+    def expand(self, state: SearchState) -> tuple[SearchState, Candidates]:
+        log_probs = self.read(state)
+        each_slot = log_probs.repeat_interleave(self.width, 0)
+        fused, gains = self.scorers.fuse(state.scorers, each_slot, state.frame, state.acoustic)
+        gained = state.parts.sum(2)
+        grown = self.score_growth(state, fused, gained)
+        staying, floor = self.stay(state, log_probs, grown, gained)
+        growing = self.grow(state, log_probs, grown, floor)
 
-        def before(parent: Tensor, label: Tensor) -> Tensor:
-            """The score of the parent's paths that `label` can follow as a new label."""
-            repeats = label == take(state.last, parent)
-            return torch.where(repeats, take(state.ends_in_blank, parent), take(acoustic, parent))
+        paths = Paths(*(torch.cat(pair, 1) for pair in zip(staying, growing, strict=True)))
+        gain = self.scorers.gather(gains, paths.label, paths.parent)
+        gain.masked_fill_(~paths.emitted[:, :, None], 0)
+        parts = take(state.parts, paths.parent) + gain
+        acoustic = torch.logaddexp(paths.ends_in_blank, paths.ends_in_label)
+        written = paths.label, log_probs.gather(1, paths.label), paths.emitted, gain
+        scores = parts, acoustic, acoustic + parts.sum(2)
+        return state, Candidates(paths.parent, *written, *scores, paths[-2:])
 
-        # A prefix stays as it is through a blank, or by holding its last label.
-        last_log_prob = log_probs.gather(1, state.last)
-        stay_blank = acoustic + log_probs[:, self.blank, None]
-        stay_label = state.ends_in_label + last_log_prob
-        stay = torch.logaddexp(stay_blank, stay_label)
+    def score_growth(self, state: SearchState, fused: Tensor, gained: Tensor) -> Tensor:
+        """The whole score of each prefix with each label added, `[batch, beam * vocab]`."""
+        grown, last = fused.view(*gained.shape, -1), state.own.last[:, :, None]
+        repeated = grown.gather(2, last) + (state.own.ends_in_blank + gained)[:, :, None]
+        grown.add_((state.acoustic + gained)[:, :, None]).scatter_(2, last, repeated)
+        return grown.flatten(1)
 
-        # It is also reached from its stem, if that is in the beam. When most of its score now
-        # comes that way, this frame is where its last label starts.
-        stem, no_stem = find(state.stem_hash, state.hash.masked_fill(empty, _NO_HASH))
-        no_stem |= empty
-        from_stem = (before(stem, state.last) + last_log_prob).masked_fill_(no_stem, NEG_INF)
-        restarts = from_stem > stay
-        stay_label = torch.logaddexp(stay_label, from_stem)
+    def stay(
+        self, state: SearchState, log_probs: Tensor, grown: Tensor, gained: Tensor
+    ) -> tuple[Paths, Tensor]:
+        """The beam's own prefixes, and a score that all of them reach, `[batch, 1]`.
 
-        # Any other label makes a new prefix, [batch, beam, vocab].
-        fused, gains = self.fusion.fuse(state.scorers, log_probs.repeat_interleave(beam, 0))
-        grown, last = fused.view(batch, beam, vocab), state.last[:, :, None]
-        repeated = grown.gather(2, last) + (state.ends_in_blank + gained)[:, :, None]
-        grown.add_((acoustic + gained)[:, :, None]).scatter_(2, last, repeated)
-        grown[:, :, self.blank] = NEG_INF
-        merged = torch.add(state.last, stem, alpha=vocab).masked_fill_(no_stem, self.blank)
-        grown = grown.flatten(1)
-        floor = torch.where(restarts, grown.gather(1, merged), stay + gained).amin(1, keepdim=True)
-        best, chosen = self.shortlist(grown.scatter_(1, merged, NEG_INF), log_probs, floor)
-        new_parent = chosen // vocab
-        new_label = torch.sub(chosen, new_parent, alpha=vocab)
-        new_score = before(new_parent, new_label) + log_probs.gather(1, new_label)
-
-        # Candidates, [batch, beam + shortlist]: the prefixes that stay, then the new ones.
-        parent = torch.cat([torch.where(restarts, stem, self.slots), new_parent], 1)
-        label = torch.cat([state.last, new_label], 1)
-        emitted = torch.cat([restarts, best > NEG_INF], 1)
-        in_blank = torch.cat([stay_blank, torch.full_like(best, NEG_INF)], 1)
-        in_label = torch.cat([stay_label, new_score.masked_fill_(best == NEG_INF, NEG_INF)], 1)
-        log_prob = log_probs.gather(1, label)
-        gain = self.fusion.gather(gains, label, parent).masked_fill_(~emitted[:, :, None], 0)
-        parts = take(state.parts, parent) + gain
-
-        total = torch.logaddexp(in_blank, in_label) + parts.sum(2)
-        ahead = self.fusion.look_ahead(state.scorers, beam, parent, label, log_prob, emitted)
-        diversity = self.fusion.diversity(ahead, parts)
-        kept = prune(total, beam, diversity, self.settings.diversity_margin)
-        parent, label, emitted, in_blank, in_label, log_prob, gain, parts = (
-            take(field, kept)
-            for field in (parent, label, emitted, in_blank, in_label, log_prob, gain, parts)
-        )
-
-        utterance, frame, _ = state.clock
-        clock = state.clock.tick(self.skips.held[utterance, frame] if self.skips else None)
-        start = frame[:, None].expand(batch, beam)
-        end = clock.frame[:, None] * (emitted | (in_label > in_blank))
-        if self.skips:  # past a sure blank, every path ends in a blank
-            held, clock = clock.frame, clock.tick(self.skips.onward[utterance, frame])
-            blank_follows = (clock.frame > held)[:, None]
-            in_blank = torch.where(blank_follows, torch.logaddexp(in_blank, in_label), in_blank)
-            in_label = in_label.masked_fill(blank_follows, NEG_INF)
-        parent_hash = take(state.hash, parent)
-        scorers = select(state.scorers, flat_rows(parent, beam))
-        ahead = self.fusion.keep(ahead, kept, total.shape[1])
-        return PrefixState(
-            clock,
-            in_blank,
-            in_label,
-            parts,
-            label,
-            torch.where(emitted, mix(parent_hash, label), parent_hash),
-            torch.where(emitted, parent_hash, take(state.stem_hash, parent)),
-            self.fusion.advance(scorers, label, log_prob, emitted, ahead),
-        ), Backpointers(parent, label.masked_fill(~emitted, NO_TOKEN), log_prob, gain, start, end)
-
-    def shortlist(self, grown: Tensor, log_probs: Tensor, floor: Tensor) -> tuple[Tensor, Tensor]:
-        """The new prefixes that may be kept, out of `grown`, `[batch, beam * vocab]`.
-
-        A whole beam of old prefixes scores at least `floor`, `[batch, 1]`.
+        A prefix stays through a blank, or by holding its last label. It is also reached from its
+        parent prefix if that is in the beam, and such growth is taken out of `grown`.
         """
-        beam, vocab = self.settings.beam_size, log_probs.shape[1]
-        if not self.fusion.keyed:
-            # Top-k is several times faster where most scores are equal.
-            best, chosen = top_columns(grown.clamp_(min=floor), beam)
-            return best.masked_fill_(best <= floor, NEG_INF), chosen
-        # Diverse pruning looks further down, and always at each prefix's plain reading.
-        first_columns = torch.arange(0, beam * vocab, vocab, device=grown.device)
-        plain = first_columns + log_probs.argmax(1, keepdim=True)
-        best, chosen = top_columns(grown.scatter(1, plain, NEG_INF), 2 * beam)
-        return torch.cat([grown.gather(1, plain), best], 1), torch.cat([plain, chosen], 1)
+        own, empty = state.own, state.acoustic == NEG_INF
+        last_log_prob = log_probs.gather(1, own.last)
+        in_blank = state.acoustic + log_probs[:, self.blank, None]
+        in_label = own.ends_in_label + last_log_prob
+        stayed = torch.logaddexp(in_blank, in_label)
 
-    def finalize(self, state: PrefixState) -> FinalBeam:
-        _, acoustic, parts = self.standing(state)
-        if self.skips:
-            acoustic = acoustic + self.skips.score[state.clock.utterance, None]
-        return ranked_by_score(acoustic, parts + self.fusion.close(state.scorers, *acoustic.shape))
-
-    def standing(self, state: PrefixState) -> BeamScores:
-        acoustic = torch.logaddexp(state.ends_in_blank, state.ends_in_label)
-        return BeamScores(state.clock.frame[:, None].expand_as(acoustic), acoustic, state.parts)
-
-    def shifted(self, state: PrefixState, acoustic: Tensor, parts: Tensor) -> PrefixState:
-        return state._replace(
-            ends_in_blank=state.ends_in_blank + acoustic,
-            ends_in_label=state.ends_in_label + acoustic,
-            parts=state.parts + parts,
+        parent, orphan = find(own.parent_hash, own.hash.masked_fill(empty, _NO_HASH))
+        orphan |= empty
+        joined = (_before(state, parent, own.last) + last_log_prob).masked_fill_(orphan, NEG_INF)
+        restarts = joined > stayed  # then this frame is where its last label starts
+        twin = torch.add(own.last, parent, alpha=log_probs.shape[1]).masked_fill_(
+            orphan, self.blank
         )
+        floor = torch.where(restarts, grown.gather(1, twin), stayed + gained).amin(1, keepdim=True)
+        grown.scatter_(1, twin, NEG_INF)
+        source = torch.where(restarts, parent, self.slots)
+        return Paths(source, own.last, restarts, in_blank, torch.logaddexp(in_label, joined)), floor
+
+    def grow(self, state: SearchState, log_probs: Tensor, grown: Tensor, floor: Tensor) -> Paths:
+        """The new prefixes that pruning may want."""
+        vocab = log_probs.shape[1]
+        if self.scorers.keyed or self.strategy.has_own_pruning:
+            # Such pruning looks further down, and always at each prefix's unbiased reading.
+            unbiased = torch.add(log_probs.argmax(1, keepdim=True), self.slots, alpha=vocab)
+            best, chosen = top_columns(grown.scatter(1, unbiased, NEG_INF), 2 * self.width)
+            best = torch.cat([grown.gather(1, unbiased), best], 1)
+            chosen, possible = torch.cat([unbiased, chosen], 1), best > NEG_INF
+        else:  # top-k is several times faster where most scores are equal
+            best, chosen = top_columns(grown.clamp_(min=floor), self.width)
+            possible = best > floor
+        parent = chosen // vocab
+        label = torch.sub(chosen, parent, alpha=vocab)
+        score = _before(state, parent, label) + log_probs.gather(1, label)
+        never = torch.full_like(score, NEG_INF)
+        return Paths(parent, label, possible, never, torch.where(possible, score, never))
+
+    def commit(self, state: SearchState, kept: Candidates) -> tuple[SearchState, Backpointers]:
+        (in_blank, in_label), here = kept.own, (state.utterance, state.frame)
+        frame = (self.skips.held[here] if self.skips else state.frame + 1).minimum(state.limit)
+        pointers = kept.backpointers(state.frame, frame * (kept.emitted | (in_label > in_blank)))
+        if self.skips:  # past a sure blank, every path ends in a blank
+            held, frame = frame, self.skips.onward[here].minimum(state.limit)
+            in_blank = torch.where(blank_follows := frame > held, kept.acoustic, in_blank)
+            in_label = in_label.masked_fill(blank_follows, NEG_INF)
+        old, older = take(state.own.hash, kept.parent), take(state.own.parent_hash, kept.parent)
+        new = torch.where(kept.emitted, mix(old, kept.token), old)
+        own = Prefixes(in_blank, in_label, kept.token, new, torch.where(kept.emitted, old, older))
+        return state._replace(frame=frame, own=own), pointers
+
+    def finalize(self, state: SearchState) -> FinalBeam:
+        if self.skips:
+            state = state._replace(acoustic=state.acoustic + self.skips.score[state.utterance])
+        return super().finalize(state)
+
+    def shifted(self, state: SearchState, acoustic: Tensor, parts: Tensor) -> SearchState:
+        in_blank, in_label = (scores + acoustic for scores in state.own[:2])
+        own = Prefixes(in_blank, in_label, *state.own[2:])
+        total = torch.logaddexp(in_blank, in_label)
+        return state._replace(acoustic=total, parts=state.parts + parts, own=own)
+
+
+def _before(state: SearchState, parent: Tensor, label: Tensor) -> Tensor:
+    """The score of the parent's paths that `label` can follow as a new label."""
+    repeats = label == take(state.own.last, parent)
+    return torch.where(repeats, take(state.own.ends_in_blank, parent), take(state.acoustic, parent))

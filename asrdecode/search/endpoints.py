@@ -3,17 +3,16 @@
 Both are decided inside the step, from frame numbers alone, so no chunking can change them.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from asrdecode.core import states as trees
+from asrdecode.core.scores import NEG_INF
 from asrdecode.core.states import take
-from asrdecode.runtime.driver import Search
 from asrdecode.search.backtrace import NO_TOKEN, Backpointers, FinalBeam
-from asrdecode.search.frames import FrameSearch
-from asrdecode.search.pruning import NEG_INF
+from asrdecode.search.base import Search, SearchState
 
 ENDPOINTS = (None, "silence", "idle", "length", "loop")
 UNLIMITED = 2**60
@@ -31,7 +30,7 @@ class Rules(NamedTuple):
 class State(NamedTuple):
     """Frames count from the segment's start."""
 
-    search: Any
+    search: SearchState
     frame: Tensor  # [batch, slots], the next that each reads
     quiet: Tensor  # [batch, slots], frames that blanks have passed since its last token
     spoke: Tensor  # [batch, slots]
@@ -42,16 +41,15 @@ class State(NamedTuple):
     endpoint: Tensor  # [batch], an index into ENDPOINTS
 
 
-class StreamSearch(Search[State]):
+class StreamSearch:
     """A stream is done when it needs a frame that has not come, or at an endpoint."""
 
-    def __init__(self, search: FrameSearch[Any], rules: Rules) -> None:
-        self.search, self.rules = search, rules
+    def __init__(self, search: Search, rules: Rules) -> None:
+        self.search, self.scorers, self.rules = search, search.scorers, rules
 
     def start(self) -> State:
         state = self.search.start()
-        frame, _, parts = self.search.standing(state)
-        zeros = torch.zeros_like(frame)
+        zeros, parts = state.frame, state.parts
         return State(
             state,
             frame=zeros,
@@ -65,7 +63,13 @@ class StreamSearch(Search[State]):
         )
 
     def resume(self, state: State) -> State:
-        return state._replace(search=self.search.resume(state.search))
+        """A state that was done, made to read this search's frames, a row for each stream."""
+        limit = self.search.encoded.lengths[:, None].expand_as(state.frame)
+        utterance = torch.arange(len(limit), device=limit.device)[:, None].expand_as(limit)
+        return state._replace(search=state.search._replace(utterance=utterance, limit=limit))
+
+    def select(self, state: State, utterances: Tensor) -> State:
+        return trees.keep_utterances(state, utterances, len(state.frame))
 
     def done(self, state: State) -> Tensor:
         return self.search.done(state.search) | (state.endpoint > 0)
@@ -75,26 +79,26 @@ class StreamSearch(Search[State]):
         return self.search.finalize(state.search)
 
     def step(self, state: State) -> tuple[State, Backpointers]:
-        searched, move = self.search.step(state.search)
-        frame, acoustic, parts = self.search.standing(searched)
+        searched, pointers = self.search.step(state.search)
+        frame, acoustic, parts = searched.frame, searched.acoustic, searched.parts
         leader = (acoustic + parts.sum(2)).argmax(1, keepdim=True)
         front = frame.masked_fill(acoustic == NEG_INF, UNLIMITED).amin(1)
 
         # Only a blank is silence. A token that reaches the cap on symbols moves on too, but is not.
-        sounded = move.end > 0
-        passed = frame - take(state.frame, move.parent)
-        quiet = (take(state.quiet, move.parent) + passed).masked_fill(sounded, 0)
-        spoke = take(state.spoke, move.parent) | sounded
+        sounded = pointers.end > 0
+        passed = frame - take(state.frame, pointers.parent)
+        quiet = (take(state.quiet, pointers.parent) + passed).masked_fill(sounded, 0)
+        spoke = take(state.spoke, pointers.parent) | sounded
         endpoint = self.endpoint(take(quiet, leader)[:, 0], take(spoke, leader)[:, 0], front)
         endpoint = endpoint * (front > state.front)
 
-        stopped = self.search.stopped(searched)
+        stopped = self.scorers.stopped(searched.scorers, frame)
         if stopped is not None and trees.may_hold(stopped := take(stopped, leader)):
             # The search has skipped to its last frame, but the stream goes on after this token.
-            frame = torch.where(stopped, torch.maximum(move.end, move.start + 1), frame)
+            frame = torch.where(stopped, torch.maximum(pointers.end, pointers.start + 1), frame)
             endpoint = endpoint.masked_fill(stopped[:, 0], ENDPOINTS.index("loop"))
 
-        ancestor = take(state.ancestor, move.parent)
+        ancestor = take(state.ancestor, pointers.parent)
         after = State(
             searched, frame, quiet, spoke, ancestor, front, state.mark, state.banked, endpoint
         )
@@ -103,8 +107,10 @@ class StreamSearch(Search[State]):
         if trees.may_hold(waiting := self.done(state)):
             # A frame search pads a finished utterance with blanks, which a stream must not hear.
             after = trees.where_utterances(waiting, state, after)
-            move = trees.where_utterances(waiting, _no_move(move), move)
-        return after, move
+            slots, zeros = self.search.slots.expand_as(frame), torch.zeros_like(frame)
+            idle = pointers._replace(parent=slots, token=zeros + NO_TOKEN, end=zeros)
+            pointers = trees.where_utterances(waiting, idle, pointers)
+        return after, pointers
 
     def endpoint(self, quiet: Tensor, spoke: Tensor, front: Tensor) -> Tensor:
         """By the leader's silence. All are `[batch]`."""
@@ -118,26 +124,16 @@ class StreamSearch(Search[State]):
 
         The leader's scores are banked too, since float32 would lose small differences over hours.
         """
-        _, acoustic, parts = self.search.standing(state.search)
+        acoustic, parts = state.search.acoustic, state.search.parts
         due = due[:, None]
         level = torch.cat([take(acoustic, leader), take(parts, leader)[:, 0]], 1)
         level = level.masked_fill(~due, 0)
         parted = due & (state.ancestor != take(state.ancestor, leader))
         lowered = torch.where(parted, NEG_INF, -level[:, :1])
-        slots = torch.arange(acoustic.shape[1], device=acoustic.device)
         return state._replace(
             search=self.search.shifted(state.search, lowered, -level[:, None, 1:]),
-            ancestor=torch.where(due, slots, state.ancestor),
+            ancestor=torch.where(due, self.search.slots, state.ancestor),
             front=state.frame.masked_fill(parted | (acoustic == NEG_INF), UNLIMITED).amin(1),
             mark=torch.where(due[:, 0], state.front + self.rules.settle, state.mark),
             banked=state.banked + level,
         )
-
-
-def _no_move(like: Backpointers) -> Backpointers:
-    slots = torch.arange(like.parent.shape[1], device=like.parent.device)
-    return like._replace(
-        parent=slots.expand_as(like.parent),
-        token=torch.full_like(like.token, NO_TOKEN),
-        end=torch.zeros_like(like.end),
-    )

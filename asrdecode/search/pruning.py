@@ -1,60 +1,17 @@
-"""Choosing among candidates: hashes, merging, top-k and diverse pruning."""
-
-import math
-from typing import NamedTuple
+"""Choosing among a beam's candidates: merging, halting and diverse pruning."""
 
 import torch
 from torch import Tensor
 
-NEG_INF = -math.inf  # the score of an empty slot or an impossible candidate
+from asrdecode.core.scores import NEG_INF, mask_undefined, ranked
+from asrdecode.scorers.scorer_set import Diversity
 
 
-def mask_undefined(scores: Tensor) -> Tensor:
-    """Turn NaN and +inf into NEG_INF, in place, since top-k would put them first.
-
-    They come from a barred token under a negative weight, or a gain made from a probability of 0.
-    """
-    return scores.nan_to_num_(NEG_INF, NEG_INF, NEG_INF)
-
-
-def mix(hashes: Tensor, values: Tensor) -> Tensor:
-    """Extend running 64-bit hashes. The products are meant to wrap around."""
-    mixed = (hashes + values + 1) * 0x2545F4914F6CDD1D
-    return mixed ^ (mixed >> 29)
-
-
-def first_slot_alive(batch: int, beam: int, device: torch.device) -> Tensor:
+def first_slot_alive(batch: int, width: int, device: torch.device) -> Tensor:
     """The scores of a beam that holds the empty transcript alone."""
-    scores = torch.full((batch, beam), NEG_INF, device=device)
+    scores = torch.full((batch, width), NEG_INF, device=device)
     scores[:, 0] = 0
     return scores
-
-
-def top_columns(scores: Tensor, count: int, block: int = 64) -> tuple[Tensor, Tensor]:
-    """`scores.topk(count)` for `[rows, columns]`, faster where there are many columns.
-
-    The best columns lie in the blocks with the best maxima, and a maximum is vectorised where
-    top-k and argmax are not. With a `count` of 1 it is the first of equals, as from argmax.
-    """
-
-    def top(values: Tensor) -> tuple[Tensor, Tensor]:
-        return values.max(1, keepdim=True) if count == 1 else values.topk(count)
-
-    rows, columns = scores.shape
-    if columns < 8 * count * block:
-        return top(scores)
-    whole = columns - columns % block
-    blocks = top(scores[:, :whole].unflatten(1, (-1, block)).amax(2))[1]
-    offsets = torch.arange(block, device=scores.device)
-    rest = torch.arange(whole, columns, device=scores.device).expand(rows, -1)
-    shortlist = torch.cat([(blocks[:, :, None] * block + offsets).flatten(1), rest], 1)
-    best, places = top(scores.gather(1, shortlist))
-    return best, shortlist.gather(1, places)
-
-
-def ranked(scores: Tensor) -> Tensor:
-    """Candidates from best to worst; of equals, the earlier comes first."""
-    return scores.argsort(dim=1, descending=True, stable=True)
 
 
 def leaders(keys: Tensor, scores: Tensor) -> Tensor:
@@ -100,29 +57,19 @@ def halt(acoustic: Tensor, parts: Tensor, stopped: Tensor) -> tuple[Tensor, Tens
     return acoustic.masked_fill(dropped, NEG_INF), over
 
 
-class Diversity(NamedTuple):
-    """What the scorers that have keys say of each candidate, `[batch, candidates]`."""
+def diversified(scores: Tensor, diversity: Diversity, width: int, margin: float) -> Tensor:
+    """Priorities under which a beam of `width` does not fill with variants of one boosted word.
 
-    keys: Tensor
-    gained: Tensor  # their gains so far
-    closing: Tensor  # their gain if its transcript ended here
-
-
-def prune(scores: Tensor, beam: int, diversity: Diversity | None, margin: float) -> Tensor:
-    """The candidates to keep, `[batch, beam]`.
-
-    With keys, the best candidate of each key comes first if it is within `margin` of the best of
-    all. Otherwise hypotheses that a scorer has lifted for the same reason would fill the beam.
-    Two come before them all, to fall back on: the best once unearned gains are taken back, and
-    the best without any, since a hypothesis can collect early what the right one collects later.
+    The best candidate of each key comes first if it is within `margin` of the best of all. Two
+    come before them all, to fall back on: the best once partial scores are refunded, and the best
+    unbiased one, since a hypothesis can collect early what the right one collects later.
     """
-    if diversity is not None and margin > 0:
-        behind = scores - scores.amax(1, keepdim=True).nan_to_num(neginf=0)
-        favoured = is_leader(leaders(diversity.keys, scores)) & (behind >= -margin)
-        settled, plain = scores + diversity.closing, mask_undefined(scores - diversity.gained)
-        scores = behind + favoured * (margin + 1)
-        for fallback in (settled, plain)[: beam - 1]:  # one slot is left for the best of all
-            best, place = fallback.max(1, keepdim=True)
-            first = torch.where(best > NEG_INF, margin + 2, scores.gather(1, place))
-            scores = scores.scatter(1, place, first)
-    return ranked(scores)[:, :beam]
+    behind = scores - scores.amax(1, keepdim=True).nan_to_num(neginf=0)
+    favoured = is_leader(leaders(diversity.keys, scores)) & (behind >= -margin)
+    refunded, unbiased = scores + diversity.closing, mask_undefined(scores - diversity.gained)
+    priority = behind + favoured * (margin + 1)
+    for fallback in (refunded, unbiased)[: width - 1]:  # one slot is left for the best of all
+        best, place = fallback.max(1, keepdim=True)
+        first = torch.where(best > NEG_INF, margin + 2, priority.gather(1, place))
+        priority = priority.scatter(1, place, first)
+    return priority

@@ -1,88 +1,212 @@
-"""The settings of a search. The model's kind picks the algorithm."""
+"""The settings of a search, and which algorithm serves them for each kind of model.
 
-from dataclasses import dataclass
+Types of strategy are told apart here and nowhere else.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
 
 from asrdecode.core.errors import InputError, check_choice, check_integer, check_number
+from asrdecode.core.heads import Encoded, Head, require_kind
+from asrdecode.scorers.scorer_set import ScorerSet
+from asrdecode.search.autoregressive import AttentionBeam, AttentionGreedy, AttentionSampling
+from asrdecode.search.base import Search
+from asrdecode.search.ctc import CtcBeam, CtcGreedy
+from asrdecode.search.transducer import TransducerBeam, TransducerGreedy
 
 MAX_BEAM = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
 class Strategy:
+    """The settings of a search, and the way from them to the algorithm.
+
+    A subclass is a frozen dataclass whose fields are its settings. It names a `Search` for each
+    kind of model that it serves in `searches`, and any other kind is refused.
+
+    Args:
+        max_symbols: For transducers, the most tokens on one frame.
+        max_tokens: For attention models, the most tokens in a transcript. None is as many as the
+            model has room for.
+        blank_penalty: For CTC models and transducers, what is taken off blank's logit. Above 0 it
+            works against deletions.
+    """
+
+    searches: ClassVar[Mapping[str, type[Search]]] = {}
+    """The algorithm for each of "ctc", "transducer" and "attention" that it serves."""
     max_symbols: int = 10
-    """Transducers: the most tokens on one frame."""
     max_tokens: int | None = None
-    """Attention: the most tokens in a transcript. None is as many as the model has room for."""
     blank_penalty: float = 0.0
-    """CTC and transducers: taken off blank's logit. Above 0 it works against deletions."""
+
+    # What a strategy without these settings counts as.
+    beam_size, nbest, temperature = 1, 1, 0.0
 
     def __post_init__(self) -> None:
         check_number("search.blank_penalty", self.blank_penalty, -1000, 1000)
         check_integer("search.max_symbols", self.max_symbols)
-        if self.max_tokens is not None:
-            check_integer("search.max_tokens", self.max_tokens)
+        check_integer("search.max_tokens", self.max_tokens, or_none=True)
+
+    @property
+    def width(self) -> int:
+        """How many hypotheses the search holds for each utterance."""
+        return self.beam_size
+
+    def build(self, head: Any, encoded: Encoded, scorers: ScorerSet) -> Search:
+        """Give the search for one batch, or raise an `InputError` if there is none for `head`."""
+        require_kind(f"the search {type(self).__name__}", self.searches, head)
+        return self.searches[head.kind](head, encoded, scorers, self)
+
+    def check(self, model: Head | type[Head], streams: bool = False) -> None:
+        """Refuse a model that it cannot serve, offline or in a stream. This needs no weights."""
+        if type(self).build is Strategy.build:
+            require_kind(f"the search {type(self).__name__}", self.searches, model)
+        if self.blank_penalty:
+            require_kind("search.blank_penalty", ("ctc", "transducer"), model)
+        if streams and self.nbest > 1:
+            raise InputError("a stream hands out one transcript; use search.nbest=1")
+
+    def rank(self, head: Head, score: Tensor, length: Tensor) -> Tensor:
+        """Give what finished hypotheses with these scores and numbers of tokens are sorted by."""
+        return score
+
+    def whole_beam(self) -> "Strategy":
+        """Give the same strategy with every hypothesis in its n-best list, for a second pass."""
+        wider: Any = {"nbest": self.width} if "nbest" in self.__dataclass_fields__ else {}
+        return replace(self, **wider)
+
+    def escalated(self) -> "Strategy":
+        """Give the strategy that a fallback turns to where greedy search fails."""
+        return self
 
 
 @dataclass(frozen=True, kw_only=True)
 class Greedy(Strategy):
     """Take the best token at each step."""
 
+    searches = {"ctc": CtcGreedy, "transducer": TransducerGreedy, "attention": AttentionGreedy}
+
+    def escalated(self) -> Strategy:
+        return Beam(**limits_of(self)) if type(self) is Greedy else self
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Ranked(Strategy):
     nbest: int = 1
-    """The most hypotheses to return."""
     length_penalty: float | None = None
-    """Attention: rank by score / ((5 + length) / 6) ** length_penalty; None is score / length."""
 
     def _check_ranking(self, width_name: str, width: int) -> None:
         check_integer(width_name, width, 1, MAX_BEAM)
         check_integer("search.nbest", self.nbest)
         if self.nbest > width:
             raise InputError(f"search.nbest ({self.nbest}) cannot exceed {width_name} ({width})")
-        if self.length_penalty is not None:
-            check_number("search.length_penalty", self.length_penalty, 0)
+        check_number("search.length_penalty", self.length_penalty, 0, or_none=True)
+
+    def rank(self, head: Head, score: Tensor, length: Tensor) -> Tensor:
+        """An attention model's score is divided by its length, unless gains have made it positive:
+        dividing would then favour short texts."""
+        if head.frame_synchronous:
+            return score
+        penalty = self.length_penalty
+        divisor = length.clamp(min=1) if penalty is None else ((5 + length) / 6) ** penalty
+        return torch.where(score > 0, score, score / divisor)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Beam(_Ranked):
-    """CTC prefix search, transducer modified beam search, or attention beam search."""
+    """Beam search: CTC prefix search, modified beam search for transducers, or the attention beam.
 
+    Args:
+        beam_size: How many hypotheses are kept.
+        nbest: The most hypotheses to return.
+        length_penalty: For attention models, hypotheses are ranked by
+            `score / ((5 + length) / 6) ** length_penalty`, or with None by `score / length`.
+        merge: For transducers, how paths to the same text and frame combine: max, logsumexp or
+            none.
+        patience: For attention models, the search stops once `beam_size * patience` hypotheses have
+            ended. With None, it stops once no live hypothesis outranks the `nbest` best that have.
+        diversity_margin: How far behind the best a hypothesis may be and still be kept for its
+            scorer's key. At 0, pruning is by score alone.
+        skip_above: For offline CTC search, a frame is passed over if it gives more than this
+            probability to blank, or to the same label as the frame before. It saves steps, and can
+            change the output.
+    """
+
+    searches = {"ctc": CtcBeam, "transducer": TransducerBeam, "attention": AttentionBeam}
     beam_size: int = 4
     merge: str = "max"
-    """Transducers: how paths to the same text and frame combine: max, logsumexp or none."""
     patience: float | None = None
-    """Attention: stop once beam_size * patience hypotheses have ended. With None, stop once no
-    live hypothesis outranks the `nbest` best that have ended."""
     diversity_margin: float = 12.0
-    """How far behind the best a hypothesis may be and still be kept for its scorer key.
-    At 0 pruning is by score alone."""
     skip_above: float | None = None
-    """CTC, offline: pass over a frame that gives blank more than this probability, or gives it
-    to the same label as the frame before. It saves steps, and can change the output."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_ranking("search.beam_size", self.beam_size)
         check_choice("search.merge", self.merge, ("max", "logsumexp", "none"))
         check_number("search.diversity_margin", self.diversity_margin, 0, 1000)
-        if self.skip_above is not None:
-            check_number("search.skip_above", self.skip_above, 0.5, 1)
-        if self.patience is not None:
-            check_number("search.patience", self.patience, 1 / self.beam_size, 16)
+        check_number("search.skip_above", self.skip_above, 0.5, 1, or_none=True)
+        check_number("search.patience", self.patience, 1 / self.beam_size, 16, or_none=True)
+
+    def prune(self, scores: Tensor, parents: Tensor, tokens: Tensor) -> Tensor:
+        """Override this for another pruning rule. It then serves all three kinds of model.
+
+        The arguments are `[batch, candidates]`: each candidate's whole score, the slot that it
+        goes on from, and the token that it writes, or -1 for none. The result is a priority for
+        each. The `beam_size` highest survive with their own scores, and `-inf` drops a candidate.
+        """
+        return scores
+
+    @property
+    def has_own_pruning(self) -> bool:
+        """Whether `prune` is overridden. If not, a search can spare itself some candidates."""
+        return type(self).prune is not Beam.prune
+
+    def check(self, model: Head | type[Head], streams: bool = False) -> None:
+        super().check(model, streams)
+        if streams and self.skip_above is not None and model.kind == "ctc":
+            raise InputError("a stream must read every frame; use search.skip_above=null")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sample(_Ranked):
-    """Draw `best_of` transcripts from an attention model and rank them."""
+    """Draw `best_of` transcripts from an attention model, and rank them as `Beam` does.
 
+    Args:
+        temperature: What the log-probabilities are divided by. At 0 it is greedy search.
+        best_of: How many transcripts are drawn. Equal ones are merged, and keep their `count`.
+        seed: With an utterance's id, it fixes the draws.
+    """
+
+    searches = {"attention": AttentionSampling}
     temperature: float = 0.5
     best_of: int = 5
     seed: int = 0
-    """With the utterance's id, fixes the draws."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_ranking("search.best_of", self.best_of)
         check_number("search.temperature", self.temperature, 0)
         check_integer("seed", self.seed, 0)
+
+    @property
+    def width(self) -> int:
+        return self.best_of if self.temperature else 1
+
+    def filter_logits(self, logits: Tensor) -> Tensor:
+        """Override this to draw from fewer tokens, by setting the others to `-inf`.
+
+        `logits`, `[rows, vocab]`, have the scorers' gains in them and are divided by the
+        temperature. They are not normalised.
+        """
+        return logits
+
+    def escalated(self) -> Strategy:
+        raise InputError("a fallback sets its own temperatures; use search=beam or search=greedy")
+
+
+def limits_of(strategy: Strategy) -> dict[str, Any]:
+    """The settings that every strategy has."""
+    return {x: getattr(strategy, x) for x in ("max_symbols", "max_tokens", "blank_penalty")}

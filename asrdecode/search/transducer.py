@@ -5,236 +5,164 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from asrdecode.core.heads import Encoded, TransducerHead
-from asrdecode.core.states import flat_rows, map_tensors, select, take, where_rows
-from asrdecode.scorers.scorer_set import Options, ScorerSet, States
-from asrdecode.search.backtrace import NO_TOKEN, Backpointers, FinalBeam, ranked_by_score
-from asrdecode.search.frames import BeamScores, FrameSearch
-from asrdecode.search.pruning import NEG_INF, first_slot_alive, halt, merge, mix, prune, top_columns
-from asrdecode.search.strategies import Beam, Strategy
+from asrdecode.core.scores import NEG_INF, mix, top_columns
+from asrdecode.core.states import flat_rows, select, take, where_rows
+from asrdecode.scorers.scorer_set import NextTokens, States
+from asrdecode.search.backtrace import Backpointers, FinalBeam
+from asrdecode.search.base import Search, SearchState
+from asrdecode.search.beam import BeamSearch, Candidates
+from asrdecode.search.frames import frames_at, penalise_blank
+from asrdecode.search.pruning import first_slot_alive, halt, merge
 
 
-class State(NamedTuple):
-    """Tensors are `[batch, beam]`; predictor and scorer states have `batch * beam` rows."""
-
-    utterance: Tensor  # the row of the encoder's output
-    length: Tensor
-    frame: Tensor
-    symbols: Tensor  # tokens so far on this frame
-    hash: Tensor
-    acoustic: Tensor
-    parts: Tensor  # [batch, beam, scorers]
-    predictor: tuple[Tensor, Any]  # its last output, and its state
-    scorers: States
+class Own(NamedTuple):
+    symbols: Tensor  # [batch, beam], tokens so far on this frame
+    hash: Tensor  # [batch, beam], of all its tokens
+    predictor: tuple[Tensor, Any]  # its last output and its state, with `batch * beam` rows
 
 
-class _TransducerSearch(FrameSearch[State]):
-    def __init__(
-        self, network: TransducerHead, encoded: Encoded, fusion: ScorerSet, settings: Strategy
-    ) -> None:
-        super().__init__(network.blank, encoded, fusion, settings)
-        self.network = network
-        self.beam = settings.beam_size if isinstance(settings, Beam) else 1
-        self.max_symbols = settings.max_symbols
-        self.durations = torch.tensor(network.durations, device=encoded.frames.device)
+class _TransducerSearch(Search):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.blank: int = self.head.blank
+        self.durations = torch.tensor(self.head.durations, device=self.device)
 
-    def start(self) -> State:
-        lengths = self.encoded.lengths
-        batch, beam = len(lengths), self.beam
-        zeros = lengths.new_zeros(batch, beam)
-        return State(
-            utterance=zeros + torch.arange(batch, device=lengths.device)[:, None],
-            length=zeros + lengths[:, None],
-            frame=zeros,
-            symbols=zeros,
-            hash=zeros,
-            acoustic=first_slot_alive(batch, beam, lengths.device),
-            parts=self.fusion.zeros(batch, beam),
-            predictor=self.network.start_predictor(batch * beam),
-            scorers=self.fusion.start(beam),
-        )
+    def start(self) -> SearchState:
+        state = self.initial_state(None)
+        predictor = self.head.start_predictor(state.frame.numel())
+        return state._replace(own=Own(state.frame, state.frame, predictor))
 
     def joint(self, utterance: Tensor, frame: Tensor, predicted: Tensor) -> tuple[Tensor, Tensor]:
-        log_probs, durations = self.network.joint(self.frames_at(utterance, frame), predicted)
-        return self.penalised(log_probs), durations
+        log_probs, durations = self.head.joint(frames_at(self.encoded, utterance, frame), predicted)
+        return penalise_blank(log_probs, self.blank, self.strategy.blank_penalty), durations
 
     def move_on(self, symbols: Tensor, emitted: Tensor, duration: Tensor) -> tuple[Tensor, Tensor]:
         """The frames to jump, and the tokens on the frame after that.
 
         A blank moves on whatever its duration, and so does the last token that a frame may hold.
         """
-        stays = emitted & (duration == 0) & (symbols + 1 < self.max_symbols)
+        stays = emitted & (duration == 0) & (symbols + 1 < self.strategy.max_symbols)
         return duration.clamp(min=1) * ~stays, (symbols + 1) * stays
 
     def predict(
         self, predictor: Any, tokens: Tensor, emitted: Tensor, hashes: Tensor | None = None
     ) -> Any:
         """Hypotheses that differ only in their times have equal `hashes`, and one predictor."""
-        arguments, network = (predictor[1], tokens.flatten()), self.network
-        return where_rows(emitted.flatten(), network.predict, arguments, predictor, lambda: hashes)
-
-    def obey_guard(self, state: State) -> State:
-        stopped = self.stopped(state)
-        if stopped is None:
-            return state
-        acoustic = state.acoustic
-        if self.beam > 1:
-            acoustic, stopped = halt(acoustic, state.parts, stopped)
-        return state._replace(
-            acoustic=acoustic, frame=torch.where(stopped, state.length, state.frame)
+        arguments = predictor[1], tokens.flatten()
+        return where_rows(
+            emitted.flatten(), self.head.predict, arguments, predictor, lambda: hashes
         )
 
-    def done(self, state: State) -> Tensor:
-        return ((state.frame >= state.length) | (state.acoustic == NEG_INF)).all(1)
-
-    def finalize(self, state: State) -> FinalBeam:
-        closing = self.fusion.close(state.scorers, *state.frame.shape)
-        return ranked_by_score(state.acoustic, state.parts + closing, self.stopped(state))
-
-    def resume(self, state: State) -> State:
-        lengths = self.encoded.lengths[:, None].expand_as(state.frame)
-        utterances = torch.arange(len(lengths), device=lengths.device)[:, None].expand_as(lengths)
-        return state._replace(utterance=utterances, length=lengths)
-
-    def standing(self, state: State) -> BeamScores:
-        return BeamScores(state.frame, state.acoustic, state.parts)
-
-    def shifted(self, state: State, acoustic: Tensor, parts: Tensor) -> State:
-        return state._replace(acoustic=state.acoustic + acoustic, parts=state.parts + parts)
-
-    def stopped(self, state: State) -> Tensor | None:
-        return self.fusion.stopped(state.scorers, state.frame)
+    def moved(self, state: SearchState, frame: Tensor, own: Own) -> SearchState:
+        """The state at its new frames, or at its last where the guard ends the search."""
+        acoustic = state.acoustic
+        if (stopped := self.scorers.stopped(state.scorers, frame)) is not None:
+            if self.width > 1:
+                acoustic, stopped = halt(acoustic, state.parts, stopped)
+            frame = torch.where(stopped, state.limit, frame)
+        return state._replace(frame=frame, acoustic=acoustic, own=own)
 
 
 class TransducerGreedy(_TransducerSearch):
-    """Each utterance moves through its frames at its own pace, and only tokens run the predictor.
+    """Greedy search by label looping (Bataev et al., 2024, arXiv 2406.06220).
 
-    Blank against non-blank is decided on acoustic scores, less what a guard bars; scorers have a
+    Each utterance moves through its frames at its own pace, and only tokens run the predictor.
+    Blank against non-blank is decided on acoustic scores, less what a guard masks; scorers have a
     say in which token.
     """
 
-    def step(self, state: State) -> tuple[State, Backpointers]:
-        blank = self.blank
-        active = state.frame < state.length  # [batch, 1]
-        log_probs, duration_log_probs = self.joint(
-            state.utterance[:, 0], state.frame[:, 0], state.predictor[0]
-        )
-        options = self.fusion.options(state.scorers, log_probs, blank, 1)
-        allowed = options.log_prob[:, 1:] > NEG_INF  # or else the scorers bar every token
-        _, best = top_columns(self.fusion.guarded(state.scorers, log_probs, blank), 1)
-        emitted = active & allowed & (best != blank)
-        token, log_prob, gains = (take(field, emitted.long()) for field in options)
+    def step(self, state: SearchState) -> tuple[SearchState, Backpointers]:
+        own, active = state.own, state.frame < state.limit  # [batch, 1]
+        where = state.utterance[:, 0], state.frame[:, 0]
+        log_probs, duration_log_probs = self.joint(*where, own.predictor[0])
+        fused, gains = self.scorers.fuse(state.scorers, log_probs, state.frame, state.acoustic)
+        best, token = top_columns(fused, 1)
+        _, likeliest = top_columns(self.scorers.guarded(log_probs, gains), 1)
+        emitted = active & (best > NEG_INF) & (likeliest != self.blank)
+        token = token.masked_fill(~emitted, self.blank)
         duration_log_prob, duration = duration_log_probs.max(1, keepdim=True)
-        jump, symbols = self.move_on(state.symbols, emitted, self.durations[duration])
+        jump, symbols = self.move_on(own.symbols, emitted, self.durations[duration])
 
-        end = (state.frame + jump.clamp(min=1)) * emitted
-        written = token.masked_fill(~emitted, NO_TOKEN)
-        move = Backpointers(torch.zeros_like(token), written, log_prob, gains, state.frame, end)
-        state = state._replace(
-            frame=state.frame + jump * active,
-            symbols=symbols,
-            acoustic=state.acoustic + (log_prob + duration_log_prob).masked_fill(~active, 0),
-            parts=state.parts + gains,
-            predictor=self.predict(state.predictor, token, emitted),
-            scorers=self.fusion.advance(state.scorers, token, log_prob, emitted, (), state.frame),
-        )
-        return self.obey_guard(state), move
+        log_prob, end = log_probs.gather(1, token), (state.frame + jump.clamp(min=1)) * emitted
+        acoustic = state.acoustic + (log_prob + duration_log_prob).masked_fill(~active, 0)
+        state, pointers = self.append(state, token, log_prob, gains, emitted, end)
+        own = Own(symbols, own.hash, self.predict(own.predictor, token, emitted))
+        frame = state.frame + jump * active
+        return self.moved(state._replace(acoustic=acoustic), frame, own), pointers
 
 
-class TransducerBeam(_TransducerSearch):
-    """A step expands an utterance's earliest hypotheses; those that jumped ahead wait."""
+class TransducerBeam(_TransducerSearch, BeamSearch):
+    """The modified beam search of Kang et al. (2022, arXiv 2211.00484), with several symbols a
+    frame (Graves, 2012, arXiv 1211.3711) and a TDT's durations (Xu et al., 2023, arXiv 2304.06795).
 
-    def __init__(
-        self, network: TransducerHead, encoded: Encoded, fusion: ScorerSet, settings: Beam
-    ) -> None:
-        super().__init__(network, encoded, fusion, settings)
-        self.settings = settings
-        self.waiting = self.waiting_options()
+    A step expands an utterance's earliest hypotheses, each by blank and by its best tokens, and
+    each of those by every duration. Hypotheses that have jumped ahead wait as they are. Candidates
+    that agree in text, frame and symbols on that frame have the same future, and are merged.
+    """
 
-    def options(
-        self, utterance: Tensor, frame: Tensor, predicted: Tensor, scorers: States
-    ) -> tuple[Options, Tensor]:
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.waiting = self.free_blank()
+
+    def next_tokens(
+        self, utterance: Tensor, frame: Tensor, acoustic: Tensor, predicted: Tensor, states: States
+    ) -> tuple[NextTokens, Tensor]:
         log_probs, duration_log_probs = self.joint(utterance, frame, predicted)
-        options = self.fusion.options(scorers, log_probs, self.blank, self.beam)
-        return options, duration_log_probs
+        found = self.scorers.next_tokens(states, log_probs, frame, acoustic, self.width)
+        return found, duration_log_probs
 
-    def waiting_options(self) -> tuple[Options, Tensor]:
-        """One row of what `options` gives, in which all that is possible is a free blank."""
-        device, blank = self.durations.device, self.blank
-        certain = torch.full((1, len(self.fusion.batch.vocabulary)), NEG_INF, device=device)
-        certain[:, blank] = 0
-        first_row = select(self.fusion.initial, torch.zeros(1, dtype=torch.long, device=device))
-        options = self.fusion.options(first_row, certain, blank, self.beam)
-        options = options._replace(gains=torch.zeros_like(options.gains))
-        return options, first_slot_alive(1, len(self.durations), device)
+    def free_blank(self) -> tuple[NextTokens, Tensor]:
+        """One row of what `next_tokens` gives, in which all that is possible is a free blank."""
+        certain = torch.full((1, len(self.scorers.batch.vocabulary)), NEG_INF, device=self.device)
+        certain[:, self.blank] = 0
+        zero = self.slots[:1]
+        states = select(self.scorers.initial, zero)
+        found = self.scorers.next_tokens(states, certain, zero, zero.float(), self.width)
+        found = found._replace(gains=torch.zeros_like(found.gains))
+        return found, first_slot_alive(1, len(self.durations), self.device)
 
-    def step(self, state: State) -> tuple[State, Backpointers]:
-        batch, beam = state.frame.shape
-        unfinished = (state.acoustic > NEG_INF) & (state.frame < state.length)
-        earliest = torch.where(unfinished, state.frame, state.length).amin(1, keepdim=True)
+    def expand(self, state: SearchState) -> tuple[SearchState, Candidates]:
+        unfinished = (state.acoustic > NEG_INF) & (state.frame < state.limit)
+        earliest = torch.where(unfinished, state.frame, state.limit).amin(1, keepdim=True)
         active = unfinished & (state.frame == earliest)
-
-        where = (state.utterance.flatten(), state.frame.flatten())
-        options, duration_log_probs = where_rows(
+        rows = [field.flatten() for field in (state.utterance, state.frame, state.acoustic)]
+        found, duration_log_probs = where_rows(
             active.flatten(),
-            self.options,
-            (*where, state.predictor[0], state.scorers),
-            select(self.waiting, torch.zeros_like(where[0])),
+            self.next_tokens,
+            (*rows, state.own.predictor[0], state.scorers),
+            select(self.waiting, torch.zeros_like(rows[0])),
         )
-        token, log_prob, gains = (field.unflatten(0, (batch, beam)) for field in options)
-        width, spans = token.shape[2], len(self.durations)
 
-        # Each option of each hypothesis, [batch, beam, width].
-        emitted = (torch.arange(width, device=token.device) > 0).expand_as(token)
-        parent = torch.arange(beam, device=token.device)[:, None].expand_as(token)
-        parts = state.parts[:, :, None] + gains
-        hashes = torch.where(emitted, mix(state.hash[:, :, None], token), state.hash[:, :, None])
+        # Each hypothesis with each token, [batch, beam, tokens].
+        token, log_prob, gains = (field.unflatten(0, active.shape) for field in found)
+        emitted = (torch.arange(token.shape[2], device=self.device) > 0).expand_as(token)
+        parent, old = self.slots[:, None].expand_as(token), state.own.hash[:, :, None]
+        parts, hashes = state.parts[:, :, None] + gains, torch.where(emitted, mix(old, token), old)
 
-        # Each of those with each duration is a candidate, [batch, beam, width, spans].
-        jump, symbols = self.move_on(
-            state.symbols[:, :, None, None], emitted[..., None], self.durations
-        )
+        # Each of those with each duration, [batch, beam, tokens, durations].
+        symbols = state.own.symbols[:, :, None, None]
+        jump, symbols = self.move_on(symbols, emitted[..., None], self.durations)
         frame = state.frame[:, :, None, None] + jump * active[:, :, None, None]
         acoustic = (state.acoustic[:, :, None] + log_prob)[..., None]
-        acoustic = (acoustic + duration_log_probs.view(batch, beam, 1, spans)).flatten(1)
-        gained = parts.sum(3).flatten(1).repeat_interleave(spans, 1)
-        same_future = mix(hashes[..., None], frame * self.max_symbols + symbols).flatten(1)
-        acoustic = merge(same_future, acoustic, acoustic + gained, self.settings.merge)
+        acoustic = (acoustic + duration_log_probs.view(*active.shape, 1, -1)).flatten(1)
+        gained = parts.sum(3).flatten(1).repeat_interleave(len(self.durations), 1)
+        future = mix(hashes[..., None], frame * self.strategy.max_symbols + symbols).flatten(1)
+        acoustic = merge(future, acoustic, acoustic + gained, self.strategy.merge)
 
-        per_option = [
-            field.flatten(1, 2)
-            for field in (parent, token, log_prob, emitted, parts, gains, hashes)
-        ]
-        ahead = self.fusion.look_ahead(state.scorers, beam, *per_option[:4])
-        diversity = self.fusion.diversity(ahead, parts.flatten(1, 2))
-        diversity = map_tensors(lambda field: field.repeat_interleave(spans, 1), diversity)
-        kept = prune(acoustic + gained, beam, diversity, self.settings.diversity_margin)
-        acoustic, frame, symbols = (take(x.flatten(1), kept) for x in (acoustic, frame, symbols))
-        option = kept // spans
-        ahead = self.fusion.keep(ahead, option, per_option[0].shape[1])
-        parent, token, log_prob, emitted, parts, gains, hashes = (
-            take(field, option) for field in per_option
-        )
+        flat = (field.flatten(1, 2) for field in (parent, token, log_prob, emitted, gains, parts))
+        own = frame.flatten(1), symbols.flatten(1), hashes.flatten(1)
+        return state, Candidates._make((*flat, acoustic, acoustic + gained, own))
 
-        emitted = emitted & (acoustic > NEG_INF)
-        start = take(state.frame, parent)
-        end = torch.maximum(frame, start + 1) * emitted
-        predictor, scorers = select((state.predictor, state.scorers), flat_rows(parent, beam))
-        state = state._replace(
-            frame=frame,
-            symbols=symbols,
-            hash=hashes,
-            acoustic=acoustic,
-            parts=parts,
-            predictor=self.predict(predictor, token, emitted, hashes),
-            scorers=self.fusion.advance(scorers, token, log_prob, emitted, ahead, start),
-        )
-        written = token.masked_fill(~emitted, NO_TOKEN)
-        return self.obey_guard(state), Backpointers(parent, written, log_prob, gains, start, end)
+    def commit(self, state: SearchState, kept: Candidates) -> tuple[SearchState, Backpointers]:
+        (frame, symbols, hashes), start = kept.own, take(state.frame, kept.parent)
+        predictor = select(state.own.predictor, flat_rows(kept.parent, self.width))
+        own = Own(symbols, hashes, self.predict(predictor, kept.token, kept.emitted, hashes))
+        end = torch.maximum(frame, start + 1) * kept.emitted
+        return self.moved(state, frame, own), kept.backpointers(start, end)
 
-    def finalize(self, state: State) -> FinalBeam:
+    def finalize(self, state: SearchState) -> FinalBeam:
         # Paths to one text may have jumped past the last frame by different amounts.
-        closed = super().finalize(state)
-        rule = "max" if self.settings.merge == "none" else self.settings.merge
-        acoustic = merge(state.hash, closed.acoustic, closed.rank, rule)
-        return ranked_by_score(acoustic, closed.parts, closed.stopped)
+        final = super().finalize(state)
+        rule = "max" if self.strategy.merge == "none" else self.strategy.merge
+        acoustic = merge(state.own.hash, final.acoustic, final.rank, rule)
+        return final._replace(acoustic=acoustic, rank=acoustic + final.parts.sum(2))

@@ -4,23 +4,20 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from asrdecode.core.attempt import Attempt
 from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer, check_number
-from asrdecode.search.strategies import MAX_BEAM, Beam, Greedy, Sample, Strategy
+from asrdecode.core.heads import ALL_KINDS
+from asrdecode.models.base import Model
+from asrdecode.search.strategies import MAX_BEAM, Greedy, Sample, Strategy, limits_of
 
 _HOT = 0.5  # above this temperature, earlier text is dropped from the prompt
-_BASE_STEPS = 10
 
 
 class FallbackStage(NamedTuple):
     search: Strategy
-    floor: float | None  # the lowest mean log-probability that passes
-
-    @property
-    def temperature(self) -> float:
-        return self.search.temperature if isinstance(self.search, Sample) else 0.0
+    floor: float | None = None  # the lowest mean log-probability that passes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,19 +55,16 @@ class Fallback(ABC):
         check_flag("fallback.spare_repeats", self.spare_repeats)
         check_choice("fallback.drop_earlier", self.drop_earlier, ("after", "retry"))
         check_integer("seed", self.seed, 0)
-        self._check_optional("log_prob_threshold", -1e9, 0)
-        self._check_optional("repetition_threshold", 0, 1e9)
-        self._check_optional("no_speech_threshold", 0, 1)
-        self._check_optional("steps_per_second", 0, 1e6)
-
-    def _check_optional(self, name: str, low: float, high: float) -> None:
-        if getattr(self, name) is not None:
-            check_number(f"fallback.{name}", getattr(self, name), low, high)
+        check_number("fallback.log_prob_threshold", self.log_prob_threshold, -1e9, 0, or_none=True)
+        check_number(
+            "fallback.repetition_threshold", self.repetition_threshold, 0, 1e9, or_none=True
+        )
+        check_number("fallback.no_speech_threshold", self.no_speech_threshold, 0, 1, or_none=True)
+        check_number("fallback.steps_per_second", self.steps_per_second, 0, 1e6, or_none=True)
 
     @abstractmethod
-    def _schedule(
-        self, search: Strategy, kind: str, greedy_floor: float
-    ) -> list[FallbackStage]: ...
+    def schedule(self, search: Strategy, model: Model) -> list[FallbackStage]:
+        """Give the searches to try in turn, each with the mean log-probability that passes."""
 
     def _choose(self, attempts: Sequence[Attempt]) -> int:
         """Of attempts that all failed. Loops are surest of all, so they must be ranked apart."""
@@ -87,24 +81,20 @@ class Fallback(ABC):
             temperature=temperature,
             best_of=self.best_of,
             seed=zlib.crc32(f"{self.seed} {attempt}".encode()),
-            nbest=min(getattr(search, "nbest", 1), self.best_of),
+            nbest=min(search.nbest, self.best_of),
             length_penalty=getattr(search, "length_penalty", None),
             max_tokens=search.max_tokens,
         )
         return FallbackStage(sample, self.log_prob_threshold)
 
-    def _budget(self, seconds: float) -> int | None:
-        rate = self.steps_per_second
-        return None if rate is None else _BASE_STEPS + round(rate * seconds)
-
-    def _repetitive(self, attempt: Attempt) -> bool:
+    def _is_repetitive(self, attempt: Attempt) -> bool:
         if self.repetition_threshold is None:
             return False
         if self.repetition == "zlib":
             return attempt.compression_ratio > self.repetition_threshold
         return attempt.entropy is not None and attempt.entropy < self.repetition_threshold
 
-    def _silent(self, attempt: Attempt) -> bool:
+    def _is_silent(self, attempt: Attempt) -> bool:
         if self.no_speech_threshold is None or attempt.no_speech_prob is None:
             return False
         floor = self.log_prob_threshold
@@ -131,7 +121,7 @@ class WhisperFallback(Fallback):
         if not self.temperatures:
             raise InputError("fallback.temperatures needs at least one, such as [0]")
 
-    def _schedule(self, search: Strategy, kind: str, greedy_floor: float) -> list[FallbackStage]:
+    def schedule(self, search: Strategy, model: Model) -> list[FallbackStage]:
         return [
             self._sampling(search, heat, index)
             if heat
@@ -150,7 +140,7 @@ class Escalate(Fallback):
     """Greedy search, beam search where that fails, and sampling where the model can and that fails
     too. The beam is the recogniser's own search, or the default beam if that is greedy."""
 
-    kinds = ("ctc", "transducer", "attention")
+    kinds = ALL_KINDS
     _thorough = True
     temperatures: Sequence[float] = (0.4, 0.8)
     spare_repeats: bool = True
@@ -159,18 +149,12 @@ class Escalate(Fallback):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_optional("greedy_threshold", -1e9, 0)
+        check_number("fallback.greedy_threshold", self.greedy_threshold, -1e9, 0, or_none=True)
 
-    def _schedule(self, search: Strategy, kind: str, greedy_floor: float) -> list[FallbackStage]:
-        limits: dict[str, Any] = {
-            "max_symbols": search.max_symbols,
-            "max_tokens": search.max_tokens,
-            "blank_penalty": search.blank_penalty,
-        }
-        floor = greedy_floor if self.greedy_threshold is None else self.greedy_threshold
-        greedy = FallbackStage(Greedy(**limits), floor)
-        beam = search if isinstance(search, Beam) else Beam(**limits)
-        if kind != "attention":
-            return [greedy, FallbackStage(beam, None)]
+    def schedule(self, search: Strategy, model: Model) -> list[FallbackStage]:
+        floor = model.greedy_threshold if self.greedy_threshold is None else self.greedy_threshold
+        greedy, beam = FallbackStage(Greedy(**limits_of(search)), floor), search.escalated()
+        if model.kind not in Sample.searches:
+            return [greedy, FallbackStage(beam)]
         hot = [self._sampling(beam, x, at) for at, x in enumerate(self.temperatures, 2) if x]
         return [greedy, FallbackStage(beam, self.log_prob_threshold), *hot]

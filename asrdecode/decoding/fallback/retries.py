@@ -1,196 +1,168 @@
 """From an encoded batch to its results: a search, the fallback's retries, and the flags."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 from asrdecode.core.attempt import Attempt, compression_ratio, tail_entropy
-from asrdecode.core.heads import Encoded
-from asrdecode.core.result import FLAGS, Result
+from asrdecode.core.result import Result, flags_of
 from asrdecode.data.voice import has_voice
+from asrdecode.decoding.batches import EncodedBatch
+from asrdecode.decoding.fallback.budget import Budget
 from asrdecode.decoding.fallback.recipes import Fallback, FallbackStage
-from asrdecode.decoding.searcher import DecodeRequest, NBest, Searcher
-from asrdecode.guards.base import Evidence, Guard
+from asrdecode.decoding.loops import search_guarded
+from asrdecode.decoding.nbest import DecodeRequest, NBest
+from asrdecode.decoding.searcher import Searcher, Searchers
+from asrdecode.guards.base import Evidence
 from asrdecode.guards.pace import fits
 from asrdecode.guards.repeats import COPIES, SPAN, find_repeats
-from asrdecode.search.strategies import Strategy
-
-_FEWEST_STEPS = 8  # that are worth a retry
-_DENSE_SCRIPT = 8  # times the budget
 
 
-def decode(
-    encoded: Encoded,
-    rows: Sequence[DecodeRequest],
+def decode_with_retries(
+    batch: EncodedBatch,
+    requests: Sequence[DecodeRequest],
     schedule: Sequence[FallbackStage],
-    searcher_for: Callable[[Strategy], Searcher],
+    searchers: Searchers,
     fallback: Fallback | None,
 ) -> list[Result]:
-    """Each rung of the ladder searches only the clips that have failed on all before it."""
+    """Each stage of the schedule searches only the clips that have failed at all before it."""
     # Only an attention decoder's steps are not bounded by the audio.
-    budgeted = fallback if searcher_for(schedule[0].search).setup.kind == "attention" else None
-    cases = [
-        _Case(x, fallback, budgeted._budget(x.clip.seconds) if budgeted else None) for x in rows
-    ]
+    rate = fallback.steps_per_second if fallback and not searchers.model.frame_synchronous else None
+    cases = [_Case(x, fallback, Budget(rate, x.clip.seconds)) for x in requests]
     due, results = cases, {}
-    for step, stage in enumerate(schedule, start=1):
-        searcher = searcher_for(stage.search)
-        _attempt(due, encoded, stage, searcher)
-        # The budget is for runaways and retries, not for a script that needs many tokens.
+    for stage in schedule:
+        searcher = searchers(stage.search)
+        _attempt(due, batch, stage, searcher)
         dense = [case for case in due if case.needs_more_steps()]
         for case in dense:
-            case.budget = case.budget and case.budget * _DENSE_SCRIPT
-        _attempt(dense, encoded, stage, searcher)
+            case.budget.widen()
+        _attempt(dense, batch, stage, searcher)
         for case in due:
-            if step == len(schedule) or not case.wants_a_retry():
-                results[case] = case.result(encoded)
-            case.let_decoders_go()
+            if stage is schedule[-1] or not case.wants_a_retry():
+                results[case] = case.result(batch)
+            # Each decoder holds the keys and values of a whole batch's audio.
+            case.found = [(own, replace(nbest, decoder=None)) for own, nbest in case.found]
         due = [case for case in due if case not in results]
     return [results[case] for case in cases]
 
 
 def _attempt(
-    cases: Sequence["_Case"], encoded: Encoded, stage: FallbackStage, searcher: Searcher
+    cases: Sequence["_Case"], batch: EncodedBatch, stage: FallbackStage, searcher: Searcher
 ) -> None:
-    if not cases:
-        return
-    drafts = searcher.drafts(encoded, [case.next_row(searcher, stage) for case in cases])
+    requests = [case.next_request(searcher, stage) for case in cases]
+    found = search_guarded(searcher, batch, requests) if cases else []
     no_speech_probs = cache(lambda decoder: decoder.no_speech_probs())
-    for case, draft in zip(cases, drafts, strict=True):
+    listens = searcher.guard and searcher.guard.defines("is_silent")
+    for case, nbest in zip(cases, found, strict=True):
         no_speech = None
-        if draft.decoder and (case.fallback or _listens(searcher.guard)):
-            decoder, at = draft.decoder
+        if nbest.decoder and (case.fallback or listens):
+            decoder, at = nbest.decoder
             no_speech = probs[at] if (probs := no_speech_probs(decoder)) else None
-        case.add(searcher, stage, draft, no_speech)
-
-
-def _listens(guard: Guard[Any] | None) -> bool:
-    return guard is not None and type(guard)._silent is not Guard._silent
+        case.add(searcher, stage, nbest, no_speech)
 
 
 class _Case:
     """One clip and its attempts."""
 
-    def __init__(self, row: DecodeRequest, fallback: Fallback | None, budget: int | None) -> None:
-        self.row, self.fallback, self.budget = row, fallback, budget
-        self.attempts: list[Attempt] = []
-        self.drafts: list[tuple[Searcher, NBest]] = []
-        self.silent = False
-        self.has_voice = cache(lambda: has_voice(row.clip.utterance))
-
-    def steps_left(self) -> int | None:
-        return None if self.budget is None else self.budget - sum(x.steps for x in self.attempts)
-
-    def let_decoders_go(self) -> None:
-        """Each holds the keys and values of a whole batch's audio."""
-        self.drafts = [(searcher, replace(draft, decoder=None)) for searcher, draft in self.drafts]
+    def __init__(self, request: DecodeRequest, fallback: Fallback | None, budget: Budget) -> None:
+        self.request, self.clip, self.fallback, self.budget = (
+            request,
+            request.clip,
+            fallback,
+            budget,
+        )
+        self.attempts, self.found = list[Attempt](), list[tuple[Searcher, NBest]]()
+        self.silent, self.has_voice = False, cache(lambda: has_voice(request.clip.utterance))
 
     def wants_a_retry(self) -> bool:
-        left = self.steps_left()
-        failed = bool(self.attempts[-1].faults) and not self.silent
-        return failed and (left is None or left >= _FEWEST_STEPS)
+        return bool(self.attempts[-1].faults) and not self.silent and self.budget.allows_a_retry()
 
-    def next_row(self, searcher: Searcher, stage: FallbackStage) -> DecodeRequest:
-        prompt, left = self.row.prompt, self.steps_left()
-        if self.drafts:
-            prompt = prompt._replace(language=self.drafts[0][1].row.prompt.language)
-        if self.fallback and self.fallback._drops_earlier("retry", stage.temperature):
-            prompt = prompt._replace(earlier=())
-        if self.budget is None or left is None:
-            return self.row._replace(prompt=prompt)
-        # A loop must leave steps for a retry, unless a guard is there to stop it.
-        share = left if searcher.guard and not self.attempts else min(self.budget // 2, left)
-        return self.row._replace(prompt=prompt, limit=share - 1, budget=left - 1)
+    def next_request(self, searcher: Searcher, stage: FallbackStage) -> DecodeRequest:
+        prompt = self.found[0][1].request.prompt if self.found else self.request.prompt
+        hot = self.fallback and self.fallback._drops_earlier("retry", stage.search.temperature)
+        prompt = prompt._replace(earlier=() if hot else self.request.prompt.earlier)
+        return self.budget.bound(self.request._replace(prompt=prompt), bool(searcher.guard))
 
     def needs_more_steps(self) -> bool:
         """Whether the budget stopped the first search at a text that looks sound."""
-        searcher, draft = self.drafts[0]
-        if len(self.drafts) > 1 or self.silent or not _out_of_steps(draft):
+        searcher, nbest = self.found[0]
+        if len(self.found) > 1 or self.silent or not _out_of_steps(nbest):
             return False
-        repeats = "repetitive" in self.attempts[0].faults or find_repeats(draft.text, COPIES, SPAN)
-        return not repeats and _fits(searcher, draft)
+        repeats = "repetitive" in self.attempts[0].faults or find_repeats(nbest.text, COPIES, SPAN)
+        return not repeats and fits(nbest.text, searcher.setup.vocabulary, self.clip.seconds)
 
     def add(
-        self, searcher: Searcher, stage: FallbackStage, draft: NBest, no_speech: float | None
+        self, searcher: Searcher, stage: FallbackStage, nbest: NBest, no_speech: float | None
     ) -> None:
-        vocabulary = searcher.setup.vocabulary
-        tokens = draft.best.tokens if draft.best else []
+        vocabulary, tokens = searcher.setup.vocabulary, nbest.best.tokens if nbest.best else []
         attempt = Attempt(
             search=type(stage.search).__name__.lower(),
-            temperature=stage.temperature,
+            temperature=stage.search.temperature,
             text=vocabulary.decode(tokens),
-            steps=draft.steps,
-            mean_log_prob=draft.mean_log_prob,
+            steps=nbest.steps,
+            mean_log_prob=nbest.mean_log_prob,
             compression_ratio=compression_ratio(b"".join(vocabulary.pieces[x] for x in tokens)),
             entropy=tail_entropy(tokens),
             no_speech_prob=no_speech,
         )
-        verdict = None
+        self.silent = self.is_silent(searcher, attempt)
+        self.attempts.append(replace(attempt, faults=self.faults(searcher, stage, nbest, attempt)))
+        self.found.append((searcher, nbest))
+        self.budget.spent += nbest.steps
+
+    def is_silent(self, searcher: Searcher, attempt: Attempt) -> bool:
+        """A guard's detector overrules the model's own doubt."""
         if searcher.guard and attempt.text:
-            evidence = Evidence(
-                self.row.clip.seconds, no_speech, attempt.mean_log_prob, self.has_voice
-            )
-            verdict = searcher.guard._silent(evidence)
-        if verdict is None and self.fallback:  # a guard's detector overrules the model's own doubt
-            verdict = self.fallback._silent(attempt)
-        self.silent = bool(verdict)
-        self.attempts.append(replace(attempt, faults=self.faults(searcher, stage, draft, attempt)))
-        self.drafts.append((searcher, draft))
+            known = self.clip.seconds, attempt.no_speech_prob, attempt.mean_log_prob
+            if (verdict := searcher.guard.is_silent(Evidence(*known, self.has_voice))) is not None:
+                return bool(verdict)
+        return bool(self.fallback and self.fallback._is_silent(attempt))
 
     def faults(
-        self, searcher: Searcher, stage: FallbackStage, draft: NBest, attempt: Attempt
+        self, searcher: Searcher, stage: FallbackStage, nbest: NBest, attempt: Attempt
     ) -> tuple[str, ...]:
-        if not self.fallback or not (path := draft.best):
+        if not self.fallback or not (best := nbest.best):
             return ()
-        repetitive = self.fallback._repetitive(attempt)
-        if repetitive and self.fallback.spare_repeats and not path.truncated:
-            repetitive = not _fits(searcher, draft)
+        repetitive = self.fallback._is_repetitive(attempt)
+        if repetitive and self.fallback.spare_repeats and not best.truncated:
+            repetitive = not fits(nbest.text, searcher.setup.vocabulary, self.clip.seconds)
         found = {
-            "loop": path.stopped,
+            "loop": best.stopped,
             "repetitive": repetitive,
             "unsure": stage.floor is not None and attempt.mean_log_prob < stage.floor,
-            "token_limit": _out_of_steps(draft) or (path.truncated and self.fallback._thorough),
+            "token_limit": _out_of_steps(nbest) or (best.truncated and self.fallback._thorough),
             "no_text": not attempt.text and self.fallback._thorough and self.has_voice(),
         }
         return tuple(name for name, present in found.items() if present)
 
-    def result(self, encoded: Encoded) -> Result:
-        clip, kept = self.row.clip, len(self.attempts) - 1
+    def result(self, batch: EncodedBatch) -> Result:
+        clip, kept = self.clip, len(self.attempts) - 1
         if self.fallback and self.attempts[-1].faults and not self.silent:
             kept = self.fallback._choose(self.attempts)
-        searcher, draft = self.drafts[kept]
-        if not draft.paths:
-            error = "the scorers barred every transcript, or gave NaN"
-            return Result(clip.utterance.id, (), clip.seconds, error)
-        nbest = (searcher.nothing(),) if self.silent else searcher.hypotheses(encoded, draft)
-        empty = not self.attempts[kept].text or self.silent
-        raised = {
-            "loop": nbest[0].looped or ("repetitive" in self.attempts[kept].faults and not empty),
-            "token_limit": nbest[0].truncated,
-            "fallback": len(self.attempts) > 1,
-            "no_speech": self.silent or (empty and not self.has_voice()),
-            "no_text": empty and self.has_voice(),
-        }
-        attempts = list(self.attempts) if self.fallback else []
-        if self.fallback:
-            hot = self.fallback._drops_earlier("after", attempts[kept].temperature)
-            attempts[kept] = replace(
-                attempts[kept], kept=True, drops_earlier=hot and not self.silent
+        (searcher, nbest), attempt = self.found[kept], self.attempts[kept]
+        if not nbest.best:
+            return Result(
+                clip.utterance.id, (), clip.seconds, "the scorers barred every transcript"
             )
-        return Result(
-            clip.utterance.id,
-            nbest,
-            clip.seconds,
-            flags=tuple(flag for flag in FLAGS if raised[flag]),
-            attempts=tuple(attempts),
-            language=draft.row.prompt.language,
+        found = (
+            (searcher.detokenizer().empty,) if self.silent else searcher.hypotheses(batch, nbest)
         )
+        raised = ["fallback"] * (len(self.attempts) > 1) + ["no_speech"] * self.silent
+        if self.silent or not attempt.text:
+            raised.append("no_text" if self.has_voice() else "no_speech")
+        elif "repetitive" in attempt.faults:
+            raised.append("loop")
+        flags, language = flags_of(found[:1], *raised), nbest.request.prompt.language
+        return Result(clip.utterance.id, found, clip.seconds, None, flags, self.log(kept), language)
+
+    def log(self, kept: int) -> tuple[Attempt, ...]:
+        if not self.fallback:
+            return ()
+        hot = self.fallback._drops_earlier("after", self.attempts[kept].temperature)
+        chosen = replace(self.attempts[kept], kept=True, drops_earlier=hot and not self.silent)
+        return *self.attempts[:kept], chosen, *self.attempts[kept + 1 :]
 
 
-def _out_of_steps(draft: NBest) -> bool:
-    return bool(draft.best and draft.best.truncated and len(draft.best.tokens) == draft.row.limit)
-
-
-def _fits(searcher: Searcher, draft: NBest) -> bool:
-    return fits(draft.text, searcher.setup.vocabulary, draft.row.clip.seconds)
+def _out_of_steps(nbest: NBest) -> bool:
+    best = nbest.best
+    return bool(best and best.truncated and len(best.emissions) == nbest.request.limit)

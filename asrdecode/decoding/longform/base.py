@@ -22,11 +22,12 @@ class LongAudio(ABC):
     def __post_init__(self) -> None:
         check_number("long_audio.above_seconds", self.above_seconds, 0)
 
-    def _check(self, adapter: type[Model]) -> None:  # noqa: B027
+    def check(self, model: Model | type[Model]) -> None:  # noqa: B027
         """Refuse a model that it cannot serve."""
 
     @abstractmethod
-    def _plan(self, recording: Clip, model: Model) -> Plan: ...
+    def _plan(self, recording: Clip, model: Model) -> Plan:
+        """Yield the pieces to decode next, and be sent their results."""
 
 
 def piece(recording: Clip, start: float, end: float) -> Clip:

@@ -5,16 +5,16 @@ from dataclasses import replace
 from typing import TypeVar
 
 from asrdecode.core.hypothesis import Hypothesis, Token, Word, concatenate
-from asrdecode.core.result import FLAGS, Result
+from asrdecode.core.result import Result, flags_of
 from asrdecode.decoding.batches import Clip
 
 Timed = TypeVar("Timed", Token, Word)
 
 
-def join(recording: Clip, pieces: Sequence[tuple[Clip, Result]], parts: Sequence[str]) -> Result:
-    """`parts` names those of a score. Only each piece's best hypothesis counts."""
+def join(recording: Clip, pieces: Sequence[tuple[Clip, Result]], empty: Hypothesis) -> Result:
+    """`empty` has the parts of a score. Only each piece's best hypothesis counts."""
     pieces = sorted(pieces, key=lambda pair: pair[0].start)
-    whole = concatenate([_later(result.nbest[0], clip.start) for clip, result in pieces], parts)
+    whole = concatenate([empty, *(_later(result.nbest[0], clip.start) for clip, result in pieces)])
     raised = {flag for _, result in pieces for flag in result.flags} - {"no_speech"}
     if not whole.text and "no_text" not in raised:
         raised.add("no_speech")
@@ -22,7 +22,7 @@ def join(recording: Clip, pieces: Sequence[tuple[Clip, Result]], parts: Sequence
         recording.utterance.id,
         (whole,),
         recording.seconds,
-        flags=tuple(flag for flag in FLAGS if flag in raised),
+        flags=flags_of((), *sorted(raised)),
         attempts=tuple(
             replace(attempt, start=round(clip.start, 3))
             for clip, result in pieces

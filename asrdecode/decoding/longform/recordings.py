@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from asrdecode.core.errors import InputError
+from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.decoding.batches import Clip
 from asrdecode.decoding.longform.base import LongAudio
@@ -16,7 +17,7 @@ def decode_recordings(
     method: LongAudio,
     model: Model,
     decode: Callable[[list[Clip]], Iterable[tuple[int, Result]]],
-    parts: Sequence[str],
+    empty: Hypothesis,
 ) -> list[Result]:
     """`decode` gives each piece's index and result. A piece that fails fails its recording."""
     plans = {at: method._plan(recording, model) for at, recording in enumerate(recordings)}
@@ -31,7 +32,7 @@ def decode_recordings(
                     raise InputError(errors[0])
                 wanted[at] = plan.send(answers[at]) if at in answers else next(plan)
             except StopIteration:
-                results[at] = join(recordings[at], done[at], parts)
+                results[at] = join(recordings[at], done[at], empty)
             except InputError as error:
                 results[at] = Result(recordings[at].utterance.id, error=str(error))
         plans = {at: plans[at] for at in wanted}

@@ -1,6 +1,5 @@
 """Whisper's own way: each window starts where the last whole segment of the one before ended."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from asrdecode.core.errors import InputError, check_flag
@@ -22,10 +21,11 @@ class SequentialWindows(LongAudio):
         super().__post_init__()
         check_flag("long_audio.condition_on_earlier", self.condition_on_earlier)
 
-    def _check(self, adapter: type[Model]) -> None:
-        if not adapter.writes_timestamps:
+    def check(self, model: Model | type[Model]) -> None:
+        if not model.writes_timestamps:
+            name = getattr(model, "__name__", model)
             raise InputError(
-                f"long_audio=sequential needs timestamp tokens, which {adapter.__name__} does not "
+                f"long_audio=sequential needs timestamp tokens, which {name} does not "
                 "write; use long_audio=vad"
             )
 
@@ -45,14 +45,3 @@ class SequentialWindows(LongAudio):
             elif result.text:
                 earlier = (*earlier, *tokens)[-_REMEMBERED:]
             start = round(end, 6)
-
-
-def whole_segments(tokens: Sequence[int], first_timestamp: int) -> int:
-    """How many of a window's tokens stay.
-
-    A last segment that was opened and never closed runs past the window, so the next window
-    decodes it again. Its opening timestamp stays, as the sign of that.
-    """
-    stamps = [token >= first_timestamp for token in tokens]
-    openings = [at for at in range(1, len(stamps)) if stamps[at - 1] and stamps[at]]
-    return openings[-1] + 1 if openings and stamps[-2:] != [False, True] else len(tokens)

@@ -9,39 +9,34 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from asrdecode.core import states as trees
-from asrdecode.core.heads import Encoded
+from asrdecode.core.heads import Encoded, Head
+from asrdecode.core.layouts import Packed
+from asrdecode.core.scores import NEG_INF
 from asrdecode.runtime.driver import drive
 from asrdecode.scorers.scorer_set import ScorerSet
-from asrdecode.search.backtrace import Backpointers, FinalBeam, Trellis
-from asrdecode.search.choose import choose_search
+from asrdecode.search.backtrace import FinalBeam, TokenHypothesis, Trellis
 from asrdecode.search.endpoints import ENDPOINTS, Rules, State, StreamSearch
-from asrdecode.search.frames import FrameSearch
-from asrdecode.search.pruning import NEG_INF
 from asrdecode.search.strategies import Strategy
 
 
 class Progress(NamedTuple):
-    """Where a beam stands after a search. The lists have an item for each slot."""
+    """Where a beam stands after a search."""
 
-    moves: Backpointers | None  # since the last progress, [steps, slots]
-    alive: list[bool]
-    frames: list[int]  # the next that each reads, from the segment's start
-    scores: list[list[float]]  # acoustic and each part so far, with the closing gains
-    ranks: list[float]  # NEG_INF for a slot that cannot end here
+    trellis: Trellis | None  # of the steps since the last progress
+    live: dict[int, TokenHypothesis]  # by slot: its scores so far, as if it ended here
+    frames: list[int]  # the next that each slot reads, from the segment's start
     endpoint: str | None
 
 
 class LiveBeam:
-    def __init__(
-        self, network: object, fusion: ScorerSet, strategy: Strategy, rules: Rules
-    ) -> None:
-        device, self.rules = fusion.batch.device, rules
-        frames = torch.zeros(1, 1, len(fusion.batch.vocabulary), device=device)
-        nothing = Encoded(frames, torch.zeros(1, dtype=torch.long, device=device))
-        search = choose_search(network, nothing, fusion, strategy)
-        assert isinstance(search, FrameSearch)
-        self.search = search
-        self.fresh = self.state = StreamSearch(search, rules).start()
+    def __init__(self, head: Head, scorers: ScorerSet, strategy: Strategy, rules: Rules) -> None:
+        def search_over(encoded: Encoded) -> StreamSearch:
+            return StreamSearch(strategy.build(head, encoded, scorers), rules)
+
+        frames = torch.zeros(1, 1, len(scorers.batch.vocabulary), device=scorers.batch.device)
+        self.search_over, self.scorers = search_over, scorers
+        self.search = search_over(Encoded(frames, frames.new_zeros(1, dtype=torch.long)))
+        self.fresh = self.state = self.search.start()
         self.form = trees.form(self.state)
         self.chunk = frames[0, :0]  # the latest frames
         self.received = 0  # frames, with those
@@ -60,23 +55,19 @@ class LiveBeam:
 
     def progress(self, trellis: Trellis | None = None) -> Progress:
         state = self.state
-        _, acoustic, parts = (field[0].cpu() for field in self.search.standing(state.search))
-        if trellis:
-            outcome = trellis.outcome
-        else:
-            outcome = FinalBeam(*(field[0].cpu() for field in self.search.finalize(state.search)))
-        if outcome.rank.max() == NEG_INF:  # the scorers allow no end here, but the audio has one
-            outcome = outcome._replace(acoustic=acoustic, parts=parts, rank=acoustic + parts.sum(1))
-        scores = torch.cat([outcome.acoustic[:, None], outcome.parts], 1) + state.banked.cpu()
-        self.front = int(state.front)
-        return Progress(
-            trellis.moves if trellis else None,
-            (acoustic > NEG_INF).tolist(),
-            state.frame[0].tolist(),
-            scores.tolist(),
-            outcome.rank.tolist(),
-            ENDPOINTS[int(state.endpoint)],
+        acoustic, parts = state.search.acoustic[0].cpu(), state.search.parts[0].cpu()
+        final = (
+            trellis.final
+            if trellis
+            else FinalBeam(*(x[0].cpu() for x in self.search.finalize(state)))
         )
+        if final.rank.max() == NEG_INF:  # the scorers allow no end here, but the audio has one
+            final = final._replace(acoustic=acoustic, parts=parts, rank=acoustic + parts.sum(1))
+        scores = torch.cat([final.acoustic[:, None], final.parts], 1) + state.banked.cpu()
+        self.front, rows = int(state.front), zip(scores.tolist(), final.rank.tolist(), strict=True)
+        found = [TokenHypothesis((), own[0], own[1:], rank) for own, rank in rows]
+        live = {slot: found[slot] for slot in (acoustic > NEG_INF).nonzero()[:, 0].tolist()}
+        return Progress(trellis, live, state.frame[0].tolist(), ENDPOINTS[int(state.endpoint)])
 
 
 def search_together(beams: Sequence[LiveBeam]) -> Iterator[tuple[int, Progress]]:
@@ -86,7 +77,7 @@ def search_together(beams: Sequence[LiveBeam]) -> Iterator[tuple[int, Progress]]
         groups[beam.form].append(at)
     for group in groups.values():
         own = [beams[at] for at in group]
-        search = StreamSearch(own[0].search.over(_rings(own)), own[0].rules)
+        search = own[0].search_over(_rings(own))
         state = search.resume(trees.concatenate([beam.state for beam in own]))
         ended: dict[int, State] = {}
         for at, trellis in enumerate(drive(search, state, ended.__setitem__)):
@@ -108,8 +99,8 @@ def share_tables(beams: Sequence[LiveBeam]) -> None:
     """Let beams that were started apart be searched together, where their scorers allow it."""
     states = [state for beam in beams for state in (beam.fresh, beam.state)]
     columns = [list(column) for column in zip(*(x.search.scorers for x in states), strict=True)]
-    for column, scorer in zip(columns, beams[0].search.fusion.scorers, strict=False):
-        column[:] = scorer._on_common_tables(column)
+    for column, scorer in zip(columns, beams[0].scorers.scorers, strict=False):
+        column[:] = column if type(column[0]) is Packed else scorer.owner.share_tables(column)
 
     def joined(at: int) -> State:
         scorers = tuple(column[at] for column in columns)

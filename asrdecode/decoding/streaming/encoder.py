@@ -3,7 +3,7 @@
 Chunks lie on a fixed grid, so the frames do not depend on the pieces in which audio is fed.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,9 @@ from torch.nn.utils.rnn import pad_sequence
 from asrdecode.core import states as trees
 from asrdecode.core.errors import InputError
 from asrdecode.core.heads import Encoded
-from asrdecode.decoding.batches import long_enough
+from asrdecode.decoding.batches import encode_waves, plan_batches
 from asrdecode.decoding.streaming.settings import Streaming, frames_in
-from asrdecode.models.base import Model
+from asrdecode.models.base import Model, long_enough
 
 _BUFFER_CHUNK_MS = 2000
 _EMBEDDING_REACH = 3  # frames: one more than `CachedEncoder.embed` looks back
@@ -119,9 +119,12 @@ def encode_chunks(model: Model, buffers: Sequence[Buffer], batch_seconds: float)
     windows = [buffer.window() for buffer in buffers]
     encoder = model.cached_encoder
     frames = [torch.zeros(0, 0)] * len(buffers)
-    for group in _groups(windows, batch_seconds * model.sample_rate):
-        waves = [long_enough(windows[at].wave, model) for at in group]
-        encoded = encoder.embed(waves) if encoder else model.encode(waves)
+    filled = [at for at, window in enumerate(windows) if len(window.wave)]
+    seconds = [len(windows[at].wave) / model.sample_rate for at in filled]
+    for places in plan_batches(seconds, len(filled), batch_seconds):
+        group = [filled[at] for at in places]
+        waves = [long_enough(windows[at].wave) for at in group]
+        encoded = encoder.embed(waves) if encoder else encode_waves(model, waves)
         for at, own, length in zip(group, encoded.frames, encoded.lengths.tolist(), strict=True):
             frames[at] = own[windows[at].skipped : length][: windows[at].wanted]
     if encoder and (fed := [at for at, own in enumerate(frames) if len(own)]):
@@ -141,13 +144,3 @@ def encode_chunks(model: Model, buffers: Sequence[Buffer], batch_seconds: float)
         Chunk(own.clone(), window.seconds, window.wanted is None)
         for own, window in zip(frames, windows, strict=True)
     ]
-
-
-def _groups(windows: Sequence[Window], samples: float) -> Iterator[list[int]]:
-    """Those that hold audio, by length, in batches of at most `samples` with their padding."""
-    lengths = [len(window.wave) for window in windows]
-    order = sorted((at for at, x in enumerate(lengths) if x), key=lambda at: -lengths[at])
-    while order:
-        size = max(int(samples // lengths[order[0]]), 1)
-        yield order[:size]
-        del order[:size]

@@ -2,12 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from asrdecode.core.errors import InputError, check_flag, check_number
-from asrdecode.decoding.fallback.recipes import Fallback
+from asrdecode.core.errors import check_flag, check_number
 from asrdecode.models.base import Model
-from asrdecode.search.choose import kind_of
 from asrdecode.search.endpoints import UNLIMITED, Rules
-from asrdecode.search.strategies import Strategy
 
 _DAY_MS = 86_400_000
 
@@ -40,13 +37,11 @@ class Streaming:
 
     def __post_init__(self) -> None:
         check_flag("stream.endpointing", self.endpointing)
-        if self.token_bonus is not None:
-            check_number("stream.token_bonus", self.token_bonus)
+        check_number("stream.token_bonus", self.token_bonus, or_none=True)
         for name in "left_ms", "right_ms", "tail_ms":
             check_number(f"stream.{name}", getattr(self, name), 0, 600_000)
         for name in "chunk_ms", "settle_ms", "silence_ms", "idle_ms", "length_ms":
-            if getattr(self, name) is not None:
-                check_number(f"stream.{name}", getattr(self, name), 10, _DAY_MS)
+            check_number(f"stream.{name}", getattr(self, name), 10, _DAY_MS, or_none=True)
 
 
 def with_bonus(settings: Streaming, model: Model) -> Streaming:
@@ -69,19 +64,3 @@ def rules_for(settings: Streaming, model: Model) -> Rules:
     silence, idle, length = (frames(x if settings.endpointing else None) for x in endpoints)
     # A disagreement lasts until the second mark after it.
     return Rules(silence, idle, length, settle=max(frames(settings.settle_ms) // 2, 1))
-
-
-def check_streamable(adapter: type[Model], search: Strategy, fallback: Fallback | None) -> None:
-    if kind_of(adapter) == "attention":
-        raise InputError(
-            f"{adapter.__name__} is an attention model, which needs a whole clip; to stream, use "
-            "a CTC or transducer model, such as model=parakeet_tdt"
-        )
-    if fallback:
-        raise InputError("a stream cannot search again what it has handed out; use fallback=none")
-    if getattr(search, "nbest", 1) > 1:
-        raise InputError("a stream hands out one transcript; use search.nbest=1")
-    if kind_of(adapter) == "ctc" and getattr(search, "skip_above", None) is not None:
-        raise InputError(
-            "a stream looks for an endpoint at every frame; use search.skip_above=null"
-        )

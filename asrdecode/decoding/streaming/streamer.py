@@ -1,30 +1,32 @@
 """Streams of audio that are decoded as they arrive, alone or many in a batch."""
 
 import itertools
-import logging
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from asrdecode.core.errors import InputError, check_integer
+from asrdecode.core.devices import now
+from asrdecode.core.errors import InputError, check_integer, log
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.data.audio import check_finite, given_samples
 from asrdecode.data.utterance import Utterance
-from asrdecode.decoding.batches import Clip, now
+from asrdecode.decoding.batches import Clip
+from asrdecode.decoding.checks import check_streamable
 from asrdecode.decoding.streaming.beams import LiveBeam, Progress, search_together, share_tables
 from asrdecode.decoding.streaming.encoder import Buffer, Chunk, encode_chunks, grid_for
-from asrdecode.decoding.streaming.settings import Streaming, check_streamable, rules_for, with_bonus
+from asrdecode.decoding.streaming.settings import Streaming, rules_for, with_bonus
 from asrdecode.decoding.streaming.transcript import Transcript
-from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.hotwords.lists import parse_phrases
 from asrdecode.scorers.length import LengthBonus
 
-log = logging.getLogger("asrdecode")
+if TYPE_CHECKING:
+    from asrdecode.recognizer import Recognizer
 
 
 @dataclass(frozen=True)
@@ -51,11 +53,12 @@ class Stream:
         self, streamer: "Streamer", id: str, hotwords: tuple[str, ...], sample_rate: int
     ) -> None:
         model, searcher = streamer.recognizer.model, streamer._searcher
-        fusion = searcher.fusion([Clip(0, Utterance(id, hotwords=hotwords), math.inf, None)])
+        clip = Clip(0, Utterance(id, hotwords=hotwords), math.inf, None)
+        scorers = searcher.scorer_set([clip], model, None)
         self.id, self._streamer = id, streamer
         self._buffer = Buffer(model, streamer._grid, sample_rate)
-        self._beam = LiveBeam(model, fusion, searcher.search, streamer._rules)
-        self._transcript = Transcript(searcher, fusion.names, hotwords)
+        self._beam = LiveBeam(model, scorers, searcher.strategy, streamer._rules)
+        self._transcript = Transcript(searcher.detokenizer(hotwords), scorers.names)
 
     def __repr__(self) -> str:
         return f"Stream({self.id!r})"
@@ -70,19 +73,17 @@ class Stream:
         return self._streamer.feed({}, finish=[self])
 
     def _updates(self, progress: Progress, chunk: Chunk, error: str | None) -> Iterator[Update]:
-        transcript, beam = self._transcript, self._beam
+        transcript, beam, empty = self._transcript, self._beam, self._transcript.detokenize.empty
         transcript.extend(progress)
         if progress.endpoint:
             final, frame = transcript.close(progress)
             beam.restart(frame)
-            yield Update(
-                self.id, final, transcript.searcher.nothing(), progress.endpoint, chunk.seconds
-            )
+            yield Update(self.id, final, empty, progress.endpoint, chunk.seconds)
             if chunk.last and not beam.has_work():
                 yield from self._updates(beam.progress(), chunk, error)
         elif chunk.last:
             final, _ = transcript.close(progress, chunk.seconds)
-            yield Update(self.id, final, transcript.searcher.nothing(), "end", chunk.seconds, error)
+            yield Update(self.id, final, empty, "end", chunk.seconds, error)
         else:
             yield Update(self.id, *transcript.settled(progress), None, chunk.seconds)
 
@@ -90,21 +91,21 @@ class Stream:
 class Streamer:
     """Opens streams for a recogniser with a CTC or transducer model. It is not thread-safe."""
 
-    def __init__(self, recognizer: Recognizer, settings: Streaming | None = None) -> None:
-        if not isinstance(recognizer, Recognizer):
+    def __init__(self, recognizer: "Recognizer", settings: Streaming | None = None) -> None:
+        if not hasattr(recognizer, "searchers"):
             raise InputError("a Streamer takes a recogniser, as in Streamer(Recognizer(model))")
         model = recognizer.model
-        check_streamable(type(model), recognizer.search, recognizer.fallback)
+        check_streamable(model, vars(recognizer))
         self.recognizer, self.settings = recognizer, with_bonus(settings or Streaming(), model)
         self._grid, self._rules = grid_for(model, self.settings), rules_for(self.settings, model)
-        self._searcher = searcher = recognizer._searcher(recognizer.search)
+        self._searcher = searcher = recognizer.searchers(recognizer.search)
         if self.settings.token_bonus and not searcher.setup.greedy:
             bonus = {"(stream)": LengthBonus(self.settings.token_bonus)}
             self._searcher = replace(searcher, scorers={**searcher.scorers, **bonus})
         self._open = WeakValueDictionary[str, Stream]()  # so a stream can simply be dropped
         self._numbers, self._newcomers, self._warned = itertools.count(1), False, False
         # Is told a batch's streams, and the seconds that its encoding and its search took.
-        self._timer: Callable[[Sequence[Stream], float, float], None] | None = None
+        self.timer: Callable[[Sequence[Stream], float, float], None] | None = None
 
     @property
     def chunk_ms(self) -> float:
@@ -121,7 +122,7 @@ class Streamer:
             raise InputError(f"hotwords takes a list of phrases, such as [{hotwords or 'Ann'!r}]")
         hotwords = tuple(hotwords)
         parse_phrases(("hotwords", item) for item in hotwords)
-        if hotwords and not self.recognizer._hotwords and not self._warned:
+        if hotwords and not self.recognizer.hotwords and not self._warned:
             self._warned = True
             log.warning("a stream's list of hotwords needs a HotwordGraph among the scorers")
         if id in self._open:
@@ -162,8 +163,8 @@ class Streamer:
         chunks = encode_chunks(model, [x._buffer for x in streams], self.recognizer.batch_seconds)
         encoded = now(model.device)
         updates = list(self._search(streams, chunks))
-        if self._timer:
-            self._timer(streams, encoded - began, now(model.device) - encoded)
+        if self.timer:
+            self.timer(streams, encoded - began, now(model.device) - encoded)
         return updates
 
     def _search(self, streams: Sequence[Stream], chunks: Sequence[Chunk]) -> Iterator[Update]:

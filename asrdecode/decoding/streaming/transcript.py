@@ -2,62 +2,34 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
 
-from asrdecode.core.hypothesis import WORD, Hypothesis, in_seconds
+from asrdecode.core.hypothesis import WORD, Hypothesis
+from asrdecode.core.scores import NEG_INF
 from asrdecode.core.script import join_words
-from asrdecode.decoding.searcher import Searcher
+from asrdecode.decoding.detokenize import Detokenizer
+from asrdecode.decoding.nbest import rescored
 from asrdecode.decoding.streaming.beams import Progress
-from asrdecode.scorers.base import Rescorer
-from asrdecode.search.backtrace import NO_TOKEN, TokenHypothesis
-from asrdecode.search.pruning import NEG_INF
-
-
-class Written(NamedTuple):
-    token: int
-    log_prob: float
-    gains: list[float]
-    start: int  # frames, from the segment's start
-    end: int
+from asrdecode.search.backtrace import Emission, TokenHypothesis
 
 
 class Transcript:
     """Of one segment at a time. Only whole words are handed out, and no hotword in two parts."""
 
-    def __init__(self, searcher: Searcher, names: Sequence[str], hotwords: Sequence[str]) -> None:
+    def __init__(self, detokenize: Detokenizer, names: Sequence[str]) -> None:
         """`names` are those of the scorers in the search."""
-        self.searcher, self.names, self.spellers = searcher, names, searcher.spellers(hotwords)
-        self.vocabulary = searcher.setup.vocabulary
-        self.rescorers: list[Rescorer] = list(searcher.active(Rescorer).values())
+        self.detokenize, self.names, self.vocabulary = detokenize, names, detokenize.vocabulary
         self._begin(0)
 
     def _begin(self, origin: int) -> None:
         self.origin = origin
-        self.open: dict[int, list[Written]] = {0: []}  # by live slot
+        self.open: dict[int, list[Emission]] = {0: []}  # by live slot
         self.paid: list[float] = []  # of each part of the score, with what was handed out
         self.earlier: list[int] = []  # tokens handed out, which only a rescorer needs again
 
     def extend(self, progress: Progress) -> None:
-        self.paid = self.paid or [0.0] * len(progress.scores[0])
-        if progress.moves is not None:
-            parents, *moves = (field.tolist() for field in progress.moves)
-            live = (slot for slot, alive in enumerate(progress.alive) if alive)
-            self.open = {slot: self._traced(slot, parents, moves) for slot in live}
-
-    def _traced(self, slot: int, parents: list[list[int]], moves: list[Any]) -> list[Written]:
-        """`moves` has a `[steps][slots]` list for each field of `Written`."""
-        taken = []
-        for step in reversed(range(len(parents))):
-            if (move := Written(*(field[step][slot] for field in moves))).end:
-                taken.append(move)
-            slot = parents[step][slot]
-        written = list(self.open[slot])
-        for move in reversed(taken):
-            if move.token != NO_TOKEN:
-                written.append(move)
-            elif written:  # a CTC label that is held
-                written[-1] = written[-1]._replace(end=move.end)
-        return written
+        self.paid = self.paid or [0.0] * (1 + len(next(iter(progress.live.values())).parts))
+        if trellis := progress.trellis:
+            self.open = {slot: trellis.emissions(slot, self.open) for slot in progress.live}
 
     def settled(self, progress: Progress) -> tuple[Hypothesis, Hypothesis]:
         """The words that all hypotheses now share, and the rest of the best one."""
@@ -72,30 +44,34 @@ class Transcript:
         score = score or [0.0] * len(self.paid)
         self.paid = [old + new for old, new in zip(self.paid, score, strict=True)]
         self.open = {slot: written[len(words) :] for slot, written in self.open.items()}
-        if self.rescorers:
+        if self.detokenize.rescorers:
             self.earlier += (each.token for each in words)
-        best = max(self.open, key=progress.ranks.__getitem__)
-        return self._spell(words, score), self._spell(self.open[best], self._unpaid(progress, best))
+        best = max(self.open, key=lambda slot: progress.live[slot].rank)
+        final = TokenHypothesis(words, score[0], score[1:])
+        return self._written(final), self._written(self._rest(progress, best))
 
     def close(self, progress: Progress, seconds: float | None = None) -> tuple[Hypothesis, int]:
         """The rest of the segment's best hypothesis, and the frame at which it stops.
 
         No time is later than `seconds`.
         """
-        slots = [slot for slot in self.open if progress.ranks[slot] > NEG_INF]
-        rescored: dict[int, list[float]] = {slot: [] for slot in slots}
-        for rescorer in self.rescorers:
-            tokens = ([*self.earlier, *(x.token for x in self.open[slot])] for slot in slots)
-            scores = rescorer.score(list(map(self.vocabulary.decode, tokens)))
-            for slot, score in zip(slots, scores, strict=True):
-                rescored[slot].append(rescorer.weight * score)
-        best = max(slots, key=lambda slot: progress.ranks[slot] + sum(rescored[slot]))
-        rest = self._spell(self.open[best], self._unpaid(progress, best), rescored[best], seconds)
+        slots = [slot for slot in self.open if progress.live[slot].rank > NEG_INF]
+        rests = rescored(
+            [self._rest(progress, slot) for slot in slots],
+            self.detokenize.rescorers.values(),
+            lambda tokens: self.vocabulary.decode([*self.earlier, *tokens]),
+        )
+        pairs = zip(slots, rests, strict=True)
+        best, chosen = max(pairs, key=lambda x: x[1].rank + sum(x[1].rescored))
+        rest = self._written(chosen, seconds)
         self._begin(self.origin + progress.frames[best])
         return replace(rest, looped=progress.endpoint == "loop"), progress.frames[best]
 
-    def _unpaid(self, progress: Progress, slot: int) -> list[float]:
-        return [all_ - paid for all_, paid in zip(progress.scores[slot], self.paid, strict=True)]
+    def _rest(self, progress: Progress, slot: int) -> TokenHypothesis:
+        """What a slot has not handed out, with the part of its score that has not been either."""
+        whole, (acoustic, *paid) = progress.live[slot], self.paid
+        parts = [x - y for x, y in zip(whole.parts, paid, strict=True)]
+        return TokenHypothesis(self.open[slot], whole.acoustic - acoustic, parts, whole.rank)
 
     def _last_seam(self, tokens: Sequence[int]) -> int:
         """The most tokens that are whole words, by the start of another word after them."""
@@ -105,25 +81,12 @@ class Transcript:
             after = self.vocabulary.decode(tokens[count:])
             if (seam := len(text) - len(after)) and seam in starts:
                 joins = join_words([self.vocabulary.decode(tokens[:count]), after]) == text
-                if joins and all(speller.is_seam(text, seam) for speller in self.spellers):
+                if joins and all(
+                    speller.is_seam(text, seam) for speller in self.detokenize.respellers
+                ):
                     return count
         return 0
 
-    def _spell(
-        self,
-        written: Sequence[Written],
-        score: Sequence[float],
-        rescored: Sequence[float] = (),
-        latest: float | None = None,
-    ) -> Hypothesis:
-        path = TokenHypothesis(
-            [each.token for each in written],
-            [each.log_prob for each in written],
-            [each.gains for each in written],
-            [(self.origin + each.start, self.origin + each.end) for each in written],
-            score[0],
-            list(score[1:]),
-            truncated=False,
-        )
-        times = in_seconds(path.frames, self.searcher.setup.model.frame_seconds, latest)
-        return self.searcher.spell(path, times, self.names, self.spellers, rescored)
+    def _written(self, found: TokenHypothesis, latest: float | None = None) -> Hypothesis:
+        frames = [(self.origin + x.start, self.origin + x.end) for x in found.emissions]
+        return self.detokenize(found.timed(frames), self.names, latest)

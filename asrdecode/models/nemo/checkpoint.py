@@ -20,9 +20,9 @@ from transformers.initialization import no_init_weights
 
 from asrdecode.core.errors import InputError, check_choice, needs_extra
 from asrdecode.core.hashing import content_hash
-from asrdecode.models.base import Checkpoint
 from asrdecode.models.nemo.archive import find_in_folder, read_config
 from asrdecode.models.nemo.tokenizer import NemoTokenizer, tokenizer_nodes
+from asrdecode.models.pretrained import Checkpoint
 
 NGC_NAME = re.compile(r"(stt|asr)_\w+|QuartzNet[\w-]+")  # in NVIDIA's catalogue, which NeMo lists
 

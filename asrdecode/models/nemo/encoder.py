@@ -11,16 +11,17 @@ from torch.nn.utils.rnn import pad_sequence
 
 from asrdecode.core.errors import InputError
 from asrdecode.core.heads import Encoded
-from asrdecode.models.base import CachedEncoder, Model, choose_lookaheads
+from asrdecode.models.base import CachedEncoder
 from asrdecode.models.nemo.archive import read_weights
 from asrdecode.models.nemo.checkpoint import NemoCheckpoint
 from asrdecode.models.nemo.tokenizer import NemoTokenizer
+from asrdecode.models.pretrained import Pretrained, choose_lookaheads
 
 _MAX_FRAMES = 5000  # NeMo sets no limit, but attention's cost grows with the square
 _PROBE = 64  # features, which every encoder's subsampling divides
 
 
-class NemoModel(Model):
+class NemoModel(Pretrained):
     """`lookahead`, for a cache-aware encoder, is the frames after the first that a chunk holds."""
 
     tokenizer: NemoTokenizer
@@ -50,7 +51,7 @@ class NemoModel(Model):
         """The tokens that the search chooses among, once the tokenizer is found to fit them."""
 
     @abstractmethod
-    def head(self, frames: Tensor, lengths: Tensor) -> Tensor:
+    def project(self, frames: Tensor, lengths: Tensor) -> Tensor:
         """What the search reads, made from the encoder's frames, `[batch, time, features]`."""
 
     def tokenize(self, text: str) -> list[int]:
@@ -74,7 +75,7 @@ class NemoModel(Model):
         lengths = lengths.long()
         padding = torch.arange(frames.shape[2], device=self.device) >= lengths[:, None]
         frames = frames.transpose(1, 2).masked_fill(padding[:, :, None], 0)
-        return Encoded(self.head(frames, lengths), lengths)
+        return Encoded(self.project(frames, lengths), lengths)
 
 
 def _exact_contexts(encoder: Any) -> list[list[int]]:
@@ -126,7 +127,7 @@ class _Chunks(CachedEncoder):
         frames, lengths, *after = self.encoder.cache_aware_stream_step(
             *embedded, *_turned(cache), bypass_pre_encode=True
         )
-        return self.model.head(frames.transpose(1, 2), lengths), _turned(after)
+        return self.model.project(frames.transpose(1, 2), lengths), _turned(after)
 
 
 def _turned(cache: Sequence[Tensor]) -> tuple[Tensor, ...]:

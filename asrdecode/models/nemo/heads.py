@@ -4,20 +4,13 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from asrdecode.core.heads import CtcHead, TransducerHead
+from asrdecode.core.heads import CtcHead
 from asrdecode.models.linear import use_in_steps
 from asrdecode.models.nemo.checkpoint import NemoCheckpoint
 from asrdecode.models.nemo.encoder import NemoModel
-from asrdecode.models.transducer_parts import (
-    TDT_BUFFER_BONUS,
-    LstmState,
-    lstm_start,
-    lstm_step,
-    split_joint,
-)
+from asrdecode.models.transducer_parts import LstmState, LstmTransducer, lstm_step, split_joint
 
 
 def output_rows(weights: Mapping[str, Tensor], pattern: str) -> int:
@@ -35,12 +28,12 @@ class NemoCtc(NemoModel, CtcHead):
         self.tokenizer.check_size(self.blank)
         return self.blank + 1
 
-    def head(self, frames: Tensor, lengths: Tensor) -> Tensor:
+    def project(self, frames: Tensor, lengths: Tensor) -> Tensor:
         decoder = getattr(self.network, self.decoder_name)
         return decoder(encoder_output=frames.transpose(1, 2)).float().log_softmax(2)
 
 
-class NemoTransducer(NemoModel, TransducerHead):
+class NemoTransducer(NemoModel, LstmTransducer):
     def __init__(self, checkpoint: NemoCheckpoint, lookahead: int | None = None) -> None:
         super().__init__(checkpoint, lookahead)
         self.predictor, self.joiner = self.network.decoder, self.network.joint
@@ -57,8 +50,7 @@ class NemoTransducer(NemoModel, TransducerHead):
         config = self.checkpoint.config
         extra = config["joint"].get("num_extra_outputs") or 0
         if extra:
-            self.buffer_bonus = TDT_BUFFER_BONUS
-            self.durations = tuple(config["decoding"].get("durations") or ())
+            self.set_durations(config["decoding"].get("durations") or ())
             if len(self.durations) != extra:
                 raise ValueError(
                     f"its joint has {extra} extra outputs, and decoding.durations lists "
@@ -68,12 +60,8 @@ class NemoTransducer(NemoModel, TransducerHead):
         self.tokenizer.check_size(self.blank)
         return self.blank + 1
 
-    def head(self, frames: Tensor, lengths: Tensor) -> Tensor:
+    def project(self, frames: Tensor, lengths: Tensor) -> Tensor:
         return self.network.joint.project_encoder(frames)
-
-    def start_predictor(self, rows: int) -> tuple[Tensor, LstmState]:
-        blanks = torch.full((rows,), self.blank, device=self.device)
-        return self.predict(lstm_start(self.lstm, rows), blanks)
 
     def predict(self, state: LstmState, tokens: Tensor) -> tuple[Tensor, LstmState]:
         hidden, state = lstm_step(self.predictor.prediction.embed, self.lstm, tokens, state)

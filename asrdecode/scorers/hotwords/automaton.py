@@ -1,7 +1,7 @@
-"""An Aho-Corasick automaton over folded bytes that credits leftmost, longest matches.
+"""An Aho-Corasick automaton over folded bytes that rewards leftmost, longest matches.
 
 A state is the text read since the start of the leftmost match that may still succeed. A path's
-credit is the sum of `earned` over the states that it enters, plus `ahead` of the state that it is
+bonus is the sum of `earned` over the states that it enters, plus `ahead` of the state that it is
 in. One automaton holds many lists: list `i` has the states `2i`, inside a word that matches
 nothing, and `2i + 1`, at the start of a word. A list's states have the same order in any automaton.
 """
@@ -19,7 +19,7 @@ from asrdecode.scorers.hotwords.folding import (
     other_cases,
 )
 
-Patterns = Mapping[bytes, Sequence[float]]  # with the credit after each byte
+Patterns = Mapping[bytes, Sequence[float]]  # with the bonus after each byte
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Automaton:
     symbol: np.ndarray  # [256]; the bytes that no pattern tells apart share one
     byte: np.ndarray  # [symbols], one of each symbol's bytes
     earned: np.ndarray  # for complete matches, on entering
-    ahead: np.ndarray  # lent for a partial match
+    ahead: np.ndarray  # the partial score of a match in progress
     depth: np.ndarray
     root: np.ndarray  # the state that it falls back to in the end
     patterns: Sequence[Patterns]
@@ -49,8 +49,8 @@ class _Trie:
     def __init__(self, lists: int) -> None:
         self.edges: dict[int, int] = {}  # by state * 256 + byte
         self.parent, self.byte, self.depth = [0] * 2 * lists, [0, GAP] * lists, [0, 1] * lists
-        self.partial = [0.0] * 2 * lists
-        self.complete: dict[int, tuple[float, int]] = {}  # the credit, and the root to go on from
+        self.roots, self.partial = 2 * lists, [0.0] * 2 * lists
+        self.complete: dict[int, tuple[float, int]] = {}  # the bonus, and the root to go on from
         for inside in range(0, 2 * lists, 2):
             self.edges[inside << 8 | GAP], self.parent[inside + 1] = inside + 1, inside
 
@@ -91,22 +91,35 @@ def build_automaton(lists: Sequence[Patterns], split_letters: bool) -> Automaton
     for index, patterns in enumerate(lists):
         for text, bonuses in patterns.items():
             trie.add(2 * index, text, bonuses, split_letters)
-    parent, last, depth = np.array(trie.parent), np.array(trie.byte), np.array(trie.depth)
-    keys = np.fromiter(trie.edges, np.int64)
-    source, target = keys >> 8, np.fromiter(trie.edges.values(), np.int32)
-    symbol, byte = _alphabet(keys & 255)
-    own = np.full((len(parent), len(byte)), -1, np.int32)
-    own[source, symbol[keys & 255]] = target
-    states = np.arange(len(parent), dtype=np.int32)
-    for idle, after in ((GAP, GAP), (APOSTROPHE, GAP), (APOSTROPHE, APOSTROPHE)):
-        own[last == after, symbol[idle]] = states[last == after]
+    table, symbol, byte = _own_moves(trie)
+    earned, banked, root = _add_failure_links(_with_roots(table, byte, len(lists)), trie, symbol)
+    ahead = np.maximum(np.array(trie.partial, np.float32) - banked, 0)
+    return Automaton(table, symbol, byte, earned, ahead, np.array(trie.depth), root, lists)
 
+
+def _own_moves(trie: _Trie) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The trie's edges as a table with -1 for none, and the alphabet's `symbol` and `byte`."""
+    keys, last = np.fromiter(trie.edges, np.int64), np.array(trie.byte)
+    symbol, byte = _alphabet(keys & 255)
+    table = np.full((len(last), len(byte)), -1, np.int32)
+    table[keys >> 8, symbol[keys & 255]] = np.fromiter(trie.edges.values(), np.int32)
+    for idle, after in ((GAP, GAP), (APOSTROPHE, GAP), (APOSTROPHE, APOSTROPHE)):
+        table[last == after, symbol[idle]] = np.flatnonzero(last == after)
+    return table, symbol, byte
+
+
+def _add_failure_links(table: np.ndarray, trie: _Trie, symbol: np.ndarray) -> list[np.ndarray]:
+    """Fill the table's gaps level by level, as Aho and Corasick (1975) do.
+
+    It gives what each state earns on entering, what the way to it has earned, and its root.
+    """
+    parent, last, depth = np.array(trie.parent), np.array(trie.byte), np.array(trie.depth)
     bonus, resume = np.zeros(len(parent), np.float32), np.full(len(parent), -1)
     for state, ending in trie.complete.items():
         bonus[state], resume[state] = ending
-    table, root = _with_roots(own, byte, len(lists)), states.copy()
-    fallback, banked, earned = states & ~1, np.zeros_like(bonus), np.zeros_like(bonus)
-    order = depth[2 * len(lists) :].argsort(kind="stable") + 2 * len(lists)
+    root = np.arange(len(parent), dtype=np.int32)
+    fallback, banked, earned = root & ~1, np.zeros_like(bonus), np.zeros_like(bonus)
+    order = depth[trie.roots :].argsort(kind="stable") + trie.roots
     for level in np.split(order, np.flatnonzero(np.diff(depth[order])) + 1):
         above, ends = parent[level], resume[level] >= 0
         shorter = np.where(depth[above] == 0, above, table[fallback[above], symbol[last[level]]])
@@ -117,8 +130,7 @@ def build_automaton(lists: Sequence[Patterns], split_letters: bool) -> Automaton
         fallback[level] = np.where(ends, resume[level], shorter)
         table[level] = np.where(table[level] >= 0, table[level], table[fallback[level]])
         root[level] = root[fallback[level]]
-    ahead = np.maximum(np.array(trie.partial, np.float32) - banked, 0)
-    return Automaton(table, symbol, byte, earned, ahead, depth, root, lists)
+    return [earned, banked, root]
 
 
 def _alphabet(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -26,7 +26,7 @@ class Bonus:
     lend: float
 
     def along(self, pattern: bytes, weight: float) -> Sequence[float]:
-        """The credit once each byte has been read."""
+        """The bonus once each byte has been read."""
         return _along(self, weight, pattern.translate(_SHAPE))
 
 

@@ -1,18 +1,17 @@
 """The hotword graph as a scorer."""
 
 import copy
-import logging
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from asrdecode.core.errors import check_flag, check_integer, check_number
-from asrdecode.scorers.base import Batch, Scorer, Setup
+from asrdecode.core.errors import check_flag, check_integer, check_number, log
+from asrdecode.scorers.base import Batch, Scorer, Setup, with_defaults
 from asrdecode.scorers.hotwords.automaton import Patterns, build_automaton
 from asrdecode.scorers.hotwords.bonus import Bonus, size_factor
 from asrdecode.scorers.hotwords.folding import pattern
@@ -21,8 +20,6 @@ from asrdecode.scorers.hotwords.pieces import pieces_of
 from asrdecode.scorers.hotwords.spelling import Speller
 from asrdecode.scorers.hotwords.tables import Tables
 from asrdecode.scorers.hotwords.walks import BoundedWalk, Walk
-
-log = logging.getLogger("asrdecode")
 
 Walks = tuple[Walk | BoundedWalk, ...]  # through the shared list, and through utterances' own
 
@@ -46,11 +43,11 @@ _HIGHEST = Settings(MAX_WEIGHT, head=1000, cap=1000, lend=1, cooldown=1024, fall
 
 
 class HotwordGraph(Scorer[Walks]):
-    """Credits listed phrases by their letters, whatever the tokens and the case.
+    """Gives a bonus to listed phrases by their letters, whatever the tokens and the case.
 
     A match earns `weight` for each letter after its first, and `head` letters' worth more over its
     first three, up to `cap` letters' worth in all. A partial match holds the share `lend` of that.
-    A phrase earns nothing again within `cooldown` words. Past 100 phrases, credit is divided by
+    A phrase earns nothing again within `cooldown` words. Past 100 phrases, bonus is divided by
     `1 + falloff * ln(size / 100)`. None takes the model's default.
 
     With `bounded`, a match gains no more than it cost, and there is no cooldown. `respell` writes
@@ -77,25 +74,24 @@ class HotwordGraph(Scorer[Walks]):
         self.weight = weight  # type: ignore[assignment]
         self.head, self.cap, self.lend = head, cap, lend
         self.cooldown, self.falloff = cooldown, falloff
-        self._given()
+        self._check()
         check_flag("hotwords.bounded", bounded)
         check_flag("hotwords.respell", respell)
         self.lists = HotwordLists(phrases, file=file, per_utterance=per_utterance)
         self._bounded, self._respell = bounded, respell
 
-    def _given(self) -> dict[str, Any]:
-        given = {x: getattr(self, x) for x in Settings._fields if getattr(self, x) is not None}
-        for name, value in given.items():
+    def _check(self) -> None:
+        for name, highest in _HIGHEST._asdict().items():
             check = check_integer if name == "cooldown" else check_number
-            check(f"hotwords.{name}", value, 0, getattr(_HIGHEST, name))
-        return given
+            check(f"hotwords.{name}", getattr(self, name), 0, highest, or_none=True)
 
     def prepare(self, setup: Setup) -> "HotwordGraph":
-        settings = _DEFAULTS[setup.kind][0 if setup.greedy else 1]._asdict()
-        for name, value in settings.items():
-            key = "hotwords" if name == "weight" else f"hotwords_{name}"
-            settings[name] = setup.defaults.get(key, value)
-        chosen, ready = Settings(**settings | self._given()), copy.copy(self)
+        self._check()
+        fallbacks = _DEFAULTS[setup.kind][0 if setup.greedy else 1]._asdict()
+        chosen, ready = (
+            Settings(**with_defaults(self, setup, "hotwords", fallbacks)),
+            copy.copy(self),
+        )
         ready.weight, ready._chosen = chosen.weight, chosen
         if chosen.weight:
             ready._build(setup)
@@ -134,7 +130,7 @@ class HotwordGraph(Scorer[Walks]):
     def key(self, state: Walks) -> Tensor | None:
         return reduce(lambda a, b: a << 31 | b, (walk.state for walk in state)) if state else None
 
-    def _on_common_tables(self, states: Sequence[Walks]) -> Sequence[Walks]:
+    def share_tables(self, states: Sequence[Walks]) -> Sequence[Walks]:
         own = {at: x[-1] for at, x in enumerate(states) if len(x) > bool(self._shared_tables)}
         if len({walk.tables for walk in own.values()}) < 2:
             return states
@@ -148,9 +144,8 @@ class HotwordGraph(Scorer[Walks]):
             joined[at] = (*states[at][:-1], own[at].moved(common, renumbered))
         return joined
 
-    def _speller_for(self, items: Sequence[str]) -> Speller:
-        """For an utterance with this list of its own."""
-        return Speller(self._by_pattern(self.lists.own(items)), self._respell, self._speller)
+    def respeller(self, hotwords: Sequence[str]) -> Speller:
+        return Speller(self._by_pattern(self.lists.own(hotwords)), self._respell, self._speller)
 
     def _walk(self, tables: Tables, lists: list[int]) -> Walk | BoundedWalk:
         state = 2 * torch.tensor(lists, device=self._device) + 1
@@ -164,7 +159,7 @@ class HotwordGraph(Scorer[Walks]):
         return Tables(automaton, self._pieces, self._device)
 
     def _own_patterns(self, items: Sequence[str]) -> Patterns:
-        """A phrase in both lists earns the higher credit, not the sum. Bounds cannot be split."""
+        """A phrase in both lists earns the higher bonus, not the sum. Bounds cannot be split."""
         patterns = self._with_bonuses(self._by_pattern(self.lists.own(items)))
         for text in patterns.keys() & self._shared.keys():
             pairs = zip(patterns.pop(text), self._shared[text], strict=True)

@@ -1,6 +1,5 @@
 """Hotword lists: their syntax, and which of them apply to an utterance."""
 
-import logging
 import math
 import re
 import unicodedata
@@ -9,10 +8,8 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from asrdecode.core.errors import InputError, check_flag
+from asrdecode.core.errors import InputError, check_flag, log
 from asrdecode.core.textfile import SEPARATOR_HINT, read_lines, unquote
-
-log = logging.getLogger("asrdecode")
 
 MAX_CHARACTERS = 200
 MAX_PHRASES = 500_000

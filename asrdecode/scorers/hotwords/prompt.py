@@ -18,7 +18,7 @@ class HotwordPrompt:
     ) -> None:
         self.lists = HotwordLists(phrases, file=file, per_utterance=per_utterance)
 
-    def _text(self, items: Sequence[str]) -> str:
+    def __call__(self, items: Sequence[str]) -> str:
         # A prompt that is too long loses its start, so the utterance's own phrases come last.
         phrases = (*self.lists.shared, *self.lists.own(items))
         return ", ".join(dict.fromkeys(phrase.written for phrase in phrases))

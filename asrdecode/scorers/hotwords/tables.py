@@ -17,13 +17,10 @@ from asrdecode.scorers.hotwords.pieces import GAP_ONLY, INNER, OPENING, Pieces, 
 
 
 class Tables:
-    """A move's `worth` is what it earns plus what is lent in the state that it leads to."""
+    """A move's `worth` is what it earns plus the partial score of the state that it leads to."""
 
     def __init__(self, automaton: Automaton, pieces: Pieces, device: torch.device) -> None:
-        def tensor(values: np.ndarray) -> Tensor:
-            integer = values.dtype.kind == "i"
-            return torch.as_tensor(values.astype(np.int64) if integer else values, device=device)
-
+        self.device, tensor = device, self._tensor
         self.patterns = automaton.patterns
         states = np.arange(len(automaton.root))
         after_gap, gap_earned = automaton.read(states, automaton.symbol[GAP])
@@ -37,19 +34,30 @@ class Tables:
         # [3, vocab + 1]; the last column takes what is scattered for no arc
         self.is_kind = tensor(np.eye(4, dtype=np.float32)[:3, np.append(pieces.kind, 3)])
 
-        # Dense rows, [roots, vocab].
+        self.arc_rows = tensor(np.stack([2 * states, 2 * after_gap + 1], 1))
+        self._add_root_rows(automaton, pieces)
+        self._add_arcs(automaton, pieces, after_gap)
+        self.earns_in_tokens = bool(self.root_earned.any() or self.arc_earned.any())  # or at gaps
+
+    def _tensor(self, values: np.ndarray) -> Tensor:
+        integer = values.dtype.kind == "i"
+        return torch.as_tensor(values.astype(np.int64) if integer else values, device=self.device)
+
+    def _add_root_rows(self, automaton: Automaton, pieces: Pieces) -> None:
+        """What every token does from each root, `[roots, vocab]`."""
         roots, count = np.arange(2 * automaton.lists), len(pieces.length)
         target, earned, match = pieces.walk(
             automaton, roots.repeat(count), np.tile(range(count), len(roots))
         )
         at = (roots[:, None] | (pieces.kind == OPENING)) * count + pieces.body
         worth = earned[at] + automaton.ahead[target[at]]
-        self.root_target, self.root_earned = tensor(target[at]), tensor(earned[at])
-        from_roots = earned.any()
-        self.root_match = torch.as_tensor(match[at], device=device)
-        self.root_worth = tensor(np.pad(worth, ((0, 0), (0, 1))))
+        self.root_target, self.root_earned = self._tensor(target[at]), self._tensor(earned[at])
+        self.root_match = torch.as_tensor(match[at], device=self.device)
+        self.root_worth = self._tensor(np.pad(worth, ((0, 0), (0, 1))))
 
-        # Arcs. State s has row 2s for inner tokens, and row 2s + 1 for opening ones.
+    def _add_arcs(self, automaton: Automaton, pieces: Pieces, after_gap: np.ndarray) -> None:
+        """The moves that differ from the root's. State `s` has row `2s` for inner tokens, and row
+        `2s + 1` for opening ones."""
         source, body = _differences(automaton, pieces)
         target, earned, match = pieces.walk(automaton, source, body)
         goes_on = automaton.depth[target] >= automaton.depth[source] + pieces.length[body]
@@ -58,15 +66,13 @@ class Tables:
         opening, opening_token = pieces.tokens(body[starts], OPENING)
         move = np.concatenate([inner, starts[opening]])
         token = np.concatenate([inner_token, opening_token])
-        shape = 2 * len(states), len(pieces.kind)
-        self.arcs = Arcs(2 * source[move] + pieces.kind[token], token, shape, device)
+        shape = 2 * len(after_gap), len(pieces.kind)
+        self.arcs = Arcs(2 * source[move] + pieces.kind[token], token, shape, self.device)
         self.arc_target = self.arcs.column(target[move].astype(np.int64), 0)
         self.arc_earned = self.arcs.column(earned[move], 0)
         self.arc_match = self.arcs.column(match[move], 0)
         self.arc_worth = self.arcs.column((earned + automaton.ahead[target])[move], 0)
         self.arc_goes_on = self.arcs.column((goes_on | (earned > 0))[move], False)
-        self.earns_in_tokens = bool(from_roots or earned.any())  # else only at gaps
-        self.arc_rows = tensor(np.stack([2 * states, 2 * after_gap + 1], 1))
 
     def list_of(self, states: Tensor) -> Tensor:
         return self.root[states] // 2

@@ -13,9 +13,9 @@ from asrdecode.scorers.hotwords.tables import Tables
 
 
 class Walk(NamedTuple):
-    """Gains are credits, so a path's total depends on its text alone.
+    """Gains are bonuses, so a path's total depends on its text alone.
 
-    A phrase that ended one of the last few words too earns nothing. Where its credit is more than
+    A phrase that ended one of the last few words too earns nothing. Where its bonus is more than
     it costs to write, it would otherwise be written again and again. In a script without spaces
     each token counts as a word.
     """
@@ -58,9 +58,9 @@ class Walk(NamedTuple):
 
 
 def bounded(bonus: Tensor, probability: Tensor) -> Tensor:
-    """What multiplying the odds by exp(credit) adds to the log of `probability`.
+    """What multiplying the odds by exp(bonus) adds to the log of `probability`.
 
-    That is at most the credit, and at most the cost, -log(probability).
+    That is at most the bonus, and at most the cost, -log(probability).
     """
     floor = bonus.clamp(0, 80).neg_().exp_()
     return torch.minimum(torch.addcmul(floor, probability, 1 - floor).log_().neg_(), bonus)
@@ -75,7 +75,7 @@ class BoundedWalk(NamedTuple):
     partial: Tensor
 
     def after_gap(self) -> tuple[Tensor, Tensor, Tensor]:
-        """What a gap earns, the probability of the match that goes on, and what is lent on it."""
+        """What a gap earns, the probability of the match that goes on, and its partial score."""
         tables, state = self.tables, self.state
         earned = tables.gap_earned[state]
         probability = torch.where(tables.gap_goes_on[state] & (earned == 0), self.probability, 1)

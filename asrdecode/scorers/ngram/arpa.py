@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asrdecode.core.errors import InputError
-from asrdecode.scorers.ngram.files import numbered_lines, write_bytes
+from asrdecode.scorers.ngram.files import byte_lines, write_bytes
 
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
 LOG_ZERO = -99.0  # the format's stand-in for probability 0
@@ -33,7 +33,7 @@ class Arpa(NamedTuple):
 
 
 def read_arpa(path: Path) -> Arpa:
-    lines = numbered_lines(path)
+    lines = byte_lines(path)
     counts, (number, heading) = _read_header(path, lines)
     ids: dict[bytes, int] = {}
     sections = []

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from asrdecode.core.errors import InputError
-from asrdecode.core.textfile import write_whole
+from asrdecode.core.errors import InputError, os_errors
+from asrdecode.core.textfile import numbered_lines, write_whole
 
 
 def file_path(name: str, path: object) -> Path:
@@ -21,14 +21,11 @@ def first_bytes(path: Path) -> bytes:
     """Enough of a file to tell its format."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a pipe; give the path of a file")
-    try:
-        with open(path, "rb") as file:
-            return file.read(512)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+    with os_errors(path), open(path, "rb") as file:
+        return file.read(512)
 
 
-def numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
+def byte_lines(path: Path) -> Iterator[tuple[int, bytes]]:
     """Each line that is not blank, stripped, as valid UTF-8.
 
     Bytes split at ASCII white space alone. NeMo's names for tokens include Unicode's other spaces.
@@ -36,16 +33,9 @@ def numbered_lines(path: Path) -> Iterator[tuple[int, bytes]]:
     opener = gzip.open if first_bytes(path).startswith(b"\x1f\x8b") else open
     number = 0
     try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as lines:
-            for number, text in enumerate(lines, start=1):
-                if "\0" in text:
-                    raise UnicodeError
-                if line := text.encode().strip():
-                    yield number, line
-    except UnicodeError as error:
-        raise InputError(
-            f"{path}, line {number}: not UTF-8 text; save it as UTF-8, plain or gzipped"
-        ) from error
+        for number, text in numbered_lines(path, opener):
+            if line := text.encode().strip():
+                yield number, line
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(
             f"{path}, line {number + 1}: the gzip data is truncated or damaged; "
@@ -58,9 +48,7 @@ def write_bytes(path: Path) -> Iterator[BinaryIO]:
     """Open a file that is whole or absent."""
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the path of a file to write")
-    try:
+    with os_errors(f"cannot write {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
         with write_whole(path) as file:
             yield file.buffer
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from error

@@ -16,6 +16,9 @@ from asrdecode.scorers.ngram.table import Table
 BETWEEN, LOST = 0, 1  # the nodes for no word yet, and for letters that no word begins with
 _QUOTE = APOSTROPHE.encode()
 
+Arc = tuple[int, bytes, int]  # a node, a run and the node that it leads to
+Runs = tuple[int, ...]
+
 
 class Lexicon(NamedTuple):
     """A token's folded text falls into runs of letters, with the end of a word between each two.
@@ -48,33 +51,16 @@ def build_lexicon(table: Table, vocabulary: Vocabulary) -> Lexicon:
     tokens = [_runs(piece) for piece in vocabulary.pieces]
     written = dict.fromkeys([b"", *(run for token in tokens for run in token)])
 
-    arcs = [
-        (nodes[prefix[:cut]], prefix[cut:], node)
-        for prefix, node in nodes.items()
-        for cut in range(1, len(prefix))
-        if prefix[cut:] in written
-    ]
     opened = {run: nodes.get(run.lstrip(_QUOTE), LOST) for run in written}
-    arcs += [(BETWEEN, run, node) for run, node in opened.items() if run and node != LOST]
-    arcs += [(node, b"", node) for node in range(len(word))]
-
-    # Runs that are on no arc differ only in their length.
-    useful = {run for _, run, _ in arcs}
-    kinds: dict[bytes | int, int] = {}
-    ids = {
-        run: kinds.setdefault(run if run in useful else _letters(run), len(kinds))
-        for run in written
-    }
+    arcs = _arcs(nodes, opened, len(word))
+    ids = _run_ids(written, arcs)
     examples = {index: run for run, index in ids.items()}.values()
-    size = len(kinds)
+    size = len(examples)
     keys = torch.tensor([-1, *(node * size + ids[run] for node, run, _ in arcs)])
     keys, by_key = keys.sort()
 
     numbered = [tuple(ids[run] for run in token) for token in tokens]
-    columns: dict[tuple[int, ...], int] = {(run,): run for run in range(size)}
-    columns |= {(0, run): size + run for run in range(size)}
-    compounds = {token: index for index, token in enumerate(numbered) if token not in columns}
-    columns |= {token: 2 * size + index for index, token in enumerate(compounds)}
+    columns, compounds = _columns(numbered, size)
     openers = {ids[token[-1]] for token in tokens if len(token) > 1 and opened[token[-1]] > LOST}
     most = max(map(len, numbered))
     return Lexicon(
@@ -90,9 +76,35 @@ def build_lexicon(table: Table, vocabulary: Vocabulary) -> Lexicon:
         _tensor(sorted(openers)),
         _tensor(columns[token] for token in numbered),
         torch.tensor([token + (-1,) * (most - len(token)) for token in numbered]),
-        _tensor(compounds.values()),
+        _tensor(compounds),
         _reached(arcs, word, len(table.words)),
     )
+
+
+def _arcs(nodes: dict[bytes, int], opened: dict[bytes, int], count: int) -> list[Arc]:
+    """Runs that go on within a word, runs that open one, and the empty run of each node."""
+    arcs = [
+        (nodes[prefix[:cut]], prefix[cut:], node)
+        for prefix, node in nodes.items()
+        for cut in range(1, len(prefix))
+        if prefix[cut:] in opened
+    ]
+    arcs += [(BETWEEN, run, node) for run, node in opened.items() if run and node != LOST]
+    return arcs + [(node, b"", node) for node in range(count)]
+
+
+def _run_ids(runs: Iterable[bytes], arcs: list[Arc]) -> dict[bytes, int]:
+    """Runs that are on no arc differ only in their length, and share an id."""
+    useful, kinds = {run for _, run, _ in arcs}, dict[bytes | int, int]()
+    return {x: kinds.setdefault(x if x in useful else _letters(x), len(kinds)) for x in runs}
+
+
+def _columns(tokens: list[Runs], size: int) -> tuple[dict[Runs, int], Iterable[int]]:
+    """The column of gains for each token's runs, and one token for each compound's column."""
+    columns: dict[Runs, int] = {(run,): run for run in range(size)}
+    columns |= {(0, run): size + run for run in range(size)}
+    compounds = {token: index for index, token in enumerate(tokens) if token not in columns}
+    return columns | {x: 2 * size + at for at, x in enumerate(compounds)}, compounds.values()
 
 
 def _trie(
@@ -114,7 +126,7 @@ def _trie(
     return nodes, first, last, words
 
 
-def _reached(arcs: list[tuple[int, bytes, int]], words: list[int], size: int) -> Tensor:
+def _reached(arcs: list[Arc], words: list[int], size: int) -> Tensor:
     nodes = {BETWEEN}
     for source, _, node in sorted(arcs):  # a prefix has a lower number than its extensions
         if source in nodes:

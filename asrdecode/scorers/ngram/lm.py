@@ -1,10 +1,9 @@
 """Shallow fusion with an n-gram LM from a file."""
 
-import logging
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError, check_choice
+from asrdecode.core.errors import InputError, check_choice, log
 from asrdecode.scorers.base import Scorer, Setup
 from asrdecode.scorers.internal_lm import LessInternalLM
 from asrdecode.scorers.lm_weights import LanguageModel, Weights
@@ -14,8 +13,6 @@ from asrdecode.scorers.ngram.loading import load_table
 from asrdecode.scorers.ngram.token_scorer import TokenNgram
 from asrdecode.scorers.ngram.tokens import UNITS, form_of, token_words
 from asrdecode.scorers.ngram.word_scorer import WordNgram
-
-log = logging.getLogger("asrdecode")
 
 
 class NgramLM(LanguageModel):
@@ -54,9 +51,7 @@ class NgramLM(LanguageModel):
             scorer = TokenNgram(table, words, self.weights_for(setup, "token_lm"), setup)
         found = f"a {table.order}-gram LM over {len(table.real_words)} {self._form}"
         log.info("%s is %s; %s", self.path, found, scorer.weights)
-        if scorer.weights.ilm_weight:
-            return LessInternalLM(scorer, setup.model, scorer.weights.ilm_weight, scorer.judged)
-        return scorer
+        return LessInternalLM(scorer, setup.model) if scorer.weights.ilm_weight else scorer
 
     def _check_spellable(self, setup: Setup) -> None:
         table = self._table

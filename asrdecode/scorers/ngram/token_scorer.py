@@ -43,7 +43,7 @@ class TokenNgram(Scorer[State]):
         context = self.table.step(state.context, self.word[tokens] * judged)[1]
         return self.state(torch.where(judged[:, None], context, state.context))
 
-    def _advance_key(self, state: State, tokens: Tensor) -> Tensor:
+    def advance_key(self, state: State, tokens: Tensor) -> Tensor:
         # The longest n-gram of a context fixes its shorter ones.
         return torch.add(tokens, state.context.amax(1), alpha=len(self.word))
 

@@ -15,7 +15,7 @@ from asrdecode.core.errors import InputError, check_choice, check_integer
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.ngram.arpa import END, START, UNKNOWN, write_arpa
 from asrdecode.scorers.ngram.compiled import write_compiled
-from asrdecode.scorers.ngram.files import file_path, numbered_lines
+from asrdecode.scorers.ngram.files import byte_lines, file_path
 from asrdecode.scorers.ngram.indexing import index
 from asrdecode.scorers.ngram.kneser_ney import estimate
 from asrdecode.scorers.ngram.loading import load_table
@@ -134,7 +134,7 @@ def _sentences(path: Path, split: Callable[[str], list[Unit]]) -> Iterator[list[
 
 
 def _lines(path: Path) -> Iterator[str]:
-    for number, line in numbered_lines(path):
+    for number, line in byte_lines(path):
         if line == b"\\data\\":
             raise InputError(f"{path}, line {number}: this is an LM, not a text; give it as path=")
         # Texts for IRSTLM come with <s> and </s>. Files joined with `cat` keep byte order marks.

@@ -65,7 +65,7 @@ class WordNgram(Scorer[State]):
         place = self.between(state.place, column >= runs, state.ended)
         return self.state(self.write(place, column % runs))
 
-    def _advance_key(self, state: State, tokens: Tensor) -> Tensor:
+    def advance_key(self, state: State, tokens: Tensor) -> Tensor:
         # The longest n-gram of a context fixes its shorter ones.
         key, (context, *rest) = tokens, state.place
         for field in context.amax(1), *rest:

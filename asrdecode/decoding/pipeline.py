@@ -1,0 +1,78 @@
+"""The way of a list of utterances through a recogniser: short clips in batches, and long
+recordings in groups."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
+
+from asrdecode.core.devices import now
+from asrdecode.core.errors import log
+from asrdecode.core.result import Result
+from asrdecode.data.utterance import Utterance
+from asrdecode.decoding.batches import Clip, encode_batches, inspect_clips, plan_batches
+from asrdecode.decoding.longform.recordings import decode_recordings
+
+if TYPE_CHECKING:
+    from asrdecode.recognizer import Recognizer
+
+
+class Decoded(NamedTuple):
+    """A batch's results, by their clips' places in the caller's list. Failures have no times."""
+
+    results: dict[int, Result]
+    encode_s: float | None = None
+    search_s: float | None = None
+
+
+class Pipeline:
+    def __init__(self, recognizer: "Recognizer", utterances: Sequence[Utterance]) -> None:
+        self.recognizer, self.model = recognizer, recognizer.model
+        self.limits = recognizer.batch_size, recognizer.batch_seconds
+        self.failed, self.short, long = dict[int, Result](), list[Clip](), list[Clip]()
+        language, size = recognizer.language, recognizer.batch_size
+        for clip in inspect_clips(self.model, utterances, language, self.failed.__setitem__):
+            (long if self._is_long(clip) else self.short).append(clip)
+        self.long = [long[at : at + size] for at in range(0, len(long), size)]
+
+    def plan(self) -> list[list[int]]:
+        """The indices that `run` takes together. A group alone is decoded just the same."""
+        batches = plan_batches([clip.seconds for clip in self.short], *self.limits)
+        groups = chain(([self.short[at] for at in batch] for batch in batches), self.long)
+        return list(filter(None, [[*self.failed], *([x.index for x in each] for each in groups)]))
+
+    def run(self) -> Iterator[Decoded]:
+        yield Decoded(self.failed)
+        for batch in chain(self._clips(self.short), map(self._recordings, self.long)):
+            for result in batch.results.values():
+                if self.recognizer.guard and "loop" in result.flags:
+                    log.warning(f"{result.id}: the transcript looped")
+            yield batch
+
+    def _is_long(self, clip: Clip) -> bool:
+        # Pieces give no n-best list, so for one a clip stays whole if it can.
+        by_choice = clip.seconds > self.recognizer.long_audio.above_seconds
+        too_long = clip.seconds > self.model.max_seconds
+        return too_long or (by_choice and self.recognizer.search.nbest == 1)
+
+    def _clips(self, clips: Sequence[Clip]) -> Iterator[Decoded]:
+        failed: dict[int, Result] = {}
+        for batch in encode_batches(self.model, clips, *self.limits, failed.__setitem__):
+            began = now(self.model.device)
+            results = dict(zip(batch.indices, self.recognizer.decode(batch), strict=True))
+            yield Decoded(results, batch.encode_s, now(self.model.device) - began)
+        yield Decoded(failed)
+
+    def _recordings(self, recordings: Sequence[Clip]) -> Decoded:
+        """Reading the recordings and finding their pauses count as encoding."""
+        recognizer, began, search_s = self.recognizer, now(self.model.device), 0.0
+
+        def decode(pieces: list[Clip]) -> Iterator[tuple[int, Result]]:
+            nonlocal search_s
+            for batch in self._clips(pieces):
+                search_s += batch.search_s or 0
+                yield from batch.results.items()
+
+        empty = recognizer.searchers(recognizer.search).detokenizer().empty
+        results = decode_recordings(recordings, recognizer.long_audio, self.model, decode, empty)
+        indexed = dict(zip((clip.index for clip in recordings), results, strict=True))
+        return Decoded(indexed, now(self.model.device) - began - search_s, search_s)
