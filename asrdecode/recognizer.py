@@ -49,6 +49,12 @@ class Recognizer:
         batch_seconds: The most audio in a batch, with its padding.
         cuda_graphs: Whether a GPU replays the search's steps from CUDA graphs.
         passes: Second passes, which rework each batch's n-best lists one after another.
+
+    Example:
+        >>> scorers = {"names": asrdecode.HotwordGraph(["Melchizedek"])}
+        >>> search = asrdecode.Beam(beam_size=8)
+        >>> recognizer = asrdecode.Recognizer(model, search, scorers=scorers)
+        >>> text = recognizer.transcribe("call.wav").text
     """
 
     def __init__(
@@ -90,7 +96,10 @@ class Recognizer:
             check_number(f"the weight of {name}", getattr(scorer, "weight", None))
 
     def transcribe(self, audio: Audio) -> Result:
-        """Decode a file, or mono samples at 16 kHz. A bad clip raises an `InputError`."""
+        """Decode one clip, which is a file, mono samples at 16 kHz or an `Utterance`.
+
+        A bad clip raises an `InputError`.
+        """
         [result] = self.transcribe_all([audio])
         if result.error:
             raise InputError(result.error)

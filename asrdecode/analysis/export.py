@@ -16,9 +16,19 @@ _NOT_IN_IDS = re.compile(r"[^a-z0-9.]")  # it folds their case, and splits them 
 
 
 def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
-    """Write ref.trn and hyp.trn, and for a run with word times ref.stm and hyp.ctm.
+    """Write a run in the formats of NIST's sclite, and give the paths of the files.
 
-    Texts are normalised as in the run. Characters that mean something to sclite become %xx.
+    They are ref.trn and hyp.trn, and for a run with word times ref.stm and hyp.ctm. Texts are
+    normalised as in the run. Characters that mean something to sclite become %xx.
+
+    Args:
+        run: A run that has references, or its folder.
+        output_dir: The folder to write to.
+
+    Example:
+        >>> run = asrdecode.score("set.jsonl", "other.tsv", "out")
+        >>> [path.name for path in asrdecode.export(run, "nist")]
+        ['ref.trn', 'hyp.trn']
     """
     run, folder = run if isinstance(run, Run) else load_run(str(run)), Path(str(output_dir))
     check_writable(folder)

@@ -23,12 +23,34 @@ _SHOWN = ("wer", "b_wer", "hotword_recall", "hotword_false_insertions", "search_
 
 
 def load_sweep(runs: str | Path | Sequence[str | Path]) -> "Sweep":
-    """Read the runs in or under one folder or several. One that failed has an `error`."""
+    """Read several runs as a `Sweep`. A run that failed is a row with an `error`.
+
+    Args:
+        runs: One folder or several, with the runs in or under them.
+
+    Example:
+        >>> _ = asrdecode.score("set.jsonl", "other.tsv", "sweep/other")
+        >>> asrdecode.load_sweep("sweep").runs["wer"].to_dict()
+        {'other': 50.0}
+    """
     return Sweep(find_runs(runs))
 
 
 class Sweep:
-    """A run's name is that of its folder. Rates are in percent, and intervals are of 95%."""
+    """Runs side by side as pandas DataFrames, with intervals and paired tests.
+
+    `load_sweep` makes one, and names each run after its folder. Rates are in percent, and intervals
+    are of 95%. A `metric` is wer, cer, u_wer, b_wer, oracle_wer, insertion_rate or hotword_recall.
+
+    Args:
+        folders: Each run's folder, by the run's name.
+
+    Example:
+        >>> _ = asrdecode.score("set.jsonl", "other.tsv", "sweep/other")
+        >>> _ = asrdecode.score("set.jsonl", "set.jsonl", "sweep/perfect")
+        >>> asrdecode.load_sweep("sweep").compare(baseline="other")["change"].to_dict()
+        {'perfect': -50.0}
+    """
 
     runs: pd.DataFrame
     """A row for each run: the `settings`, its metrics, `error` and `folder`."""
@@ -78,7 +100,10 @@ class Sweep:
         return table.join(self.runs[[x for x in self.settings if x not in table]], on="run")
 
     def intervals(self, metric: str = "wer") -> pd.DataFrame:
-        """Each run's `value`, `low` and `high`, and what was `resampled`."""
+        """Give each run's rate as `value`, with its bootstrap interval from `low` to `high`.
+
+        The column `resampled` says whether speakers or utterances were drawn.
+        """
         found = {
             name: [*_interval(rows, metric), rates.resampled(rows)]
             for name, rows in self.scored.items()
@@ -86,7 +111,7 @@ class Sweep:
         return _table(found, [*_INTERVAL, "resampled"], ["run"])
 
     def compare(self, baseline: str | int | None = None, metric: str = "wer") -> pd.DataFrame:
-        """Each run's `change` from its baseline, with `low`, `high` and the paired test's `p`.
+        """Give each run's `change` from its baseline, with `low`, `high` and a paired test's `p`.
 
         `p_holm` allows for the number of rows. The default baseline is the first run with the same
         references and model; for a run that is its model's only one, the first with its references.
@@ -100,7 +125,7 @@ class Sweep:
         return table.assign(p_holm=bootstrap.holm(table["p"].to_numpy(float)))
 
     def slices(self, by: str, metric: str = "wer") -> pd.DataFrame:
-        """Each run's rate and interval by "speaker", "length" or "language"."""
+        """Give each run's rate and interval by "speaker", "length" or "language"."""
         found = {
             (name, label): row
             for name in self.finished
@@ -109,7 +134,7 @@ class Sweep:
         return _table(found, ["utterances", *_INTERVAL], ["run", by])
 
     def changed(self, run: str | int, baseline: str | int | None = None) -> pd.DataFrame:
-        """The utterances whose errors differ from the baseline's, the largest `change` first."""
+        """Give the utterances whose errors differ from the baseline's, largest `change` first."""
         name = self._finished(run)
         if not (other := self.baselines(baseline).get(name)):
             raise InputError(f"the run {name!r} has no baseline with the same references")
@@ -122,7 +147,7 @@ class Sweep:
         )
 
     def listen(self, run: str | int, ids: Sequence[str] | None = None, top: int = 5) -> markup.Html:
-        """For a notebook: players and diffs of `ids`, or of the clips with the most errors."""
+        """Show players and diffs in a notebook, of `ids` or of the `top` clips by their errors."""
         check_integer("top", top)
         rows = self._tables[name := self._finished(run)].set_index("id", drop=False)
         if ids is None:

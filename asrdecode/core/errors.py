@@ -11,7 +11,18 @@ log = logging.getLogger("asrdecode")
 
 
 class InputError(ValueError):
-    """A bad file, setting or clip. The command line prints it without a traceback."""
+    """The error for a bad file, setting or clip, or for a part that breaks its interface.
+
+    It is a `ValueError` whose message says what to put right. The command line prints it without a
+    traceback, so raise it from your own classes too.
+
+    Example:
+        >>> try:
+        ...     asrdecode.Beam(beam_size=0)
+        ... except asrdecode.InputError as error:
+        ...     print(error)
+        search.beam_size must be at least 1, not 0
+    """
 
 
 def check_number(

@@ -24,6 +24,11 @@ class Encoded(NamedTuple):
         frames: The padded frames, `[batch, time, features]`. A CTC model's features are
             log-probabilities over its vocabulary.
         lengths: How many frames of each clip hold audio, `[batch]`.
+
+    Example:
+        >>> encoded = asrdecode.Encoded(torch.zeros(2, 50, 8), torch.tensor([50, 31]))
+        >>> encoded.frames[1, : encoded.lengths[1]].shape
+        torch.Size([31, 8])
     """
 
     frames: Tensor
@@ -38,6 +43,11 @@ class Prompt(NamedTuple):
         context: Text that counts as said before the clip.
         earlier: The tokens that the model wrote for the windows before this one.
         timestamps: Whether the clip is a window of a recording, to be written in timed segments.
+
+    Example:
+        >>> [batch] = asrdecode.Recognizer(whisper).encode(["call.wav"])
+        >>> prompt = asrdecode.Prompt(whisper.language_code("en"), context="ask ann")
+        >>> decoder = whisper.decoder(batch.encoded, [prompt])
     """
 
     language: str | None = None
@@ -50,6 +60,7 @@ class Head:
     """The part of a model that a search reads."""
 
     kind: ClassVar[Kind]
+    """The kind of model, which picks the search: ctc, transducer or attention."""
     frame_synchronous: ClassVar[bool] = True
     """Whether its search moves through the frames, and so can wait on blanks and can stream."""
     can_loop: ClassVar[bool] = True
@@ -69,12 +80,24 @@ class CtcHead(Head):
     """The head of a CTC model, whose encoded frames are float32 log-probabilities.
 
     Subclass it together with `Model`, and set `blank` to the id of the blank token.
+
+    Example:
+        >>> class Uniform(asrdecode.Model, asrdecode.CtcHead):
+        ...     vocabulary, blank, frame_seconds = asrdecode.Vocabulary((b"", b" a")), 0, 0.02
+        ...
+        ...     def encode(self, waves):
+        ...         lengths = torch.tensor([len(wave) // 320 for wave in waves])
+        ...         logits = torch.zeros(len(waves), int(lengths.max()), 2)
+        ...         return asrdecode.Encoded(logits.log_softmax(2), lengths)
+        >>> result = asrdecode.Recognizer(Uniform()).transcribe("call.wav")
     """
 
     kind, can_loop = "ctc", False
     blank: int
+    """The id of the blank token."""
 
     def check_frames(self, encoded: Encoded, vocabulary: Vocabulary) -> None:
+        """Refuse frames that are not log-probabilities over the vocabulary."""
         name, size = type(self).__name__, encoded.frames.shape[-1]
         if size != len(vocabulary) or not 0 <= self.blank < size:
             raise InputError(
@@ -86,14 +109,22 @@ class CtcHead(Head):
 
 
 class TransducerHead(Head, ABC):
-    """The predictor and the joint of an RNN-T or a TDT.
+    """The predictor and the joint of an RNN-T (Graves, 2012) or a TDT (Xu et al., 2023).
 
-    Subclass it together with `Model`, and set `blank` to the id of the blank token. The
-    predictor's state is a tensor or nested tuples of tensors, each with one row per hypothesis.
+    Subclass it together with `Model`, and set `blank` to the id of the blank token. The predictor's
+    state is a tensor or nested tuples of tensors, each with one row per hypothesis.
+
+    Example:
+        >>> [batch] = asrdecode.Recognizer(model).encode(["call.wav"])
+        >>> predicted, state = model.start_predictor(1)
+        >>> log_probs, durations = model.joint(batch.encoded.frames[:, 0], predicted)
+        >>> log_probs.shape == (1, len(model.vocabulary))
+        True
     """
 
     kind = "transducer"
     blank: int
+    """The id of the blank token."""
     durations: tuple[int, ...] = (0,)
     """The frames that a step can move on. An RNN-T is a TDT whose only duration is 0."""
 
@@ -114,13 +145,18 @@ class AttentionHead(Head, ABC):
     """The head of a model that writes one token after another, such as Whisper.
 
     Subclass it together with `Model`. It makes a `Decoder` for each batch.
+
+    Example:
+        >>> [batch] = asrdecode.Recognizer(whisper).encode(["call.wav"])
+        >>> isinstance(whisper.decoder(batch.encoded, [asrdecode.Prompt()]), asrdecode.Decoder)
+        True
     """
 
     kind, frame_synchronous = "attention", False
 
     @abstractmethod
     def decoder(self, encoded: Encoded, prompts: Sequence[Prompt]) -> "Decoder":
-        """Read a batch's audio and prompts."""
+        """Give a `Decoder` that has read this batch's frames and a prompt for each utterance."""
 
 
 class Decoder(Head, ABC):
@@ -128,6 +164,14 @@ class Decoder(Head, ABC):
 
     The search holds its cache and never looks inside. For CUDA graphs, a cache is nested tuples of
     tensors whose shapes do not change.
+
+    Example:
+        >>> [batch] = asrdecode.Recognizer(whisper).encode(["call.wav"])
+        >>> decoder = whisper.decoder(batch.encoded, [asrdecode.Prompt()])
+        >>> cache, tokens = decoder.start(beam=2)
+        >>> cache, log_probs = decoder.step(cache, tokens[:, :, None])
+        >>> log_probs.shape == (1, 2, 1, len(whisper.vocabulary))
+        True
     """
 
     kind, frame_synchronous = "attention", False
@@ -142,7 +186,10 @@ class Decoder(Head, ABC):
 
     @abstractmethod
     def start(self, beam: int) -> tuple[Any, Tensor]:
-        """Give a cache for `beam` hypotheses an utterance, and the tokens to feed first."""
+        """Give a cache for `beam` hypotheses an utterance, and the tokens to feed first.
+
+        The tokens are `[batch, beam]`.
+        """
 
     @abstractmethod
     def step(self, cache: Any, tokens: Tensor) -> tuple[Any, Tensor]:
@@ -161,7 +208,10 @@ class Decoder(Head, ABC):
         """Drop all other utterances from the cache."""
 
     def rewind(self, cache: Any, counts: Tensor) -> Any:
-        """Forget the last `counts`, `[batch]`, tokens that each utterance was fed."""
+        """Forget the last `counts`, `[batch]`, tokens that each utterance was fed.
+
+        It takes back the rejected end of a draft. A decoder that does not define it refuses.
+        """
         raise InputError(f"{type(self).__name__} cannot rewind")
 
     @abstractmethod

@@ -14,10 +14,24 @@ WORD = re.compile(rf"[^\s\w]*[{UNSPACED}][^\s\w]*|[^\s{UNSPACED}]+")
 
 @dataclass(frozen=True)
 class Token:
+    """One token of a hypothesis, with its scores and its time.
+
+    Args:
+        id: Its index in the model's vocabulary.
+        text: What it writes. A token that starts a word starts with a space.
+        log_prob: Its acoustic log-probability, without any scorer's gain or a TDT's duration.
+        gains: The weighted score that each scorer gave it, by the scorer's name.
+        start: When it starts, in seconds.
+        end: When it ends, in seconds.
+
+    Example:
+        >>> best = asrdecode.Recognizer(model).transcribe("call.wav").nbest[0]
+        >>> doubtful = [token.text for token in best.tokens if token.log_prob < -1]
+    """
+
     id: int
     text: str
     log_prob: float
-    """Acoustic alone: no scorer's gain and no TDT duration."""
     gains: Mapping[str, float]
     start: float
     end: float
@@ -25,29 +39,60 @@ class Token:
 
 @dataclass(frozen=True)
 class Word:
+    """One word of a hypothesis, with its time and the model's confidence in it.
+
+    In a script without spaces, each character counts as a word.
+
+    Args:
+        text: The word, with any punctuation that is attached to it.
+        start: When it starts, in seconds.
+        end: When it ends, in seconds.
+        confidence: The product of the acoustic probabilities of its tokens.
+
+    Example:
+        >>> result = asrdecode.Recognizer(model).transcribe("call.wav")
+        >>> times = [(word.text, word.start, word.end) for word in result.words]
+    """
+
     text: str
     start: float
     end: float
     confidence: float
-    """The product of the acoustic probabilities of its tokens."""
 
 
 @dataclass(frozen=True)
 class Hypothesis:
+    """One transcript of an n-best list, with its scores and times.
+
+    Args:
+        text: The transcript.
+        words: Its words, with their times.
+        tokens: Its tokens, with their scores and times.
+        parts: The per-scorer scores, in natural-log units: the model's total under "acoustic", and
+            each scorer's weighted total under its name.
+        truncated: Whether the token limit stopped it, and not the model.
+        looped: Whether a guard stopped it or took tokens out. Unless the search went on from the
+            cut, `parts` still count those tokens.
+        count: How many of the search's samples had these tokens.
+
+    Example:
+        >>> scorers = {"length": asrdecode.LengthBonus(0.5)}
+        >>> best = asrdecode.Recognizer(model, scorers=scorers).transcribe("call.wav").nbest[0]
+        >>> sorted(best.parts)
+        ['acoustic', 'length']
+    """
+
     text: str
     words: tuple[Word, ...]
     tokens: tuple[Token, ...]
     parts: Mapping[str, float]
-    """The "acoustic" total and each scorer's, in natural-log units."""
     truncated: bool = False
-    """Stopped by the token limit, not by the model."""
     looped: bool = False
-    """A guard stopped it or took tokens out. Unless it was decoded on, `parts` still count them."""
     count: int = 1
-    """How many of the search's samples had these tokens."""
 
     @property
     def score(self) -> float:
+        """The sum of `parts`, before any length penalty."""
         return sum(self.parts.values())
 
     def _repr_html_(self) -> str:

@@ -19,24 +19,40 @@ def flags_of(hypotheses: Sequence[Hypothesis], *raised: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Result:
+    """What a recogniser gives for one clip: its n-best list, or the reason why it failed.
+
+    Args:
+        id: The utterance's id. For a bare file it is the path.
+        nbest: The hypotheses, best first. It is empty if the clip failed.
+        duration: The clip's length in seconds.
+        error: Why the clip failed, or None.
+        flags: What was unusual, out of loop, token_limit, fallback, no_speech, and no_text (speech
+            that gave no text).
+        attempts: Every search that a fallback made.
+        language: The language of the speech, as the model was told it or detected it.
+
+    Example:
+        >>> good, bad = asrdecode.Recognizer(model).transcribe_all(["call.wav", "absent.wav"])
+        >>> good.id, good.error, bad.nbest
+        ('call.wav', None, ())
+    """
+
     id: str
     nbest: tuple[Hypothesis, ...] = ()
-    """Best first. Empty if the clip failed."""
     duration: float | None = None
     error: str | None = None
     flags: tuple[str, ...] = ()
-    """Of loop, token_limit, fallback, no_speech, and no_text (speech that produced none)."""
     attempts: tuple[Attempt, ...] = ()
-    """Every search that a fallback made."""
     language: str | None = None
-    """Of the speech, as the model was told it or detected it."""
 
     @property
     def text(self) -> str:
+        """The text of the best hypothesis. It is empty if the clip failed."""
         return self.nbest[0].text if self.nbest else ""
 
     @property
     def words(self) -> tuple[Word, ...]:
+        """The words of the best hypothesis, with their times."""
         return self.nbest[0].words if self.nbest else ()
 
     def _repr_html_(self) -> str:

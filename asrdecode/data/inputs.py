@@ -32,8 +32,13 @@ Placed = Iterator[tuple[str, Utterance]]
 def read_manifest(path: str | Path) -> Iterator[Utterance]:
     """Yield a set's utterances as they are read.
 
-    `path` is a NeMo manifest, a CSV or TSV table, a folder of audio, lhotse cuts, a Kaldi folder
-    or a Hugging Face dataset. Audio paths in the first two are relative to the file.
+    Args:
+        path: A NeMo manifest, a CSV or TSV table, a folder of audio, lhotse cuts, a Kaldi folder or
+            a Hugging Face dataset. Audio paths in the first two are relative to the file.
+
+    Example:
+        >>> [(each.id, each.text) for each in asrdecode.read_manifest("set.jsonl")]
+        [('row-17', 'ask melchizedek')]
     """
     path = Path(path)
     return with_unique_ids(path, _placed(path))

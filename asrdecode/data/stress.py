@@ -21,18 +21,31 @@ _PHONE_BAND = (200, 300, 3400, 3500)  # Hz: where the response starts, is flat, 
 
 @dataclass(frozen=True, kw_only=True)
 class Stress:
-    """Silence is added first, then noise over all of it, and the phone line comes last."""
+    """Conditions that make a clip harder: silence, noise and a phone line.
+
+    Silence is added first, then noise over all of it, and the phone line comes last. Give it to
+    `run`, or `apply` it to one utterance.
+
+    Args:
+        snr_db: The clip's own power over that of the noise, in decibels. None adds no noise.
+        noise: A recording of noise, which is looped from a random place. None is white noise.
+        phone: Whether to keep only 300 to 3400 Hz, as 8 kHz mu-law.
+        silence_before_s: The seconds of silence to put before the clip.
+        silence_after_s: The seconds of silence to put after it.
+        seed: With a clip's id, it decides the clip's noise.
+
+    Example:
+        >>> clip = asrdecode.Utterance("call", "call.wav")
+        >>> noisy = asrdecode.Stress(snr_db=10, phone=True).apply(clip)
+        >>> result = asrdecode.Recognizer(model).transcribe(noisy)
+    """
 
     snr_db: float | None = None
-    """The clip's own power over that of the noise."""
     noise: str | Path | None = None
-    """A recording, which is looped from a random place. None is white noise."""
     phone: bool = False
-    """300 to 3400 Hz, as 8 kHz mu-law."""
     silence_before_s: float = 0
     silence_after_s: float = 0
     seed: int = 0
-    """With a clip's id, it decides the clip's noise."""
 
     def __post_init__(self) -> None:
         check_flag("stress.phone", self.phone)
@@ -44,7 +57,10 @@ class Stress:
             raise InputError(f"stress.noise: {self.noise} is silent")
 
     def apply(self, utterance: Utterance) -> Utterance:
-        """The audio is read and changed each time that it is used."""
+        """Give the utterance under these conditions.
+
+        Its audio is read and changed each time that it is used.
+        """
         silence = self.silence_before_s + self.silence_after_s
         if self.snr_db is None and not self.phone and not silence:
             return utterance

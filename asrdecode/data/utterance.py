@@ -10,15 +10,31 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Utterance:
+    """One clip and what is known about it, as in a row of a manifest.
+
+    Args:
+        id: Its name in results. It also seeds the clip's samples and its added noise.
+        audio: A file, or mono floating-point samples at 16 kHz.
+        offset: Where a stretch of the file starts, in seconds. With None, the whole file is read.
+        duration: The length of that stretch, in seconds.
+        text: The reference. An empty one means that nothing is said, and None that it is not known.
+        lang: The code of its language, for a model that can be told one.
+        speaker: Who speaks, for slices of a sweep and for resampling by speaker.
+        rare_words: The words of the reference that count toward B-WER.
+        hotwords: Phrases that a hotword scorer adds to its list for this clip alone.
+
+    Example:
+        >>> clip = asrdecode.Utterance("opening", "call.wav", offset=0.5, duration=1.0)
+        >>> asrdecode.Recognizer(model).transcribe(clip).duration
+        1.0
+    """
+
     id: str
     audio: "str | Path | ArrayLike | None" = None
-    """A file, or mono floating-point samples at 16 kHz."""
     _: KW_ONLY
     offset: float | None = None
-    """With `duration`, picks a stretch of the file. Without it, the whole file is read."""
     duration: float | None = None
     text: str | None = None
-    """The reference. An empty one means that nothing is said; None, that it is not known."""
     lang: str | None = None
     speaker: str | None = None
     rare_words: tuple[str, ...] | None = None

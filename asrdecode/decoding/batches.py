@@ -48,6 +48,11 @@ class EncodedBatch:
         clips: What the search needs to know of each clip. Read it through the properties.
         encoded: The encoder's output, with a row for each clip.
         encode_s: The seconds that encoding took.
+
+    Example:
+        >>> [batch] = asrdecode.Recognizer(model).encode(["monday.wav", "tuesday.wav"])
+        >>> [each.id for each in batch.select([1, 1]).utterances]
+        ['tuesday.wav', 'tuesday.wav']
     """
 
     clips: list[Clip]

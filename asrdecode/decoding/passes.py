@@ -15,6 +15,14 @@ class Pass(ABC):
 
     It sees every hypothesis that the search ended with, whatever `nbest` is, and the lists are cut
     to `nbest` after the last pass. A long recording comes to it piece by piece.
+
+    Example:
+        >>> from dataclasses import replace
+        >>> class Shortest(asrdecode.Pass):
+        ...     def apply(self, results, batch, model):
+        ...         ranked = (sorted(x.nbest, key=lambda y: len(y.text)) for x in results)
+        ...         return [replace(x, nbest=tuple(y)) for x, y in zip(results, ranked)]
+        >>> result = asrdecode.Recognizer(model, passes=[Shortest()]).transcribe("call.wav")
     """
 
     @abstractmethod

@@ -58,11 +58,20 @@ class _SilenceGuard(Guard[Any]):
 
 
 class AudioGuard(_SilenceGuard):
-    """Stops a transcript that ends in a repeat and has more words than the audio has time for.
+    """The default guard, which asks the audio whether a repeat, or any word at all, was said.
 
-    It keeps the copies that were spoken, and with `decode_on` searches on from there with the
-    loop barred. With `no_speech` it empties a clip in which the model has doubts and a voice
-    activity detector finds no voice. All other transcripts are left as they are.
+    It stops a transcript that ends in a repeat and has more words than the audio has time for, and
+    keeps the copies that were spoken. It leaves other transcripts as they are.
+
+    Args:
+        decode_on: Whether to search on from the cut, with the loop masked.
+        no_speech: Whether to empty a clip in which the model has doubts and a voice activity
+            detector finds no voice. This is all that it does for a CTC model.
+
+    Example:
+        >>> guard = asrdecode.AudioGuard(no_speech=False)
+        >>> result = asrdecode.Recognizer(whisper, guard=guard).transcribe("call.wav")
+        >>> looped = "loop" in result.flags
     """
 
     _setup: Setup

@@ -28,43 +28,61 @@ class Evidence(NamedTuple):
 
 
 class Guard(ABC, Generic[State]):
-    """Watches each hypothesis, and may bar its next tokens or stop it.
+    """Watches each hypothesis for loops, and may mask its next tokens or stop it.
 
-    A state is a scorer's: tensors with one row per hypothesis, which the search copies and
-    reorders. A guard never sees blank, the end of text or a timestamp token.
+    Subclass it and define `start` and `advance`, and any of `gains`, `stops`, `keep` and
+    `is_silent`. Its state is like a scorer's: tensors with one row per hypothesis, which the search
+    copies and reorders. A guard never sees blank, the end of text or a timestamp token.
+
+    Example:
+        >>> class FiveTokens(asrdecode.Guard):
+        ...     def start(self, batch):
+        ...         return torch.zeros(len(batch), device=batch.device)
+        ...
+        ...     def advance(self, state, tokens, seconds):
+        ...         return state + 1
+        ...
+        ...     def stops(self, state):
+        ...         return state >= 5
+        >>> result = asrdecode.Recognizer(whisper, guard=FiveTokens()).transcribe("call.wav")
+        >>> len(result.nbest[0].tokens) <= 5
+        True
     """
 
     kinds: ClassVar[tuple[str, ...]] = ("transducer", "attention")
     """The kinds of model that it works with."""
 
     def prepare(self, setup: Setup) -> "Guard[Any]":
-        """As `Scorer.prepare`."""
+        """Give the guard that serves `setup`, as `Scorer.prepare` does for a scorer."""
         return self
 
     @abstractmethod
     def start(self, batch: Batch) -> State:
-        """The state of the empty transcript, one row per utterance."""
+        """Give the state of the empty transcript, with one row per utterance."""
 
     @abstractmethod
     def advance(self, state: State, tokens: Tensor, seconds: Tensor) -> State:
-        """The state after `tokens`, `[rows]`, which a transducer wrote `seconds` into the clip.
+        """Give the state after `tokens`, `[rows]`, which were written `seconds` into the clip.
 
-        For an attention model, which has no such time while it writes, `seconds` is 0.
+        Only a transducer has such a time while it writes. For an attention model, `seconds` is 0.
         """
 
     def gains(self, state: State, log_probs: Tensor) -> Tensor:
-        """As `Scorer.gains`. It is called only if a subclass has its own."""
+        """Give a score for each next token, as `Scorer.gains` does, with a weight of 1.
+
+        It is called only if a subclass has its own.
+        """
         return log_probs.new_zeros(())
 
     def stops(self, state: State) -> Tensor | None:
-        """Whether each row must stop now, `[rows]`. None stands for no row.
+        """Say whether each row must stop now, `[rows]`. None stands for no row.
 
         Beam search drops such a hypothesis, or ends with it if it leads the beam.
         """
         return None
 
     def keep(self, tokens: Sequence[int], log_probs: Sequence[float], seconds: float) -> int:
-        """How many tokens stay of a transcript that this guard, or the token limit, stopped.
+        """Say how many tokens stay of a transcript that this guard or the token limit stopped.
 
         `log_probs` are acoustic, and `seconds` is the clip's length.
         """

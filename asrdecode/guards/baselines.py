@@ -22,7 +22,17 @@ class _HistoryGuard(Guard[Tensor]):
 
 
 class NoRepeatNgram(_HistoryGuard):
-    """Bars the token that would complete a run of `size` tokens for the second time."""
+    """A guard that masks each token which would complete an n-gram for the second time.
+
+    It is a baseline from text generation, and also hits speech that really repeats.
+
+    Args:
+        size: The number of tokens in the n-gram.
+
+    Example:
+        >>> guard = asrdecode.NoRepeatNgram(size=3)
+        >>> result = asrdecode.Recognizer(whisper, guard=guard).transcribe("call.wav")
+    """
 
     def __init__(self, size: int = 4) -> None:
         check_integer("guard.size", size, 1, 100)
@@ -35,7 +45,20 @@ class NoRepeatNgram(_HistoryGuard):
 
 
 class RepetitionPenalty(_HistoryGuard):
-    """Multiplies the log-probability of each token that has been written before by `penalty`."""
+    """A guard that lowers the score of each token which has been written before.
+
+    It is a baseline from text generation, and also hits speech that really repeats. A hypothesis's
+    `parts` show the loss as "(guard)".
+
+    Args:
+        penalty: What such a token's log-probability is multiplied by. At 1 nothing changes.
+
+    Example:
+        >>> guard = asrdecode.RepetitionPenalty(1.5)
+        >>> result = asrdecode.Recognizer(whisper, guard=guard).transcribe("call.wav")
+        >>> sorted(result.nbest[0].parts)
+        ['(guard)', 'acoustic']
+    """
 
     def __init__(self, penalty: float = 1.2) -> None:
         check_number("guard.penalty", penalty, 1, 1000)

@@ -14,8 +14,20 @@ _LONGEST_BLOCK = 512  # no attention model has room for two copies of a longer o
 
 
 class TailGuard(Guard[Tail]):
-    """Stops once a block repeats `min_copies` times at the very end, over `min_tokens` tokens in
-    all, and keeps its first copy. It cannot tell a loop from speech that really repeats."""
+    """A guard that stops a transcript which ends in a repeated block, and keeps the first copy.
+
+    It is the rule that was published for Cohere Transcribe, as a baseline. It cannot tell a loop
+    from speech that really repeats.
+
+    Args:
+        min_copies: How many times the block must come at the very end.
+        min_tokens: How many tokens those copies must have in all.
+
+    Example:
+        >>> guard = asrdecode.TailGuard(min_copies=3, min_tokens=6)
+        >>> guard.keep([1, 2, 7, 8, 7, 8, 7, 8], log_probs=[0.0] * 8, seconds=2.0)
+        4
+    """
 
     _needed: Tensor
 

@@ -31,12 +31,28 @@ class Trial:
 
 @dataclass(frozen=True)
 class Calibration:
+    """What `calibrate` found: every trial of a scorer's settings, and the best one.
+
+    A trial has its `settings` and its `metrics`. Those are as in a run's metrics.json, without
+    times, and phrases gained and lost are counted against weight 0.
+
+    Args:
+        scorer: The name of the scorer that was varied.
+        trials: All trials. The first has weight 0.
+        best: The trial to use.
+        allowed_false_insertions: The most that the budget allows on this set. It is None where the
+            scorer has no list of phrases, and the lowest WER is best.
+
+    Example:
+        >>> recognizer = asrdecode.Recognizer(model, scorers={"lm": asrdecode.NgramLM("lm.arpa")})
+        >>> found = asrdecode.calibrate(recognizer, "dev.jsonl", grid={"weight": [0.3]})
+        >>> tuned = recognizer.with_scorer(found.scorer, **found.best.settings)
+    """
+
     scorer: str
     trials: tuple[Trial, ...]
-    """The first has weight 0."""
     best: Trial
     allowed_false_insertions: int | None
-    """On this set. None where the scorer has no list, and the lowest WER is best."""
 
 
 def calibrate(
@@ -50,11 +66,28 @@ def calibrate(
     limit: int | None = None,
     progress: Progress | None = None,
 ) -> Calibration:
-    """Decode a manifest with every combination in `grid`. A short clip is encoded once.
+    """Choose a scorer's settings by decoding a labelled set with every combination in a grid.
 
-    `grid` has values for attributes of the scorer, such as `{"weight": [1, 2]}`. For a hotword
-    scorer the best trial finds the most listed phrases with at most `budget` false insertions per
-    100 utterances more than at weight 0. For any other it has the lowest WER.
+    For a hotword scorer, the best trial finds the most listed phrases within `budget`. For any
+    other it has the lowest WER. A short clip is encoded only once.
+
+    Args:
+        recognizer: The recogniser that holds the scorer.
+        manifest: The set, in any form that `read_manifest` takes. Every row needs a text.
+        scorer: The name of the scorer to vary. It is needed only if there are several.
+        grid: Values for attributes of the scorer. By default the weight runs from a quarter of its
+            own to twice it. Weight 0 is always tried.
+        budget: The false insertions per 100 utterances that are allowed beyond those at weight 0.
+        normalizer: How texts are normalised before they are compared: basic, english or none.
+        limit: How many of the first rows to use. None is all.
+        progress: A function that is told how many decodings are done, and their total.
+
+    Example:
+        >>> scorers = {"names": asrdecode.HotwordGraph(["Melchizedek"])}
+        >>> recognizer = asrdecode.Recognizer(model, scorers=scorers)
+        >>> found = asrdecode.calibrate(recognizer, "dev.jsonl", grid={"weight": [1, 2]})
+        >>> [trial.settings["weight"] for trial in found.trials]
+        [0, 1, 2]
     """
     name = _choose_scorer(recognizer, scorer)
     check_grid(grid or {}, budget)

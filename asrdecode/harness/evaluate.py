@@ -41,12 +41,27 @@ def run(
     notes: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> Run:
-    """Decode a manifest's first `limit` rows, and write a run folder.
+    """Decode a set, time and score it, and write a run folder.
 
-    Hotword measures count the phrases of `hotwords`, or else those that the recogniser was given.
-    With `streaming`, each clip is fed as a stream, and the metrics have its delays. `diagnose`
-    tells the search's errors from the model's. `config` is stored as config.yaml, and `notes` are
-    added to provenance.json.
+    Args:
+        recognizer: What decodes the clips.
+        manifest: The set, in any form that `read_manifest` takes.
+        output_dir: The run's folder. An earlier run there stays until this one has finished.
+        normalizer: How texts are normalised before they are compared: basic, english or none.
+        limit: How many of the first rows to decode. None is all.
+        hotwords: The phrases that hotword measures count. By default they are the recogniser's.
+        baseline: Another run's folder, against which phrases gained and lost are counted.
+        streaming: With these settings each clip is fed as a stream, and the metrics have delays.
+        stress: The noise, phone line and silence to put each clip through.
+        diagnose: Whether to tell search errors from model errors, by forcing the references.
+        config: What is stored as config.yaml. By default it describes the recogniser and the data.
+        notes: More entries for provenance.json.
+        progress: A function that is told how many clips are done, and their total.
+
+    Example:
+        >>> run = asrdecode.run(asrdecode.Recognizer(model), "set.jsonl", "out")
+        >>> run.metrics["utterances"], run.metrics["reference_words"]
+        (1, 2)
     """
     evaluator = Evaluator(normalizer, hotwords or recognizer.hotwords, baseline)
     job = Job(

@@ -28,9 +28,21 @@ _PLACES = 6  # to try a phrase in
 def explain(
     recognizer: Recognizer, audio: Audio, *, phrase: str | None = None, reference: str | None = None
 ) -> Explanation:
-    """Compare the output with `reference`, or with itself once `phrase` is where it fits best.
+    """Find out why a search did not write a phrase or a reference, and which weight would.
 
-    With neither, the reference is the utterance's own text.
+    It looks at the search alone, without the guard, the fallback or any pass. With neither `phrase`
+    nor `reference`, the reference is the utterance's own text.
+
+    Args:
+        recognizer: The recogniser whose search is examined.
+        audio: A file, mono samples at 16 kHz or an `Utterance`, no longer than the model's window.
+        phrase: Words that the output should hold. They are put where they fit best.
+        reference: The whole text that the output should be.
+
+    Example:
+        >>> recognizer = asrdecode.Recognizer(model)
+        >>> asrdecode.explain(recognizer, "call.wav", reference="ask ann").wanted.text.lower()
+        'ask ann'
     """
     utterance = as_utterance(audio)
     if phrase is None and reference is None:

@@ -21,13 +21,28 @@ class Remedy:
 
 @dataclass(frozen=True)
 class Explanation:
+    """What `explain` found: the output beside the wanted words, and where those were lost.
+
+    Args:
+        output: The search's best hypothesis.
+        wanted: The best-scoring way to write the wanted words, in any case, punctuation and tokens.
+        found: Whether the output already has what was wanted.
+        lost_at: The index of the first of `wanted.tokens` that the beam never held, or their count
+            if only the ending was lost. It is None if the wanted words were among the hypotheses
+            that the search ended with.
+        remedies: Three weights for each scorer, by its name. `weight` is its own, `keeps` is the
+            nearest that keeps the wanted path through the word where it was lost, and `wins` is the
+            nearest that writes what was wanted. Either is None if no weight that was tried does so.
+
+    Example:
+        >>> why = asrdecode.explain(asrdecode.Recognizer(model), "call.wav", reference="ask ann")
+        >>> is_search_error = why.wanted.score > why.output.score
+    """
+
     output: Hypothesis
     wanted: Hypothesis
-    """The best-scoring way to write the wanted words, in any case, punctuation and tokens."""
     found: bool
     lost_at: int | None
-    """The first of `wanted.tokens` that the beam never held; their count if only the ending was
-    lost. None if the wanted words were among the hypotheses that the search ended with."""
     remedies: Mapping[str, Remedy]
 
     def _repr_html_(self) -> str:

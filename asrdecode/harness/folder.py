@@ -28,13 +28,27 @@ Row = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Run:
+    """A finished run, as `run`, `score`, `merge` and `load_run` give it.
+
+    Args:
+        folder: Where its files are.
+        metrics: The contents of metrics.json, such as "wer", with rates in percent.
+        config: The contents of config.yaml.
+        provenance: The contents of provenance.json, which says what it takes to repeat the run.
+
+    Example:
+        >>> run = asrdecode.score("set.jsonl", "other.tsv", "out")
+        >>> [(row["text"], row["pred_text"]) for row in run.rows()]
+        [('ask melchizedek', 'ask ann')]
+    """
+
     folder: Path
     metrics: Mapping[str, Any]
     config: Mapping[str, Any]
     provenance: Mapping[str, Any]
 
     def rows(self) -> Iterator[dict[str, Any]]:
-        """The rows of hypotheses.jsonl, in the manifest's order."""
+        """Yield the rows of hypotheses.jsonl, in the manifest's order."""
         return (row for _, row in read_json_lines(self.folder / HYPOTHESES))
 
     def _repr_html_(self) -> str:
@@ -45,6 +59,16 @@ class Run:
 
 
 def load_run(folder: str | Path) -> Run:
+    """Read a finished run, or raise an `InputError` if the folder holds none.
+
+    Args:
+        folder: The `output_dir` of a run, or of one point of a sweep.
+
+    Example:
+        >>> _ = asrdecode.score("set.jsonl", "other.tsv", "out")
+        >>> asrdecode.load_run("out").metrics["substitutions"]
+        1
+    """
     folder = Path(folder)
     for name in METRICS, PROVENANCE, CONFIG:
         if not os.path.isfile(folder / name):

@@ -24,10 +24,22 @@ def score(
     baseline: str | Path | None = None,
     notes: Mapping[str, Any] | None = None,
 ) -> Run:
-    """Score `hyp` against `ref`, row by id, and write a run folder.
+    """Score any system's transcripts against references, and write a run folder.
 
-    A reference without a hypothesis counts as failed, and as all deletions. `notes` are added to
-    provenance.json.
+    Rows are matched by id. A reference without a hypothesis counts as failed, and as all deletions.
+
+    Args:
+        ref: The references: a manifest, a table of ids and texts, or a run's folder.
+        hyp: The transcripts, in the same forms.
+        output_dir: The run's folder.
+        normalizer: How texts are normalised before they are compared: basic, english or none.
+        hotwords: The phrases that hotword measures count.
+        baseline: Another run's folder, against which phrases gained and lost are counted.
+        notes: More entries for provenance.json.
+
+    Example:
+        >>> asrdecode.score("set.jsonl", "other.tsv", "out").metrics["wer"]
+        50.0
     """
     ref, hyp, folder = hypothesis_file(ref), hypothesis_file(hyp), Path(output_dir)
     check_writable(folder, ref, hyp, Path(baseline) if baseline else None)

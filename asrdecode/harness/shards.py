@@ -15,9 +15,18 @@ Shard = tuple[Run, dict[str, Any]]  # with its shard.json
 
 
 def merge(runs: str | Path | Sequence[str | Path], output_dir: str | Path) -> list[Run]:
-    """Merge the shards that lie in or under `runs`.
+    """Join the shards of a set into the run that would have decoded all of it.
 
-    Those of one setting become the run `output_dir`; those of several, a sweep there.
+    Shards come from the `run` command with `shards=N`. It gives a run for each setting among them.
+
+    Args:
+        runs: One folder or several, with the shards in or under them.
+        output_dir: The merged run's folder, or for shards of several settings that of a sweep.
+
+    Example:
+        >>> [whole] = asrdecode.merge("parts", "whole")
+        >>> whole.provenance["merged_shards"]
+        2
     """
     groups: dict[str, dict[int, Shard]] = defaultdict(dict)
     folders = [x for x in find_runs(runs).values() if not _is_earlier_result(x, output_dir)]

@@ -49,6 +49,16 @@ class Model(Head, ABC):
 
     Subclass it together with `CtcHead`, `TransducerHead` or `AttentionHead`. Set `vocabulary` and
     `frame_seconds`, and define `encode`. A model knows nothing of search.
+
+    Example:
+        >>> class SaysYes(asrdecode.Model, asrdecode.CtcHead):
+        ...     vocabulary, blank, frame_seconds = asrdecode.Vocabulary((b"", b" yes")), 0, 1.0
+        ...
+        ...     def encode(self, waves):
+        ...         frames = torch.tensor([0.1, 0.9]).log().repeat(len(waves), 1, 1)
+        ...         return asrdecode.Encoded(frames, torch.ones(len(waves), dtype=torch.long))
+        >>> asrdecode.Recognizer(SaysYes()).transcribe("call.wav").text
+        'yes'
     """
 
     vocabulary: Vocabulary
@@ -76,6 +86,7 @@ class Model(Head, ABC):
     writes_timestamps = False
     """Whether it can write timestamps, one for each frame, from the token `first_timestamp` on."""
     first_timestamp: int
+    """The token for the time 0, in a model that writes timestamps."""
     cached_encoder: CachedEncoder | None = None
     """An encoder that streams with caches. Without one, streams go through a sliding buffer."""
     buffer_bonus = 0.0
@@ -136,6 +147,12 @@ class ModelWrapper(Model):
 
     Args:
         model: The model to wrap. It stays at hand as `self.model`.
+
+    Example:
+        >>> class Quieter(asrdecode.ModelWrapper):
+        ...     def encode(self, waves):
+        ...         return self.model.encode([wave / 10 for wave in waves])
+        >>> result = asrdecode.Recognizer(Quieter(model)).transcribe("call.wav")
     """
 
     def __init__(self, model: Model) -> None:
@@ -150,9 +167,11 @@ class ModelWrapper(Model):
         return getattr(self.model, name)
 
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
+        """Give the wrapped model's frames."""
         return self.model.encode(waves)
 
     def identity(self) -> str:
+        """Give a digest that covers both the wrapped model and this wrapper."""
         return value_hash([self.model.identity(), super().identity()])
 
 

@@ -22,10 +22,20 @@ _PROBE_SECONDS = 2
 
 
 def cached(model: Model, folder: str | Path | None = None, *, max_gb: float = 20) -> Model:
-    """A model that shares `model`'s weights, and keeps its encoder's output in `folder`.
+    """Give a model that keeps its encoder's output on disk, and so encodes each clip only once.
 
-    The default is asrdecode/frames in the user's cache folder. Call it again after any change
-    to the weights.
+    It shares the weights of `model`. Call it again after any change to them.
+
+    Args:
+        model: The model to wrap.
+        folder: Where the frames are kept. The default is asrdecode/frames in the user's cache
+            folder.
+        max_gb: The size in gigabytes past which the entries that were unused the longest make room.
+
+    Example:
+        >>> stored = asrdecode.cached(model, "frames", max_gb=1)
+        >>> for search in asrdecode.Greedy(), asrdecode.Beam():
+        ...     result = asrdecode.Recognizer(stored, search).transcribe("call.wav")
     """
     check_number("cache_gb", max_gb, 0)
     model = model.model if isinstance(model, CachedModel) else model

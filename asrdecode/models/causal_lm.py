@@ -15,11 +15,20 @@ from asrdecode.scorers.ngram.spelling import only_case
 
 
 class NeuralLM(LanguageModel):
-    """A causal LM from the Hugging Face hub or a folder.
+    """A causal language model from transformers, for shallow fusion or for n-best rescoring.
 
-    With `mode` auto it joins the search if it has the model's tokens (fuse), and otherwise reorders
-    the hypotheses that the search ends with (rescore). In the search it sees the last `context`
-    tokens. The weights are as `NgramLM`'s.
+    Args:
+        path: A Hugging Face id or a folder.
+        weight: The weight of the LM, as for `NgramLM`.
+        insertion_bonus: The bonus against dropped words, as for `NgramLM`.
+        ilm_weight: The share of a transducer's internal LM to subtract, as for `NgramLM`.
+        mode: With fuse it joins the search, for which it must have the model's tokens. With rescore
+            it reorders the hypotheses that the search ends with. With auto it fuses if it can.
+        context: How many of the last tokens it sees in the search.
+
+    Example:
+        >>> lm = asrdecode.NeuralLM("distilbert/distilgpt2", weight=0.2, mode="rescore")
+        >>> result = asrdecode.Recognizer(model, scorers={"lm": lm}).transcribe("call.wav")
     """
 
     def __init__(
@@ -41,6 +50,7 @@ class NeuralLM(LanguageModel):
         self._network = load_causal_lm(self.path)
 
     def prepare(self, setup: Setup) -> Scorer[Any] | Rescorer:  # type: ignore[override]
+        """Give a scorer that fuses the LM for this model, or a rescorer, as `mode` allows."""
         network, tokens = self._network, None
         if self.mode != "rescore":
             tokens = network.shared_tokens(setup.vocabulary)

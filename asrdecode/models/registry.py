@@ -44,9 +44,19 @@ ADAPTERS = {
 def load_model(
     checkpoint: str | Path, *, device: str = "auto", dtype: str = "float32", **options: Any
 ) -> Model:
-    """Load a pretrained name, a folder, a .nemo file, or a model that a package has registered.
+    """Load a model for a `Recognizer`, with the adapter that its checkpoint calls for.
 
-    `head` picks a hybrid's "transducer" or "ctc"; other `options` go to the family's adapter.
+    Args:
+        checkpoint: A pretrained name, a folder, a .nemo file, or the name of an entry point in the
+            group `asrdecode.models`.
+        device: One of cpu, cuda and cuda:N, or auto for a GPU if there is one.
+        dtype: One of float32, float16 and bfloat16, or on a CPU int8.
+        options: Settings of the family's adapter, such as Whisper's `task`. For a hybrid NeMo
+            model, `head` picks "transducer" or "ctc".
+
+    Example:
+        >>> asrdecode.load_model("facebook/wav2vec2-base-960h", device="cpu").kind
+        'ctc'
     """
     if target := registered(checkpoint):
         factory = pkgutil.resolve_name(target)

@@ -23,10 +23,21 @@ def report(
     baseline: str | int | None = None,
     changed: int = 5,
 ) -> Path:
-    """Write report.html, report.md and report.tex, and give the path of the first.
+    """Write report.html, report.md and report.tex for some runs, and give the path of the first.
 
-    Beside them are runs.csv, each table as LaTeX, and each figure as PDF and SVG. `baseline` is as
-    in `Sweep.compare`, and `changed` is how many utterances are shown for a run.
+    Beside them are runs.csv, each table as LaTeX, and each figure as PDF and SVG.
+
+    Args:
+        runs: A `Sweep`, or what `load_sweep` takes.
+        output_dir: The folder to write to.
+        title: The report's title.
+        baseline: The run that the others are compared with, as in `Sweep.compare`.
+        changed: How many of the utterances that changed most are shown for each run.
+
+    Example:
+        >>> _ = asrdecode.score("set.jsonl", "other.tsv", "sweep/other")
+        >>> asrdecode.report("sweep", "paper", title="Another system").name
+        'report.html'
     """
     check_integer("changed", changed, 0)
     check_writable(folder := Path(str(output_dir)))

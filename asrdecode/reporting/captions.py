@@ -17,7 +17,17 @@ _SENTENCE_END = re.compile(r"(?![A-Z][a-z]{0,2}\.$).*[.?!。？！؟।][\"'”�
 
 
 def subtitles(result: Result, format: str = "srt") -> str:
-    """The text of an `srt` or `vtt` file. Cues end at sentences and pauses, and never overlap."""
+    """Give the text of a subtitle file. Cues end at sentences and pauses, and never overlap.
+
+    Args:
+        result: The result whose word times are used.
+        format: Either srt for SubRip, or vtt for WebVTT.
+
+    Example:
+        >>> result = asrdecode.Recognizer(model).transcribe("call.wav")
+        >>> asrdecode.subtitles(result, "vtt").splitlines()[0]
+        'WEBVTT'
+    """
     check_choice("format", format, ("srt", "vtt"))
     cues = list(_cues(result.words))
     blocks = ["WEBVTT\n"] if format == "vtt" else []

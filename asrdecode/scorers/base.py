@@ -17,15 +17,28 @@ State = TypeVar("State")
 
 @dataclass(frozen=True)
 class Setup:
-    """The model and the search that a scorer is about to serve."""
+    """The model and the search that a scorer or a guard is about to serve, as `prepare` gets them.
+
+    Args:
+        vocabulary: What each of the model's tokens writes.
+        device: Where the search runs, and so where tables belong.
+        kind: The kind of model: ctc, transducer or attention.
+        greedy: Whether a choice is final, as in greedy search, sampling and a beam of 1.
+        defaults: The weights that were calibrated for this family of models and this search.
+        model: The `Model` itself.
+
+    Example:
+        >>> setup = asrdecode.Setup(model.vocabulary, model.device, model.kind, greedy=False)
+        >>> setup.head.frame_synchronous
+        True
+        >>> prepared = asrdecode.HotwordGraph(["Ann"]).prepare(setup)
+    """
 
     vocabulary: Vocabulary
     device: torch.device
     kind: Kind
     greedy: bool
-    """Whether a choice is final, as in greedy search, sampling and a beam of 1."""
     defaults: Mapping[str, float] = field(default_factory=dict)
-    """The weights that were calibrated for this family of models and this search."""
     model: Any = None
 
     @property
@@ -36,17 +49,30 @@ class Setup:
 
 @dataclass(frozen=True)
 class Batch:
-    """What a scorer may know about the utterances that are decoded together."""
+    """What a scorer's or a guard's `start` may know about the utterances that are decoded together.
+
+    Its length is their number.
+
+    Args:
+        vocabulary: What each of the model's tokens writes.
+        device: Where the search runs, and so where a state belongs.
+        ids: Each utterance's id.
+        hotwords: Each utterance's own list of phrases.
+        seconds: Each clip's length. A stream's is infinite.
+        encoded: The encoder's output. It is None for a stream, whose frames have yet to come.
+
+    Example:
+        >>> batch = asrdecode.Batch(model.vocabulary, model.device, ids=("a", "b"))
+        >>> len(asrdecode.LengthBonus().start(batch))
+        2
+    """
 
     vocabulary: Vocabulary
     device: torch.device
     ids: tuple[str, ...]
     hotwords: tuple[tuple[str, ...], ...] = ()
-    """Each utterance's own list."""
     seconds: tuple[float, ...] = ()
-    """Each clip's length. A stream's is infinite."""
     encoded: Encoded | None = None
-    """The encoder's output. It is None for a stream, whose frames have yet to come."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -62,6 +88,11 @@ class Step(NamedTuple):
         acoustic: The acoustic score of each row so far, `[rows]`. It is `-inf` for an empty slot.
         frame_seconds: The length of a frame, or 0 for an attention model.
         candidates: For a scorer with a `pre_beam_size`, the tokens to score, `[rows, size]`.
+
+    Example:
+        >>> step = asrdecode.Step(torch.zeros(2, 5), torch.tensor([0, 4]), torch.zeros(2), 0.25)
+        >>> step.seconds.tolist()
+        [0.0, 1.0]
     """
 
     log_probs: Tensor
@@ -106,6 +137,26 @@ class Scorer(ABC, Generic[State]):
 
     Methods return new tensors and leave their arguments as they are. Blank, a repeated CTC label
     and the end-of-text token never count as tokens. A scorer whose weight is 0 is never called.
+
+    The idea of one interface for all searches is ESPnet's. In the field's terms, `gains` are
+    scores, `advance` is the update of the state, and `close` is the final score.
+
+    Args:
+        weight: What its gains and its final score are multiplied by.
+
+    Example:
+        >>> class NoStutter(asrdecode.Scorer):
+        ...     def start(self, batch):
+        ...         return torch.full((len(batch),), -1, device=batch.device)
+        ...
+        ...     def gains(self, state, log_probs):
+        ...         tokens = torch.arange(log_probs.shape[1], device=log_probs.device)
+        ...         return -(tokens == state[:, None]).float()
+        ...
+        ...     def advance(self, state, tokens, log_probs):
+        ...         return tokens
+        >>> recognizer = asrdecode.Recognizer(model, scorers={"stutter": NoStutter(weight=2)})
+        >>> loss = recognizer.transcribe("call.wav").nbest[0].parts["stutter"]
     """
 
     kinds: ClassVar[tuple[str, ...]] = ALL_KINDS
@@ -180,15 +231,29 @@ class Scorer(ABC, Generic[State]):
 
 
 class Rescorer(ABC):
-    """Adds `weight` times a score of the whole text to each hypothesis that a search ends with."""
+    """Adds a score of the whole text to each hypothesis that a search ends with.
+
+    This is n-best rescoring. Subclass it, define `score`, and list it among a recogniser's
+    `scorers`. It sees the whole beam, whatever `nbest` is.
+
+    Args:
+        weight: What its scores are multiplied by.
+
+    Example:
+        >>> class FewWords(asrdecode.Rescorer):
+        ...     def score(self, texts):
+        ...         return [-len(text.split()) for text in texts]
+        >>> recognizer = asrdecode.Recognizer(model, scorers={"words": FewWords(0.5)})
+        >>> loss = recognizer.transcribe("call.wav").nbest[0].parts["words"]
+    """
 
     def __init__(self, weight: float = 1.0) -> None:
         self.weight = weight
 
     def prepare(self, setup: Setup) -> "Rescorer":
-        """As `Scorer.prepare`."""
+        """Give the rescorer that serves `setup`, as `Scorer.prepare` does for a scorer."""
         return self
 
     @abstractmethod
     def score(self, texts: Sequence[str]) -> Sequence[float]:
-        """A score for each text, in natural-log units."""
+        """Give a score for each text, in natural-log units; `-inf` rules a text out."""

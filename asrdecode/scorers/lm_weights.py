@@ -53,6 +53,7 @@ class LanguageModel(Scorer[Any]):
             check_number(f"lm.{name}", getattr(self, name), low, 1000, or_none=True)
 
     def start(self, batch: Batch) -> NoReturn:
+        """Raise a `TypeError`, since only the scorer that `prepare` gives can search."""
         raise TypeError(f"{type(self).__name__} scores through the result of its `prepare`")
 
     def weights_for(self, setup: Setup, key: str) -> Weights[float]:

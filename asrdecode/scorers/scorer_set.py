@@ -42,6 +42,25 @@ class ScorerSet:
     Each scorer has a part of a hypothesis's score, and a guard that has gains has the last part.
     The special token, which is blank or the end of text, gains nothing. Nor do a decoder's control
     tokens, which advance no state either.
+
+    A search finds it as `self.scorers`. Its members are the scorers whose weight is not 0, and then
+    the guard.
+
+    Args:
+        scorers: The prepared scorers, by name.
+        batch: The utterances to start them for.
+        head: The model, or for an attention model its `Decoder` for this batch.
+        guard: The prepared guard, or None.
+        width: How many hypotheses the search holds for each utterance.
+
+    Example:
+        >>> batch = asrdecode.Batch(model.vocabulary, model.device, ids=("a",))
+        >>> scorers = asrdecode.ScorerSet({"n": asrdecode.LengthBonus(2)}, batch, model, None, 1)
+        >>> log_probs = torch.zeros(1, len(model.vocabulary), device=model.device)
+        >>> zero = log_probs[:, 0]
+        >>> fused, gains = scorers.fuse(scorers.initial, log_probs, frame=zero, acoustic=zero)
+        >>> fused.max().item(), fused[0, model.blank].item()
+        (2.0, -inf)
     """
 
     def __init__(

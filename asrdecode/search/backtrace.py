@@ -22,6 +22,12 @@ class Backpointers(NamedTuple):
         gains: That token's weighted gains, `[batch, slots, parts]`.
         start: The frame that was read. A decoder's `align` replaces it and `end`.
         end: The frame at which the latest token now ends. 0 leaves that as it was.
+
+    Example:
+        >>> parent, start, end = torch.tensor([[[0, 0]], [[3, 3]], [[4, 0]]])
+        >>> token, log_prob = torch.tensor([[7, -1]]), torch.tensor([[-0.5, -1.0]])
+        >>> gains = torch.zeros(1, 2, 0)  # there is no scorer
+        >>> step = asrdecode.Backpointers(parent, token, log_prob, gains, start, end)
     """
 
     parent: Tensor
@@ -41,6 +47,13 @@ class FinalBeam(NamedTuple):
         rank: What the n-best list is sorted by. It is `-inf` for a slot to leave out.
         truncated: Whether the token limit stopped it.
         stopped: Whether the guard stopped it.
+
+    Example:
+        >>> acoustic, parts = torch.tensor([[-1.0, -2.0]]), torch.tensor([[[0.0], [3.0]]])
+        >>> no = torch.tensor([[False, False]])
+        >>> final = asrdecode.FinalBeam(acoustic, parts, acoustic + parts.sum(2), no, no)
+        >>> final.rank.argmax(1).tolist()
+        [1]
     """
 
     acoustic: Tensor

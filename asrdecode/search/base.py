@@ -27,6 +27,17 @@ class SearchState(NamedTuple):
         parts: Each scorer's weighted total, `[batch, beam, parts]`.
         scorers: The states of the scorers and the guard, with `batch * beam` rows.
         own: Whatever else this search needs, as nested tuples of tensors with utterances first.
+
+    Example:
+        >>> class Watched(asrdecode.Beam.searches["transducer"]):
+        ...     def start(self):
+        ...         state = super().start()
+        ...         print(state.acoustic.tolist())
+        ...         return state
+        >>> class Pair(asrdecode.Beam):
+        ...     searches = {"transducer": Watched}
+        >>> result = asrdecode.Recognizer(model, Pair(beam_size=2)).transcribe("call.wav")
+        [[0.0, -inf]]
     """
 
     utterance: Tensor
@@ -51,6 +62,20 @@ class Search(ABC):
         encoded: The encoder's output.
         scorers: The scorers and the guard, started for this batch.
         strategy: The settings.
+
+    Example:
+        >>> class Mute(asrdecode.Search):  # It reads every frame, and writes nothing.
+        ...     def start(self):
+        ...         return self.initial_state(own=())
+        ...
+        ...     def step(self, state):
+        ...         zero, no = torch.zeros_like(state.frame), state.frame < 0
+        ...         state, pointers = self.append(state, zero, zero.float(), [], no, end=zero)
+        ...         return state._replace(frame=state.frame + 1), pointers
+        >>> class Silence(asrdecode.Strategy):
+        ...     searches = {"ctc": Mute, "transducer": Mute}
+        >>> asrdecode.Recognizer(model, Silence()).transcribe("call.wav").text
+        ''
     """
 
     def __init__(

@@ -30,6 +30,17 @@ class Candidates(NamedTuple):
         acoustic: The acoustic total. It is `-inf` for an impossible candidate.
         score: The sum of `acoustic` and `parts`.
         own: More tensors that `commit` needs. Those of floating point count as scores.
+
+    Example:
+        >>> class Terse(asrdecode.Beam.searches["transducer"]):
+        ...     def expand(self, state):
+        ...         state, found = super().expand(state)
+        ...         each = found.score.shape[1] // found.emitted.shape[1]  # a TDT's durations
+        ...         writes = found.emitted.repeat_interleave(each, 1)
+        ...         return state, found._replace(score=found.score - 0.5 * writes)
+        >>> class TerseBeam(asrdecode.Beam):
+        ...     searches = {"transducer": Terse}
+        >>> result = asrdecode.Recognizer(model, TerseBeam()).transcribe("call.wav")
     """
 
     parent: Tensor
@@ -53,6 +64,21 @@ class BeamSearch(Search):
 
     Pruning, gathering the survivors and advancing their scorers are done here, once for all kinds.
     To change only which candidates survive, override `Beam.prune`.
+
+    It takes the arguments of `Search`, and its strategy is a `Beam`. As in NVIDIA NeMo's batched
+    decoders, the beams of a whole batch are tensors with back-pointers.
+
+    Example:
+        >>> class Counted(asrdecode.Beam.searches["transducer"]):  # a built-in BeamSearch
+        ...     def commit(self, state, kept):
+        ...         widths.add(kept.parent.shape[1])
+        ...         return super().commit(state, kept)
+        >>> class CountedBeam(asrdecode.Beam):
+        ...     searches = {"transducer": Counted}
+        >>> widths = set()
+        >>> result = asrdecode.Recognizer(model, CountedBeam(beam_size=3)).transcribe("call.wav")
+        >>> widths
+        {3}
     """
 
     @abstractmethod
@@ -75,6 +101,7 @@ class BeamSearch(Search):
         return state._replace(acoustic=first_slot_alive(len(state.frame), self.width, self.device))
 
     def step(self, state: SearchState) -> tuple[SearchState, Backpointers]:
+        """Expand the beam, prune the candidates, advance the survivors' scorers, and commit."""
         state, candidates = self.expand(state)
         known = self._advance(state, candidates, self.scorers.keyed if self.diverse else [])
         kept, columns = self.prune(candidates, known)

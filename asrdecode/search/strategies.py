@@ -34,6 +34,15 @@ class Strategy:
             model has room for.
         blank_penalty: For CTC models and transducers, what is taken off blank's logit. Above 0 it
             works against deletions.
+
+    Example:
+        >>> class CtcOnly(asrdecode.Strategy):
+        ...     searches = {"ctc": asrdecode.Greedy.searches["ctc"]}
+        >>> try:
+        ...     asrdecode.Recognizer(whisper, CtcOnly())
+        ... except asrdecode.InputError as error:
+        ...     print(str(error).partition(",")[0])
+        the search CtcOnly works with ctc models
     """
 
     searches: ClassVar[Mapping[str, type[Search]]] = {}
@@ -85,11 +94,21 @@ class Strategy:
 
 @dataclass(frozen=True, kw_only=True)
 class Greedy(Strategy):
-    """Take the best token at each step."""
+    """Greedy search, which takes the best token at each step. It has the arguments of `Strategy`.
+
+    A transducer is decoded by label looping (Bataev et al., 2024). For CTC models and transducers,
+    acoustic scores alone decide between blank and a token, and scorers have a say in which token.
+
+    Example:
+        >>> result = asrdecode.Recognizer(model, asrdecode.Greedy()).transcribe("call.wav")
+        >>> len(result.nbest)
+        1
+    """
 
     searches = {"ctc": CtcGreedy, "transducer": TransducerGreedy, "attention": AttentionGreedy}
 
     def escalated(self) -> Strategy:
+        """Give the default beam with the same limits. A subclass gives itself."""
         return Beam(**limits_of(self)) if type(self) is Greedy else self
 
 
@@ -106,8 +125,11 @@ class _Ranked(Strategy):
         check_number("search.length_penalty", self.length_penalty, 0, or_none=True)
 
     def rank(self, head: Head, score: Tensor, length: Tensor) -> Tensor:
-        """An attention model's score is divided by its length, unless gains have made it positive:
-        dividing would then favour short texts."""
+        """Give what finished hypotheses are sorted by, with the length penalty.
+
+        Only an attention model's score is divided by its length, and not if gains have made it
+        positive: dividing would then favour short texts.
+        """
         if head.frame_synchronous:
             return score
         penalty = self.length_penalty
@@ -117,7 +139,11 @@ class _Ranked(Strategy):
 
 @dataclass(frozen=True, kw_only=True)
 class Beam(_Ranked):
-    """Beam search: CTC prefix search, modified beam search for transducers, or the attention beam.
+    """Beam search, by the algorithm that suits the kind of model.
+
+    A CTC model gets prefix search (Hannun et al., 2014). A transducer gets the modified beam search
+    of k2 (after Graves, 2012), with a TDT's durations (Xu et al., 2023). An attention model gets
+    label-synchronous search. It also has the arguments of `Strategy`.
 
     Args:
         beam_size: How many hypotheses are kept.
@@ -133,6 +159,11 @@ class Beam(_Ranked):
         skip_above: For offline CTC search, a frame is passed over if it gives more than this
             probability to blank, or to the same label as the frame before. It saves steps, and can
             change the output.
+
+    Example:
+        >>> search = asrdecode.Beam(beam_size=8, nbest=3)
+        >>> result = asrdecode.Recognizer(model, search).transcribe("call.wav")
+        >>> ranked = [(each.score, each.text) for each in result.nbest]
     """
 
     searches = {"ctc": CtcBeam, "transducer": TransducerBeam, "attention": AttentionBeam}
@@ -165,6 +196,7 @@ class Beam(_Ranked):
         return type(self).prune is not Beam.prune
 
     def check(self, model: Head | type[Head], streams: bool = False) -> None:
+        """Refuse what `Strategy.check` does, and `skip_above` in a stream."""
         super().check(model, streams)
         if streams and self.skip_above is not None and model.kind == "ctc":
             raise InputError("a stream must read every frame; use search.skip_above=null")
@@ -172,12 +204,21 @@ class Beam(_Ranked):
 
 @dataclass(frozen=True, kw_only=True)
 class Sample(_Ranked):
-    """Draw `best_of` transcripts from an attention model, and rank them as `Beam` does.
+    """Ancestral sampling, which draws transcripts from an attention model.
+
+    They are ranked as `Beam` ranks its own, and `nbest` and `length_penalty` mean the same. It also
+    has the arguments of `Strategy`.
 
     Args:
         temperature: What the log-probabilities are divided by. At 0 it is greedy search.
         best_of: How many transcripts are drawn. Equal ones are merged, and keep their `count`.
         seed: With an utterance's id, it fixes the draws.
+
+    Example:
+        >>> search = asrdecode.Sample(temperature=0.7, best_of=4, nbest=4)
+        >>> result = asrdecode.Recognizer(whisper, search).transcribe("call.wav")
+        >>> sum(each.count for each in result.nbest)
+        4
     """
 
     searches = {"attention": AttentionSampling}
@@ -193,6 +234,7 @@ class Sample(_Ranked):
 
     @property
     def width(self) -> int:
+        """How many transcripts are drawn for each utterance, which at temperature 0 is one."""
         return self.best_of if self.temperature else 1
 
     def filter_logits(self, logits: Tensor) -> Tensor:
@@ -204,6 +246,7 @@ class Sample(_Ranked):
         return logits
 
     def escalated(self) -> Strategy:
+        """Raise an `InputError`, since a fallback sets its own temperatures."""
         raise InputError("a fallback sets its own temperatures; use search=beam or search=greedy")
 
 

@@ -22,7 +22,7 @@ class FallbackStage(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Fallback(ABC):
-    """A threshold of None turns its test off."""
+    """What all fallbacks share. `WhisperFallback` describes the fields."""
 
     kinds: ClassVar[tuple[str, ...]]
     _thorough: ClassVar[bool]  # also retries speech without text, and the model's token limit
@@ -30,18 +30,11 @@ class Fallback(ABC):
     best_of: int = 5
     log_prob_threshold: float | None = -1.0
     repetition: str = "zlib"
-    """zlib, as in openai-whisper, or entropy, as in whisper.cpp."""
     repetition_threshold: float | None = 2.4
-    """A text is repetitive with a zlib ratio above it, or with an entropy below it."""
     spare_repeats: bool = False
-    """A repetitive text passes if it ended by itself and the clip has time for it."""
     no_speech_threshold: float | None = 0.6
     drop_earlier: str = "after"
-    """In sequential windows, a temperature above 0.5 drops the earlier text from the prompt
-    `after` that window, as in openai-whisper, or for the `retry` itself, as in whisper.cpp."""
     steps_per_second: float | None = 13.0
-    """With 10 more, the decoder steps that a clip may take in all. One search gets half,
-    or the first all of them where a guard watches it."""
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -107,9 +100,38 @@ class Fallback(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class WhisperFallback(Fallback):
-    """Whisper's recipe: the recogniser's own search at temperature 0, and sampling above it.
+    """The temperature fallback of OpenAI's Whisper, for attention models.
 
-    If no attempt passes it keeps the last, unless that one ran into a limit or a loop.
+    A clip whose transcript is unsure or repetitive is searched again at the next temperature. If no
+    attempt passes it keeps the last, unless that one ran into a limit or a loop. A threshold of
+    None turns its test off.
+
+    Args:
+        temperatures: Those to try in turn. At 0 it runs the recogniser's own search, and above 0 it
+            samples.
+        best_of: How many transcripts are drawn at each temperature above 0.
+        log_prob_threshold: The lowest mean acoustic log-probability that passes.
+        repetition: The measure of repetition: zlib, as in openai-whisper, or entropy, as in
+            whisper.cpp.
+        repetition_threshold: A text is repetitive with a zlib ratio above it, or with an entropy
+            below it.
+        spare_repeats: Whether a repetitive text passes if it ended by itself and the clip has time
+            for it.
+        no_speech_threshold: An unsure clip whose no-speech probability is above it is emptied and
+            not tried again.
+        drop_earlier: In sequential windows, a temperature above 0.5 drops the earlier text from the
+            prompt `after` that window, as in openai-whisper, or for the `retry` itself, as in
+            whisper.cpp.
+        steps_per_second: A clip may take this many decoder steps for each second, and 10 more, in
+            all its attempts. One search gets half, or the first all of them where a guard watches
+            it. None sets no limit.
+        seed: With an utterance's id and the attempt, it fixes the draws.
+
+    Example:
+        >>> fallback = asrdecode.WhisperFallback(temperatures=[0, 0.5])
+        >>> result = asrdecode.Recognizer(whisper, fallback=fallback).transcribe("call.wav")
+        >>> result.attempts[0].temperature
+        0.0
     """
 
     kinds = ("attention",)
@@ -122,6 +144,7 @@ class WhisperFallback(Fallback):
             raise InputError("fallback.temperatures needs at least one, such as [0]")
 
     def schedule(self, search: Strategy, model: Model) -> list[FallbackStage]:
+        """Give a search for each temperature, with the mean log-probability that passes."""
         return [
             self._sampling(search, heat, index)
             if heat
@@ -137,21 +160,35 @@ class WhisperFallback(Fallback):
 
 @dataclass(frozen=True, kw_only=True)
 class Escalate(Fallback):
-    """Greedy search, beam search where that fails, and sampling where the model can and that fails
-    too. The beam is the recogniser's own search, or the default beam if that is greedy."""
+    """A fallback for every kind of model, which pays for a beam only where greedy search fails.
+
+    Where the beam fails too, an attention model goes on to sampling. The beam is the recogniser's
+    own search, or the default beam if that is greedy. If all attempts fail it keeps the best. The
+    other arguments are those of `WhisperFallback`.
+
+    Args:
+        temperatures: Those at which an attention model samples after its beam has failed.
+        greedy_threshold: The lowest mean log-probability at which greedy search passes. None takes
+            the model's own.
+
+    Example:
+        >>> fallback = asrdecode.Escalate(greedy_threshold=-0.1)
+        >>> result = asrdecode.Recognizer(model, fallback=fallback).transcribe("call.wav")
+        >>> searches = [attempt.search for attempt in result.attempts]
+    """
 
     kinds = ALL_KINDS
     _thorough = True
     temperatures: Sequence[float] = (0.4, 0.8)
     spare_repeats: bool = True
     greedy_threshold: float | None = None
-    """The lowest mean log-probability at which greedy search passes. None is the model's own."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("fallback.greedy_threshold", self.greedy_threshold, -1e9, 0, or_none=True)
 
     def schedule(self, search: Strategy, model: Model) -> list[FallbackStage]:
+        """Give greedy search, the beam and any sampling, each with the score that passes."""
         floor = model.greedy_threshold if self.greedy_threshold is None else self.greedy_threshold
         greedy, beam = FallbackStage(Greedy(**limits_of(search)), floor), search.escalated()
         if model.kind not in Sample.searches:

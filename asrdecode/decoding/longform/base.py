@@ -16,8 +16,9 @@ Plan = Generator[list[Clip], list[Result], None]
 
 @dataclass(frozen=True, kw_only=True)
 class LongAudio(ABC):
+    """A way to cut a clip that is longer than `above_seconds` or than the model's window."""
+
     above_seconds: float = 60.0
-    """A clip is cut if it is longer than this, or than the model's window."""
 
     def __post_init__(self) -> None:
         check_number("long_audio.above_seconds", self.above_seconds, 0)

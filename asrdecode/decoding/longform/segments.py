@@ -17,14 +17,25 @@ _PAUSE_FRAMES = 5, 21  # a cut wants a short dip, best of all within a long one
 
 @dataclass(frozen=True, kw_only=True)
 class VadSegments(LongAudio):
-    """Pieces never overlap, and nothing is left out but long stretches without any voice."""
+    """The default way to decode a long recording: cut it at its pauses, and batch the pieces.
+
+    Silero's voice activity detector (VAD) finds the pauses. Pieces never overlap, and nothing is
+    left out but long stretches without any voice.
+
+    Args:
+        above_seconds: A clip is cut if it is longer than this, or than the model's window.
+        max_seconds: The longest piece, if the model's window allows.
+        threshold: The voice probability below which a frame is silent. At 0 nothing is left out.
+        skip_seconds: A silence this long is left out.
+
+    Example:
+        >>> pieces = asrdecode.VadSegments(above_seconds=30, max_seconds=20)
+        >>> result = asrdecode.Recognizer(model, long_audio=pieces).transcribe("talk.mp3")
+    """
 
     max_seconds: float = 28.0
-    """The longest piece, if the model's window allows."""
     threshold: float = 0.3
-    """The voice probability below which a frame is silent. At 0 nothing is left out."""
     skip_seconds: float = 2.0
-    """A silence this long is left out."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

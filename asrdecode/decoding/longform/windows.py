@@ -12,16 +12,28 @@ _REMEMBERED = 512  # tokens, which is more than a prompt holds
 
 @dataclass(frozen=True, kw_only=True)
 class SequentialWindows(LongAudio):
-    """A recording's windows come one after another, so only different recordings share a batch."""
+    """The way in which OpenAI's Whisper decodes a long recording, window after window.
+
+    Each window starts where the last whole segment of the one before ended, so the model must write
+    timestamps, and only different recordings share a batch.
+
+    Args:
+        above_seconds: A clip is cut if it is longer than this, or than the model's window.
+        condition_on_earlier: Whether each window is prompted with what was written before it.
+
+    Example:
+        >>> windows = asrdecode.SequentialWindows(condition_on_earlier=False)
+        >>> result = asrdecode.Recognizer(whisper, long_audio=windows).transcribe("talk.mp3")
+    """
 
     condition_on_earlier: bool = True
-    """Prompt each window with what was written before it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_flag("long_audio.condition_on_earlier", self.condition_on_earlier)
 
     def check(self, model: Model | type[Model]) -> None:
+        """Refuse a model that writes no timestamps."""
         if not model.writes_timestamps:
             name = getattr(model, "__name__", model)
             raise InputError(

@@ -11,29 +11,40 @@ _DAY_MS = 86_400_000
 
 @dataclass(frozen=True, kw_only=True)
 class Streaming:
-    """Times are rounded to whole frames. A rule that is None is off."""
+    """The settings of a `Streamer`: how audio is cut into chunks, and where a segment ends.
+
+    An encoder that was not trained to stream goes through a sliding buffer, which encodes each
+    chunk again with the audio around it. Times are in milliseconds and are rounded to whole frames.
+    A rule that is None is off.
+
+    Args:
+        chunk_ms: The audio that is encoded and searched at once. None is a cache-aware encoder's
+            own chunk, or 2000 for a sliding buffer.
+        left_ms: For a sliding buffer, the audio before a chunk that the encoder sees again.
+        right_ms: For a sliding buffer, the audio after a chunk that the encoder waits for.
+        token_bonus: What beam search gains for each token. None is the model's default.
+        tail_ms: The silence that is added when a stream finishes.
+        settle_ms: The longest that the hypotheses of a beam may disagree.
+        endpointing: False turns the next three rules off.
+        silence_ms: The blanks after a token that make an endpoint.
+        idle_ms: The blanks that make an endpoint where there has been no token.
+        length_ms: The time from one endpoint after which there is another, even inside a word.
+
+    Example:
+        >>> settings = asrdecode.Streaming(chunk_ms=960, silence_ms=800)
+        >>> streamer = asrdecode.Streamer(asrdecode.Recognizer(model), settings)
+    """
 
     chunk_ms: float | None = None
-    """The audio that is encoded and searched at once. None is a cache-aware encoder's own chunk,
-    or 2000 for a sliding buffer."""
     left_ms: float = 10_000
-    """Sliding buffer: the audio before a chunk that the encoder sees again."""
     right_ms: float = 2000
-    """Sliding buffer: the audio after a chunk that the encoder waits for."""
     token_bonus: float | None = None
-    """What beam search gains for each token. None is the model's default."""
     tail_ms: float = 0
-    """Silence that is added when a stream finishes."""
     settle_ms: float | None = 4000
-    """The longest that the hypotheses of a beam may disagree."""
     endpointing: bool = True
-    """False turns the next three rules off."""
     silence_ms: float | None = 1200
-    """The blanks after a token that make an endpoint."""
     idle_ms: float | None = 5000
-    """The blanks that make one where there has been no token."""
     length_ms: float | None = None
-    """The time from one endpoint after which there is another, even inside a word."""
 
     def __post_init__(self) -> None:
         check_flag("stream.endpointing", self.endpointing)

@@ -31,23 +31,44 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Update:
-    """What a chunk has changed. A stream's transcript is its finals, one after the other."""
+    """What a chunk of audio has changed in a stream's transcript.
+
+    The transcript is the `final` of each update, one after the other.
+
+    Args:
+        id: The stream's id.
+        final: Words that will not change. Each is handed out once.
+        partial: The best guess at what follows them. It replaces the last partial.
+        endpoint: Why a segment ends with `final`: silence, idle, length, loop, or end for the
+            stream's end. It is None while the segment goes on.
+        seconds: The audio that this update had to wait for.
+        error: Why the stream has ended by itself, or None.
+
+    Example:
+        >>> stream = asrdecode.Streamer(asrdecode.Recognizer(model)).open()
+        >>> updates = stream.feed(torch.zeros(16_000)) + stream.finish()
+        >>> text = " ".join(update.final.text for update in updates)
+    """
 
     id: str
     final: Hypothesis
-    """Words that will not change. Each is handed out once."""
     partial: Hypothesis
-    """The best guess at what follows them. It replaces the last partial."""
     endpoint: str | None
-    """Why a segment ends with `final`: silence, idle, length, loop, or the stream's end."""
     seconds: float
-    """The audio that this update had to wait for."""
     error: str | None = None
-    """Why the stream has ended by itself."""
 
 
 class Stream:
-    """Made by `Streamer.open`."""
+    """One source of live audio, such as a call. `Streamer.open` makes it, and `id` names it.
+
+    Example:
+        >>> import soundfile
+        >>> stream = asrdecode.Streamer(asrdecode.Recognizer(model)).open("call")
+        >>> for block in soundfile.blocks("call.wav", 1600):
+        ...     updates = stream.feed(block)
+        >>> stream.finish()[-1].endpoint
+        'end'
+    """
 
     def __init__(
         self, streamer: "Streamer", id: str, hotwords: tuple[str, ...], sample_rate: int
@@ -89,7 +110,19 @@ class Stream:
 
 
 class Streamer:
-    """Opens streams for a recogniser with a CTC or transducer model. It is not thread-safe."""
+    """Decodes audio as it arrives, for one stream or for many in a batch. It is not thread-safe.
+
+    Args:
+        recognizer: A recogniser with a CTC or transducer model, and no fallback or pass.
+        settings: The chunks and the rules for endpoints. The default is `Streaming()`.
+
+    Example:
+        >>> streamer = asrdecode.Streamer(asrdecode.Recognizer(model))
+        >>> a, b = streamer.open("a"), streamer.open("b", sample_rate=8000)
+        >>> updates = streamer.feed({a: torch.zeros(1600), b: torch.zeros(800)}, finish=[a, b])
+        >>> sorted(update.id for update in updates if update.endpoint == "end")
+        ['a', 'b']
+    """
 
     def __init__(self, recognizer: "Recognizer", settings: Streaming | None = None) -> None:
         if not hasattr(recognizer, "searchers"):
@@ -109,14 +142,20 @@ class Streamer:
 
     @property
     def chunk_ms(self) -> float:
-        """As the model's frames allow it."""
+        """The length of a chunk in milliseconds, as the model's frames allow it."""
         return 1000 * self._grid.chunk * self._grid.hop / self.recognizer.model.sample_rate
 
     @torch.inference_mode()
     def open(
         self, id: str | None = None, *, hotwords: Iterable[str] = (), sample_rate: int = 16_000
     ) -> Stream:
-        """`hotwords` are added to the recogniser's list, for this stream alone."""
+        """Start a stream.
+
+        Args:
+            id: Its name in updates, which no open stream may have. By default it is numbered.
+            hotwords: Phrases that are added to the recogniser's list, for this stream alone.
+            sample_rate: The rate of the samples that it will be fed.
+        """
         check_integer("sample_rate", sample_rate, 1000, 1_000_000)
         if isinstance(hotwords, str | None):
             raise InputError(f"hotwords takes a list of phrases, such as [{hotwords or 'Ann'!r}]")

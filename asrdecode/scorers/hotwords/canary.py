@@ -67,10 +67,19 @@ class Place(NamedTuple):
 
 
 class CanaryBoost(Scorer[tuple[Place, ...]]):
-    """Adds `weight` to each term's first token at every step, and to the next token of a match.
+    """The vocabulary boost that was published for Canary, as a baseline for attention models.
 
-    A token gets it once, however many terms share it, and it is never taken back. Each term is
-    tried with the case of its first letter flipped too.
+    It boosts each phrase's first token at every step, and the next token of a match. A token gets
+    the boost once, however many phrases share it, and it is never taken back. Each phrase is tried
+    with the case of its first letter flipped too. `phrases`, `file` and `per_utterance` are as for
+    `HotwordLists`.
+
+    Args:
+        weight: The boost, in natural-log units. None is 3.
+
+    Example:
+        >>> scorers = {"names": asrdecode.CanaryBoost(["Melchizedek"], weight=2)}
+        >>> result = asrdecode.Recognizer(whisper, scorers=scorers).transcribe("call.wav")
     """
 
     kinds = ("attention",)

@@ -43,15 +43,27 @@ _HIGHEST = Settings(MAX_WEIGHT, head=1000, cap=1000, lend=1, cooldown=1024, fall
 
 
 class HotwordGraph(Scorer[Walks]):
-    """Gives a bonus to listed phrases by their letters, whatever the tokens and the case.
+    """A scorer for contextual biasing, which gives a bonus to listed phrases by their letters.
 
-    A match earns `weight` for each letter after its first, and `head` letters' worth more over its
-    first three, up to `cap` letters' worth in all. A partial match holds the share `lend` of that.
-    A phrase earns nothing again within `cooldown` words. Past 100 phrases, bonus is divided by
-    `1 + falloff * ln(size / 100)`. None takes the model's default.
+    It is the string matcher of Aho and Corasick over case-folded text, so a phrase matches in any
+    case and any split into tokens, with every kind of model. A partial match that fails gives its
+    bonus back. `phrases`, `file` and `per_utterance` are as for `HotwordLists`, and a number that
+    is None takes the model's default.
 
-    With `bounded`, a match gains no more than it cost, and there is no cooldown. `respell` writes
-    every match as the list does; a spoken form always is.
+    Args:
+        weight: What a match earns for each letter after its first, in natural-log units.
+        head: How many letters' worth it earns more over its first three.
+        cap: The most letters' worth that it earns in all.
+        lend: The share of its bonus that a match holds until it is complete.
+        cooldown: A phrase earns nothing again within this many words.
+        falloff: Past 100 phrases, the bonus is divided by `1 + falloff * ln(size / 100)`.
+        bounded: Whether a match gains no more than it cost acoustically, in place of the cooldown.
+        respell: Whether every match is written as the list has it. A spoken form always is.
+
+    Example:
+        >>> graph = asrdecode.HotwordGraph(["Melchizedek", "Nguyen <- win"], weight=2)
+        >>> result = asrdecode.Recognizer(model, scorers={"names": graph}).transcribe("call.wav")
+        >>> bonus = result.nbest[0].parts["names"]
     """
 
     _chosen: Settings

@@ -36,9 +36,21 @@ class Phrase:
 
 
 class HotwordLists:
-    """The phrases for every utterance, and whether each utterance's own are added.
+    """The hotwords for all utterances, as the hotword scorers and measures read them.
 
-    An item of `phrases` is written like a line of `file`.
+    Its attribute `shared` holds the phrases, each with its `written` form, its `spoken` forms and
+    its `weight`.
+
+    Args:
+        phrases: The phrases, each written like a line of `file`.
+        file: A text file with a phrase on each line. A line may add spoken forms and a weight of
+            its own, as in `Nguyen <- win | noo yen :2.5`.
+        per_utterance: Whether each utterance's own `hotwords` are added for it.
+
+    Example:
+        >>> [phrase] = asrdecode.HotwordLists(["Nguyen <- win | noo yen :2.5"]).shared
+        >>> phrase.written, phrase.spoken, phrase.weight
+        ('Nguyen', ('win', 'noo yen'), 2.5)
     """
 
     def __init__(
@@ -57,9 +69,11 @@ class HotwordLists:
         self.shared = parse_phrases(chain(given, listed))
 
     def own(self, items: Iterable[str]) -> tuple[Phrase, ...]:
+        """Parse an utterance's own hotwords, or give none if `per_utterance` is off."""
         return parse_phrases(("hotwords", item) for item in items) if self.per_utterance else ()
 
     def warn_if_empty(self, utterances_have_lists: bool) -> None:
+        """Log a warning if neither this list nor the utterances supply any phrase."""
         if not self.shared and not (self.per_utterance and utterances_have_lists):
             where = f"{self.file} holds no phrase" if self.file else "give hotwords.file=FILE"
             log.warning(f"there are no hotwords to look for; {where}")

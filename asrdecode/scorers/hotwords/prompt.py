@@ -7,7 +7,17 @@ from asrdecode.scorers.hotwords.lists import HotwordLists
 
 
 class HotwordPrompt:
-    """A recogniser's `context` that lists the phrases, with commas between them."""
+    """A baseline for biasing, which lists the hotwords in an attention model's prompt.
+
+    Give it to a `Recognizer` as its `context`. Called with an utterance's own hotwords, it gives
+    that utterance's prompt. The arguments are as for `HotwordLists`.
+
+    Example:
+        >>> prompt = asrdecode.HotwordPrompt(["Melchizedek", "Ann"])
+        >>> prompt(["Bob"])
+        'Melchizedek, Ann, Bob'
+        >>> recognizer = asrdecode.Recognizer(whisper, context=prompt)
+    """
 
     def __init__(
         self,

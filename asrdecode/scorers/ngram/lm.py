@@ -16,12 +16,22 @@ from asrdecode.scorers.ngram.word_scorer import WordNgram
 
 
 class NgramLM(LanguageModel):
-    """An ARPA file, plain, gzipped or compiled, over words or over the model's tokens.
+    """A scorer for shallow fusion with an n-gram language model, over words or the model's tokens.
 
-    `insertion_bonus` is for each word or token. `unknown_penalty` is for each letter of an unknown
-    word, or each unknown token; at 0, <unk> counts as the file has it. `ilm_weight` is the share of
-    a transducer's internal LM to subtract. `weight` multiplies all three along with the LM's
-    log-probability. None takes the model's default. `unit` is auto, words or tokens.
+    A number that is None takes the model's default.
+
+    Args:
+        path: An ARPA file, plain or gzipped, or a file from `compile_lm`.
+        weight: What multiplies the LM's log-probability, and the next three terms along with it.
+        insertion_bonus: What is added for each word, or each token of a token LM.
+        unknown_penalty: What is taken off for each letter of an unknown word, or each unknown
+            token. At 0, `<unk>` counts as the file has it.
+        ilm_weight: The share of a transducer's internal LM to subtract (Meng et al., 2021).
+        unit: Whether the file's entries are words or tokens. With auto, the file decides.
+
+    Example:
+        >>> lm = asrdecode.NgramLM("lm.arpa", weight=0.3)
+        >>> result = asrdecode.Recognizer(model, scorers={"lm": lm}).transcribe("call.wav")
     """
 
     def __init__(
@@ -41,6 +51,7 @@ class NgramLM(LanguageModel):
         self._form = form_of(self._table, unit, self.path)
 
     def prepare(self, setup: Setup) -> Scorer[Any]:
+        """Give the scorer that fuses the LM for this model, with the default weights filled in."""
         table = self._table
         scorer: WordNgram | TokenNgram
         if self._form == "words":

@@ -50,10 +50,21 @@ class Perplexity:
 def build_lm(
     text: str | Path, output: str | Path, *, order: int = 3, model: Tokens | None = None
 ) -> tuple[int, ...]:
-    """Estimate an LM from one sentence a line, and give the number of n-grams of each order.
+    """Estimate an n-gram LM from a text, and give the number of n-grams of each order.
 
-    It is over words, or over the tokens of `model`.
-    An `output` that ends in .safetensors is compiled. Any other is ARPA, gzipped for .gz.
+    It uses Kneser and Ney's smoothing as modified by Chen and Goodman, and works in memory.
+
+    Args:
+        text: A file with one sentence a line. It may be gzipped.
+        output: The file to write. One that ends in .safetensors is compiled. Any other is ARPA,
+            gzipped for .gz.
+        order: The length of the longest n-grams.
+        model: With a model, the LM is over its tokens and not over words.
+
+    Example:
+        >>> counts = asrdecode.build_lm("corpus.txt", "words.arpa", order=2)
+        >>> len(counts)
+        2
     """
     text, output = file_path("text", text), file_path("output", output)
     check_integer("order", order, 1, MAX_ORDER)
@@ -73,7 +84,16 @@ def build_lm(
 
 
 def compile_lm(path: str | Path, output: str | Path) -> tuple[int, ...]:
-    """Write the file that loads fast, and give the number of n-grams of each order."""
+    """Write an LM as a file that loads fast, and give the number of n-grams of each order.
+
+    Args:
+        path: An ARPA file, plain or gzipped.
+        output: The file to write, which must end in .safetensors.
+
+    Example:
+        >>> counts = asrdecode.compile_lm("lm.arpa", "lm.safetensors")
+        >>> lm = asrdecode.NgramLM("lm.safetensors")
+    """
     path, output = file_path("path", path), file_path("output", output)
     if output.suffix.lower() != ".safetensors":
         raise InputError(f"output must end in .safetensors to compile an LM, not {str(output)!r}")
@@ -86,7 +106,22 @@ def compile_lm(path: str | Path, output: str | Path) -> tuple[int, ...]:
 def perplexity(
     path: str | Path, text: str | Path, *, model: Tokens | None = None, unit: str = "auto"
 ) -> Perplexity:
-    """Measure an LM on one sentence a line. Only a token LM needs the `model`."""
+    """Measure how well an n-gram LM predicts a text.
+
+    The result has the `perplexity` over all words or tokens and each sentence's end, the
+    `known_perplexity` without the unknown ones, and the counts `sentences`, `units` and `unknown`.
+
+    Args:
+        path: An ARPA file or a compiled LM.
+        text: A file with one sentence a line.
+        model: For a token LM, the model whose tokens it has.
+        unit: Whether the LM's entries are words or tokens. With auto, the file decides.
+
+    Example:
+        >>> found = asrdecode.perplexity("lm.arpa", "test.txt")
+        >>> found.sentences, found.units, found.unknown
+        (2, 4, 0)
+    """
     path, text = file_path("path", path), file_path("text", text)
     check_choice("unit", unit, UNITS)
     table = load_table(path)
