@@ -116,6 +116,10 @@ class Reader:
             assert self.cli(*arguments).out or "output_dir" in " ".join(arguments)
 
     def python(self, arguments):
+        if arguments[0].startswith("examples/"):
+            self.monkeypatch.setattr(sys, "argv", arguments)
+            runpy.run_path(arguments[0], run_name="__main__")
+            return
         if arguments[0] != "-m":
             self.monkeypatch.setattr(sys, "argv", [*arguments, "--help"])
             with pytest.raises(SystemExit, match="0"):
@@ -199,6 +203,8 @@ def test_a_pages_examples_run(page, reader, cli, tmp_path):
     if page.name == "analysis.md":
         cli("run", "-m", "data.path=set.jsonl", "hotwords.weight=0,1", "output_dir=sweep")
         cli("run", "data.path=set.jsonl", "output_dir=out")
+    elif page.name == "extending.md":
+        shutil.copytree(ROOT / "examples", "examples")
     elif page.name == "nemo.md":
         pytest.importorskip("nemo", reason="needs the nemo extra")
         import tiny_nemo
