@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup demo results test test-slow lint
+.PHONY: setup demo results test-core test test-slow lint
 
 setup: .venv/installed
 
@@ -17,6 +17,9 @@ demo: setup
 results: setup
 	$(BIN)/python -m study "$(or $(DATA),$(error give DATA=FOLDER, or DATA=demo for a trial))" $(ARGS)
 
+test-core: setup
+	HF_HUB_OFFLINE=1 $(PYTEST) -m 'not slow and not weights and not long'
+
 test: setup
 	$(PYTEST) -m 'not slow'
 
@@ -28,3 +31,4 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/pytest --quiet --noconftest tests/test_layout.py

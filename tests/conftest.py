@@ -17,8 +17,18 @@ from asrdecode.core.devices import as_on_a_gpu
 gc.set_threshold(50_000)  # torch, transformers and NeMo leave millions of objects to walk
 
 
+# They start other programs, load NeMo, or try every family with every setting.
+BEYOND_THE_CORE = (
+    "api_page cuda devices launchers manual nemo resume statistics stream_search support"
+)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Files with real weights go first, or one process would be left with them at the end."""
+    for item in items:
+        if item.path.stem.removeprefix("test_") in BEYOND_THE_CORE.split():
+            item.add_marker("long")
     slow = {item.path for item in items if item.get_closest_marker("weights")}
     items.sort(key=lambda item: item.path not in slow)
 

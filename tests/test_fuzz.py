@@ -32,25 +32,34 @@ def manifest(path):
     rows = list(asrdecode.read_manifest(path))
     assert rows and len({row.id for row in rows}) == len(rows)
     assert all(0 <= (row.duration or 0) < math.inf for row in rows)
+    return [(row.audio.name, row.text, row.offset, row.duration, row.hotwords) for row in rows]
 
 
 def hypotheses(path):
-    assert all(row.id and isinstance(row.text, str) for row in read_hypotheses(path))
+    rows = list(read_hypotheses(path))
+    assert all(row.id and isinstance(row.text, str) for row in rows)
+    return {row.id: row.text for row in rows}
 
 
 def hotwords(path):
-    for phrase in asrdecode.HotwordLists(file=path).shared:
+    phrases = asrdecode.HotwordLists(file=path).shared
+    for phrase in phrases:
         assert all(0 < len(form) <= 200 for form in phrase.forms) and (phrase.weight or 0) >= 0
+    return {phrase.forms: phrase.weight for phrase in phrases}
 
 
 def arpa(path):
     (text := path.with_name("text.txt")).write_text("a b c")
-    assert math.isfinite(asrdecode.perplexity(path, text, unit="words").perplexity)
+    found = asrdecode.perplexity(path, text, unit="words")
+    assert math.isfinite(found.perplexity) and found.units == 3
+    return found.known_perplexity
 
 
 def corpus(path):
-    asrdecode.build_lm(path, lm := path.with_suffix(".arpa"), order=2)
-    assert math.isfinite(asrdecode.perplexity(lm, path, unit="words").perplexity)
+    counts = asrdecode.build_lm(path, lm := path.with_suffix(".arpa"), order=2)
+    found = asrdecode.perplexity(lm, path, unit="words")
+    assert 1 <= found.perplexity <= counts[0]  # it knows its own text better than a uniform guess
+    return counts, found.sentences, found.units
 
 
 FILES = {
@@ -65,6 +74,16 @@ FILES = {
     "names.txt": (hotwords, '# names\nZoë :2\n"Smith, Jo";\nSiobhan <- shivawn | shiv on\n'),
     "lm.arpa": (arpa, ARPA),
     "corpus.txt": (corpus, "The cat sat.\n<s> l'été <unk> 3 </s>\n"),
+}
+
+CLEAN = {
+    "set.jsonl": [("a.wav", None, 1.5, 2, ("A :2",)), ("é.wav", "b", None, None, ())],
+    "set.csv": [("a.wav", 'x; "y"', None, 1.5, ("A",)), ("b", "", None, None, ())],
+    "set.tsv": [("a.wav", '"x', 1, None, ()), ("b.wav", "y", 2, None, ())],
+    "hyp.tsv": {"1": "one two", "2": ""},
+    "names.txt": {("Zoë",): 2, ("Smith, Jo",): None, ("Siobhan", "shivawn", "shiv on"): None},
+    "lm.arpa": pytest.approx(10 ** ((0.2 + 0.3 + 0.5) / 3)),
+    "corpus.txt": ((8, 8), 2, 6),
 }
 
 
@@ -95,7 +114,7 @@ def test_a_damaged_file_is_read_or_named(tmp_path_factory, name, data):
 def test_the_undamaged_file_is_read(tmp_path, name):
     read, clean = FILES[name]
     (tmp_path / name).write_text(clean, encoding="utf-8")
-    read(tmp_path / name)
+    assert read(tmp_path / name) == CLEAN[name]
 
 
 @seeded

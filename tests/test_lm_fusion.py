@@ -268,7 +268,8 @@ def test_the_gpu_path_and_any_batch_give_the_same(go_dense, model, lm_path):
 def test_a_step_stays_on_the_device(models, word_lm, text, tmp_path, family, strategy, ilm, unit):
     model = models[family]
     path = word_lm if unit == "words" else token_lm(text, tmp_path, model.vocabulary)
-    step_on_fake_cuda(model, strategy, {"lm": NgramLM(path, ilm_weight=ilm)})
+    search = step_on_fake_cuda(model, strategy, {"lm": NgramLM(path, ilm_weight=ilm)})
+    assert search.scorers.names == ["lm"]
 
 
 def internal_log_prob(model, tokens, counts=lambda token: True):

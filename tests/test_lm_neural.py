@@ -94,7 +94,7 @@ def test_a_step_stays_on_the_device(monkeypatch, models, lms, family):
 
     lm = NeuralLM(lms[family][0], mode="fuse")
     monkeypatch.setattr(type(lms[family][1]), "to", move)
-    step_on_fake_cuda(models[family], Beam(), {"lm": lm})
+    assert step_on_fake_cuda(models[family], Beam(), {"lm": lm}).scorers.names == ["lm"]
 
 
 def test_other_tokens_mean_rescoring_of_the_whole_beam(models, lms):

@@ -22,12 +22,14 @@ def outputs(name, folder):
     ]
 
 
+@pytest.mark.slow
 def test_analyse_a_sweep(tmp_path):
     shown = "".join(outputs("analyse_a_sweep", tmp_path))
     assert shown.count("<audio") == 3 and "p_holm" in shown
     assert (tmp_path / "outputs/weights-report/figures/names.pdf").exists()
 
 
+@pytest.mark.slow
 def test_why_was_a_hotword_missed(tmp_path):
     _, missed, explanation, repaired, _ = outputs("why_was_a_hotword_missed", tmp_path)
     assert "ZERUBBABEL" not in missed and "writes it" in explanation and "ZERUBBABEL" in repaired

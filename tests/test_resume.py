@@ -73,6 +73,7 @@ def in_a_process(arguments, folder, kill_at=-1, largest_file=resource.RLIM_INFIN
     return child.exitcode
 
 
+@pytest.mark.slow
 def test_a_sweep_that_is_killed_at_random_points_gives_the_same_files(cli, command, tmp_path):
     sweep = [*command, "-m", "hotwords.weight=0,1,2,3"]
     cli(*sweep, "output_dir=whole", "cache=false")

@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.weights
+@pytest.mark.slow
 def test_the_small_version_answers_every_question(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["study", "demo"])
     program.main()
