@@ -3,6 +3,7 @@
 import argparse
 import random
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -65,7 +66,7 @@ class EncodedSet:
 
         accuracy = Accuracy("basic", phrases)
         return [
-            accuracy.add(x.text, text, rare_words=x.rare_words, phrases=x.hotwords)
+            Counter(accuracy.count(x.text, text, rare_words=x.rare_words, phrases=x.hotwords))
             for x, text in zip(self.utterances, texts, strict=False)
         ]
 

@@ -19,7 +19,7 @@ def main() -> None:
             name: str, results: list, model: str = model, reference: str = reference
         ) -> None:
             accuracy = Accuracy()
-            counts = accuracy.add(reference, " ".join(result.text for result in results))
+            counts = accuracy.count(reference, " ".join(result.text for result in results))
             flags = " ".join(sorted({flag for result in results for flag in result.flags}))
             wer = accuracy.metrics()["wer"]
             common.print_row(model, name, wer, counts["deletions"], counts["insertions"], flags)

@@ -45,7 +45,7 @@ class Letters(asrdecode.Model, asrdecode.CtcHead):
 if __name__ == "__main__":
     torch.manual_seed(0)
     model, clips = Letters(None), list(asrdecode.read_manifest(sys.argv[1]))
-    optimizer = torch.optim.Adam(model.network.parameters(), 1e-3)
+    optimizer = torch.optim.Adam(model.network.parameters(), 5e-4, (0.9, 0.95))
     for clip in clips * 300:
         text = torch.tensor([LETTERS.index(x) for x in (clip.text or "").lower() if x in LETTERS])
         frames, lengths = model.encode([model.read_clip(clip)])

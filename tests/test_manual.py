@@ -12,11 +12,14 @@ import shutil
 import subprocess
 import sys
 import tarfile
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import pytest
 import soundfile
 import tiny
+import yaml
+from omegaconf import OmegaConf
 from runs import write_lines
 
 import asrdecode
@@ -69,7 +72,9 @@ class Reader:
             for line in code.replace("\\\n", "").splitlines():
                 self.type(line)
         elif language == "python":
-            exec(code, self.names)
+            with redirect_stdout(io.StringIO()) as printed:
+                exec(code, self.names)
+            assert printed.getvalue() or not re.search(r"^print\(", code, re.MULTILINE)
             with open("mine.py", "a") as file:
                 file.write(code * ("\nclass " in code))
             sys.modules.pop("mine", None)
@@ -113,7 +118,11 @@ class Reader:
         elif ">" in arguments:
             assert "-->" in self.cli(*arguments[: arguments.index(">")]).out
         else:
-            assert self.cli(*arguments).out or "output_dir" in " ".join(arguments)
+            printed = self.cli(*arguments).out
+            given = dict(x.lstrip("+").split("=", 1) for x in map(str, arguments) if "=" in x)
+            assert printed or list(Path(given["output_dir"]).iterdir())
+            if arguments[0] in ("run", "score") and "Saved in" in printed:
+                check_runs(re.search("Saved in (.*)", printed)[1], given)
 
     def python(self, arguments):
         if arguments[0].startswith("examples/"):
@@ -131,6 +140,18 @@ class Reader:
             assert sorted(os.listdir("results")) == ["beams", "hotwords"]
         else:
             runpy.run_module(arguments[1], run_name="__main__")
+
+
+def check_runs(folder, given):
+    """Every point has decoded or scored every clip, with the settings that the page gave."""
+    sweep = asrdecode.load_sweep(folder)
+    assert sweep.runs["error"].isna().all() and (sweep.runs["failed"] == 0).all()
+    assert sweep.runs["utterances"].sum() == len(sweep.utterances) > 0
+    for run in sweep.finished.values():
+        stored = OmegaConf.create(dict(run.config))
+        for key, value in given.items():
+            if isinstance(found := OmegaConf.select(stored, key), int | float) and "(" not in value:
+                assert found in [yaml.safe_load(x) for x in value.split(",")], key
 
 
 def shell(line):

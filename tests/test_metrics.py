@@ -17,7 +17,7 @@ from asrdecode.metrics.speed import Speed
 def measure(*pairs, normalizer="basic", listed=(), **options):
     accuracy = Accuracy(normalizer, listed)
     for reference, hypothesis in pairs:
-        accuracy.add(reference, hypothesis, **options)
+        accuracy.include(accuracy.count(reference, hypothesis, **options), options.get("seconds"))
     return accuracy.metrics()
 
 

@@ -64,6 +64,12 @@ def test_a_strategy_with_no_search_for_the_head_is_refused(models, family):
             Recognizer(models[family], Verbose())
 
 
+def test_a_beam_search_needs_a_beams_settings(models):
+    mine = type("Mine", (Strategy,), {"searches": Beam.searches})
+    with pytest.raises(InputError, match="Mine runs a BeamSearch, so it must subclass Beam"):
+        tiny.decode(models["parakeet_tdt"], mine())
+
+
 def test_escalation_turns_to_ones_own_search(models):
     recognizer = Recognizer(
         models["wav2vec2"], Verbose(), fallback=asrdecode.Escalate(greedy_threshold=0)
@@ -374,7 +380,14 @@ def test_a_pass_that_loses_its_rows_is_refused(models, answer):
         tiny.decode(models["wav2vec2"], passes=[mine()])
 
 
-def test_a_stream_refuses_a_pass(models):
+def test_a_stream_and_a_diagnosis_refuse_a_pass(models, manifest, tmp_path):
+    with pytest.raises(InputError, match="second_pass=none"):
+        asrdecode.run(
+            Recognizer(models["wav2vec2"], passes=[Spy()]),
+            manifest,
+            tmp_path / "out",
+            diagnose=True,
+        )
     with pytest.raises(InputError, match="second_pass=none"):
         asrdecode.Streamer(Recognizer(models["wav2vec2"], passes=[Spy()]))
 
@@ -410,6 +423,7 @@ class Stored(asrdecode.Model, asrdecode.CtcHead):
 def test_a_model_can_read_something_other_than_audio(tmp_path):
     np.save(tmp_path / "x.npy", (9 * torch.eye(3)[[1, 2, 1, 0]]).log_softmax(1))
     assert Recognizer(Stored()).transcribe(tmp_path / "x.npy").text == "b b a"
+    assert Recognizer(asrdecode.cached(Stored())).transcribe(tmp_path / "x.npy").text == "b b a"
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,8 @@ def file_hash(path: str | Path) -> str:
     """A large file, such as a checkpoint, is read again only once it has changed."""
     stat = Path(path).stat()
     if stat.st_size < _WORTH_REMEMBERING:
-        return _read(path)
-    return _remembered(Path(path).resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        return _read.__wrapped__(path)
+    return _read(Path(path).resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
 def content_hash(path: Path) -> str:
@@ -28,14 +28,10 @@ def content_hash(path: Path) -> str:
     return value_hash({x.name: file_hash(x) for x in path.iterdir() if x.is_file()})
 
 
-def _read(path: str | Path) -> str:
+@cache
+def _read(path: str | Path, *stamp: int) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-@cache
-def _remembered(path: Path, *stamp: int) -> str:
-    return _read(path)
 
 
 def source_hash(item: object) -> str:

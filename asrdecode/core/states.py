@@ -16,8 +16,11 @@ def map_tensors(function: Callable[..., Tensor], state: Any, *others: Any) -> An
         return function(state, *others)
     if not isinstance(state, tuple):
         return state
-    fields = [map_tensors(function, *field) for field in zip(state, *others, strict=True)]
-    return type(state)(*fields) if hasattr(state, "_fields") else tuple(fields)
+    if others:
+        fields = [map_tensors(function, *field) for field in zip(state, *others, strict=True)]
+    else:  # the usual case in a step, where the time of each call shows
+        fields = [function(x) if isinstance(x, Tensor) else map_tensors(function, x) for x in state]
+    return tuple.__new__(type(state), fields)
 
 
 def tensors(state: Any) -> list[Tensor]:
@@ -91,15 +94,15 @@ def may_hold(flags: Tensor) -> bool:
 
 def flat_rows(slots: Tensor, beam: int) -> Tensor:
     """Turn slots within each utterance's beam, `[batch, n]`, into rows, `[batch * n]`."""
-    first = torch.arange(0, len(slots) * beam, beam, device=slots.device)
-    return (slots + first[:, None]).flatten()
+    first = torch.arange(0, slots.shape[0] * beam, beam, device=slots.device)
+    return (slots + first.unsqueeze(1)).flatten()
 
 
 def take(values: Tensor, slots: Tensor) -> Tensor:
     """Pick `slots`, `[batch, n]`, out of `values`, `[batch, slots, ...]`."""
     if values.dim() == 2:
         return values.gather(1, slots)
-    return values.gather(1, slots[:, :, None].expand(-1, -1, values.shape[2]))
+    return values.gather(1, slots.unsqueeze(2).expand(-1, -1, values.shape[2]))
 
 
 def where_rows(
@@ -120,14 +123,14 @@ def where_rows(
             return torch.where(wanted.view(-1, *[1] * (old.dim() - 1)), new, old)
 
         return map_tensors(choose, otherwise, function(*arguments))
-    rows = wanted.nonzero()[:, 0]
-    if len(rows) == 0:
+    [rows] = wanted.nonzero(as_tuple=True)
+    if not (count := rows.shape[0]):
         return otherwise
-    if keys and len(rows) > 1 and (found := keys()) is not None:
+    if keys and count > 1 and (found := keys()) is not None:
         distinct, group = found.take(rows).unique(sorted=False, return_inverse=True)
         examples = torch.empty_like(distinct).scatter_(0, group, rows)
         computed = select(function(*select(arguments, examples)), group)
-    elif len(rows) == len(wanted):
+    elif count == wanted.shape[0]:
         return function(*arguments)
     else:
         computed = function(*select(arguments, rows))

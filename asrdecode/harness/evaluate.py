@@ -5,7 +5,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import log
+from asrdecode.core.errors import InputError, log
 from asrdecode.data.stress import Stress
 from asrdecode.decoding.streaming.settings import Streaming
 from asrdecode.harness.describe import describe
@@ -79,6 +79,8 @@ def evaluate(
     fingerprint: str | None = None,
 ) -> Run:
     """With a `fingerprint`, it goes on from where a run with the same one was stopped."""
+    if job.diagnose and recognizer.passes:
+        raise InputError("diagnose judges the search's own choice; use second_pass=none")
     if recognizer.hotwords:
         recognizer.hotwords.warn_if_empty(job.has_hotwords)
     if not job.has_references:

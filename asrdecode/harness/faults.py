@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 
-from asrdecode.core.errors import InputError
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.data.utterance import Utterance
@@ -22,8 +21,6 @@ def find_faults(
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     """The fields to add to each row that can be judged. `wrong` is by index in `utterances`."""
     check_forceable(recognizer.model, "diagnose")
-    if recognizer.passes:
-        raise InputError("diagnose judges the search's own choice; use second_pass=none")
     longest = min(recognizer.model.max_seconds, recognizer.long_audio.above_seconds)
     judged = [
         at

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
 
 from asrdecode.metrics.normalize import get_normalizer
 from asrdecode.metrics.phrases import PhraseSet, phrase_counts, units
@@ -26,13 +25,6 @@ class Accuracy:
         self.listed = PhraseSet(map(self.phrase, phrases))
         self.counts: Counter[str] = Counter()
         self.nonspeech_minutes = 0.0
-
-    def add(
-        self, reference: str | None, hypothesis: str, *, seconds: float | None = None, **known: Any
-    ) -> Mapping[str, int]:
-        """Count an utterance into the totals, and give its own counts."""
-        self.include(counts := self.count(reference, hypothesis, seconds=seconds, **known), seconds)
-        return Counter(counts)
 
     def include(self, counts: Mapping[str, int], seconds: float | None) -> None:
         self.counts.update(counts)

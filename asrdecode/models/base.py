@@ -107,15 +107,18 @@ class Model(Head, ABC):
     def identity(self) -> str:
         """Give a digest that changes whenever the model does, for the cache and for resuming.
 
-        The default covers the weights of the `nn.Module`s among its attributes, and the source
-        files of its own classes and of theirs.
+        The default covers the weights of the `nn.Module`s among its attributes, the attributes
+        that are numbers or texts, and the source files of its own classes and of the modules'.
         """
         digest = hashlib.sha256()
         modules = [x for x in (self, *vars(self).values()) if isinstance(x, nn.Module)]
         for tensor in (x for module in modules for x in module.state_dict().values()):
             digest.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
         classes = {*inspect.getmro(type(self)), *(type(x) for y in modules for x in y.modules())}
-        return value_hash([digest.hexdigest(), sorted(map(source_hash, classes))])
+        plain = {
+            k: x for k, x in vars(self).items() if isinstance(x, int | float | str) and k != "name"
+        }
+        return value_hash([digest.hexdigest(), sorted(map(source_hash, classes)), plain])
 
     def tokenize(self, text: str) -> list[int]:
         """Give the tokens that the model would write for `text`, from the start of a word.

@@ -55,6 +55,9 @@ class CachedModel(ModelWrapper):
     def __repr__(self) -> str:
         return repr(self.model)
 
+    def identity(self) -> str:
+        return self.model.identity()
+
     def take_usage(self) -> tuple[int, float]:
         """The clips that were found since the last call, and the time not spent on encoding."""
         usage, self.hits, self.overhead_s = (self.hits, self.overhead_s), 0, 0.0
@@ -95,6 +98,8 @@ def identify(model: Model) -> bytes:
 
     Those change with the front end, the kernels and any edit to the weights or the adapter.
     """
+    if getattr(model.read_clip, "__func__", None) is not Model.read_clip:  # its input is no sound
+        return model.identity().encode()
     noise = torch.Generator().manual_seed(0)
     probe = 0.1 * torch.randn(_PROBE_SECONDS * model.sample_rate, generator=noise)
     frames = hashlib.sha256(_bytes(model.encode([probe])[0])).hexdigest()

@@ -16,6 +16,8 @@ from asrdecode.models.pretrained import Checkpoint, choose_lookaheads
 class Nemotron(ParakeetTransducer):
     """`lookahead` is the frames after the first that a chunk holds."""
 
+    network_classes = {"nemotron_asr_streaming": NemotronAsrStreamingForRNNT}
+
     def __init__(self, checkpoint: Checkpoint, lookahead: int | None = None) -> None:
         processor = AutoProcessor.from_pretrained(checkpoint.name)
         trained = [processor.default_num_lookahead_tokens]
@@ -24,9 +26,6 @@ class Nemotron(ParakeetTransducer):
         super().__init__(checkpoint)
         self.encoder_options = {"num_lookahead_tokens": lookaheads[0], "use_cache": False}
         self.cached_encoder = _Chunks(self, lookaheads)
-
-    def network_class(self) -> Any:
-        return NemotronAsrStreamingForRNNT
 
 
 class _Cache(NamedTuple):

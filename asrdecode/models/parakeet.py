@@ -1,7 +1,5 @@
 """Parakeet, with a CTC, RNN-T or TDT head."""
 
-from typing import Any
-
 from torch import Tensor
 from transformers import ParakeetForCTC, ParakeetForRNNT, ParakeetForTDT
 
@@ -24,19 +22,17 @@ class ParakeetCtc(FastConformer, CtcHead):
 
 
 class ParakeetTransducer(FastConformer, LstmTransducer):
+    network_classes = {"parakeet_tdt": ParakeetForTDT, "parakeet_rnnt": ParakeetForRNNT}
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
         config = checkpoint.config
-        self.network = checkpoint.load(self.network_class())
+        self.network = checkpoint.load(self.network_classes[config.model_type])
         self.encoder, self.lstm = self.network.encoder, self.network.decoder.lstm
         use_in_steps(self.network.decoder, self.network.joint)
         self.blank = config.blank_token_id
         if config.model_type == "parakeet_tdt":
             self.set_durations(config.durations)
-
-    def network_class(self) -> Any:
-        is_tdt = self.checkpoint.config.model_type == "parakeet_tdt"
-        return ParakeetForTDT if is_tdt else ParakeetForRNNT
 
     def project(self, frames: Tensor) -> Tensor:
         return self.network.encoder_projector(frames)

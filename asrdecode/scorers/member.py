@@ -1,6 +1,5 @@
 """One scorer or guard as a search calls it, with checks of all that it returns."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -34,7 +33,7 @@ class Member:
         if self.unchecked:
             self._check_rows("start", self.initial, len(batch))
 
-    def ask(self, method: str, shape: Sequence[int], state: Any, *arguments: Any) -> Any:
+    def ask(self, method: str, shape: tuple[int, ...], state: Any, *arguments: Any) -> Any:
         """What the method gives, as a tensor of `shape`. All but `gains` may give None."""
         found = getattr(self.owner, method)(unpack(state), *arguments)
         if found is None and not method.startswith("gains"):
@@ -42,7 +41,7 @@ class Member:
         if isinstance(found, int | float):
             found = self.gave_nan.new_full((), found, dtype=torch.float32)
         try:
-            return found.expand(shape)
+            return found if found.shape == shape else found.expand(shape)
         except (AttributeError, RuntimeError):
             given = list(found.shape) if isinstance(found, Tensor) else type(found).__name__
             raise InputError(

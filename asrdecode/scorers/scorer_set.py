@@ -81,9 +81,10 @@ class ScorerSet:
         self.members = [*self.scorers, self.guard] if self.guard else self.scorers
         self.parts = self.members if guard and guard.defines("gains") else self.scorers
         self.initial: States = tuple(member.initial for member in self.members)
-        keys = (x.ask("key", [len(batch)], x.initial) for x in self.scorers)
+        keys = (x.ask("key", (len(batch),), x.initial) for x in self.scorers)
         self.keyed = [at for at, key in enumerate(keys) if key is not None]
         self._pre_beams = [getattr(x.owner, "pre_beam_size", None) for x in self.parts]
+        self._order = sorted(range(len(self.parts)), key=lambda at: bool(self._pre_beams[at]))
 
     def zeros(self, *shape: int) -> Tensor:
         """Give no gain in any part, `[*shape, parts]`."""
@@ -99,13 +100,13 @@ class ScorerSet:
         """
         step = Step(log_probs, frame.flatten(), acoustic.flatten(), self.frame_seconds)
         fused, gains = log_probs if self.parts else log_probs.clone(), [log_probs] * len(self.parts)
-        for at in sorted(range(len(gains)), key=lambda at: bool(self._pre_beams[at])):
+        for at in self._order:
             gains[at] = self._gains(at, states[at], step, fused)
             fused = fused.add(gains[at], alpha=self.parts[at].weight)
         fused[:, self.special] = NEG_INF
         if self.first_control is not None:
             fused[:, self.first_control :] = log_probs[:, self.first_control :]
-        if gains and not (skips_work(fused.device) and fused.max() < math.inf):
+        if gains and not (skips_work(fused.device) and float(fused.max()) < math.inf):
             possible = (log_probs + step.acoustic[:, None])[:, : self.first_control]
             possible[:, self.special] = NEG_INF
             for member, own in zip(self.parts, gains, strict=True):
@@ -183,14 +184,14 @@ class ScorerSet:
         """Give the weighted final scores of a beam with these scores, `[batch, beam, parts]`."""
         closing = self.zeros(rows := acoustic.numel())
         for at, member in enumerate(self.scorers):
-            if (gain := member.ask("close", [rows], states[at])) is not None:
+            if (gain := member.ask("close", (rows,), states[at])) is not None:
                 member.note_nan(gain, acoustic.flatten())
                 closing[:, at] = member.weight * gain
         return mask_undefined(closing).unflatten(0, acoustic.shape)
 
     def stopped(self, states: States, like: Tensor) -> Tensor | None:
         """Give the rows that the guard stops, in the shape of `like`, or None for no row."""
-        stops = self.guard.ask("stops", [like.numel()], states[-1]) if self.guard else None
+        stops = self.guard.ask("stops", (like.numel(),), states[-1]) if self.guard else None
         return None if stops is None else stops.view_as(like)
 
     def diversity(self, states: Mapping[int, Any], parts: Tensor) -> Diversity:
@@ -199,7 +200,7 @@ class ScorerSet:
         keys = gained.long()
         for at in self.keyed:
             member = self.scorers[at]
-            key, gain = (member.ask(x, [keys.numel()], states[at]) for x in ("key", "close"))
+            key, gain = (member.ask(x, (keys.numel(),), states[at]) for x in ("key", "close"))
             keys, gained = mix(keys, key.view_as(keys)), gained + parts[:, :, at]
             if gain is not None:
                 closing = closing.add(gain.view_as(keys), alpha=member.weight)

@@ -133,8 +133,11 @@ class BeamSearch(Search):
             diversity = map_tensors(widened, self.scorers.diversity(states, candidates.parts))
             priority = diversified(priority, diversity, self.width, margin)
         best = ranked(priority)[:, : self.width]
-        columns, count = best if alignments == 1 else best // alignments, priority.shape[1]
-        kept = map_tensors(lambda x: take(x, best if x.shape[1] == count else columns), candidates)
+        columns = best if alignments == 1 else best // alignments
+        extensions = [take(field, columns) for field in candidates[:-3]]
+        scores = take(candidates.acoustic, best), take(candidates.score, best)
+        own = (take(x, best if x.shape == priority.shape else columns) for x in candidates.own)
+        kept = Candidates._make((*extensions, *scores, tuple(own)))
         return kept._replace(emitted=kept.emitted & (kept.acoustic > NEG_INF)), columns
 
     def _advance(self, state: SearchState, by: Candidates, members: list[int]) -> dict[int, Any]:
@@ -142,7 +145,8 @@ class BeamSearch(Search):
         if not members:
             return {}
         rows = flat_rows(by.parent, self.width)
-        written = by.token, by.log_prob, by.emitted, take(state.frame, by.parent)
+        frame = take(state.frame, by.parent) if self.scorers.guard else state.frame  # or unread
+        written = by.token, by.log_prob, by.emitted, frame
         return {
             at: self.scorers.advance(at, select(state.scorers[at], rows), *written)
             for at in members

@@ -196,5 +196,7 @@ class CtcBeam(_CtcSearch, BeamSearch):
 
 def _before(state: SearchState, parent: Tensor, label: Tensor) -> Tensor:
     """The score of the parent's paths that `label` can follow as a new label."""
-    repeats = label == take(state.own.last, parent)
-    return torch.where(repeats, take(state.own.ends_in_blank, parent), take(state.acoustic, parent))
+    after_blank, after_any = (
+        x.gather(1, parent) for x in (state.own.ends_in_blank, state.acoustic)
+    )
+    return torch.where(label == state.own.last.gather(1, parent), after_blank, after_any)

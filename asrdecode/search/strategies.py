@@ -15,6 +15,7 @@ from asrdecode.core.heads import Encoded, Head, require_kind
 from asrdecode.scorers.scorer_set import ScorerSet
 from asrdecode.search.autoregressive import AttentionBeam, AttentionGreedy, AttentionSampling
 from asrdecode.search.base import Search
+from asrdecode.search.beam import BeamSearch
 from asrdecode.search.ctc import CtcBeam, CtcGreedy
 from asrdecode.search.transducer import TransducerBeam, TransducerGreedy
 
@@ -67,7 +68,11 @@ class Strategy:
     def build(self, head: Any, encoded: Encoded, scorers: ScorerSet) -> Search:
         """Give the search for one batch, or raise an `InputError` if there is none for `head`."""
         require_kind(f"the search {type(self).__name__}", self.searches, head)
-        return self.searches[head.kind](head, encoded, scorers, self)
+        if issubclass(search := self.searches[head.kind], BeamSearch) and not isinstance(
+            self, Beam
+        ):
+            raise InputError(f"{type(self).__name__} runs a BeamSearch, so it must subclass Beam")
+        return search(head, encoded, scorers, self)
 
     def check(self, model: Head | type[Head], streams: bool = False) -> None:
         """Refuse a model that it cannot serve, offline or in a stream. This needs no weights."""
