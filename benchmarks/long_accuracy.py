@@ -20,6 +20,7 @@ def main() -> None:
         ) -> None:
             accuracy = Accuracy()
             counts = accuracy.count(reference, " ".join(result.text for result in results))
+            accuracy.include(counts, None)
             flags = " ".join(sorted({flag for result in results for flag in result.flags}))
             wer = accuracy.metrics()["wer"]
             common.print_row(model, name, wer, counts["deletions"], counts["insertions"], flags)
