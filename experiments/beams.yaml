@@ -23,8 +23,8 @@ study:
     whisper: {<<: *whisper, search.beam_size: "2,4,8"}
     stream_offline: {<<: &few {model: parakeet_tdt, data.limit: 67}, search: greedy}
     stream_greedy: {<<: *few, stream.chunk_ms: 2000, search: greedy, set: &both "nonspeech,speech-100"}
-    stream_bonus: {<<: *few, stream.chunk_ms: 2000, set: *both, stream.token_bonus: "0,0.5", search.merge: *rules}
-    stream_widths: {<<: *few, stream.chunk_ms: 2000, stream.token_bonus: 0.5, search.merge: *rules, search.beam_size: "2,8"}
+    stream_bonus: {<<: *few, stream.chunk_ms: 2000, set: *both, search.speech_bonus: 0, stream.token_bonus: "0,0.5", search.merge: *rules}
+    stream_widths: {<<: *few, stream.chunk_ms: 2000, search.speech_bonus: 0, stream.token_bonus: 0.5, search.merge: *rules, search.beam_size: "2,8"}
   tables:
     offline:
       caption: Beam size and merging rule, offline. The rule applies to Parakeet alone.

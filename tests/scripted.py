@@ -1,5 +1,6 @@
 """Models whose next word is whatever a plain function of the words so far says."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -116,7 +117,8 @@ class _Decoder(Decoder):
         return tuple(tensor[utterances] for tensor in cache)
 
     def align(self, utterance, tokens):
-        return [(at, at + 1) for at in range(len(tokens))]
+        edges = np.linspace(0, round(10 * float(self.seconds[utterance])), len(tokens) + 1)
+        return list(pairwise(edges.astype(int).tolist()))
 
     def settled(self, tokens):
         return whole_segments(tokens, FIRST_TIMESTAMP) if self.windows else len(tokens)

@@ -171,7 +171,8 @@ def test_an_earlier_attempt_that_is_kept_has_its_own_times_and_scores(models):
 
 
 def test_escalate_retries_speech_without_text_and_a_transducer_never_samples():
-    result = hear(Transducer(paced("")), Escalate())
+    model, search = Transducer(paced("")), Beam(speech_bonus=0)
+    result = Recognizer(model, search, fallback=Escalate()).transcribe(speech(4))
     assert tried(result) == [("greedy", ("no_text",)), ("beam", ("no_text",))]
 
 

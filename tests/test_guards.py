@@ -48,7 +48,7 @@ def test_tail_is_the_published_rule(seed):
         words += draw.choices("abc", k=draw.randint(1, 7)) * draw.choice([1, 1, 2, 3, 4, 11, 12])
     result = hear(Attention(says(" ".join(words))), TailGuard())
     assert result.text.split() == published_rule(words)
-    assert result.flags == (("loop",) if published_rule(words) != words else ())
+    assert ("loop" in result.flags) == (published_rule(words) != words)
 
 
 @pytest.mark.parametrize("text", ["no no no", "a " * 11 + "b", "a b c d e " * 2 + "a b c d stop"])
@@ -177,6 +177,8 @@ def test_a_runaway_without_a_repeat_is_cut_to_the_clips_length():
 
 @timed_searches
 def test_a_transducers_copies_on_the_same_frames_are_a_loop(search):
+    search = Beam(speech_bonus=0) if search == Beam() else search  # the scripts skip most speech
+
     def burst(words, frame):
         if not words:
             return {"a": 0.999}

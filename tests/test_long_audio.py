@@ -15,7 +15,7 @@ import asrdecode
 from asrdecode import Greedy, Recognizer, SequentialWindows, VadSegments, WhisperFallback, Word
 from asrdecode.core.script import join_words
 from asrdecode.data.audio import load_audio
-from asrdecode.data.voice import FRAME_SECONDS, Activity
+from asrdecode.data.voice import FRAME_SECONDS
 from asrdecode.decoding.batches import Clip
 from asrdecode.models.whisper_decoder import whole_segments
 
@@ -32,7 +32,7 @@ def test_pieces_fit_never_overlap_and_cover_every_voiced_frame(seed):
     runs = draw.integers(1, draw.choice([20, 300, 2000]), 12)
     voice = np.repeat(draw.choice([0.0, 0.1, 0.9, 1.0], 12), runs)
     longest, skip = draw.uniform(1, 30), draw.uniform(1, 3)
-    spans = VadSegments(skip_seconds=skip)._spans(Activity(voice, draw.random(len(voice))), longest)
+    spans = VadSegments(skip_seconds=skip)._spans(voice, draw.random(len(voice)), longest)
     covered = np.zeros(len(voice), int)
     for start, end in spans:
         assert 0 < (end - start) * FRAME_SECONDS <= longest
@@ -67,7 +67,7 @@ def test_a_stretch_of_a_file_is_cut_like_its_samples(tmp_path, rate):
 
 
 def test_every_model_decodes_a_recording_as_its_pieces_in_order(model):
-    method, recording = VadSegments(above_seconds=5, max_seconds=4), speech(12)
+    method, recording = VadSegments(above_seconds=5, max_seconds=4, recuts=0), speech(12)
     recognizer = Recognizer(model, Greedy(), long_audio=method, language="en")
     whole, short = recognizer.transcribe_all([recording, speech(1)])
     found = pieces(recording, 12, max_seconds=4)
@@ -79,11 +79,13 @@ def test_every_model_decodes_a_recording_as_its_pieces_in_order(model):
     assert (whole.duration, short.text) == (12, recognizer.transcribe(speech(1)).text)
 
 
-def test_a_clip_stays_whole_for_an_nbest_list_if_the_model_takes_it():
-    recognizer = Recognizer(
-        Attention(says("a", 0.5)), asrdecode.Beam(nbest=2), long_audio=VadSegments(above_seconds=1)
-    )
-    assert [len(recognizer.transcribe(speech(x)).nbest) for x in (5, 31)] == [2, 1]
+def test_a_recordings_nbest_list_gives_up_least_score_first():
+    def script(written):
+        return {"end": 0.99} if written else {"a": 0.6, "b": 0.3, "c": 0.01}
+
+    search, method = asrdecode.Beam(nbest=4), VadSegments(recuts=0)
+    found = Recognizer(Attention(script), search, long_audio=method).transcribe(speech(31)).nbest
+    assert [sorted(each.text.split()) for each in found] == [[*"aa"], [*"ab"], [*"ab"], [*"bb"]]
 
 
 def test_the_language_is_detected_once_for_a_recording():
@@ -123,7 +125,8 @@ def test_memory_does_not_grow_with_a_files_length(tmp_path):
 def test_a_run_and_a_calibration_take_long_rows(tmp_path):
     soundfile.write(tmp_path / "long.wav", speech(45).audio, RATE)
     (tmp_path / "set.jsonl").write_text('{"audio_filepath": "long.wav", "text": "a a a"}')
-    recognizer = Recognizer(Attention(says("a")), scorers={"length": asrdecode.LengthBonus(0.1)})
+    scorers, method = {"length": asrdecode.LengthBonus(0.1)}, VadSegments(recuts=0)
+    recognizer = Recognizer(Attention(says("a")), scorers=scorers, long_audio=method)
     run = asrdecode.run(recognizer, tmp_path / "set.jsonl", tmp_path / "out")
     assert (run.metrics["failed"], run.metrics["audio_s"]) == (0, 45)
     found = asrdecode.calibrate(recognizer, tmp_path / "set.jsonl", grid={"weight": [0.1]})

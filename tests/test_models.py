@@ -24,7 +24,7 @@ from asrdecode.core.heads import Prompt
 from asrdecode.core.scores import NEG_INF
 from asrdecode.models.linear import use_in_steps
 from asrdecode.models.pretrained import Checkpoint
-from asrdecode.models.transducer_parts import lstm_start, lstm_step
+from asrdecode.models.transducer_parts import lstm_step
 from asrdecode.models.transformer_decoder import TransformerDecoder
 
 strategies = pytest.mark.parametrize("strategy", [Greedy(), Beam(nbest=4)], ids=toys.label)
@@ -352,7 +352,10 @@ def test_packed_weights_give_an_lstms_steps_and_follow_an_edit(bias):
     embedding, tokens = torch.nn.Embedding(9, 200).requires_grad_(False), torch.randint(9, (3, 5))
     for edited in lstm.weight_hh_l1, lstm.weight_ih_l0, embedding.weight, lstm.weight_ih_l1:
         edited.mul_(2)
-        state, outputs = lstm_start(lstm, 5), lstm(embedding(tokens))[0]
+        state, outputs = (
+            ((torch.zeros(5, lstm.hidden_size),) * 2,) * lstm.num_layers,
+            lstm(embedding(tokens))[0],
+        )
         for step, expected in zip(tokens, outputs, strict=True):
             with torch.inference_mode():
                 hidden, state = lstm_step(embedding, lstm, step, state)

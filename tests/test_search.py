@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -53,7 +54,9 @@ def test_a_wide_beam_finds_what_enumeration_finds(kind, merge, keyed):
             }
             assert len(paths) == len(expected)
             assert {tuple(x.tokens): toys.total(x) for x in paths} == approx(expected, abs=1e-4)
-            assert tuple(paths[0].tokens) == max(expected, key=expected.get)
+            assert paths[0].tokens == network.decode(replace(beam, nbest=1), scorers)[row][0].tokens
+            if kind != "attention":  # whose best is decided before later gains are known
+                assert tuple(paths[0].tokens) == max(expected, key=expected.get)
 
 
 @pytest.mark.parametrize("penalty", [None, 0, 0.6, 2])

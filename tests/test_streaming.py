@@ -47,14 +47,19 @@ def test_a_sliding_buffer_gives_each_frame_once(models, family, left_ms, right_m
     assert 0 <= len(frames) - int(model.encode([torch.from_numpy(samples)]).lengths) <= 1
 
 
-def test_only_a_tdts_beam_has_a_token_bonus_by_default(models):
+def test_a_beam_has_a_flat_token_bonus_only_if_asked(models):
     def bonus(family, search=None, **settings):
         found = whole(play(Recognizer(models[family], search), tiny.noise(2), **settings))
         return found.parts.get("(stream)", 0) / len(found.tokens)
 
-    assert bonus("parakeet_tdt") == pytest.approx(0.5)
+    assert bonus("parakeet_tdt", token_bonus=0.5) == pytest.approx(0.5)
     assert bonus("parakeet_ctc", token_bonus=2) == pytest.approx(2)
-    assert bonus("parakeet_tdt", Greedy()) == bonus("parakeet_ctc") == bonus("nemotron") == 0
+    assert (
+        bonus("parakeet_tdt", Greedy(), token_bonus=2)
+        == bonus("parakeet_ctc")
+        == bonus("nemotron")
+        == 0
+    )
 
 
 def test_a_sliding_buffers_frames_are_the_middle_of_its_window(models):

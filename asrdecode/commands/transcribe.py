@@ -37,7 +37,9 @@ def command(config: configured.Config, *files: str) -> None:
     results = configured.build_recognizer(config, bare_audio=True).transcribe_all(files)
     for result in results:
         for flag in _WARNINGS.keys() & result.flags:
-            log.warning(f"{result.id}: {_WARNINGS[flag]}")
+            gaps = result.gaps if flag == "no_text" else ()
+            where = "".join(f", from {start:.1f} to {end:.1f} s" for start, end in gaps)
+            log.warning(f"{result.id}: {_WARNINGS[flag]}{where}")
         if result.error and (targets or form != "json"):
             continue
         if targets:

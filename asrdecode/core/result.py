@@ -8,6 +8,7 @@ from asrdecode.core.attempt import Attempt
 from asrdecode.core.hypothesis import Hypothesis, Word
 
 FLAGS = ("loop", "token_limit", "fallback", "no_speech", "no_text")
+Span = tuple[float, float]  # a start and an end, in seconds
 
 
 def flags_of(hypotheses: Sequence[Hypothesis], *raised: str) -> tuple[str, ...]:
@@ -30,6 +31,8 @@ class Result:
             that gave no text).
         attempts: Every search that a fallback made.
         language: The language of the speech, as the model was told it or detected it.
+        gaps: The start and the end, in seconds, of each stretch that has a voice and no words.
+        pieces: The start and the end of each piece that a long recording was decoded in.
 
     Example:
         >>> good, bad = asrdecode.Recognizer(model).transcribe_all(["call.wav", "absent.wav"])
@@ -44,6 +47,8 @@ class Result:
     flags: tuple[str, ...] = ()
     attempts: tuple[Attempt, ...] = ()
     language: str | None = None
+    gaps: tuple[tuple[float, float], ...] = ()
+    pieces: tuple[tuple[float, float], ...] = ()
 
     @property
     def text(self) -> str:

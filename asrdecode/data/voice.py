@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 
 from asrdecode.core.errors import InputError
 from asrdecode.data.audio import audio_seconds, load_audio, stretch
@@ -15,6 +16,7 @@ _RATE, _FRAME = 16_000, 512
 FRAME_SECONDS = _FRAME / _RATE
 _BLOCK_FRAMES = 1875  # a minute, which is all that is ever in memory
 _SYLLABLE_FRAMES = 6
+_VOICED = 0.5  # the detector's own threshold for a frame
 # Music sets the detector off for a moment, with up to 0.89 over a syllable, but never for more
 # than a sixth of its energy.
 _SURE, _VOICED_SHARE = 0.95, 0.25
@@ -28,18 +30,44 @@ class Activity(NamedTuple):
 
 
 def detect(utterance: Utterance) -> Activity:
+    """Reads a minute at a time."""
     seconds, block = audio_seconds(utterance, _RATE), _BLOCK_FRAMES * FRAME_SECONDS
-    frames = max(math.ceil(seconds / FRAME_SECONDS - 0.5), 1)
-    voice, energy = [], []
+    frames, found = _frames_in(seconds), []
     for first in range(0, frames, _BLOCK_FRAMES):
         start, count = first * FRAME_SECONDS, min(frames - first, _BLOCK_FRAMES)
         samples = load_audio(stretch(utterance, start, min(start + block, seconds), _RATE), _RATE)
-        samples = np.pad(samples, (0, max(count * _FRAME - len(samples), 0)))[: count * _FRAME]
-        # The detector misses quiet speech, so it always hears the same peak.
-        peak = max(float(np.abs(samples).max()), 1e-6)
-        voice.append(_detector().audio_forward(samples / peak * 0.5))
-        energy.append(samples.reshape(count, _FRAME).var(1, dtype=np.float64))
-    return Activity(np.concatenate(voice), np.concatenate(energy))
+        found.append(_detect(samples, count))
+    return Activity(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def voice_in(samples: np.ndarray) -> np.ndarray:
+    """Each frame's probability of a voice."""
+    return _detect(samples, _frames_in(len(samples) / _RATE)).voice
+
+
+def _frames_in(seconds: float) -> int:
+    return max(math.ceil(seconds / FRAME_SECONDS - 0.5), 1)
+
+
+def _detect(samples: np.ndarray, frames: int) -> Activity:
+    samples = np.pad(samples, (0, max(frames * _FRAME - len(samples), 0)))[: frames * _FRAME]
+    # The detector misses quiet speech, so it always hears the same peak.
+    peak = max(float(np.abs(samples).max()), 1e-6)
+    voice = _detector().audio_forward(samples / peak * 0.5)
+    return Activity(voice, samples.reshape(frames, _FRAME).var(1, dtype=np.float64))
+
+
+def voiced_seconds(voice: np.ndarray, times: ArrayLike) -> np.ndarray:
+    """How much voice lies between each of these times and the next."""
+    heard = np.append(0, np.cumsum(voice >= _VOICED)) * FRAME_SECONDS
+    return np.diff(np.interp(np.asarray(times), np.arange(len(heard)) * FRAME_SECONDS, heard))
+
+
+def voiced_span(voice: np.ndarray, start: float, end: float) -> tuple[float, float]:
+    """A stretch that has some voice, without the silence at its ends."""
+    times = np.flatnonzero(voice >= _VOICED) * FRAME_SECONDS
+    first, last = times[(times + FRAME_SECONDS > start) & (times < end)][[0, -1]].tolist()
+    return round(max(first, start), 3), round(min(last + FRAME_SECONDS, end), 3)
 
 
 def has_voice(utterance: Utterance) -> bool:

@@ -34,6 +34,7 @@ def force(
     check_forceable(setup.model, "align")
     settings = limits_of(searcher.strategy)
     settings.update(max_tokens=None, merge=getattr(searcher.strategy, "merge", Beam.merge))
+    settings.update(speech_bonus=searcher.strategy.speech_bonus)
     stalls = setup.model.frame_synchronous  # on blanks, and then needs a wider beam
     gaps = {} if stalls else {f"{HIDDEN} gaps": FewGaps(setup)}
     for width in (16, 128) if stalls else (16,):

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from asrdecode.core.result import Result
 from asrdecode.core.states import select
 from asrdecode.data.audio import load_audio, source_name
 from asrdecode.data.utterance import Utterance
+from asrdecode.data.voice import voice_in
 from asrdecode.models.base import Model
 
 Item = TypeVar("Item")
@@ -31,6 +33,14 @@ class Clip:
     language: str | None  # as the model names it
     start: float = 0.0  # of a piece, in its recording
     earlier: tuple[int, ...] | None = None  # of a sequential window: the tokens written before it
+    known_voice: np.ndarray | None = field(default=None, compare=False, repr=False)
+
+    @cached_property
+    def voice(self) -> np.ndarray:
+        """The detector's probabilities. A piece has them from its recording."""
+        if self.known_voice is not None:
+            return self.known_voice
+        return voice_in(load_audio(self.utterance, Model.sample_rate))
 
     def failure(self, cause: str) -> Result:
         return Result(self.utterance.id, error=f"{source_name(self.utterance)}: {cause}")

@@ -10,6 +10,7 @@ from asrdecode.core.hypothesis import WORD, Hypothesis, Token, Word
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.models.base import Model
 from asrdecode.scorers.base import Rescorer, Scorer
+from asrdecode.scorers.speech import SPEECH
 from asrdecode.search.backtrace import TokenHypothesis
 
 HIDDEN = "\0"  # starts the name of a constraint, whose part of a score is not shown
@@ -33,8 +34,10 @@ class Detokenizer:
     def __call__(
         self, found: TokenHypothesis, names: Sequence[str], latest: float | None = None
     ) -> Hypothesis:
-        """`names` are those of its parts. The guard's is shown only if it is not 0."""
+        """`names` are those of its parts. The guard's and the speech bonus's are not shown at 0."""
         columns = {name: at for at, name in enumerate(names) if not name.startswith(HIDDEN)}
+        if SPEECH in columns and not found.parts[columns[SPEECH]]:
+            del columns[SPEECH]
         if any(found.parts[len(names) :]):
             columns["(guard)"] = len(names)
         tokens = tuple(

@@ -78,9 +78,9 @@ def merged(hypotheses: Iterable[TokenHypothesis]) -> list[TokenHypothesis]:
 def best_hypotheses(
     search: Search, trellis: Trellis, rescorers: Collection[Rescorer]
 ) -> list[TokenHypothesis]:
-    """Rescorers see the whole beam, and so does the count of equal samples."""
+    """The count of equal samples takes in all of them."""
     strategy = search.strategy
-    slots = trellis.best_slots(None if rescorers or strategy.temperature else strategy.nbest)
+    slots = trellis.best_slots(None if strategy.temperature else strategy.nbest)
     found = merged(map(trellis.hypothesis, slots))
     if rescorers and found:
         found = rescored(found, rescorers, search.scorers.batch.vocabulary.decode)
@@ -88,7 +88,7 @@ def best_hypotheses(
         rank = torch.tensor([x.rank for x in found]) + strategy.rank(search.head, added, lengths)
         order = ranked(mask_undefined(rank)[None])[0].tolist()
         found = [found[at] for at in order if rank[at] > NEG_INF]
-    return found[: strategy.nbest]
+    return found
 
 
 def rescored(

@@ -2,6 +2,7 @@
 recordings in groups."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,6 +11,7 @@ from asrdecode.core.errors import log
 from asrdecode.core.result import Result
 from asrdecode.data.utterance import Utterance
 from asrdecode.decoding.batches import Clip, encode_batches, inspect_clips, plan_batches
+from asrdecode.decoding.longform.join import join
 from asrdecode.decoding.longform.recordings import decode_recordings
 
 if TYPE_CHECKING:
@@ -49,10 +51,7 @@ class Pipeline:
             yield batch
 
     def _is_long(self, clip: Clip) -> bool:
-        # Pieces give no n-best list, so for one a clip stays whole if it can.
-        by_choice = clip.seconds > self.recognizer.long_audio.above_seconds
-        too_long = clip.seconds > self.model.max_seconds
-        return too_long or (by_choice and self.recognizer.search.nbest == 1)
+        return clip.seconds > min(self.recognizer.long_audio.above_seconds, self.model.max_seconds)
 
     def _clips(self, clips: Sequence[Clip]) -> Iterator[Decoded]:
         failed: dict[int, Result] = {}
@@ -73,6 +72,7 @@ class Pipeline:
                 yield from batch.results.items()
 
         empty = recognizer.searchers(recognizer.search).detokenizer().empty
-        results = decode_recordings(recordings, recognizer.long_audio, self.model, decode, empty)
+        joined = partial(join, empty=empty, nbest=recognizer.search.nbest)
+        results = decode_recordings(recordings, recognizer.long_audio, self.model, decode, joined)
         indexed = dict(zip((clip.index for clip in recordings), results, strict=True))
         return Decoded(indexed, now(self.model.device) - began - search_s, search_s)

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from torch.nn.functional import pad
 
 from asrdecode.core.devices import skips_work
 from asrdecode.core.errors import InputError
 from asrdecode.core.heads import Encoded
 from asrdecode.core.hypothesis import Hypothesis
+from asrdecode.data.voice import voiced_seconds
 from asrdecode.decoding.batches import Clip, EncodedBatch
 from asrdecode.decoding.detokenize import Detokenizer
 from asrdecode.decoding.nbest import DecodeRequest, NBest, best_hypotheses
@@ -21,6 +23,7 @@ from asrdecode.runtime.driver import drive
 from asrdecode.runtime.graphs import Graphs, bucket
 from asrdecode.scorers.base import Batch, Rescorer, Scorer, Setup
 from asrdecode.scorers.scorer_set import ScorerSet
+from asrdecode.scorers.speech import SPEECH, SpeechBonus
 from asrdecode.search.backtrace import Trellis
 from asrdecode.search.base import Search
 from asrdecode.search.strategies import Strategy
@@ -37,6 +40,13 @@ class Searcher:
     scorers: Scorers
     guard: Guard[Any] | None = None
     graphs: Graphs | None = None
+    listens: bool = False  # whether it adds the speech bonus
+
+    @property
+    def has_speech_bonus(self) -> bool:
+        """Only a beam weighs writing against skipping, and only frames tell when a token comes."""
+        wanted = self.strategy.speech_bonus and not self.setup.greedy
+        return bool(wanted) and self.setup.model.frame_synchronous
 
     def active(self, kind: Any) -> dict[str, Any]:
         return {name: x for name, x in self.scorers.items() if isinstance(x, kind) and x.weight}
@@ -49,7 +59,14 @@ class Searcher:
         ids, hotwords, seconds = zip(*known, strict=True)
         batch = Batch(self.setup.vocabulary, self.setup.device, ids, hotwords, seconds, encoded)
         guard = self.guard if head.can_loop else None
-        return ScorerSet(self.active(Scorer), batch, head, guard, self.strategy.width)
+        scorers = self.active(Scorer)
+        if self.listens:
+            voices = np.zeros((len(clips), 1))  # a stream's come with its chunks
+            if encoded:
+                times = np.arange(encoded.frames.shape[1] + 1) * head.frame_seconds
+                voices = np.stack([voiced_seconds(clip.voice, times) for clip in clips])
+            scorers[SPEECH] = SpeechBonus(self.strategy.speech_bonus, voices)
+        return ScorerSet(scorers, batch, head, guard, self.strategy.width)
 
     def build(self, encoded: Encoded, requests: Sequence[DecodeRequest]) -> Search:
         """`encoded` has a row for each request."""
@@ -59,7 +76,8 @@ class Searcher:
             decoder.token_limits = decoder.token_limits.minimum(limits)
         head = decoder or self.setup.model
         scorers = self.scorer_set([each.clip for each in requests], head, encoded)
-        return self.strategy.build(head, encoded, scorers)
+        strategy = self.strategy.whole_beam() if self.active(Rescorer) else self.strategy
+        return strategy.build(head, encoded, scorers)
 
     def run(self, batch: EncodedBatch, requests: Sequence[DecodeRequest]) -> list[NBest]:
         graphs, padded = None if skips_work(self.setup.device) else self.graphs, list(requests)
@@ -73,7 +91,9 @@ class Searcher:
         return [self._nbest(search, at, x, trellises[at]) for at, x in enumerate(requests)]
 
     def _nbest(self, search: Search, at: int, request: DecodeRequest, trellis: Trellis) -> NBest:
-        found = best_hypotheses(search, trellis, self.active(Rescorer).values())
+        found = best_hypotheses(search, trellis, self.active(Rescorer).values())[
+            : self.strategy.nbest
+        ]
         log_probs = [each.log_prob for each in found[0].emissions] if found else []
         mean, decoder = fmean(log_probs or [0]), None
         if not search.head.frame_synchronous:  # then the end of text counts as a token

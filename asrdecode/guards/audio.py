@@ -14,7 +14,16 @@ from asrdecode.core.errors import check_flag
 from asrdecode.core.heads import ALL_KINDS
 from asrdecode.guards.base import Cut, Evidence, Guard
 from asrdecode.guards.pace import GRACE_SECONDS, least_seconds
-from asrdecode.guards.repeats import COPIES, SPAN, Repeat, Tail, echoes_needed, find_repeats
+from asrdecode.guards.repeats import (
+    COPIES,
+    SPAN,
+    Repeat,
+    Tail,
+    echoes_needed,
+    find_repeats,
+    is_phrase,
+    repeated_phrases,
+)
 from asrdecode.guards.resume import ResumeGuard
 from asrdecode.scorers.base import Batch, Setup
 
@@ -61,10 +70,12 @@ class AudioGuard(_SilenceGuard):
     """The default guard, which asks the audio whether a repeat, or any word at all, was said.
 
     It stops a transcript that ends in a repeat and has more words than the audio has time for, and
-    keeps the copies that were spoken. It leaves other transcripts as they are.
+    keeps the copies that were spoken. A repeated phrase that fits the time is taken out only if a
+    second search finds other speech in its place.
 
     Args:
-        decode_on: Whether to search on from the cut, with the loop masked.
+        decode_on: Whether to search on from the cut, with the loop masked. What that search writes
+            is kept only if the model is sure enough of it.
         no_speech: Whether to empty a clip in which the model has doubts and a voice activity
             detector finds no voice. This is all that it does for a CTC model.
 
@@ -117,7 +128,16 @@ class AudioGuard(_SilenceGuard):
         repeats = find_repeats(tokens, COPIES, SPAN)
         if in_time == len(tokens):  # then only a repeat that was still going on is in doubt
             repeats = [repeat for repeat in repeats if repeat.end == len(tokens)]
-        return min(_end_of_spoken_copies(repeats[0], log_probs), in_time) if repeats else in_time
+        if not repeats:
+            return in_time
+        # A looping phrase falters too, wherever the model weighs ending a sentence or a segment.
+        if is_phrase(first := repeats[0], tokens, self._setup.vocabulary):
+            return min(first.start + first.size, in_time)
+        return min(_end_of_spoken_copies(first, log_probs), in_time)
+
+    def trust(self, tokens: Sequence[int]) -> int:
+        phrases = repeated_phrases(tokens, self._setup.vocabulary)
+        return min((x.start + x.size for x in phrases), default=len(tokens))
 
     def resume_guard(self, cuts: Sequence[Cut]) -> ResumeGuard | None:
         return ResumeGuard(self, cuts, self._setup) if self.decode_on else None

@@ -88,6 +88,13 @@ class Guard(ABC, Generic[State]):
         """
         return len(tokens)
 
+    def trust(self, tokens: Sequence[int]) -> int:
+        """Say how many tokens are beyond doubt in a best transcript that ended by itself.
+
+        The rest stays too, unless a second search from there finds other speech in its place.
+        """
+        return len(tokens)
+
     def resume_guard(self, cuts: Sequence[Cut]) -> "Guard[Any] | None":
         """Give the guard for a second search, in which each row goes on from its cut, or None to
         leave the transcripts as they were cut. A cut has the `kept` and the `removed` tokens."""

@@ -6,9 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from asrdecode.core.hypothesis import WORD
+from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.base import Batch
 
 COPIES, SPAN = 3, 12  # the copies and tokens that count as a repeat in the published rule
+_PHRASE_WORDS = 3
 NOTHING = -1  # in a history, before the first token
 
 
@@ -74,3 +77,13 @@ def find_repeats(tokens: Sequence[int], copies: int, span: int) -> list[Repeat]:
                 found.append(Repeat(at - echoed - size, at, size))
             echoed = 0
     return sorted(found, key=lambda repeat: (repeat.start, repeat.size))
+
+
+def is_phrase(repeat: Repeat, tokens: Sequence[int], vocabulary: Vocabulary) -> bool:
+    """Whether it repeats several different words, which is rare in speech, as one word is not."""
+    copies = vocabulary.decode(tokens[repeat.start : repeat.start + COPIES * repeat.size])
+    return len(set(WORD.findall(copies.lower())[1:-1])) >= _PHRASE_WORDS  # the ends may be parts
+
+
+def repeated_phrases(tokens: Sequence[int], vocabulary: Vocabulary) -> list[Repeat]:
+    return [x for x in find_repeats(tokens, COPIES, SPAN) if is_phrase(x, tokens, vocabulary)]

@@ -11,6 +11,7 @@ from asrdecode.core.script import join_words
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.decoding.alignment import check_forceable, force
 from asrdecode.decoding.batches import EncodedBatch
+from asrdecode.decoding.gaps import search_without_skips
 from asrdecode.decoding.nbest import requests_for
 from asrdecode.harness.explanation import Explanation, Remedy
 from asrdecode.metrics.phrases import units
@@ -18,6 +19,7 @@ from asrdecode.recognizer import Audio, Recognizer, as_utterance
 from asrdecode.scorers.constraints import TranscriptConstraint
 from asrdecode.scorers.hotwords.lists import MAX_WEIGHT
 from asrdecode.scorers.ngram.spelling import split_words
+from asrdecode.scorers.speech import SPEECH
 from asrdecode.search.backtrace import NO_TOKEN, Trellis
 
 # Multiples of a scorer's weight to search again with, nearest first.
@@ -57,7 +59,7 @@ def explain(
         return Explanation(output, output, True, None, {})
 
     texts = goal.candidates(output)
-    searcher = recognizer.searchers(recognizer.search)
+    searcher = replace(recognizer.searchers(recognizer.search), listens=SPEECH in output.parts)
     requests = requests_for(batch, recognizer.context) * len(texts)
     forced = force(searcher, batch, requests, texts, any_will_do=True)
     wanted = max(filter(None, forced), key=lambda each: each.score, default=None)
@@ -141,7 +143,7 @@ def _words(text: str) -> list[str]:
 def _search(recognizer: Recognizer, batch: EncodedBatch) -> tuple[Hypothesis | None, Trellis]:
     """Without a guard, a fallback or a pass, which would hide where a path was lost."""
     searcher = replace(recognizer.searchers(recognizer.search), guard=None)
-    [nbest] = searcher.run(batch, requests_for(batch, recognizer.context))
+    [nbest] = search_without_skips(searcher, batch, requests_for(batch, recognizer.context))
     return next(iter(searcher.hypotheses(batch, nbest)), None), nbest.trellis
 
 

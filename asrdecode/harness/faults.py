@@ -1,6 +1,7 @@
 """Whose fault a wrong transcript is: the search's if the reference outscores it, or the model's."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -8,9 +9,11 @@ import torch
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.data.utterance import Utterance
-from asrdecode.decoding.alignment import check_forceable
+from asrdecode.decoding.alignment import check_forceable, force
+from asrdecode.decoding.nbest import requests_for
 from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.ngram.spelling import split_words
+from asrdecode.scorers.speech import SPEECH
 
 _ROUNDING = 1e-3
 _INTERVENED = {"loop", "no_speech", "token_limit"}  # the output is then not the search's choice
@@ -27,12 +30,23 @@ def find_faults(
         for at, result in wrong.items()
         if result.nbest and (result.duration or 0) <= longest and not _INTERVENED & {*result.flags}
     ]
-    for batch in recognizer.encode([utterances[at] for at in judged], lambda *failure: None):
-        forced = recognizer.align(batch, [each.text or "" for each in batch.utterances])
-        for at, reference in zip((judged[x] for x in batch.indices), forced, strict=True):
+    for listens in False, True:  # a reference is scored as its output was
+        own = [at for at in judged if (SPEECH in wrong[at].nbest[0].parts) == listens]
+        forced = _forced(recognizer, [utterances[at] for at in own], listens)
+        for at, reference in ((own[place], found) for place, found in forced):
             missed = reference and _outranks(recognizer, reference, wrong[at].nbest[0])
             score = reference.score if reference else None
             yield at, {"reference_score": score, "fault": "search" if missed else "model"}
+
+
+def _forced(
+    recognizer: Recognizer, utterances: Sequence[Utterance], listens: bool
+) -> Iterator[tuple[int, Hypothesis | None]]:
+    searcher = replace(recognizer.searchers(recognizer.search), listens=listens)
+    for batch in recognizer.encode(utterances, lambda *failure: None):
+        texts = [each.text or "" for each in batch.utterances]
+        forced = force(searcher, batch, requests_for(batch, recognizer.context), texts)
+        yield from zip(batch.indices, forced, strict=True)
 
 
 def _outranks(recognizer: Recognizer, reference: Hypothesis, output: Hypothesis) -> bool:

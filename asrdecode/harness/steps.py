@@ -160,6 +160,7 @@ def result_fields(result: Result) -> dict[str, Any]:
     }
     if result.language:
         fields["pred_lang"] = result.language
+    fields |= {name: spans for name in ("gaps", "pieces") if (spans := getattr(result, name))}
     if result.attempts:
         fields["attempts"] = [asdict(attempt) for attempt in result.attempts]
     if len(result.nbest) > 1:

@@ -32,7 +32,7 @@ class ParakeetTransducer(FastConformer, LstmTransducer):
         use_in_steps(self.network.decoder, self.network.joint)
         self.blank = config.blank_token_id
         if config.model_type == "parakeet_tdt":
-            self.set_durations(config.durations)
+            self.durations = tuple(config.durations)
 
     def project(self, frames: Tensor) -> Tensor:
         return self.network.encoder_projector(frames)

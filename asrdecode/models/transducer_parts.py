@@ -1,7 +1,5 @@
 """What transducer adapters share: an LSTM a token at a time, and reading the joint's output."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 
@@ -18,10 +16,6 @@ class LstmTransducer(TransducerHead):
         zeros = self.lstm.all_weights[0][0].new_zeros(rows, self.lstm.hidden_size)
         blanks = torch.full((rows,), self.blank, device=zeros.device)
         return self.predict(((zeros, zeros),) * self.lstm.num_layers, blanks)
-
-    def set_durations(self, durations: Sequence[int]) -> None:
-        """For a TDT. Its bonus was chosen on Parakeet."""
-        self.durations, self.buffer_bonus = tuple(durations), 0.5
 
 
 def lstm_step(

@@ -200,6 +200,10 @@ class Scorer(ABC, Generic[State]):
         """Give the state after `tokens`, which had the acoustic `log_probs`. Both are `[rows]`."""
         return state
 
+    def advance_at(self, state: State, tokens: Tensor, log_probs: Tensor, frames: Tensor) -> State:
+        """Define this in place of `advance` to see each token's frame too, counted as in `Step`."""
+        return self.advance(state, tokens, log_probs)
+
     def close(self, state: State) -> Tensor | None:
         """Give each row's final score if its transcript ends here, `[rows]`. None stands for 0."""
         return None

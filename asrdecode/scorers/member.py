@@ -10,7 +10,7 @@ from asrdecode.core.errors import InputError
 from asrdecode.core.layouts import Packed, leaves, unpack
 from asrdecode.core.scores import NEG_INF
 from asrdecode.core.states import tensors, where_rows
-from asrdecode.scorers.base import Batch
+from asrdecode.scorers.base import Batch, Scorer
 
 
 class Member:
@@ -18,16 +18,16 @@ class Member:
         """A row that is `alone` in its search is never reordered, so any state will do for it."""
         self.owner, self.name, self.weight = owner, type(owner).__name__, weight
         self.initial = owner.start(batch)
+        self.timed = getattr(type(owner), "advance_at", Scorer.advance_at) is not Scorer.advance_at
+        self.update = owner.advance_at if self.timed else owner.advance
         # A flag and not an error, since a GPU's step may not look at its data.
         self.gave_nan = torch.zeros((), dtype=torch.bool, device=batch.device)
         self.unchecked, in_tuples = not alone, len(tensors(self.initial))
         if self.unchecked and len(layouts.reachable(dict(leaves(self.initial)))) > in_tuples:
             token = next(at for at, piece in enumerate(batch.vocabulary.pieces) if piece)
             tokens = torch.full((len(batch),), token, device=batch.device)
-            trial = owner.start(batch)
-            paths = layouts.row_paths(
-                trial, len(batch), lambda x: owner.advance(x, tokens, tokens * 0.0)
-            )
+            trial, told = owner.start(batch), (tokens * 0.0, tokens * 0)[: 1 + self.timed]
+            paths = layouts.row_paths(trial, len(batch), lambda x: self.update(x, tokens, *told))
             if len(paths) > in_tuples:
                 self.initial = layouts.Layout(self.initial, paths).pack(self.initial)
         if self.unchecked:
@@ -53,19 +53,19 @@ class Member:
         """`matters` is -inf for an empty slot or an impossible token, where NaN does no harm."""
         self.gave_nan.logical_or_((scores.isnan() & (matters > NEG_INF)).any())
 
-    def advance(self, state: Any, tokens: Tensor, told: Tensor, emitted: Tensor) -> Any:
+    def advance(self, state: Any, emitted: Tensor, tokens: Tensor, *told: Tensor) -> Any:
         """Advance the rows that emitted. The tensors are `[rows]`."""
 
         def keys() -> Tensor | None:
             has_keys = hasattr(self.owner, "advance_key")
             return self.owner.advance_key(unpack(state), tokens) if has_keys else None
 
-        return where_rows(emitted, self._advance, (state, tokens, told), state, keys)
+        return where_rows(emitted, self._advance, (state, tokens, *told), state, keys)
 
-    def _advance(self, state: Any, tokens: Tensor, told: Tensor) -> Any:
+    def _advance(self, state: Any, tokens: Tensor, *told: Tensor) -> Any:
         own = unpack(state)
         before = dict(leaves(own)) if self.unchecked else {}
-        if (advanced := self.owner.advance(own, tokens, told)) is None and state is not None:
+        if (advanced := self.update(own, tokens, *told)) is None and state is not None:
             raise InputError(f"{self.name}.advance must return the new state")
         rows = {*map(id, tensors(state))} if before else ()
         for path in layouts.changed_leaves(before, advanced):

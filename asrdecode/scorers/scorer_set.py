@@ -80,6 +80,7 @@ class ScorerSet:
         self.guard = Member(guard, 1.0, batch, alone) if guard else None
         self.members = [*self.scorers, self.guard] if self.guard else self.scorers
         self.parts = self.members if guard and guard.defines("gains") else self.scorers
+        self.timed = bool(guard) or any(member.timed for member in self.scorers)
         self.initial: States = tuple(member.initial for member in self.members)
         keys = (x.ask("key", (len(batch),), x.initial) for x in self.scorers)
         self.keyed = [at for at, key in enumerate(keys) if key is not None]
@@ -177,8 +178,9 @@ class ScorerSet:
         member = self.members[at]
         if self.first_control is not None:
             emitted = emitted & (tokens < self.first_control)
-        told = frame * self.frame_seconds if member is self.guard else log_probs
-        return member.advance(state, tokens.flatten(), told.flatten(), emitted.flatten())
+        told = [frame * self.frame_seconds if member is self.guard else log_probs]
+        told += [frame] * member.timed
+        return member.advance(state, *map(Tensor.flatten, (emitted, tokens, *told)))
 
     def close(self, states: States, acoustic: Tensor) -> Tensor:
         """Give the weighted final scores of a beam with these scores, `[batch, beam, parts]`."""

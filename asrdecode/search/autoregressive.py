@@ -29,6 +29,7 @@ class Beams(NamedTuple):
     token: Tensor  # [batch, beam], to feed next
     ended: FinalBeam  # the best hypotheses that have ended
     origin: Tensor  # [batch, ended], the slot that each of those was in before this step
+    ceiling: Tensor  # [batch, 1], the rank of the best once that is decided
 
 
 class _DecoderSearch(Search):
@@ -121,6 +122,9 @@ class AttentionBeam(_DecoderSearch, BeamSearch):
     the beam joins a pool of ended hypotheses, and takes no live slot. The search stops once no
     live hypothesis outranks the pool, or with patience once the pool is full. In the trellis, the
     pool's slots come first and the live ones after them.
+
+    The best hypothesis is decided where a search for it alone would stop. One that goes on to fill
+    a longer list ranks no later ending above it, so `nbest` never changes the best text.
     """
 
     def start(self) -> SearchState:
@@ -128,7 +132,8 @@ class AttentionBeam(_DecoderSearch, BeamSearch):
         shape = len(state.frame), round(self.width * (self.strategy.patience or 1))
         empty = torch.full(shape, NEG_INF, device=self.device)
         ended = FinalBeam(empty, self.scorers.zeros(*shape), empty, empty > 0, empty > 0)
-        return state._replace(own=Beams._make((*state.own, ended, state.frame.new_zeros(shape))))
+        origin, ceiling = state.frame.new_zeros(shape), -empty[:, :1]
+        return state._replace(own=Beams._make((*state.own, ended, origin, ceiling)))
 
     def expand(self, state: SearchState) -> tuple[SearchState, Candidates]:
         halted = torch.zeros_like(state.frame, dtype=torch.bool)
@@ -149,7 +154,7 @@ class AttentionBeam(_DecoderSearch, BeamSearch):
         score = acoustic + parts.sum(2)
 
         ended, origin = self.pool(state, self.endings(state, log_probs, score, full, halted))
-        state = state._replace(own=Beams(cache, state.own.token, ended, origin))
+        state = state._replace(own=state.own._replace(cache=cache, ended=ended, origin=origin))
         emitted = score > NEG_INF
         return state, Candidates(parent, token, log_prob, emitted, gains, parts, acoustic, score)
 
@@ -164,6 +169,7 @@ class AttentionBeam(_DecoderSearch, BeamSearch):
             entry = torch.where(log_probs.argmax(2) == 0, NEG_INF, entry)
         acoustic = acoustic.masked_fill(acoustic + gained < entry, NEG_INF)
         rank = self.strategy.rank(self.head, acoustic + gained, state.frame)
+        rank = rank.minimum(state.own.ceiling)
         return FinalBeam(acoustic, parts, rank, full & ~halted, halted.expand_as(full))
 
     def pool(self, state: SearchState, new: FinalBeam) -> tuple[FinalBeam, Tensor]:
@@ -177,7 +183,7 @@ class AttentionBeam(_DecoderSearch, BeamSearch):
         return FinalBeam(*(take(field, origin) for field in both)), origin
 
     def commit(self, state: SearchState, kept: Candidates) -> tuple[SearchState, Backpointers]:
-        cache, _, ended, origin = state.own
+        cache, _, ended, origin, ceiling = state.own
         room = origin.shape[1]
         untimed = origin.new_zeros(len(origin), room + self.width)
         pointers = Backpointers(
@@ -188,17 +194,20 @@ class AttentionBeam(_DecoderSearch, BeamSearch):
             untimed,
             untimed,
         )
-        acoustic = kept.acoustic.masked_fill(self.stops(state, kept), NEG_INF)
-        own = Beams(self.head.reorder(cache, kept.parent), kept.token, ended, origin)
+        acoustic = kept.acoustic.masked_fill(self.stops(state, kept, self.strategy.nbest), NEG_INF)
+        if self.strategy.nbest > 1:
+            ceiling = ended.rank.amax(1, keepdim=True).where(self.stops(state, kept, 1), ceiling)
+        own = Beams(self.head.reorder(cache, kept.parent), kept.token, ended, origin, ceiling)
         return state._replace(frame=state.frame + 1, acoustic=acoustic, own=own), pointers
 
-    def stops(self, state: SearchState, live: Candidates) -> Tensor:
+    def stops(self, state: SearchState, live: Candidates, nbest: int) -> Tensor:
+        """Whether a search for so many hypotheses ends here, `[batch, 1]`."""
         ended = state.own.ended
         if self.strategy.patience is not None:
             return (ended.rank > NEG_INF).all(1, keepdim=True)
         # By rank: on plain scores, a short wrong ending would stop a long right text part-way.
         best = self.strategy.rank(self.head, live.score.amax(1, keepdim=True), state.frame[:, :1])
-        stops = ended.rank.topk(self.strategy.nbest).values[:, -1:] >= best
+        stops = ended.rank.topk(nbest).values[:, -1:] >= best
         if self.diverse:  # a hypothesis that skips words collects its gains early, and ends early
             return stops & (ended.acoustic.amax(1) >= live.acoustic.amax(1))[:, None]
         return stops

@@ -145,7 +145,7 @@ class BeamSearch(Search):
         if not members:
             return {}
         rows = flat_rows(by.parent, self.width)
-        frame = take(state.frame, by.parent) if self.scorers.guard else state.frame  # or unread
+        frame = take(state.frame, by.parent) if self.scorers.timed else state.frame  # or unread
         written = by.token, by.log_prob, by.emitted, frame
         return {
             at: self.scorers.advance(at, select(state.scorers[at], rows), *written)

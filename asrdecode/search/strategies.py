@@ -53,7 +53,7 @@ class Strategy:
     blank_penalty: float = 0.0
 
     # What a strategy without these settings counts as.
-    beam_size, nbest, temperature = 1, 1, 0.0
+    beam_size, nbest, temperature, speech_bonus = 1, 1, 0.0, 0.0
 
     def __post_init__(self) -> None:
         check_number("search.blank_penalty", self.blank_penalty, -1000, 1000)
@@ -155,7 +155,7 @@ class Beam(_Ranked):
         nbest: The most hypotheses to return.
         length_penalty: For attention models, hypotheses are ranked by
             `score / ((5 + length) / 6) ** length_penalty`, or with None by `score / length`.
-        merge: For transducers, how paths to the same text and frame combine: max, logsumexp or
+        merge: For transducers, how paths to the same text and frame combine: logsumexp, max or
             none.
         patience: For attention models, the search stops once `beam_size * patience` hypotheses have
             ended. With None, it stops once no live hypothesis outranks the `nbest` best that have.
@@ -164,6 +164,9 @@ class Beam(_Ranked):
         skip_above: For offline CTC search, a frame is passed over if it gives more than this
             probability to blank, or to the same label as the frame before. It saves steps, and can
             change the output.
+        speech_bonus: For CTC models and transducers, what a text earns for each second of voice
+            that its tokens keep up with. Offline, only a clip whose best text leaves out some voice
+            is searched with it.
 
     Example:
         >>> search = asrdecode.Beam(beam_size=8, nbest=3)
@@ -173,16 +176,18 @@ class Beam(_Ranked):
 
     searches = {"ctc": CtcBeam, "transducer": TransducerBeam, "attention": AttentionBeam}
     beam_size: int = 4
-    merge: str = "max"
+    merge: str = "logsumexp"
     patience: float | None = None
     diversity_margin: float = 12.0
     skip_above: float | None = None
+    speech_bonus: float = 10.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_ranking("search.beam_size", self.beam_size)
         check_choice("search.merge", self.merge, ("max", "logsumexp", "none"))
         check_number("search.diversity_margin", self.diversity_margin, 0, 1000)
+        check_number("search.speech_bonus", self.speech_bonus, 0, 1000)
         check_number("search.skip_above", self.skip_above, 0.5, 1, or_none=True)
         check_number("search.patience", self.patience, 1 / self.beam_size, 16, or_none=True)
 

@@ -10,6 +10,7 @@ from asrdecode.data.voice import has_voice
 from asrdecode.decoding.batches import EncodedBatch
 from asrdecode.decoding.fallback.budget import Budget
 from asrdecode.decoding.fallback.recipes import Fallback, FallbackStage
+from asrdecode.decoding.gaps import find_gaps
 from asrdecode.decoding.loops import search_guarded
 from asrdecode.decoding.nbest import DecodeRequest, NBest
 from asrdecode.decoding.searcher import Searcher, Searchers
@@ -152,8 +153,10 @@ class _Case:
             raised.append("no_text" if self.has_voice() else "no_speech")
         elif "repetitive" in attempt.faults:
             raised.append("loop")
-        flags, language = flags_of(found[:1], *raised), nbest.request.prompt.language
-        return Result(clip.utterance.id, found, clip.seconds, None, flags, self.log(kept), language)
+        gaps = () if "no_speech" in raised else find_gaps(clip, found[0].words)
+        flags = flags_of(found[:1], *raised, *["no_text"] * bool(gaps))
+        attempts, language = self.log(kept), nbest.request.prompt.language
+        return Result(clip.utterance.id, found, clip.seconds, None, flags, attempts, language, gaps)
 
     def log(self, kept: int) -> tuple[Attempt, ...]:
         if not self.fallback:

@@ -2,25 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import TypeVar
 
 from asrdecode.core.hypothesis import Hypothesis, Token, Word, concatenate
-from asrdecode.core.result import Result, flags_of
+from asrdecode.core.result import Result, Span, flags_of
 from asrdecode.decoding.batches import Clip
+from asrdecode.decoding.longform.base import Piece
 
 Timed = TypeVar("Timed", Token, Word)
 
 
-def join(recording: Clip, pieces: Sequence[tuple[Clip, Result]], empty: Hypothesis) -> Result:
-    """`empty` has the parts of a score. Only each piece's best hypothesis counts."""
-    pieces = sorted(pieces, key=lambda pair: pair[0].start)
-    whole = concatenate([empty, *(_later(result.nbest[0], clip.start) for clip, result in pieces)])
+def join(recording: Clip, pieces: Sequence[Piece], empty: Hypothesis, nbest: int) -> Result:
+    """`empty` has the parts of a score."""
+    pieces = sorted(pieces, key=lambda each: each.clip.start)
+    lists = [[_later(x, clip.start) for x in result.nbest] for clip, result in pieces]
+    whole = tuple(concatenate([empty, *choice]) for choice in _best_choices(lists, nbest))
     raised = {flag for _, result in pieces for flag in result.flags} - {"no_speech"}
-    if not whole.text and "no_text" not in raised:
+    if not whole[0].text and "no_text" not in raised:
         raised.add("no_speech")
     return Result(
         recording.utterance.id,
-        (whole,),
+        whole,
         recording.seconds,
         flags=flags_of((), *sorted(raised)),
         attempts=tuple(
@@ -28,13 +31,36 @@ def join(recording: Clip, pieces: Sequence[tuple[Clip, Result]], empty: Hypothes
             for clip, result in pieces
             for attempt in result.attempts
         ),
-        language=pieces[0][1].language if pieces else recording.language,
+        language=pieces[0].result.language if pieces else recording.language,
+        gaps=tuple(_shifted(x, clip.start) for clip, result in pieces for x in result.gaps),
+        pieces=tuple(_shifted((0, clip.seconds), clip.start) for clip, _ in pieces),
     )
+
+
+def _best_choices(lists: Sequence[Sequence[Hypothesis]], count: int) -> list[list[Hypothesis]]:
+    """The ways to take a hypothesis from each list that give up least score against their first.
+
+    A list is ranked by more than its scores, so none counts as better than one that outranks it.
+    """
+    choices: list[tuple[float, list[Hypothesis]]] = [(0, [])]
+    for own in lists:
+        losses = list(accumulate((own[0].score - each.score for each in own), max))
+        longer = [
+            (lost + loss, [*chosen, each])
+            for lost, chosen in choices
+            for loss, each in zip(losses, own, strict=True)
+        ]
+        choices = sorted(longer, key=lambda choice: choice[0])[:count]
+    return [chosen for _, chosen in choices]
+
+
+def _shifted(span: Span, seconds: float) -> Span:
+    return round(span[0] + seconds, 3), round(span[1] + seconds, 3)
 
 
 def _later(hypothesis: Hypothesis, seconds: float) -> Hypothesis:
     def later(timed: Timed) -> Timed:
-        start, end = round(timed.start + seconds, 3), round(timed.end + seconds, 3)
+        start, end = _shifted((timed.start, timed.end), seconds)
         return replace(timed, start=start, end=end)
 
     words, tokens = tuple(map(later, hypothesis.words)), tuple(map(later, hypothesis.tokens))

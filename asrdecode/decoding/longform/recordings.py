@@ -4,11 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from asrdecode.core.errors import InputError
-from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.decoding.batches import Clip
-from asrdecode.decoding.longform.base import LongAudio
-from asrdecode.decoding.longform.join import join
+from asrdecode.decoding.longform.base import LongAudio, Piece
 from asrdecode.models.base import Model
 
 
@@ -17,11 +15,10 @@ def decode_recordings(
     method: LongAudio,
     model: Model,
     decode: Callable[[list[Clip]], Iterable[tuple[int, Result]]],
-    empty: Hypothesis,
+    join: Callable[[Clip, list[Piece]], Result],
 ) -> list[Result]:
     """`decode` gives each piece's index and result. A piece that fails fails its recording."""
     plans = {at: method._plan(recording, model) for at, recording in enumerate(recordings)}
-    done: list[list[tuple[Clip, Result]]] = [[] for _ in recordings]
     answers: dict[int, list[Result]] = {}
     results: dict[int, Result] = {}
     while plans:
@@ -31,8 +28,8 @@ def decode_recordings(
                 if errors := [each.error for each in answers.get(at, ()) if each.error]:
                     raise InputError(errors[0])
                 wanted[at] = plan.send(answers[at]) if at in answers else next(plan)
-            except StopIteration:
-                results[at] = join(recordings[at], done[at], empty)
+            except StopIteration as finished:
+                results[at] = join(recordings[at], finished.value)
             except InputError as error:
                 results[at] = Result(recordings[at].utterance.id, error=str(error))
         plans = {at: plans[at] for at in wanted}
@@ -41,6 +38,4 @@ def decode_recordings(
         found = dict(decode([replace(clip, index=index) for index, clip in enumerate(pieces)]))
         in_order = (found[index] for index in range(len(pieces)))
         answers = {at: [next(in_order) for _ in clips] for at, clips in wanted.items()}
-        for at, clips in wanted.items():
-            done[at] += zip(clips, answers[at], strict=True)
     return [results[at] for at in range(len(recordings))]

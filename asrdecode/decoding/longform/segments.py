@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from asrdecode.core.errors import check_number
+from asrdecode.core.errors import check_integer, check_number
 from asrdecode.data.voice import FRAME_SECONDS, Activity, detect, moving_mean
 from asrdecode.decoding.batches import Clip
-from asrdecode.decoding.longform.base import LongAudio, Plan, piece
+from asrdecode.decoding.longform.base import LongAudio, Piece, Plan, piece
+from asrdecode.decoding.longform.recuts import recut
 from asrdecode.models.base import Model
 
 _MARGIN_SECONDS = 0.5  # of a silence that stays on each side of the speech
@@ -20,13 +21,15 @@ class VadSegments(LongAudio):
     """The default way to decode a long recording: cut it at its pauses, and batch the pieces.
 
     Silero's voice activity detector (VAD) finds the pauses. Pieces never overlap, and nothing is
-    left out but long stretches without any voice.
+    left out but long stretches without any voice. A piece whose text has a gap is cut there and
+    decoded again, and its parts take its place if they leave less speech unwritten.
 
     Args:
         above_seconds: A clip is cut if it is longer than this, or than the model's window.
         max_seconds: The longest piece, if the model's window allows.
         threshold: The voice probability below which a frame is silent. At 0 nothing is left out.
         skip_seconds: A silence this long is left out.
+        recuts: How many times over a piece with a gap may be cut in two.
 
     Example:
         >>> pieces = asrdecode.VadSegments(above_seconds=30, max_seconds=20)
@@ -36,40 +39,52 @@ class VadSegments(LongAudio):
     max_seconds: float = 28.0
     threshold: float = 0.3
     skip_seconds: float = 2.0
+    recuts: int = 2
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("long_audio.max_seconds", self.max_seconds, 1)
         check_number("long_audio.threshold", self.threshold, 0, 1)
         check_number("long_audio.skip_seconds", self.skip_seconds, 2 * _MARGIN_SECONDS)
+        check_integer("long_audio.recuts", self.recuts, 0)
 
     def _plan(self, recording: Clip, model: Model) -> Plan:
         activity = detect(recording.utterance)
-        spans = self._spans(activity, min(self.max_seconds, model.max_seconds))
-        pieces = [
+        recording, speech = replace(recording, known_voice=activity.voice), _speech(activity)
+        spans = self._spans(activity.voice, speech, min(self.max_seconds, model.max_seconds))
+        clips = [
             piece(recording, start * FRAME_SECONDS, min(end * FRAME_SECONDS, recording.seconds))
             for start, end in spans
         ]
-        if pieces and model.detects_language and recording.language is None:
+        pieces = []
+        if clips and model.detects_language and recording.language is None:
             # Once for the recording, where it has most speech: a short piece can sound foreign.
-            clearest = np.argmax([activity.voice[start:end].sum() for start, end in spans])
-            [first] = yield [pieces.pop(clearest)]
-            pieces = [replace(each, language=first.language) for each in pieces]
-        yield pieces
+            clearest = clips.pop(int(np.argmax([clip.voice.sum() for clip in clips])))
+            pieces = [Piece(clearest, *(yield [clearest]))]
+            recording = replace(recording, language=pieces[0].result.language)
+            clips = [replace(clip, language=recording.language) for clip in clips]
+        pieces += map(Piece, clips, (yield clips))
+        return (yield from recut(recording, pieces, speech, self.recuts))
 
-    def _spans(self, activity: Activity, max_seconds: float) -> list[tuple[int, int]]:
+    def _spans(
+        self, voice: np.ndarray, speech: np.ndarray, max_seconds: float
+    ) -> list[tuple[int, int]]:
         """The frames at which each piece starts and ends."""
-        voiced = np.flatnonzero(activity.voice >= self.threshold)
+        voiced = np.flatnonzero(voice >= self.threshold)
         margin, longest = round(_MARGIN_SECONDS / FRAME_SECONDS), int(max_seconds / FRAME_SECONDS)
         gaps = np.flatnonzero(np.diff(voiced) > max(self.skip_seconds / FRAME_SECONDS, 2 * margin))
-        # Where the detector hears a voice throughout, the quietest place will have to do.
-        loudness = np.log10(activity.energy + 1e-12) / 100
-        speech = sum(moving_mean(activity.voice + loudness, size) for size in _PAUSE_FRAMES)
         spans: list[tuple[int, int]] = []
         for run in np.split(voiced, gaps + 1) if len(voiced) else ():
-            start, end = max(run[0] - margin, 0), min(run[-1] + 1 + margin, len(activity.voice))
-            spans += _cut_at_pauses(np.asarray(speech), int(start), int(end), longest)
+            start, end = max(run[0] - margin, 0), min(run[-1] + 1 + margin, len(voice))
+            spans += _cut_at_pauses(speech, int(start), int(end), longest)
         return spans
+
+
+def _speech(activity: Activity) -> np.ndarray:
+    """How bad each frame is for a cut. Where the detector hears a voice throughout, the quietest
+    place will have to do."""
+    loudness = np.log10(activity.energy + 1e-12) / 100
+    return np.sum([moving_mean(activity.voice + loudness, size) for size in _PAUSE_FRAMES], 0)
 
 
 def _cut_at_pauses(

@@ -2,9 +2,15 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from asrdecode.core.errors import InputError, check_flag
+from asrdecode.core.result import Result
+from asrdecode.data.voice import detect, voiced_seconds
 from asrdecode.decoding.batches import Clip
-from asrdecode.decoding.longform.base import LongAudio, Plan, piece
+from asrdecode.decoding.gaps import find_gaps
+from asrdecode.decoding.longform.base import LongAudio, Piece, Plan, piece
+from asrdecode.guards.repeats import repeated_phrases
 from asrdecode.models.base import Model
 
 _REMEMBERED = 512  # tokens, which is more than a prompt holds
@@ -20,6 +26,7 @@ class SequentialWindows(LongAudio):
     Args:
         above_seconds: A clip is cut if it is longer than this, or than the model's window.
         condition_on_earlier: Whether each window is prompted with what was written before it.
+            A window that repeats itself is decoded again without that, and prompts no other.
 
     Example:
         >>> windows = asrdecode.SequentialWindows(condition_on_earlier=False)
@@ -42,18 +49,47 @@ class SequentialWindows(LongAudio):
             )
 
     def _plan(self, recording: Clip, model: Model) -> Plan:
-        first, start = model.first_timestamp, 0.0
+        recording = replace(recording, known_voice=detect(recording.utterance).voice)
+        if model.detects_language and recording.language is None:
+            # From the window with most speech, since the first may have none.
+            edges = [*np.arange(0, recording.seconds, model.max_seconds), recording.seconds]
+            if at := int(voiced_seconds(recording.voice, edges).argmax()):
+                [result] = yield [piece(recording, float(edges[at]), float(edges[at + 1]))]
+                recording = replace(recording, language=result.language)
+
+        first, start, pieces = model.first_timestamp, 0.0, []
         earlier: tuple[int, ...] = ()
         while recording.seconds - start >= model.frame_seconds:
             end = min(start + model.max_seconds, recording.seconds)
-            [result] = yield [replace(piece(recording, start, end), earlier=earlier)]
+            window = piece(recording, start, end)
+            [result] = yield [replace(window, earlier=earlier)]
+            if earlier and _repeats(result, model):  # which the prompt may have fed
+                earlier = ()
+                [result] = yield [replace(window, earlier=earlier)]
             recording = replace(recording, language=result.language)
             tokens = [token.id for token in result.nbest[0].tokens]
             if len(tokens) > 2 and min(tokens[-2:]) >= first:  # a segment was left open
                 tokens.pop()
                 end = start + (tokens[-1] - first) * model.frame_seconds
-            if not self.condition_on_earlier or any(x.drops_earlier for x in result.attempts):
+            drops = any(x.drops_earlier for x in result.attempts) or _repeats(result, model)
+            if drops or not self.condition_on_earlier:
                 earlier = ()
             elif result.text:
                 earlier = (*earlier, *tokens)[-_REMEMBERED:]
+            pieces.append(_until(piece(recording, start, end), result))
             start = round(end, 6)
+        return pieces
+
+
+def _repeats(result: Result, model: Model) -> bool:
+    text = [x.id for x in result.nbest[0].tokens if x.id < model.first_timestamp]
+    return result.nbest[0].looped or bool(repeated_phrases(text, model.vocabulary))
+
+
+def _until(clip: Clip, result: Result) -> Piece:
+    """The part of a window that the next one does not decode again. Only its gaps count."""
+    if not result.gaps or not result.text:
+        return Piece(clip, result)
+    gaps = find_gaps(clip, result.words)
+    flags = tuple(flag for flag in result.flags if gaps or flag != "no_text")
+    return Piece(clip, replace(result, gaps=gaps, flags=flags))

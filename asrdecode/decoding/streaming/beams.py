@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -14,6 +15,7 @@ from asrdecode.core.layouts import Packed
 from asrdecode.core.scores import NEG_INF
 from asrdecode.runtime.driver import drive
 from asrdecode.scorers.scorer_set import ScorerSet
+from asrdecode.scorers.speech import SPEECH
 from asrdecode.search.backtrace import FinalBeam, TokenHypothesis, Trellis
 from asrdecode.search.endpoints import ENDPOINTS, Rules, State, StreamSearch
 from asrdecode.search.strategies import Strategy
@@ -42,9 +44,13 @@ class LiveBeam:
         self.received = 0  # frames, with those
         self.origin = 0  # the frame at which the segment starts
         self.front = 0  # the earliest that a live slot needs, from the origin
+        # For the speech bonus: the seconds of voice from the origin to each frame of the chunk.
+        self.heard = np.zeros(1)
 
-    def receive(self, frames: Tensor) -> None:
+    def receive(self, frames: Tensor, voice: np.ndarray | None) -> None:
         self.chunk, self.received = frames, self.received + len(frames)
+        if voice is not None:
+            self.heard = np.append(self.heard[-1], voice).cumsum()
 
     def has_work(self) -> bool:
         return self.origin + self.front < self.received
@@ -52,6 +58,7 @@ class LiveBeam:
     def restart(self, frame: int) -> None:
         """Begin a segment at this frame of the last one."""
         self.state, self.origin, self.front = self.fresh, self.origin + frame, 0
+        self.heard -= self.heard.take(self.origin - self.received + len(self.chunk), mode="clip")
 
     def progress(self, trellis: Trellis | None = None) -> Progress:
         state = self.state
@@ -77,22 +84,42 @@ def search_together(beams: Sequence[LiveBeam]) -> Iterator[tuple[int, Progress]]
         groups[beam.form].append(at)
     for group in groups.values():
         own = [beams[at] for at in group]
-        search = own[0].search_over(_rings(own))
+        lengths = torch.tensor(
+            [beam.received - beam.origin for beam in own], device=own[0].chunk.device
+        )
+        search = own[0].search_over(Encoded(_rings([beam.chunk for beam in own], lengths), lengths))
         state = search.resume(trees.concatenate([beam.state for beam in own]))
+        if listens := SPEECH in search.scorers.names:
+            heard = [
+                torch.tensor(beam.heard[1:], dtype=torch.float, device=lengths.device)
+                for beam in own
+            ]
+            state = _hearing(state, search, _rings(heard, lengths))
         ended: dict[int, State] = {}
         for at, trellis in enumerate(drive(search, state, ended.__setitem__)):
-            own[at].state = ended[at]
+            own[at].state = (
+                _hearing(ended[at], search, lengths.new_zeros(1, 1).float())
+                if listens
+                else ended[at]
+            )
             yield group[at], own[at].progress(trellis)
 
 
-def _rings(beams: Sequence[LiveBeam]) -> Encoded:
-    """Each beam's chunk, turned so that frame `f` of its segment is at `f % time`."""
-    frames = pad_sequence([beam.chunk for beam in beams], batch_first=True)
+def _rings(chunks: list[Tensor], lengths: Tensor) -> Tensor:
+    """Each chunk, which ends at its length, turned so that frame `f` of its segment is at
+    `f % time`."""
+    frames = pad_sequence(chunks, batch_first=True)
     device, (batch, time) = frames.device, frames.shape[:2]
-    lengths = torch.tensor([beam.received - beam.origin for beam in beams], device=device)
-    firsts = lengths - torch.tensor([len(beam.chunk) for beam in beams], device=device)
+    firsts = lengths - torch.tensor([len(chunk) for chunk in chunks], device=device)
     places = (torch.arange(time, device=device) - firsts[:, None]) % time
-    return Encoded(frames[torch.arange(batch, device=device)[:, None], places], lengths)
+    return frames[torch.arange(batch, device=device)[:, None], places]
+
+
+def _hearing(state: State, search: StreamSearch, heard: Tensor) -> State:
+    """The state in which the speech bonus has this table, with a row for each stream."""
+    scorers, at = list(state.search.scorers), search.scorers.names.index(SPEECH)
+    scorers[at] = scorers[at]._replace(heard=heard.repeat_interleave(search.search.width, 0))
+    return state._replace(search=state.search._replace(scorers=tuple(scorers)))
 
 
 def share_tables(beams: Sequence[LiveBeam]) -> None:

@@ -15,11 +15,14 @@ from torch.nn.utils.rnn import pad_sequence
 from asrdecode.core import states as trees
 from asrdecode.core.errors import InputError
 from asrdecode.core.heads import Encoded
+from asrdecode.data.voice import voice_in, voiced_seconds
 from asrdecode.decoding.batches import encode_waves, plan_batches
 from asrdecode.decoding.streaming.settings import Streaming, frames_in
 from asrdecode.models.base import Model, long_enough
+from asrdecode.scorers.speech import LEAST_VOICE
 
 _BUFFER_CHUNK_MS = 2000
+_DETECTOR_LEAD = 2.0  # seconds before a chunk that the voice activity detector hears
 _EMBEDDING_REACH = 3  # frames: one more than `CachedEncoder.embed` looks back
 
 
@@ -112,10 +115,13 @@ class Chunk(NamedTuple):
     frames: Tensor  # [time, features]
     seconds: float  # of the stream that it waited for
     last: bool
+    voice: np.ndarray | None = None  # the seconds of it in each frame
 
 
-def encode_chunks(model: Model, buffers: Sequence[Buffer], batch_seconds: float) -> list[Chunk]:
-    """The next chunk of each buffer. All are ready."""
+def encode_chunks(
+    model: Model, buffers: Sequence[Buffer], batch_seconds: float, listens: bool = False
+) -> list[Chunk]:
+    """The next chunk of each buffer. All are ready. A search that `listens` gets the voice."""
     windows = [buffer.window() for buffer in buffers]
     encoder = model.cached_encoder
     frames = [torch.zeros(0, 0)] * len(buffers)
@@ -141,6 +147,19 @@ def encode_chunks(model: Model, buffers: Sequence[Buffer], batch_seconds: float)
         # An encoder without padding gives a frame too few, which then comes with the next chunk.
         buffer.frames, buffer.due = buffer.frames + len(own), buffer.due + buffer.grid.chunk
     return [
-        Chunk(own.clone(), window.seconds, window.wanted is None)
+        Chunk(
+            own.clone(),
+            window.seconds,
+            window.wanted is None,
+            _voice(model, window, len(own)) if listens and len(own) else None,
+        )
         for own, window in zip(frames, windows, strict=True)
     ]
+
+
+def _voice(model: Model, window: Window, frames: int) -> np.ndarray:
+    times = (window.skipped + np.arange(frames + 1)) * model.frame_seconds
+    start = max(times[0] - _DETECTOR_LEAD, 0)
+    samples = window.wave[round(start * model.sample_rate) : round(times[-1] * model.sample_rate)]
+    voice = voiced_seconds(voice_in(samples.numpy()), np.append(start, times) - start)
+    return voice[1:] * (voice.sum() >= LEAST_VOICE)

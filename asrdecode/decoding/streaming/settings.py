@@ -56,8 +56,6 @@ class Streaming:
 
 
 def with_bonus(settings: Streaming, model: Model) -> Streaming:
-    """On the frames of a window that is cut from speech, a TDT often rates skipping a sentence
-    above writing it, and beam search finds that path."""
     if settings.token_bonus is not None:
         return settings
     return replace(settings, token_bonus=0 if model.cached_encoder else model.buffer_bonus)

@@ -131,7 +131,9 @@ class Streamer:
         check_streamable(model, vars(recognizer))
         self.recognizer, self.settings = recognizer, with_bonus(settings or Streaming(), model)
         self._grid, self._rules = grid_for(model, self.settings), rules_for(self.settings, model)
-        self._searcher = searcher = recognizer.searchers(recognizer.search)
+        searcher = recognizer.searchers(recognizer.search)
+        listens = searcher.has_speech_bonus and not model.cached_encoder
+        self._searcher = searcher = replace(searcher, listens=listens)
         if self.settings.token_bonus and not searcher.setup.greedy:
             bonus = {"(stream)": LengthBonus(self.settings.token_bonus)}
             self._searcher = replace(searcher, scorers={**searcher.scorers, **bonus})
@@ -198,8 +200,10 @@ class Streamer:
     def _decode(self, streams: Sequence[Stream]) -> list[Update]:
         """One chunk of each."""
         model = self.recognizer.model
-        began = now(model.device)
-        chunks = encode_chunks(model, [x._buffer for x in streams], self.recognizer.batch_seconds)
+        began, buffers = now(model.device), [stream._buffer for stream in streams]
+        chunks = encode_chunks(
+            model, buffers, self.recognizer.batch_seconds, self._searcher.listens
+        )
         encoded = now(model.device)
         updates = list(self._search(streams, chunks))
         if self.timer:
@@ -218,7 +222,7 @@ class Streamer:
                 chunk = Chunk(chunk.frames[:0], chunk.seconds, last=True)
             if chunk.last:
                 del self._open[stream.id]
-            stream._beam.receive(chunk.frames)
+            stream._beam.receive(chunk.frames, chunk.voice)
             if stream._beam.has_work():
                 working.append((stream, chunk))
             else:

@@ -50,7 +50,7 @@ class NemoTransducer(NemoModel, LstmTransducer):
         config = self.checkpoint.config
         extra = config["joint"].get("num_extra_outputs") or 0
         if extra:
-            self.set_durations(config["decoding"].get("durations") or ())
+            self.durations = tuple(config["decoding"].get("durations") or ())
             if len(self.durations) != extra:
                 raise ValueError(
                     f"its joint has {extra} extra outputs, and decoding.durations lists "

@@ -35,9 +35,9 @@ class Tables:
         self.is_kind = tensor(np.eye(4, dtype=np.float32)[:3, np.append(pieces.kind, 3)])
 
         self.arc_rows = tensor(np.stack([2 * states, 2 * after_gap + 1], 1))
+        self.earns_in_tokens = False  # or only at gaps
         self._add_root_rows(automaton, pieces)
         self._add_arcs(automaton, pieces, after_gap)
-        self.earns_in_tokens = bool(self.root_earned.any() or self.arc_earned.any())  # or at gaps
 
     def _tensor(self, values: np.ndarray) -> Tensor:
         integer = values.dtype.kind == "i"
@@ -52,6 +52,7 @@ class Tables:
         at = (roots[:, None] | (pieces.kind == OPENING)) * count + pieces.body
         worth = earned[at] + automaton.ahead[target[at]]
         self.root_target, self.root_earned = self._tensor(target[at]), self._tensor(earned[at])
+        self.earns_in_tokens |= bool(earned[at].any())
         self.root_match = torch.as_tensor(match[at], device=self.device)
         self.root_worth = self._tensor(np.pad(worth, ((0, 0), (0, 1))))
 
@@ -70,6 +71,7 @@ class Tables:
         self.arcs = Arcs(2 * source[move] + pieces.kind[token], token, shape, self.device)
         self.arc_target = self.arcs.column(target[move].astype(np.int64), 0)
         self.arc_earned = self.arcs.column(earned[move], 0)
+        self.earns_in_tokens |= bool(earned[move].any())
         self.arc_match = self.arcs.column(match[move], 0)
         self.arc_worth = self.arcs.column((earned + automaton.ahead[target])[move], 0)
         self.arc_goes_on = self.arcs.column((goes_on | (earned > 0))[move], False)
