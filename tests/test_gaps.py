@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import soundfile
+import tiny
 import toys
 from playback import play, whole
 from scripted import Attention, Transducer, hiss, paced, says, speech
@@ -53,6 +54,19 @@ def test_greedy_search_only_reports_its_gaps(search):
     assert (result.text, result.flags) == ("a b", ("no_text",))
     [(start, end)] = result.gaps
     assert 0.4 <= start < 1 and end > 3
+
+
+def test_the_bonus_gives_the_same_on_a_gpus_path_and_from_a_graph(models, go_dense):
+    def decode(**settings):
+        search = Beam(blank_penalty=-25, speech_bonus=100)  # so that the first search skips
+        recognizer = Recognizer(models["parakeet_tdt"], search, **settings)
+        return [x.nbest for x in recognizer.transcribe_all(speech(x) for x in (1.5, 2, 3))]
+
+    expected = decode()
+    assert all(best.parts["(speech)"] > 0 for [best] in expected)
+    go_dense()
+    tiny.assert_same(decode(), expected)
+    tiny.assert_same(decode(cuda_graphs=True), expected)
 
 
 def test_a_stream_has_the_bonus_only_while_it_hears_a_voice(models):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from asrdecode.core.errors import InputError, check_flag
+from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.data.voice import detect, voiced_seconds
 from asrdecode.decoding.batches import Clip
@@ -57,7 +58,7 @@ class SequentialWindows(LongAudio):
                 [result] = yield [piece(recording, float(edges[at]), float(edges[at + 1]))]
                 recording = replace(recording, language=result.language)
 
-        first, start, pieces = model.first_timestamp, 0.0, []
+        start, pieces = 0.0, []
         earlier: tuple[int, ...] = ()
         while recording.seconds - start >= model.frame_seconds:
             end = min(start + model.max_seconds, recording.seconds)
@@ -68,17 +69,24 @@ class SequentialWindows(LongAudio):
                 [result] = yield [replace(window, earlier=earlier)]
             recording = replace(recording, language=result.language)
             tokens = [token.id for token in result.nbest[0].tokens]
-            if len(tokens) > 2 and min(tokens[-2:]) >= first:  # a segment was left open
+            if (opened := _left_open(result.nbest[0], model)) is not None:
                 tokens.pop()
-                end = start + (tokens[-1] - first) * model.frame_seconds
+                end = start + opened
             drops = any(x.drops_earlier for x in result.attempts) or _repeats(result, model)
             if drops or not self.condition_on_earlier:
                 earlier = ()
             elif result.text:
                 earlier = (*earlier, *tokens)[-_REMEMBERED:]
-            pieces.append(_until(piece(recording, start, end), result))
+            alike = tuple(x for x in result.nbest if _left_open(x, model) == opened)
+            pieces.append(_until(piece(recording, start, end), replace(result, nbest=alike)))
             start = round(end, 6)
         return pieces
+
+
+def _left_open(hypothesis: Hypothesis, model: Model) -> float | None:
+    """When its last whole segment ends, if it opened another after that."""
+    stamps = [token.id - model.first_timestamp for token in hypothesis.tokens]
+    return stamps[-2] * model.frame_seconds if len(stamps) > 2 and min(stamps[-2:]) >= 0 else None
 
 
 def _repeats(result: Result, model: Model) -> bool:
