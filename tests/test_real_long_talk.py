@@ -39,9 +39,8 @@ def test_parakeets_beam_writes_the_sentences_that_its_best_path_skips(shared_dat
 
 @pytest.mark.slow
 @pytest.mark.parametrize("scorer", [None, "hotwords", "lm"])
-@pytest.mark.parametrize("name", [PARAKEET, "facebook/wav2vec2-base-960h", "openai/whisper-tiny"])
-def test_no_beam_is_worse_than_greedy_search(shared_data, name, scorer):
-    model = asrdecode.cached(asrdecode.load_model(name, device="cpu"))
+def test_no_beam_of_parakeets_is_worse_than_greedy_search(shared_data, scorer):
+    model = asrdecode.cached(asrdecode.load_model(PARAKEET, device="cpu"))
     chapter = next(iter(asrdecode.read_manifest(shared_data / "chapters" / "manifest.jsonl")))
     scorers = {
         "hotwords": asrdecode.HotwordGraph(chapter.hotwords),

@@ -10,6 +10,7 @@ from asrdecode.decoding.batches import Clip, EncodedBatch
 from asrdecode.decoding.nbest import DecodeRequest, NBest
 from asrdecode.decoding.searcher import Searcher
 from asrdecode.scorers.speech import LEAST_VOICE
+from asrdecode.search.strategies import has_speech_bonus
 
 _MISSING = 1.5  # seconds of voice without text that make a gap
 _LETTER_SECONDS, _LONGEST_WORD = 0.15, 1.0  # an alignment may stretch a word over what was skipped
@@ -23,7 +24,7 @@ def search_without_skips(
     So a clip whose text keeps up with its audio costs neither the detector nor the bonus.
     """
     found = searcher.run(batch, requests)
-    if not searcher.has_speech_bonus:
+    if not has_speech_bonus(searcher.strategy, searcher.setup.model):
         return found
     frame = searcher.setup.model.frame_seconds
     skipping = [

@@ -42,12 +42,6 @@ class Searcher:
     graphs: Graphs | None = None
     listens: bool = False  # whether it adds the speech bonus
 
-    @property
-    def has_speech_bonus(self) -> bool:
-        """Only a beam weighs writing against skipping, and only frames tell when a token comes."""
-        wanted = self.strategy.speech_bonus and not self.setup.greedy
-        return bool(wanted) and self.setup.model.frame_synchronous
-
     def active(self, kind: Any) -> dict[str, Any]:
         return {name: x for name, x in self.scorers.items() if isinstance(x, kind) and x.weight}
 

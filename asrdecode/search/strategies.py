@@ -164,9 +164,9 @@ class Beam(_Ranked):
         skip_above: For offline CTC search, a frame is passed over if it gives more than this
             probability to blank, or to the same label as the frame before. It saves steps, and can
             change the output.
-        speech_bonus: For CTC models and transducers, what a text earns for each second of voice
-            that its tokens keep up with. Offline, only a clip whose best text leaves out some voice
-            is searched with it.
+        speech_bonus: For transducers, what a text earns for each second of voice that its tokens
+            keep up with. Offline, only a clip whose best text leaves out some voice is searched
+            with it.
 
     Example:
         >>> search = asrdecode.Beam(beam_size=8, nbest=3)
@@ -263,3 +263,8 @@ class Sample(_Ranked):
 def limits_of(strategy: Strategy) -> dict[str, Any]:
     """The settings that every strategy has."""
     return {x: getattr(strategy, x) for x in ("max_symbols", "max_tokens", "blank_penalty")}
+
+
+def has_speech_bonus(strategy: Strategy, head: Head) -> bool:
+    """Only a beam weighs writing against skipping, and a CTC beam gains nothing by the bonus."""
+    return bool(strategy.speech_bonus) and strategy.beam_size > 1 and head.kind == "transducer"

@@ -24,6 +24,7 @@ from asrdecode.decoding.streaming.settings import Streaming, rules_for, with_bon
 from asrdecode.decoding.streaming.transcript import Transcript
 from asrdecode.scorers.hotwords.lists import parse_phrases
 from asrdecode.scorers.length import LengthBonus
+from asrdecode.search.strategies import has_speech_bonus
 
 if TYPE_CHECKING:
     from asrdecode.recognizer import Recognizer
@@ -132,7 +133,7 @@ class Streamer:
         self.recognizer, self.settings = recognizer, with_bonus(settings or Streaming(), model)
         self._grid, self._rules = grid_for(model, self.settings), rules_for(self.settings, model)
         searcher = recognizer.searchers(recognizer.search)
-        listens = searcher.has_speech_bonus and not model.cached_encoder
+        listens = has_speech_bonus(searcher.strategy, model) and not model.cached_encoder
         self._searcher = searcher = replace(searcher, listens=listens)
         if self.settings.token_bonus and not searcher.setup.greedy:
             bonus = {"(stream)": LengthBonus(self.settings.token_bonus)}
