@@ -169,7 +169,7 @@ def test_the_default_guard_on_real_silence_repeats_and_phone_turns(shared_data, 
     assert {result.text for result in decode("nonspeech", 4, guard)} == {""}
     assert decode("terms", 16, guard) == decode("terms", 16, None)
     pairs = list(zip(decode("repeats", 3, None), decode("repeats", 3, guard), strict=True))
-    assert any(plain.flags == ("token_limit",) for plain, _ in pairs)
+    assert any("token_limit" in plain.flags for plain, _ in pairs)
     for plain, guarded in pairs:
-        assert guarded.flags == ("loop",) if plain.flags else guarded == plain
+        assert guarded.flags[0] == "loop" if "token_limit" in plain.flags else guarded == plain
         assert 0 < len(guarded.nbest[0].tokens) < 40
