@@ -19,7 +19,8 @@ gc.set_threshold(50_000)  # torch, transformers and NeMo leave millions of objec
 
 # They start other programs, load NeMo, or try every family with every setting.
 BEYOND_THE_CORE = (
-    "api_page cuda devices launchers manual nemo resume statistics stream_search support"
+    "api_page cache commands cuda devices examples graphs hotword_search int8 launchers lm_fusion "
+    "manual nemo report resume statistics stream_commands stream_search support"
 )
 
 

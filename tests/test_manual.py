@@ -130,7 +130,7 @@ class Reader:
             runpy.run_path(arguments[0], run_name="__main__")
             return
         if arguments[0] != "-m":
-            self.monkeypatch.setattr(sys, "argv", [*arguments, "--help"])
+            self.monkeypatch.setattr(sys, "argv", [arguments[0], "--help"])
             with pytest.raises(SystemExit, match="0"):
                 runpy.run_path(str(ROOT / arguments[0]), run_name="__main__")
             return

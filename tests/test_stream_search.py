@@ -140,12 +140,14 @@ def test_streams_with_different_lists_are_searched_as_one_batch(monkeypatch, bou
         [],
         beams._rings,
     )
-    monkeypatch.setattr(beams, "_rings", lambda own: sizes.append(len(own)) or rings(own))
+    monkeypatch.setattr(
+        beams, "_rings", lambda own, ends: sizes.append(len(own)) or rings(own, ends)
+    )
     streams = []
     for phrase in "aa", "ba b", "abba":
         streams.append(streamer.open(hotwords=[phrase]))
         streamer.feed(dict.fromkeys(streams, playback.random_audio(0, 20)))
-    assert sizes == [1, 2, 3]
+    assert sizes == [1, 1, 2, 2, 3, 3]  # for the frames, and for the voice
 
 
 class OwnTable(asrdecode.Scorer):
@@ -241,17 +243,19 @@ def test_a_blank_penalty_is_taken_off_blanks_logit(kind, strategy):
 
 @pytest.mark.parametrize("kind", ["rnnt", "tdt"])
 def test_silence_after_speech_adds_no_more_tokens_than_greedy(kind):
-    """A token at 1% on each frame has many alignments. Only their sum beats writing nothing."""
+    """A token at 1% on each frame has many alignments. Only their sum beats writing nothing,
+    and endpoints keep that sum short."""
     model = playback.speller(kind, playback.PIECES)
     model.table = model.table.clone()
     model.table[5, :, 0] = 20 - np.log(99)
     samples = audio([0, 1] + [5] * 300)
 
-    def text(strategy):
-        return whole(play(Recognizer(model, strategy), samples, **UNBROKEN)).text
+    def text(strategy, **settings):
+        return whole(play(Recognizer(model, strategy), samples, **settings)).text
 
     assert text(Beam(max_symbols=1)) == text(Greedy(max_symbols=1)) == "a b"
-    assert text(Beam(max_symbols=1, merge="logsumexp")).startswith("a b a")
+    assert text(Beam(max_symbols=1, merge="max"), **UNBROKEN) == "a b"
+    assert text(Beam(max_symbols=1), **UNBROKEN).startswith("a b a")
 
 
 @kinds
