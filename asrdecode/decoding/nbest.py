@@ -76,9 +76,9 @@ def merged(hypotheses: Iterable[TokenHypothesis]) -> list[TokenHypothesis]:
 
 
 def best_hypotheses(
-    search: Search, trellis: Trellis, rescorers: Collection[Rescorer]
+    search: Search, trellis: Trellis, rescorers: Collection[Rescorer], count: int
 ) -> list[TokenHypothesis]:
-    """The count of equal samples takes in all of them."""
+    """The `count` best, once rescorers have seen the search's list and equal samples are merged."""
     strategy = search.strategy
     slots = trellis.best_slots(None if strategy.temperature else strategy.nbest)
     found = merged(map(trellis.hypothesis, slots))
@@ -88,7 +88,7 @@ def best_hypotheses(
         rank = torch.tensor([x.rank for x in found]) + strategy.rank(search.head, added, lengths)
         order = ranked(mask_undefined(rank)[None])[0].tolist()
         found = [found[at] for at in order if rank[at] > NEG_INF]
-    return found
+    return found[:count]
 
 
 def rescored(

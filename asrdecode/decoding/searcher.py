@@ -85,9 +85,8 @@ class Searcher:
         return [self._nbest(search, at, x, trellises[at]) for at, x in enumerate(requests)]
 
     def _nbest(self, search: Search, at: int, request: DecodeRequest, trellis: Trellis) -> NBest:
-        found = best_hypotheses(search, trellis, self.active(Rescorer).values())[
-            : self.strategy.nbest
-        ]
+        rescorers = self.active(Rescorer).values()
+        found = best_hypotheses(search, trellis, rescorers, self.strategy.nbest)
         log_probs = [each.log_prob for each in found[0].emissions] if found else []
         mean, decoder = fmean(log_probs or [0]), None
         if not search.head.frame_synchronous:  # then the end of text counts as a token

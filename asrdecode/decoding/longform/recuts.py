@@ -1,6 +1,7 @@
 """Decoding a piece again in smaller parts where its text has a gap."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -25,8 +26,9 @@ def recut(recording: Clip, pieces: Sequence[Piece], speech: np.ndarray, rounds: 
             break
         decoded = map(Piece, clips, (yield clips))
         for at, own in enumerate(halves):
-            pairs = zip(latest[at], own, strict=True)
-            latest[at] = [x for old, new in pairs for x in [next(decoded) for _ in new] or [old]]
+            whole, latest[at] = latest[at], []
+            for each, pair in zip(whole, own, strict=True):
+                latest[at] += islice(decoded, len(pair)) if pair else [each]
             if _words(latest[at]) > _words(best[at]):
                 best[at] = min(best[at], latest[at], key=_faults)
     return [each for parts in best for each in parts]

@@ -84,24 +84,18 @@ def search_together(beams: Sequence[LiveBeam]) -> Iterator[tuple[int, Progress]]
         groups[beam.form].append(at)
     for group in groups.values():
         own = [beams[at] for at in group]
-        lengths = torch.tensor(
-            [beam.received - beam.origin for beam in own], device=own[0].chunk.device
-        )
+        device = own[0].chunk.device
+        lengths = torch.tensor([beam.received - beam.origin for beam in own], device=device)
         search = own[0].search_over(Encoded(_rings([beam.chunk for beam in own], lengths), lengths))
         state = search.resume(trees.concatenate([beam.state for beam in own]))
         if listens := SPEECH in search.scorers.names:
-            heard = [
-                torch.tensor(beam.heard[1:], dtype=torch.float, device=lengths.device)
-                for beam in own
-            ]
+            heard = [torch.tensor(x.heard[1:], dtype=torch.float, device=device) for x in own]
             state = _hearing(state, search, _rings(heard, lengths))
         ended: dict[int, State] = {}
         for at, trellis in enumerate(drive(search, state, ended.__setitem__)):
-            own[at].state = (
-                _hearing(ended[at], search, lengths.new_zeros(1, 1).float())
-                if listens
-                else ended[at]
-            )
+            own[at].state = ended[at]
+            if listens:  # without its table, whose length would keep it from joining other streams
+                own[at].state = _hearing(ended[at], search, torch.zeros(1, 1, device=device))
             yield group[at], own[at].progress(trellis)
 
 
