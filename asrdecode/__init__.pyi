@@ -45,6 +45,7 @@ from .models.base import Model as Model
 from .models.base import ModelWrapper as ModelWrapper
 from .models.cache import cached as cached
 from .models.causal_lm import NeuralLM as NeuralLM
+from .models.logits import StoredLogits as StoredLogits
 from .models.registry import load_model as load_model
 from .recognizer import Recognizer as Recognizer
 from .reporting.build import report as report

@@ -13,7 +13,13 @@ from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.data.utterance import Utterance
 from asrdecode.decoding.alignment import force
-from asrdecode.decoding.batches import EncodedBatch, encode_batches, in_halves, inspect_clips
+from asrdecode.decoding.batches import (
+    EncodedBatch,
+    encode_batches,
+    in_halves,
+    inspect_clips,
+    raise_error,
+)
 from asrdecode.decoding.checks import check_settings
 from asrdecode.decoding.fallback.recipes import Fallback, FallbackStage
 from asrdecode.decoding.fallback.retries import decode_with_retries
@@ -88,7 +94,7 @@ class Recognizer:
         lists = (getattr(part, "lists", None) for part in (*self.scorers.values(), context))
         self.hotwords = next((x for x in lists if isinstance(x, HotwordLists)), None)
         graphs = Graphs() if cuda_graphs else None
-        self.searchers = Searchers(model, dict(self.scorers), guard, graphs, {})
+        self.searchers = Searchers(model, dict(self.scorers), guard, graphs, {}, language)
         for stage in self._schedule():
             self.searchers(stage.search)
         self.scorers = self.searchers(self.search).scorers
@@ -119,7 +125,7 @@ class Recognizer:
         Clips are sorted by length, and none may be longer than the model's window. A bad clip
         raises an `InputError`, unless `on_error` is there to be told its index and its result.
         """
-        fail, window, short = on_error or _raise, self.model.max_seconds, []
+        fail, window, short = on_error or raise_error, self.model.max_seconds, []
         for clip in inspect_clips(self.model, _utterances(clips), self.language, fail):
             if clip.seconds <= window:
                 short.append(clip)
@@ -173,7 +179,3 @@ def as_utterance(audio: Audio) -> Utterance:
     if isinstance(audio, Utterance):
         return audio
     return Utterance(str(audio) if isinstance(audio, str | Path) else "samples", audio)
-
-
-def _raise(index: int, result: Result) -> None:
-    raise InputError(result.error)

@@ -14,7 +14,9 @@ import asrdecode
 
 PAGE = Path(__file__).with_name("api.md")
 TOPICS = {
-    "Decoding": "Recognizer load_model cached Utterance read_manifest EncodedBatch InputError",
+    "Decoding": (
+        "Recognizer load_model StoredLogits cached Utterance read_manifest EncodedBatch InputError"
+    ),
     "Results": "Result Hypothesis Word Token Attempt subtitles",
     "Strategies": "Greedy Beam Sample Strategy",
     "Hotwords": "HotwordGraph HotwordLists CanaryBoost HotwordPrompt",

@@ -38,7 +38,11 @@ def step_on_fake_cuda(
     with torch.no_grad():
         encoded = model.encode([torch.zeros(8000), torch.zeros(4000)])
         with _FakeOnlyCuda(fake):
-            model = type(model)(_FakeCheckpoint(**{**vars(model.checkpoint), "device": CUDA}))
+            real, model = (
+                model,
+                type(model)(_FakeCheckpoint(**{**vars(model.checkpoint), "device": CUDA})),
+            )
+            model.frame_seconds = real.frame_seconds
             search = _search(model, encoded, strategy, scorers or {}, hotwords, guard, timestamps)
             search = StreamSearch(search, rules) if rules else search
             state = search.start()

@@ -4,6 +4,7 @@ import json
 import math
 
 import pytest
+import scripted
 import tiny
 import torch
 
@@ -28,7 +29,7 @@ def hears_cat(models, monkeypatch):
 
 def test_it_names_the_token_that_was_lost_and_the_weight_that_writes_it(hears_cat):
     def recognizer(weight):
-        graph = HotwordGraph(["cot"], weight=weight, head=0)
+        graph = HotwordGraph(["cot"], weight=weight, head=0, frequencies=False)
         return Recognizer(hears_cat, Greedy(), scorers={"hotwords": graph})
 
     found = explain(recognizer(1), CLIP, phrase="Cot")
@@ -41,7 +42,7 @@ def test_it_names_the_token_that_was_lost_and_the_weight_that_writes_it(hears_ca
 
 
 def test_it_finds_a_weight_that_is_far_above_the_scorers_own(hears_cat):
-    graph = HotwordGraph(["cot"], weight=0.1, head=0)
+    graph = HotwordGraph(["cot"], weight=0.1, head=0, frequencies=False)
     found = explain(Recognizer(hears_cat, scorers={"hotwords": graph}), CLIP, phrase="cot")
     assert found.remedies["hotwords"].wins == pytest.approx(1.5, rel=0.06)
 
@@ -106,3 +107,31 @@ def test_the_command_takes_a_file_or_a_row(cli, checkpoints, manifest, tmp_path)
     assert by_row.startswith(by_file)
     assert json.loads((tmp_path / "out/explanation.json").read_text())["found"] is False
     assert "has no id 'x'" in cli("explain", "id=x", model, fails=True).err
+
+
+@pytest.fixture
+def talk():
+    """A recording, and a recogniser that writes other words for each of its pieces."""
+    scripts = dict(enumerate(map(scripted.says, ["a", "b", "c d", "no six", "e stop", "d"])))
+    method = asrdecode.VadSegments(above_seconds=5, max_seconds=5, recuts=0)
+    recognizer = Recognizer(scripted.Attention(scripts), long_audio=method)
+    return recognizer, scripted.speech(16)
+
+
+def test_of_a_long_recording_it_examines_the_piece_that_transcribe_decoded(talk):
+    recognizer, recording = talk
+    result = recognizer.transcribe(recording)
+    assert len(result.pieces) > 2
+    for start, end in result.pieces:
+        found = explain(recognizer, recording, phrase="a b", offset=(start + end) / 2)
+        assert found.piece == (start, end) and not found.found
+        assert list(found.output.words) == [x for x in result.words if start <= x.start < end]
+
+
+def test_without_an_offset_it_finds_the_piece_that_differs_from_the_reference(talk):
+    recognizer, recording = talk
+    result = recognizer.transcribe(recording)
+    found = explain(recognizer, recording, reference=f"{result.text} a")
+    assert found.piece == result.pieces[-1] and found.wanted.text == f"{found.output.text} a"
+    with pytest.raises(InputError, match="past the clip's end"):
+        explain(recognizer, recording, phrase="a", offset=17)

@@ -11,6 +11,7 @@ from asrdecode import Batch, HotwordGraph, Setup, Vocabulary
 
 WEIGHT, HEAD = 1.25, 2.0
 LINEAR = {"weight": WEIGHT, "head": HEAD, "cap": 1000, "lend": 1, "cooldown": 0}
+LINEAR["frequencies"] = False
 CPU = torch.device("cpu")
 seeded = settings(max_examples=80, deadline=None, derandomize=True, database=None)
 
@@ -29,8 +30,9 @@ def plain_credit(phrases, text, cap=1000):
         return " ".join(words(spaced).split())
 
     def expression(phrase):
-        before = "" if phrase[0] in THAI else rf"(?:(?<![^ {HAN}])|(?<=[{HAN}]'))"
-        after = "" if phrase[-1] in HAN + THAI else "(?![^ ])"
+        before = "" if phrase[0] in THAI else f"(?<![^ '{HAN}])"
+        ending = "|e?s" * phrase[-1].isascii()
+        after = "" if phrase[-1] in HAN + THAI else f"(?=(?:|'s{ending})(?![^ ]))"
         return before + re.escape(phrase) + after
 
     listed = sorted({tidy(phrase) for phrase in phrases}, key=len, reverse=True)
@@ -137,7 +139,7 @@ def test_a_bounded_gain_multiplies_the_odds_of_the_match_alone():
 
 
 @pytest.mark.parametrize("bounded", [False, True])
-@pytest.mark.parametrize("text", ["annual", "an", "joann", "ann's", "new", "new yorker", "new x"])
+@pytest.mark.parametrize("text", ["annual", "an", "joann", "ann'll", "new", "new yorker", "new x"])
 def test_a_transcript_without_a_complete_phrase_gains_nothing(text, bounded):
     assert credit(["Ann", "New York"], text, bounded=bounded) == pytest.approx(0, abs=1e-4)
 

@@ -103,7 +103,7 @@ def test_a_match_is_written_as_listed_on_request_or_from_a_spoken_form(
 @pytest.mark.parametrize(
     ("line", "text", "respelled"),
     [
-        ("iPhone", "An IPHONE, an iphone's case.", "An iPhone, an iphone's case."),
+        ("iPhone", "An IPHONE, an iphone's case.", "An iPhone, an iPhone's case."),
         ("Acme Inc.", "at acme, inc. today", "at Acme Inc. today"),
         ("Éluard", "«éluard»", "«Éluard»"),
         ("北京 <- 背景", "我在背景住", "我在北京住"),

@@ -15,6 +15,7 @@ import tarfile
 from contextlib import redirect_stdout
 from pathlib import Path
 
+import numpy as np
 import pytest
 import soundfile
 import tiny
@@ -183,6 +184,7 @@ def write_users_files():
         write_lines(Path(f"{name}.jsonl"), [{"id": "row-17", **row}])
     Path("other.tsv").write_text("row-17\task ann\n")
     Path("names.txt").write_text("Melchizedek\n")
+    Path("slides.txt").write_text("Agenda: Zerubbabel asks Melchizedek\n")
     for name in "corpus.txt", "test.txt":
         Path(name).write_text("ask melchizedek\nask ann\n")
     asrdecode.build_lm("corpus.txt", "lm.arpa")
@@ -220,7 +222,7 @@ def reader(cli, checkpoints, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [x for x in PAGES if any(examples(x))], ids=lambda x: x.name)
-def test_a_pages_examples_run(page, reader, cli, tmp_path):
+def test_a_pages_examples_run(page, reader, cli, checkpoints, tmp_path):
     if page.name == "analysis.md":
         cli("run", "-m", "data.path=set.jsonl", "hotwords.weight=0,1", "output_dir=sweep")
         cli("run", "data.path=set.jsonl", "output_dir=out")
@@ -231,6 +233,13 @@ def test_a_pages_examples_run(page, reader, cli, tmp_path):
         import tiny_nemo
 
         tiny_nemo.save_checkpoint("hybrid", tmp_path).rename("tuned.nemo")
+    elif page.name == "own-model.md":
+        shutil.copytree(checkpoints["wav2vec2"], "my-hubert")
+        shutil.copy("my-hubert/vocab.json", ".")
+        np.save(
+            "row-17.npy", np.eye(len(asrdecode.load_model("my-hubert").vocabulary))[[5, 0, 6]] * 9
+        )
+        write_lines(Path("logits.jsonl"), [{"logits_filepath": "row-17.npy", "text": "ask"}])
     elif page.name == "reproducing.md":
         write_public_sets()
     for example in examples(page):

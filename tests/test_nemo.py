@@ -18,6 +18,8 @@ import asrdecode
 from asrdecode import Beam, InputError, Recognizer, load_model
 from asrdecode.models import registry
 from asrdecode.models.nemo import checkpoint as nemo_checkpoint
+from asrdecode.scorers.ngram.arpa import write_arpa
+from asrdecode.scorers.ngram.kneser_ney import estimate
 
 pytest.importorskip("nemo", reason="needs the nemo extra")
 import tiny_nemo  # noqa: E402
@@ -357,3 +359,15 @@ def test_the_lm_of_nemos_own_search_is_not_needed(unpacked, strategy):
     beam = {"beam_size": 2, "ngram_lm_model": "absent.arpa", "ngram_lm_alpha": 0.3}
     edit_config(folder, lambda x: x["decoding"].update(strategy=strategy, beam=beam))
     assert decode(load_model(folder, device="cpu")) == expected
+
+
+def test_an_aggregate_tokenizer_is_told_the_language_and_takes_its_own_lm(saved, loaded, tmp_path):
+    model, theirs = loaded("canary_flash"), tiny_nemo.restore(saved("canary_flash")).tokenizer
+    for language in "en", "de":
+        assert model.tokenize("die tree", language) == theirs.text_to_ids("die tree", language)
+    assert model.tokenize("über die brücke") == theirs.text_to_ids("über die brücke", "de")
+    lines = [(x, "en") for x in tiny_nemo.TEXT] + [("über die brücke gehen wir", "de")]
+    coded = ([chr(token + 100) for token in theirs.text_to_ids(*line)] for line in lines)
+    write_arpa(estimate(coded, 3), tmp_path / "nemo.arpa")
+    scorers = {"lm": asrdecode.NgramLM(tmp_path / "nemo.arpa")}
+    assert all(best.parts["lm"] for [best] in decode(model, scorers=scorers))

@@ -20,22 +20,35 @@ FAMILIES = {
     "Whisper": "whisper",
     "Canary": "canary",
     "Cohere": "cohere",
+    "Qwen3-ASR": "qwen3_asr",
+    "Granite Speech": "granite_speech",
     "Parakeet TDT": "parakeet_tdt",
     "Parakeet RNN-T": "parakeet_rnnt",
     "Nemotron": "nemotron",
     "wav2vec2": "wav2vec2",
+    "HuBERT": "hubert",
+    "WavLM": "wavlm",
+    "wav2vec2-bert": "wav2vec2-bert",
+    "MMS": "mms",
     "Parakeet CTC": "parakeet_ctc",
     "Citrinet": "citrinet",
+    "Stored logits": "logits",
 }
 SOUND = tiny.noise(1.5)
+LABELS = ["<blank>", "|", *tiny.LETTERS]
+
+
+def transcribe(model, search=None, **parts):
+    clip = SOUND if model.reads_audio else tiny.noise(1)[: 50 * len(LABELS)].reshape(50, -1) * 30
+    return Recognizer(model, search, **parts).transcribe(clip)
 
 
 def best(model, search=None, **parts):
-    return Recognizer(model, search, **parts).transcribe(SOUND).nbest[0]
+    return transcribe(model, search, **parts).nbest[0]
 
 
 def beam_search(model, _):
-    nbest = Recognizer(model, Beam(nbest=3)).transcribe(SOUND).nbest
+    nbest = transcribe(model, Beam(nbest=3)).nbest
     assert len({tuple(tiny.ids(each)) for each in nbest}) > 1
 
 
@@ -67,7 +80,7 @@ def loop_guard(model, _):
 
 
 def retried(model, fallback):
-    attempts = Recognizer(model, fallback=fallback).transcribe(SOUND).attempts
+    attempts = transcribe(model, fallback=fallback).attempts
     assert len(attempts) > 1 and "unsure" in attempts[0].faults
 
 
@@ -101,6 +114,10 @@ def works(models, checkpoints, tmp_path_factory):
     """Whether a strategy does its job. If not, it must be refused for the model's kind."""
     folder = tmp_path_factory.mktemp("support")
     citrinet = asrdecode.load_model(tiny_nemo.save_checkpoint("citrinet", folder), device="cpu")
+    own = {"citrinet": citrinet, "logits": asrdecode.StoredLogits(LABELS, blank=0), **models}
+    for family in {*FAMILIES.values()} - {*own}:
+        saved = tiny.save_checkpoint(family, tmp_path_factory.mktemp(family))
+        own[family] = asrdecode.load_model(saved, device="cpu")
     (folder / "text.txt").write_text("the tall tree\na tree")
     asrdecode.build_lm(folder / "text.txt", folder / "lm.arpa")
     file = str(checkpoints["whisper"] / "tokenizer.json")
@@ -112,9 +129,9 @@ def works(models, checkpoints, tmp_path_factory):
     @cache
     def check(family, strategy):
         try:
-            STRATEGIES[strategy]({**models, "citrinet": citrinet}[FAMILIES[family]], lms)
+            STRATEGIES[strategy](own[FAMILIES[family]], lms)
         except InputError as error:
-            assert "attention" in str(error)
+            assert "attention" in str(error) or "does not read" in str(error)
             return False
         return True
 

@@ -16,6 +16,8 @@ from asrdecode.decoding.streaming.encoder import Buffer, encode_chunks, grid_for
 
 FAMILIES = ("whisper", "canary", "cohere", "wav2vec2")
 FAMILIES += ("parakeet_ctc", "parakeet_rnnt", "parakeet_tdt", "nemotron")
+LLMS = ("qwen3_asr", "granite_speech")
+CTC_CLASSES = ("hubert", "wavlm", "wav2vec2-bert", "data2vec-audio", "wav2vec2-conformer", "sew")
 LETTERS = string.ascii_lowercase + "'"
 WHISPER_POSITIONS = 40
 _CONFORMER = {
@@ -73,23 +75,28 @@ def assert_same(found, expected):
 
 def save_checkpoint(family, folder):
     """Write a checkpoint that `asrdecode.load_model(folder)` reads. It is the same every time."""
+    import tiny_llm
+
+    folder.mkdir(exist_ok=True)
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(0)
-        build = {"whisper": _whisper, "canary": _canary, "cohere": _canary, "wav2vec2": _wav2vec2}
+        build = {"whisper": _whisper, "canary": _canary, "cohere": _canary}
+        build |= dict.fromkeys(["wav2vec2", "mms", *CTC_CLASSES], _wav2vec2)
+        build |= {name: getattr(tiny_llm, name) for name in LLMS}
         build = build.get(family, _parakeet)
         for part in build(family, folder):
             part.save_pretrained(folder)
     return folder
 
 
-def _subwords(space):
+def subwords(space):
     """Pieces and merges of a BPE in which `space` starts a word."""
     merges = [(space, letter) for letter in "taoswh"]
     merges += [("h", "e"), (space + "t", "he"), ("i", "n"), ("e", "r"), ("in", "g")]
     return [space, *LETTERS, *map("".join, merges)], merges
 
 
-def _numbered(pieces):
+def numbered(pieces):
     return {piece: index for index, piece in enumerate(pieces)}
 
 
@@ -108,10 +115,10 @@ def ignore_level(convolution):
 def _whisper(family, folder):
     import transformers
 
-    pieces, merges = _subwords("Ġ")
+    pieces, merges = subwords("Ġ")
     controls = "startoftranscript en de translate transcribe startofprev nospeech notimestamps"
     controls = [f"<|{name}|>" for name in controls.split()]
-    index = _numbered([*pieces, "<|endoftext|>", *controls])
+    index = numbered([*pieces, "<|endoftext|>", *controls])
     tokenizer = transformers.WhisperTokenizer(vocab=index, merges=merges, pad_token="<|endoftext|>")
     tokenizer.add_tokens(controls, special_tokens=True)
     eos = index["<|endoftext|>"]
@@ -165,22 +172,30 @@ def _whisper(family, folder):
 def _wav2vec2(family, folder):
     import transformers
 
-    index = _numbered(["<pad>", "<s>", "</s>", "<unk>", "|", *LETTERS])
+    index = numbered(["<pad>", "<s>", "</s>", "<unk>", "|", *LETTERS])
     (folder / "vocab.json").write_text(json.dumps(index))
-    config = transformers.Wav2Vec2Config(
+    more, features = {"conv_dim": (8,) * 7}, transformers.Wav2Vec2FeatureExtractor()
+    if family == "mms":
+        family, more = "wav2vec2", {**more, "adapter_attn_dim": 4, "do_stable_layer_norm": True}
+    elif family == "wav2vec2-bert":
+        more, features = {"add_adapter": True}, transformers.SeamlessM4TFeatureExtractor()
+    elif family == "sew":
+        more = {"conv_dim": (8,) * 13}
+    config = transformers.AutoConfig.for_model(
+        family,
         vocab_size=len(index),
         hidden_size=32,
         num_hidden_layers=1,
         num_attention_heads=2,
         intermediate_size=32,
-        conv_dim=(8,) * 7,
         num_conv_pos_embeddings=8,
         num_conv_pos_embedding_groups=2,
+        **more,
     )
-    network = widen(transformers.Wav2Vec2ForCTC(config))
+    network = widen(transformers.AutoModelForCTC.from_config(config))
     network.lm_head.bias[:5] = torch.tensor([3.0, -9, -9, -9, 2])
     tokenizer = transformers.Wav2Vec2CTCTokenizer(str(folder / "vocab.json"))
-    return network, tokenizer, transformers.Wav2Vec2FeatureExtractor()
+    return network, tokenizer, features
 
 
 def _sentencepiece(index, merges):
@@ -196,10 +211,10 @@ def _sentencepiece(index, merges):
 def _canary(family, folder):
     import transformers
 
-    pieces, merges = _subwords("▁")
+    pieces, merges = subwords("▁")
     controls = "endoftext startofcontext startoftranscript emo:undefined en de pnc nopnc noitn"
     controls = [f"<|{name}|>" for name in f"{controls} notimestamp nodiarize".split()]
-    index = _numbered(["<unk>", "<pad>", *controls, *pieces])
+    index = numbered(["<unk>", "<pad>", *controls, *pieces])
     tokenizer = transformers.PreTrainedTokenizerFast(
         tokenizer_object=_sentencepiece(index, merges), unk_token="<unk>", pad_token="<pad>"
     )
@@ -241,10 +256,10 @@ def _canary(family, folder):
 def _parakeet(family, folder):
     import transformers
 
-    pieces, merges = _subwords("▁")
+    pieces, merges = subwords("▁")
     # As in the published checkpoints, CTC's blank is the pad token and a transducer's is not.
     is_ctc = family == "parakeet_ctc"
-    index = _numbered(["<unk>", *pieces, "<pad>", *([] if is_ctc else ["<blank>"])])
+    index = numbered(["<unk>", *pieces, "<pad>", *([] if is_ctc else ["<blank>"])])
     blank = len(index) - 1
     tokenizer = transformers.ParakeetTokenizer(
         tokenizer_object=_sentencepiece(index, merges), unk_token="<unk>", pad_token="<pad>"

@@ -34,7 +34,7 @@ def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
     check_writable(folder)
     normalize = get_normalizer(run.metrics["normalizer"])
     files: dict[str, dict[str, str]] = {x: {} for x in ("ref.trn", "hyp.trn", "ref.stm", "hyp.ctm")}
-    timed = False
+    timed = untimed = False
     for row in run.rows():
         if row["text"] is None:
             continue
@@ -51,8 +51,10 @@ def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
         )
         files["hyp.ctm"][name] = "".join(f"{name} 1 {x}\n" for x in _timed_words(row, normalize))
         timed |= "words" in row
+        untimed |= "untimed" in row.get("flags", ())
     if not files["ref.trn"]:
         raise InputError(f"{run.folder} has no references, so sclite has nothing to score")
+    timed &= not untimed
     paths = [folder / name for name in files if timed or name.endswith(".trn")]
     with writing(folder):
         for path in paths:

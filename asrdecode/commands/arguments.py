@@ -8,7 +8,7 @@ from asrdecode.core.errors import InputError
 # Keys whose values are paths or free text, where a space, comma or "=" is nothing special.
 _TEXT_KEYS = re.compile(
     r"output_dir|data\.path|ref|hyp|baseline|hotwords\.file|lm\.path|model\.(checkpoint|context)"
-    r"|audio|id|phrase|reference|text|path|output|runs?|cache_dir|stress\.noise|title"
+    r"|audio|id|phrase|reference|text|path|output|runs?|cache_dir|stress\.noise|title|from"
 )
 _OVERRIDE = re.compile(r"([+~]*)([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
 _HAS_QUOTING = re.compile(r"""[\[,]\s*['"]|\\|\$\{""")  # quotes, escapes or an interpolation

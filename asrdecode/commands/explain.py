@@ -17,7 +17,8 @@ def command(config: configured.Config, *files: str) -> None:
     utterance = _utterance(config, [*files, *filter(None, [config["audio"]])])
     save = saver(config["output_dir"], "explanation.json")
     recognizer = configured.build_recognizer(config)
-    found = explain(recognizer, utterance, phrase=config["phrase"], reference=config["reference"])
+    wanted = {key: config[key] for key in ("phrase", "reference", "offset")}
+    found = explain(recognizer, utterance, **wanted)
     for title, path, lost_at in paths(found):
         print(f"{title}: {path.text}")
         print_table(*token_table(path, lost_at), 1)

@@ -43,6 +43,7 @@ class Prompt(NamedTuple):
         context: Text that counts as said before the clip.
         earlier: The tokens that the model wrote for the windows before this one.
         timestamps: Whether the clip is a window of a recording, to be written in timed segments.
+        target_language: The model's own code for the language to translate into, or None.
 
     Example:
         >>> [batch] = asrdecode.Recognizer(whisper).encode(["call.wav"])
@@ -54,6 +55,7 @@ class Prompt(NamedTuple):
     context: str = ""
     earlier: tuple[int, ...] = ()
     timestamps: bool = False
+    target_language: str | None = None
 
 
 class Head:

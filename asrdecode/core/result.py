@@ -27,8 +27,8 @@ class Result:
         nbest: The hypotheses, best first. It is empty if the clip failed.
         duration: The clip's length in seconds.
         error: Why the clip failed, or None.
-        flags: What was unusual, out of loop, token_limit, fallback, no_speech, and no_text (speech
-            that gave no text).
+        flags: What was unusual, out of loop, token_limit, fallback, no_speech, no_text (speech
+            that gave no text), and untimed (a model that gives no word times).
         attempts: Every search that a fallback made.
         language: The language of the speech, as the model was told it or detected it.
         gaps: The start and the end, in seconds, of each stretch that has a voice and no words.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from asrdecode.core.errors import InputError
+from asrdecode.core.errors import InputError, blamed_on
 from asrdecode.data.utterance import Utterance
 
 MAX_HOURS = 48  # of one clip; a stream has no limit
@@ -87,7 +87,10 @@ def stretch(utterance: Utterance, start: float, end: float, sample_rate: int) ->
 
 
 def given_samples(utterance: Utterance) -> np.ndarray:
-    samples = np.asarray(utterance.audio)
+    if utterance.audio is None and utterance.logits is not None:
+        raise InputError(f"{utterance.id} has logits and no audio; decode it with model=logits")
+    with blamed_on(f"{utterance.id}: not readable as audio"):
+        samples = np.asarray(utterance.audio)
     if samples.ndim != 1 or samples.dtype.kind != "f":
         raise InputError(
             f"{utterance.id}: audio in memory must be one channel of floating-point samples, "

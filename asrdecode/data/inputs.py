@@ -24,6 +24,7 @@ from asrdecode.data.utterance import Utterance
 # libsndfile cannot read those on the second line. They fail as rows, and so are not overlooked.
 _AUDIO = ".aif .aiff .au .caf .flac .mp3 .oga .ogg .opus .sph .w64 .wav"
 _AUDIO += " .aac .amr .m4a .mp4 .webm .wma"
+_FILES = {"audio_filepath", "logits_filepath"}
 _STARTS = {"begin", "begin_time", "start", "start_time"}
 
 Placed = Iterator[tuple[str, Utterance]]
@@ -52,7 +53,7 @@ def _placed(path: Path) -> Placed:
     elif os.path.isdir(path):
         yield from _read_folder(path)
     elif path.suffix.lower() in (".csv", ".tsv"):
-        for place, row in read_table(path, lambda names: "audio_filepath" in names):
+        for place, row in read_table(path, lambda names: not _FILES.isdisjoint(names)):
             yield place, _with_audio(path, place, row, audio_folder(path.parent, row))
     elif path.suffix.lower() == ".gz" or _holds_cuts(path):
         yield from lhotse_cuts.read_cuts(path)
@@ -62,14 +63,14 @@ def _placed(path: Path) -> Placed:
 
 
 def _with_audio(path: Path, place: str, row: dict[str, Any], folder: Path) -> Utterance:
-    if not row.get("audio_filepath"):
+    if not any(map(row.get, _FILES)):
         raise InputError(f'{place}: no "audio_filepath"')
     if row.get("offset") is None and (unused := row.keys() & _STARTS):
         _warn_once(
             f'{path}: "{min(unused)}" is not used; a stretch of a file is '
             'given by "offset" and "duration", in seconds'
         )
-    refuse_command(place, str(row["audio_filepath"]))
+    refuse_command(place, str(row.get("audio_filepath")))
     return parse_row(place, row, folder)
 
 

@@ -67,7 +67,9 @@ def parse_json(place: str, text: str) -> Any:
 def parse_row(place: str, row: dict[str, Any], folder: Path) -> Utterance:
     try:
         audio, offset = _text(row, "audio_filepath"), _seconds(row, "offset")
-        default_id = f"{audio}@{offset:.10g}" if audio and offset else audio
+        logits = _text(row, "logits_filepath")
+        file = audio or logits
+        default_id = f"{file}@{offset:.10g}" if file and offset else file
         name = _name(row, "id") or default_id
         if not name:
             raise InputError('no "id"')
@@ -79,10 +81,12 @@ def parse_row(place: str, row: dict[str, Any], folder: Path) -> Utterance:
             offset=offset,
             duration=_seconds(row, "duration"),
             text=_text(row, "text"),
-            lang=_name(row, "lang"),
+            lang=_name(row, "source_lang") or _name(row, "lang"),
             speaker=_name(row, "speaker"),
             rare_words=_texts(row, "rare_words"),
             hotwords=hotwords,
+            target_lang=_name(row, "target_lang"),
+            logits=_audio_path(folder, logits) if logits else None,
         )
     except (InputError, RuntimeError) as error:  # the second from an unknown ~user
         raise InputError(f"{place}: {error}") from error

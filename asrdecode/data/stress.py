@@ -64,8 +64,10 @@ class Stress:
         silence = self.silence_before_s + self.silence_after_s
         if self.snr_db is None and not self.phone and not silence:
             return utterance
+        if utterance.logits is not None and utterance.audio is None:
+            raise InputError(f"stress changes audio, and {utterance.id} has only logits")
         audio = LazyAudio(utterance.id, lambda: self._samples(utterance))
-        return replace(utterance, audio=audio, offset=None, duration=None)
+        return replace(utterance, audio=audio, offset=None, duration=None, logits=None)
 
     @cached_property
     def _recording(self) -> np.ndarray:

@@ -22,6 +22,8 @@ class Utterance:
         speaker: Who speaks, for slices of a sweep and for resampling by speaker.
         rare_words: The words of the reference that count toward B-WER.
         hotwords: Phrases that a hotword scorer adds to its list for this clip alone.
+        target_lang: The code of the language to write. If it differs from `lang`, that translates.
+        logits: For `StoredLogits`, a file or an array with a CTC model's output for this clip.
 
     Example:
         >>> clip = asrdecode.Utterance("opening", "call.wav", offset=0.5, duration=1.0)
@@ -39,3 +41,5 @@ class Utterance:
     speaker: str | None = None
     rare_words: tuple[str, ...] | None = None
     hotwords: tuple[str, ...] = ()
+    target_lang: str | None = None
+    logits: "str | Path | ArrayLike | None" = None

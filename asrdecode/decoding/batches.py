@@ -13,6 +13,7 @@ from torch import Tensor
 from asrdecode.core.devices import now
 from asrdecode.core.errors import InputError, log
 from asrdecode.core.heads import Encoded
+from asrdecode.core.languages import language_of
 from asrdecode.core.result import Result
 from asrdecode.core.states import select
 from asrdecode.data.audio import load_audio, source_name
@@ -33,14 +34,18 @@ class Clip:
     language: str | None  # as the model names it
     start: float = 0.0  # of a piece, in its recording
     earlier: tuple[int, ...] | None = None  # of a sequential window: the tokens written before it
+    target: str | None = None  # the language to translate into, as the model names it
     known_voice: np.ndarray | None = field(default=None, compare=False, repr=False)
 
     @cached_property
     def voice(self) -> np.ndarray:
-        """The detector's probabilities. A piece has them from its recording."""
+        """The detector's probabilities. A piece has them from its recording. Without audio, as for
+        stored logits, no voice is known of."""
         if self.known_voice is not None:
             return self.known_voice
-        return voice_in(load_audio(self.utterance, Model.sample_rate))
+        with suppress(InputError):
+            return voice_in(load_audio(self.utterance, Model.sample_rate))
+        return np.zeros(1)
 
     def failure(self, cause: str) -> Result:
         return Result(self.utterance.id, error=f"{source_name(self.utterance)}: {cause}")
@@ -91,6 +96,10 @@ class EncodedBatch:
         return EncodedBatch([self.clips[row] for row in rows], encoded, self.encode_s)
 
 
+def raise_error(index: int, result: Result) -> None:
+    raise InputError(result.error)
+
+
 def inspect_clips(
     model: Model, utterances: Sequence[Utterance], language: str | None, on_error: OnError
 ) -> Iterator[Clip]:
@@ -98,9 +107,21 @@ def inspect_clips(
     for index, utterance in enumerate(utterances):
         try:
             seconds, named = model.clip_seconds(utterance), language or utterance.lang
-            yield Clip(index, utterance, seconds, model.language_code(named) if named else None)
+            code = model.language_code(named) if named else None
+            target = _target(model, code or named, utterance.target_lang)
+            yield Clip(index, utterance, seconds, code, target=target)
         except InputError as error:
             on_error(index, Result(utterance.id, error=str(error)))
+
+
+def _target(model: Model, source: str | None, target: str | None) -> str | None:
+    """What to translate into. A model that cannot is refused only if the speech is known to be in
+    another language."""
+    if not target or source and language_of(source) == language_of(target):
+        return None
+    with suppress(*[] if source else [InputError]):
+        return model.target_code(target)
+    return None
 
 
 def plan_batches(lengths: Sequence[float], size: int, total: float) -> Iterator[list[int]]:

@@ -69,6 +69,8 @@ def check_streamable(model: Model | type[Model], given: Mapping[str, Any]) -> No
             f"{getattr(model, '__name__', model)} is an attention model, which needs a whole clip; "
             "to stream, use a CTC or transducer model, such as model=parakeet_tdt"
         )
+    if not model.reads_audio:
+        raise InputError(f"a stream is of audio, which {model!r} does not read")
     if given["fallback"] or given["passes"]:
         remedy = "fallback=none" if given["fallback"] else "second_pass=none"
         raise InputError(f"a stream cannot search again what it has handed out; use {remedy}")

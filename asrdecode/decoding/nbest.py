@@ -33,7 +33,9 @@ def requests_for(
 
     def prompt(clip: Clip) -> Prompt:
         text = context(clip.utterance.hotwords) if callable(context) else context or ""
-        return Prompt(clip.language, text, clip.earlier or (), clip.earlier is not None)
+        return Prompt(
+            clip.language, text, clip.earlier or (), clip.earlier is not None, clip.target
+        )
 
     return [DecodeRequest(clip, row, prompt(clip)) for row, clip in enumerate(batch.clips)]
 

@@ -7,10 +7,11 @@ from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 from asrdecode.core.devices import now
-from asrdecode.core.errors import log
+from asrdecode.core.errors import InputError, log
 from asrdecode.core.result import Result
 from asrdecode.data.utterance import Utterance
 from asrdecode.decoding.batches import Clip, encode_batches, inspect_clips, plan_batches
+from asrdecode.decoding.longform.base import Piece
 from asrdecode.decoding.longform.join import join
 from asrdecode.decoding.longform.recordings import decode_recordings
 
@@ -50,8 +51,28 @@ class Pipeline:
                     log.warning(f"{result.id}: the transcript looped")
             yield batch
 
+    def pieces(self, recording: Clip, around: float | None = None) -> list[Piece]:
+        """The pieces that `run` decodes a recording in, each with its result. With a time to look
+        `around`, those that have no bearing on it are not decoded, and their results are empty."""
+        near = [0.0, recording.seconds]
+
+        def decode(clips: list[Clip]) -> Iterator[tuple[int, Result]]:
+            held = (x for x in clips if around is not None and 0 <= around - x.start < x.seconds)
+            if (first := next(held, None)) and near == [0, recording.seconds]:
+                near[:] = first.start, first.start + first.seconds
+            needed = [x for x in clips if near[0] <= x.start + x.seconds / 2 <= near[1]]
+            yield from ((x.index, Result(x.utterance.id)) for x in clips)
+            yield from (x for batch in self._clips(needed) for x in batch.results.items())
+
+        method = self.recognizer.long_audio
+        [found] = decode_recordings([recording], method, self.model, decode, lambda _, x: x)
+        if isinstance(found, Result):
+            raise InputError(found.error)
+        return sorted(found, key=lambda each: each.clip.start)
+
     def _is_long(self, clip: Clip) -> bool:
-        return clip.seconds > min(self.recognizer.long_audio.above_seconds, self.model.max_seconds)
+        longest = min(self.recognizer.long_audio.above_seconds, self.model.max_seconds)
+        return self.model.reads_audio and clip.seconds > longest
 
     def _clips(self, clips: Sequence[Clip]) -> Iterator[Decoded]:
         failed: dict[int, Result] = {}

@@ -51,7 +51,11 @@ class Searcher:
     def scorer_set(self, clips: Sequence[Clip], head: Any, encoded: Encoded | None) -> ScorerSet:
         known = ((x.utterance.id, tuple(x.utterance.hotwords), x.seconds) for x in clips)
         ids, hotwords, seconds = zip(*known, strict=True)
-        batch = Batch(self.setup.vocabulary, self.setup.device, ids, hotwords, seconds, encoded)
+        languages = tuple(
+            x.target or x.language or self.setup.language or x.utterance.lang for x in clips
+        )
+        place = self.setup.vocabulary, self.setup.device
+        batch = Batch(*place, ids, hotwords, seconds, encoded, languages)
         guard = self.guard if head.can_loop else None
         scorers = self.active(Scorer)
         if self.listens:
@@ -121,6 +125,7 @@ class Searchers:
     guard: Guard[Any] | None
     graphs: Graphs | None
     prepared: dict[bool, Searcher]
+    language: str | None = None
 
     def __call__(self, strategy: Strategy) -> Searcher:
         if (greedy := strategy.beam_size == 1) not in self.prepared:
@@ -130,7 +135,9 @@ class Searchers:
     def _prepare(self, strategy: Strategy, greedy: bool) -> Searcher:
         model = self.model
         defaults = {name: pair[0 if greedy else 1] for name, pair in model.calibrated.items()}
-        setup = Setup(model.vocabulary, model.device, model.kind, greedy, defaults, model)
+        setup = Setup(
+            model.vocabulary, model.device, model.kind, greedy, defaults, model, self.language
+        )
         scorers = {name: scorer.prepare(setup) for name, scorer in self.scorers.items()}
         guard = self.guard.prepare(setup) if self.guard else None
         if guard and not model.can_loop and any(map(guard.defines, ("gains", "stops", "keep"))):

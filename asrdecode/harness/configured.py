@@ -94,7 +94,7 @@ def prepare_recognizer(
 
     def load() -> Recognizer:
         model = (loaded := opened.load()).model
-        if swept if config["cache"] == "auto" else config["cache"]:
+        if (swept and model.reads_audio) if config["cache"] == "auto" else config["cache"]:
             model = CachedModel(model, loaded.cache_key, config.get("cache_dir"), cache_gb)
         torch.manual_seed(seed)  # for users' scorers; our own draws have their own seeds
         return Recognizer(model, **settings)

@@ -61,7 +61,8 @@ class Evaluator:
         )
         audio = utterance.audio
         known = {
-            key: getattr(utterance, key) for key in ("offset", "lang", "speaker", "rare_words")
+            key: getattr(utterance, key)
+            for key in ("offset", "lang", "target_lang", "speaker", "rare_words")
         }
         return {
             "id": utterance.id,

@@ -1,45 +1,51 @@
 """Why a search did not write what was wanted."""
 
 from dataclasses import replace
-from difflib import SequenceMatcher
 
 import torch
 
-from asrdecode.core.errors import InputError
+from asrdecode.core.errors import InputError, check_number
 from asrdecode.core.hypothesis import Hypothesis
-from asrdecode.core.script import join_words
-from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.decoding.alignment import check_forceable, force
-from asrdecode.decoding.batches import EncodedBatch
+from asrdecode.decoding.batches import Clip, EncodedBatch, encode_batches, raise_error
 from asrdecode.decoding.gaps import search_without_skips
+from asrdecode.decoding.longform.join import later, shifted
+from asrdecode.decoding.longform.segments import VadSegments
 from asrdecode.decoding.nbest import requests_for
+from asrdecode.decoding.pipeline import Pipeline
 from asrdecode.harness.explanation import Explanation, Remedy
-from asrdecode.metrics.phrases import units
+from asrdecode.harness.wanted import Goal
 from asrdecode.recognizer import Audio, Recognizer, as_utterance
 from asrdecode.scorers.constraints import TranscriptConstraint
 from asrdecode.scorers.hotwords.lists import MAX_WEIGHT
-from asrdecode.scorers.ngram.spelling import split_words
 from asrdecode.scorers.speech import SPEECH
 from asrdecode.search.backtrace import NO_TOKEN, Trellis
 
 # Multiples of a scorer's weight to search again with, nearest first.
 _FACTORS = (1.25, 0.8, 1.5, 0.6, 2, 0.4, 2.5, 0.2, 3, 0, 4, 6)
-_PLACES = 6  # to try a phrase in
 
 
 def explain(
-    recognizer: Recognizer, audio: Audio, *, phrase: str | None = None, reference: str | None = None
+    recognizer: Recognizer,
+    audio: Audio,
+    *,
+    phrase: str | None = None,
+    reference: str | None = None,
+    offset: float | None = None,
 ) -> Explanation:
     """Find out why a search did not write a phrase or a reference, and which weight would.
 
     It looks at the search alone, without the guard, the fallback or any pass. With neither `phrase`
-    nor `reference`, the reference is the utterance's own text.
+    nor `reference`, the reference is the utterance's own text. Of a long recording it examines one
+    piece, cut as `transcribe` cuts it.
 
     Args:
         recognizer: The recogniser whose search is examined.
-        audio: A file, mono samples at 16 kHz or an `Utterance`, no longer than the model's window.
+        audio: A file, mono samples at 16 kHz or an `Utterance`.
         phrase: Words that the output should hold. They are put where they fit best.
         reference: The whole text that the output should be.
+        offset: A time in a long recording, in seconds, whose piece is examined. Without it, that is
+            the piece with the phrase's nearest miss, or the first that differs from the reference.
 
     Example:
         >>> recognizer = asrdecode.Recognizer(model)
@@ -50,8 +56,33 @@ def explain(
     if phrase is None and reference is None:
         reference = utterance.text
     check_forceable(recognizer.model, "explain")
-    goal = _Goal(phrase, reference, recognizer.model.vocabulary)
-    [batch] = recognizer.encode([utterance])
+    check_number("offset", offset, 0, or_none=True)
+    goal = Goal(phrase, reference, recognizer.model.vocabulary)
+    pipeline = Pipeline(recognizer, [utterance])
+    for failure in pipeline.failed.values():
+        raise InputError(failure.error)
+    [clip] = pipeline.short or pipeline.long[0]
+    if offset is not None and offset > clip.seconds:
+        raise InputError(f"offset={offset:g} is past the clip's end at {clip.seconds:.2f} s")
+    if pipeline.short:
+        return _explain(recognizer, clip, goal)
+
+    if not isinstance(recognizer.long_audio, VadSegments):
+        raise InputError("explain forces words without timestamps; use long_audio=vad")
+    if not (pieces := pipeline.pieces(clip, None if goal.whole else offset)):
+        raise InputError(
+            "the recording has no speech, so no search ran; try long_audio.threshold=0"
+        )
+    (clip, _), goal = goal.in_recording(pieces, offset)
+    found = _explain(recognizer, clip, goal)
+    output, wanted = later(found.output, clip.start), later(found.wanted, clip.start)
+    return replace(
+        found, output=output, wanted=wanted, piece=shifted((0, clip.seconds), clip.start)
+    )
+
+
+def _explain(recognizer: Recognizer, clip: Clip, goal: Goal) -> Explanation:
+    [batch] = encode_batches(recognizer.model, [clip], 1, clip.seconds, raise_error)
     output, trellis = _search(recognizer, batch)
     if output is None:
         raise InputError("the scorers barred every transcript")
@@ -97,46 +128,6 @@ def _other_weights(output: Hypothesis, wanted: Hypothesis, name: str, weight: fl
     far = [even * more for more in (1.05, 1.5, 2) if even * more > max(_FACTORS)]
     weights = (weight * factor for factor in (*_FACTORS, *far))
     return [float(f"{each:.3g}") for each in weights if each <= MAX_WEIGHT]
-
-
-class _Goal:
-    def __init__(self, phrase: str | None, reference: str | None, vocabulary: Vocabulary) -> None:
-        if (phrase is None) == (reference is None):
-            raise InputError("say what was wanted with either phrase= or reference=")
-        self.whole, self.text = phrase is None, str(reference if phrase is None else phrase)
-        self.words, self.vocabulary = _words(self.text), vocabulary
-        if not self.whole and not self.words:
-            raise InputError(f"a phrase needs a letter or a digit, and {phrase!r} has none")
-
-    def as_written(self, found: Hypothesis) -> str:
-        """Before any respelling."""
-        return self.vocabulary.decode(token.id for token in found.tokens)
-
-    def met_by(self, found: Hypothesis) -> bool:
-        size = len(self.words)
-        return any(
-            words == self.words
-            or not self.whole
-            and any(words[at : at + size] == self.words for at in range(len(words)))
-            for words in (_words(found.text), _words(self.as_written(found)))
-        )
-
-    def candidates(self, output: Hypothesis) -> list[str]:
-        """The reference, or the output with the phrase in place of the words most like it."""
-        if self.whole:
-            return [self.text]
-        words, letters = _words(self.as_written(output)), "".join(self.words)
-        spans = [
-            (start, end)
-            for start in range(len(words) + 1)
-            for end in range(start, min(start + len(self.words) + 3, len(words)) + 1)
-        ]
-        spans.sort(key=lambda x: -SequenceMatcher(None, letters, "".join(words[slice(*x)])).ratio())
-        return [join_words([*words[:a], *self.words, *words[b:]]) for a, b in spans[:_PLACES]]
-
-
-def _words(text: str) -> list[str]:
-    return units(" ".join(split_words(text)))
 
 
 @torch.inference_mode()

@@ -33,6 +33,8 @@ class Explanation:
         remedies: Three weights for each scorer, by its name. `weight` is its own, `keeps` is the
             nearest that keeps the wanted path through the word where it was lost, and `wins` is the
             nearest that writes what was wanted. Either is None if no weight that was tried does so.
+        piece: The start and the end of the piece that was examined, if the clip is a long
+            recording. All times count from the recording's start.
 
     Example:
         >>> why = asrdecode.explain(asrdecode.Recognizer(model), "call.wav", reference="ask ann")
@@ -44,6 +46,7 @@ class Explanation:
     found: bool
     lost_at: int | None
     remedies: Mapping[str, Remedy]
+    piece: tuple[float, float] | None = None
 
     def _repr_html_(self) -> str:
         parts = [markup.paragraph(" ".join(findings(self)))]
@@ -79,18 +82,21 @@ def _score(value: float) -> str:
 
 
 def findings(found: Explanation) -> list[str]:
+    lines = (
+        ["This is the piece from {:.1f} to {:.1f} s.".format(*found.piece)] if found.piece else []
+    )
     if found.found:
-        return ["The output has what was wanted."]
+        return [*lines, "The output has what was wanted."]
     tokens, behind = found.wanted.tokens, found.output.score - found.wanted.score
     if found.lost_at is None:
-        lines = ["The wanted words stayed in the beam to the end, and were outranked."]
+        lines.append("The wanted words stayed in the beam to the end, and were outranked.")
     elif found.lost_at == len(tokens):
-        lines = ["The beam held all the wanted words, but never ended with them."]
+        lines.append("The beam held all the wanted words, but never ended with them.")
     else:
         token = tokens[found.lost_at]
         before = "".join(x.text for x in tokens[: found.lost_at]).strip()[-40:]
         place = f"after {before!r}" if before else "at the start"
-        lines = [f"The wanted path fell off the beam at {token.text!r}, {place}."]
+        lines.append(f"The wanted path fell off the beam at {token.text!r}, {place}.")
     if behind > 0:
         lines.append(f"In the end it scores {behind:.2f} below the output.")
     else:

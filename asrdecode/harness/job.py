@@ -60,7 +60,12 @@ class Job:
             ids.append(utterance.id)
             self.has_hotwords |= bool(utterance.hotwords)
             self.has_references |= utterance.text is not None
-            digest.update(ascii(list(vars(replace(utterance, audio=None)).values())).encode())
+            *fields, target, logits = vars(replace(utterance, audio=None)).values()
+            # Stored runs have this digest, so later fields count only where they are given.
+            digest.update(ascii([*fields, *filter(None, [target])]).encode())
+            if logits:
+                with suppress(OSError, ValueError):
+                    digest.update(file_hash(str(logits)).encode())
             if utterance.audio != last_audio:  # rows are often stretches of one long file
                 last_audio = utterance.audio
                 with suppress(OSError, ValueError):  # that row will say what is wrong

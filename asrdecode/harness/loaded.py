@@ -1,6 +1,7 @@
 """A config's model: what is known of it before it loads, and keeping it for a sweep's points."""
 
 import gc
+import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -54,11 +55,17 @@ def open_model(node: Mapping[str, Any], device: str, dtype: str) -> Opened:
         return Opened(loaded.model, (key[1], loaded.model.identity()), lambda: loaded)
     if "checkpoint" not in options:
         raise InputError("give model=FAMILY, or a model.checkpoint")
-    opened = registry.open_checkpoint(options["checkpoint"], device, dtype)
+    opened = registry.open_checkpoint(options["checkpoint"], device, dtype, options.get("revision"))
+    adapter = registry.adapter_for(opened, options.get("head"))
+    if (
+        isinstance(node.get("language"), str)
+        and "language" in inspect.signature(adapter).parameters
+    ):
+        options["language"] = node["language"]  # it picks weights, or a tokenizer
     identity = opened.identity(), opened.device.type
     load = partial(registry.load_model, device=device, dtype=dtype, **options)
     once = partial(_load_once, opened.name, (identity, load.keywords), load)
-    return Opened(registry.adapter_for(opened, options.get("head")), identity, once)
+    return Opened(adapter, identity, once)
 
 
 def _build_own(node: Mapping[str, Any]) -> Model:

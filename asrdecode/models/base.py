@@ -76,11 +76,16 @@ class Model(Head, ABC):
     revision: str | None = None
     """The version of its weights, for a run's provenance."""
     calibrated: Mapping[str, tuple[float, float]] = {}
-    """Scorers' default weights for this model, for greedy search and for beam search."""
+    """Scorers' default weights for this model, for greedy search and for beam search. For those
+    that it lacks, it borrows a like model's, with a warning."""
     greedy_threshold: float = -0.25
     """The mean log-probability below which beam search tends to do better than greedy search."""
     detects_language = False
     """Whether its decoder finds the language when it is told none."""
+    reads_audio = True
+    """Whether its clips are audio. If not, they are never cut into pieces, and cannot stream."""
+    gives_times = True
+    """Whether its tokens have times. If not, each word has those of its whole clip or piece."""
     reads_padding = False
     """Whether its search also reads the frames past a clip's length."""
     writes_timestamps = False
@@ -133,6 +138,10 @@ class Model(Head, ABC):
         A model that is not told the language gives None.
         """
         return None
+
+    def target_code(self, language: str) -> str | None:
+        """Give the model's own name for a language to translate into, or raise an `InputError`."""
+        raise InputError(f"the row asks for a translation into {language!r}; {self!r} makes none")
 
     def clip_seconds(self, utterance: Utterance) -> float:
         """Give a clip's length. Override this and `read_clip` for input that is not audio."""

@@ -36,7 +36,13 @@ class Canary(FastConformer, Multitask):
     def prompt_tokens(self, prompt: Prompt) -> list[int]:
         source, marks = prompt.language or "en", "pnc" if self.punctuation else "nopnc"
         names = ["startofcontext", "startoftranscript", "emo:undefined", source]
-        names += [self.target or source, marks, "noitn", "notimestamp", "nodiarize"]
+        names += [
+            self.target or prompt.target_language or source,
+            marks,
+            "noitn",
+            "notimestamp",
+            "nodiarize",
+        ]
         first, *rest = self.tokenizer.convert_tokens_to_ids([f"<|{name}|>" for name in names])
         return [first, *self.transformer.fit_context(self.tokenize(prompt.context)), *rest]
 

@@ -7,7 +7,7 @@ from transformers.models.whisper.tokenization_whisper import LANGUAGES as LANGUA
 
 from asrdecode.core.heads import Prompt
 from asrdecode.models.canary import Canary
-from asrdecode.models.pretrained import Checkpoint
+from asrdecode.models.pretrained import Checkpoint, Pretrained
 
 
 class Cohere(Canary):
@@ -19,6 +19,9 @@ class Cohere(Canary):
     def __init__(self, checkpoint: Checkpoint, punctuation: bool = True) -> None:
         super().__init__(checkpoint, punctuation=punctuation)
         self.max_seconds = float(self.features.max_audio_clip_s)  # past it, they split a clip
+
+    def target_code(self, language: str) -> str | None:
+        return Pretrained.target_code(self, language)
 
     def project(self, frames: Tensor) -> Tensor:
         return self.network.model.decoder.proj(frames)

@@ -18,8 +18,8 @@ class FastConformer(Pretrained):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint)
         config = checkpoint.config
-        self.features = AutoFeatureExtractor.from_pretrained(checkpoint.name)
-        self.tokenizer = AutoTokenizer.from_pretrained(checkpoint.name)
+        self.features = checkpoint.read(AutoFeatureExtractor)
+        self.tokenizer = checkpoint.read_tokenizer(AutoTokenizer)
         self.vocabulary = sentencepiece_vocabulary(self.tokenizer, config.vocab_size)
         hop = self.features.hop_length * config.encoder_config.subsampling_factor
         self.frame_seconds = hop / self.sample_rate

@@ -20,6 +20,9 @@ class Multitask(Pretrained, AttentionHead):
         self.target = None if target_language is None else self.language_code(str(target_language))
         self.max_seconds = 40.0  # the longest clips that it was trained on
 
+    def target_code(self, language: str) -> str | None:
+        return self.language_code(language)
+
     @abstractmethod
     def prompt_tokens(self, prompt: Prompt) -> list[int]: ...
 

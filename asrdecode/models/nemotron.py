@@ -19,7 +19,7 @@ class Nemotron(ParakeetTransducer):
     network_classes = {"nemotron_asr_streaming": NemotronAsrStreamingForRNNT}
 
     def __init__(self, checkpoint: Checkpoint, lookahead: int | None = None) -> None:
-        processor = AutoProcessor.from_pretrained(checkpoint.name)
+        processor = checkpoint.read(AutoProcessor)
         trained = [processor.default_num_lookahead_tokens]
         trained += [x for x in processor.supported_num_lookahead_tokens if x not in trained]
         lookaheads = choose_lookaheads(lookahead, trained)

@@ -8,6 +8,7 @@ from asrdecode.models.fastconformer import FastConformer
 from asrdecode.models.linear import use_in_steps
 from asrdecode.models.pretrained import Checkpoint
 from asrdecode.models.transducer_parts import LstmState, LstmTransducer, lstm_step, split_joint
+from asrdecode.scorers.defaults import PARAKEET
 
 
 class ParakeetCtc(FastConformer, CtcHead):
@@ -32,7 +33,7 @@ class ParakeetTransducer(FastConformer, LstmTransducer):
         use_in_steps(self.network.decoder, self.network.joint)
         self.blank = config.blank_token_id
         if config.model_type == "parakeet_tdt":
-            self.durations = tuple(config.durations)
+            self.durations, self.calibrated = tuple(config.durations), PARAKEET
 
     def project(self, frames: Tensor) -> Tensor:
         return self.network.encoder_projector(frames)

@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers.utils import cached_file
 
-from asrdecode.core.errors import InputError
+from asrdecode.core.errors import InputError, import_extra
 from asrdecode.core.hashing import content_hash
+from asrdecode.core.languages import codes_for
 from asrdecode.models.base import Model
+
+ADAPTER_CONFIG = "adapter_config.json"
+_TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model", "spiece.model")
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,7 @@ class Checkpoint:
     revision: str | None
     device: torch.device
     dtype: torch.dtype
+    base: "Checkpoint | None" = field(default=None, kw_only=True)  # of a PEFT adapter
 
     def family(self, head: str | None = None) -> str:
         """Its key in `ADAPTERS`. `head` chooses between a hybrid's."""
@@ -32,11 +38,46 @@ class Checkpoint:
 
     def identity(self) -> str:
         """It changes whenever the checkpoint's files do."""
-        return f"{self.name}@{self.revision}" if self.revision else content_hash(Path(self.name))
+        own = f"{self.name}@{self.revision}" if self.revision else content_hash(Path(self.name))
+        return f"{own} on {self.base.identity()}" if self.base else own
+
+    def read(self, part: Any, **options: Any) -> Any:
+        """A feature extractor, a processor or a tokenizer. An adapter's folder may have none."""
+        try:
+            return part.from_pretrained(self.name, revision=self.revision, **options)
+        except (OSError, ValueError):
+            if self.base:
+                return self.base.read(part, **options)
+            raise
+
+    def read_tokenizer(self, part: Any, **options: Any) -> Any:
+        """Where the files are missing, transformers may make an empty one and say nothing."""
+        if any(self._has(name) for name in _TOKENIZER_FILES):
+            return self.read(part, **options)
+        if self.base:
+            return self.base.read_tokenizer(part, **options)
+        raise InputError(
+            f"{self.name} has no tokenizer files, as a folder that a trainer saved may not. Add "
+            "those of the model that was fine-tuned: "
+            f"AutoProcessor.from_pretrained(THAT_MODEL).save_pretrained({self.name!r})"
+        )
+
+    def _has(self, file: str) -> bool:
+        optional = {
+            "_raise_exceptions_for_missing_entries": False,
+            "_raise_exceptions_for_connection_errors": False,
+        }
+        return cached_file(self.name, file, revision=self.revision, **optional) is not None
 
     def load(self, network_class: Any) -> Any:
+        if self._has(ADAPTER_CONFIG):  # which transformers would otherwise leave out
+            import_extra("peft", "peft", f"{self.name} has a PEFT adapter, which")
         network, report = network_class.from_pretrained(
-            self.name, dtype=self.dtype, output_loading_info=True, ignore_mismatched_sizes=True
+            self.name,
+            revision=self.revision,
+            dtype=self.dtype,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
         )
         # transformers' own error for these only points to a report, which is not shown.
         misshapen = sorted(key for key, *_ in report["mismatched_keys"])
@@ -76,9 +117,9 @@ class Pretrained(Model):
     def find_language(self, language: str, known: Sequence[str], codes: Mapping[str, str]) -> str:
         """One of the `known` codes. `codes` has those of languages' names, in lower case."""
         name = re.split("[-_]", language.lower())[0]
-        if (code := codes.get(name, name)) not in known:
+        if not (found := codes_for(codes.get(name, language), known)):
             raise InputError(f"{self!r} has no language {language!r}; it has {' '.join(known)}")
-        return code
+        return found[0]
 
 
 def choose_lookaheads(wanted: int | None, trained: Sequence[int]) -> Sequence[int]:

@@ -1,17 +1,20 @@
 """From a name to a model: a checkpoint's adapter, or a user's own model."""
 
 import inspect
+import json
 import pkgutil
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import AutoConfig
-from transformers.utils import cached_file, logging
+from transformers.models.auto.modeling_auto import MODEL_FOR_CTC_MAPPING_NAMES
+from transformers.utils import cached_file, find_adapter_config_file, logging
 
 from asrdecode.core.errors import InputError, blamed_on, check_choice
 from asrdecode.models.base import Model
@@ -23,12 +26,15 @@ from asrdecode.models.nemo.checkpoint import (
     download_from_ngc,
     open_nemo,
 )
-from asrdecode.models.pretrained import Checkpoint, Pretrained
+from asrdecode.models.pretrained import ADAPTER_CONFIG, Checkpoint, Pretrained
 
 # By the `model_type` in a checkpoint's config.json, or a NeMo model's head. Imported on demand.
 ADAPTERS = {
+    **dict.fromkeys(MODEL_FOR_CTC_MAPPING_NAMES, "asrdecode.models.ctc.Ctc"),
     "canary": "asrdecode.models.canary.Canary",
     "cohere_asr": "asrdecode.models.cohere.Cohere",
+    "granite_speech": "asrdecode.models.granite_speech.GraniteSpeech",
+    "granite_speech_plus": "asrdecode.models.granite_speech.GraniteSpeech",
     "nemo_canary": "asrdecode.models.nemo.canary.NemoCanary",
     "nemo_ctc": "asrdecode.models.nemo.heads.NemoCtc",
     "nemo_transducer": "asrdecode.models.nemo.heads.NemoTransducer",
@@ -36,7 +42,7 @@ ADAPTERS = {
     "parakeet_ctc": "asrdecode.models.parakeet.ParakeetCtc",
     "parakeet_rnnt": "asrdecode.models.parakeet.ParakeetTransducer",
     "parakeet_tdt": "asrdecode.models.parakeet.ParakeetTransducer",
-    "wav2vec2": "asrdecode.models.wav2vec2.Wav2Vec2",
+    "qwen3_asr": "asrdecode.models.qwen3_asr.Qwen3Asr",
     "whisper": "asrdecode.models.whisper.Whisper",
 }
 
@@ -47,12 +53,13 @@ def load_model(
     """Load a model for a `Recognizer`, with the adapter that its checkpoint calls for.
 
     Args:
-        checkpoint: A pretrained name, a folder, a .nemo file, or the name of an entry point in the
-            group `asrdecode.models`.
+        checkpoint: A pretrained name, a folder, which may hold a PEFT adapter, a .nemo file, or
+            the name of an entry point in the group `asrdecode.models`.
         device: One of cpu, cuda and cuda:N, or auto for a GPU if there is one.
         dtype: One of float32, float16 and bfloat16, or on a CPU int8.
         options: Settings of the family's adapter, such as Whisper's `task`. For a hybrid NeMo
-            model, `head` picks "transducer" or "ctc".
+            model, `head` picks "transducer" or "ctc". For MMS, `language` picks the adapter. For a
+            pretrained name, `revision` is a branch, a tag or a commit.
 
     Example:
         >>> asrdecode.load_model("facebook/wav2vec2-base-960h", device="cpu").kind
@@ -61,7 +68,7 @@ def load_model(
     if target := registered(checkpoint):
         factory = pkgutil.resolve_name(target)
         return factory(**placement(factory, device, dtype), **options)
-    opened = open_checkpoint(checkpoint, device, dtype)
+    opened = open_checkpoint(checkpoint, device, dtype, options.pop("revision", None))
     adapter = adapter_for(opened, options.pop("head", None))
     accepted = list(inspect.signature(adapter).parameters)[1:]
     for name in options.keys() - accepted:
@@ -91,7 +98,9 @@ def placement(factory: Callable[..., Any], device: str, dtype: str) -> dict[str,
     return {name: value for name, value in wanted.items() if takes_all or name in parameters}
 
 
-def open_checkpoint(checkpoint: str | Path, device: str, dtype: str) -> Checkpoint:
+def open_checkpoint(
+    checkpoint: str | Path, device: str, dtype: str, revision: object = None
+) -> Checkpoint:
     check_choice("dtype", dtype, ("float32", "float16", "bfloat16", "int8"))
     chosen = _device(device)
     if dtype == "int8" and not (chosen.type == "cpu" and torch.backends.mkldnn.is_available()):
@@ -100,20 +109,30 @@ def open_checkpoint(checkpoint: str | Path, device: str, dtype: str) -> Checkpoi
         str(Path(checkpoint).expanduser()) if str(checkpoint).startswith("~") else str(checkpoint)
     )
     place = chosen, torch.float32 if dtype == "int8" else getattr(torch, dtype)
+    if not isinstance(revision, str | None):
+        raise InputError(f"model.revision must be text; on a command line, write \"'{revision}'\"")
     with _explained(name), quiet():
-        if Path(name).exists():
-            return _open_path(name, *place)
-        if name.startswith(("/", ".")) or name.endswith(".nemo"):
-            raise ValueError("no such folder or file")
-        if NGC_NAME.fullmatch(name):
-            return open_nemo(name, download_from_ngc(name), None, *place)
-        return _open_on_hub(name, *place)
+        return _open(name, revision, *place)
+
+
+def _open(name: str, revision: str | None, device: torch.device, dtype: torch.dtype) -> Checkpoint:
+    if revision and (Path(name).exists() or NGC_NAME.fullmatch(name)):
+        raise InputError(f"model.revision is for a Hugging Face id, which {name} is not")
+    if Path(name).exists():
+        return _open_path(name, device, dtype)
+    if name.startswith(("/", ".")) or name.endswith(".nemo"):
+        raise ValueError("no such folder or file")
+    if NGC_NAME.fullmatch(name):
+        return open_nemo(name, download_from_ngc(name), None, device, dtype)
+    return _open_on_hub(name, revision, device, dtype)
 
 
 def _open_path(name: str, device: torch.device, dtype: torch.dtype) -> Checkpoint:
     path = Path(name)
     if path.is_file() and path.name in (CONFIG, WEIGHTS, "config.json", "model.safetensors"):
         raise ValueError("that is one file of a checkpoint; name its folder")
+    if (path / ADAPTER_CONFIG).exists() and not (path / "config.json").exists():
+        return _open_adapter(name, path / ADAPTER_CONFIG, None, device, dtype)
     if not (path / "config.json").exists() or (path / CONFIG).exists():
         nemo = path if path.is_file() else find_in_folder(path)
         if nemo is None:
@@ -123,18 +142,27 @@ def _open_path(name: str, device: torch.device, dtype: torch.dtype) -> Checkpoin
     return Checkpoint(name, config, None, device, dtype)
 
 
-def _open_on_hub(name: str, device: torch.device, dtype: torch.dtype) -> Checkpoint:
+def _open_adapter(name: str, file: Path, commit: str | None, *place: Any) -> Checkpoint:
+    base = json.loads(file.read_bytes()).get("base_model_name_or_path")
+    with blamed_on(f"cannot load {base!r}, the base_model_name_or_path of {file}"):
+        opened = _open(str(base), None, *place)
+    return replace(opened, name=name, revision=commit, base=opened)
+
+
+def _open_on_hub(name: str, revision: str | None, *place: Any) -> Checkpoint:
     """In transformers' format if it can be. The hub's cache names a folder after its commit."""
     try:
-        revision = Path(str(cached_file(name, "config.json"))).parent.name
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        commit = Path(str(cached_file(name, "config.json", revision=revision))).parent.name
+        config = AutoConfig.from_pretrained(name, revision=commit, trust_remote_code=False)
     except (OSError, ValueError):
-        if not (nemo := download_from_hub(name)):
+        if file := find_adapter_config_file(name, revision=revision):
+            return _open_adapter(name, Path(file), Path(file).parent.name, *place)
+        if not (nemo := download_from_hub(name, revision)):
             raise
     else:
-        if config.model_type in ADAPTERS or not (nemo := download_from_hub(name)):
-            return Checkpoint(name, config, revision, device, dtype)
-    return open_nemo(name, nemo, nemo.parent.name, device, dtype)
+        if config.model_type in ADAPTERS or not (nemo := download_from_hub(name, revision)):
+            return Checkpoint(name, config, commit, *place)
+    return open_nemo(name, nemo, nemo.parent.name, *place)
 
 
 def adapter_for(checkpoint: Checkpoint, head: str | None = None) -> type[Pretrained]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import WhisperForConditionalGeneration, WhisperProcessor
+from transformers import AutoFeatureExtractor, AutoTokenizer, WhisperForConditionalGeneration
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer
@@ -15,9 +15,12 @@ from asrdecode.core.heads import AttentionHead, Decoder, Encoded, Prompt
 from asrdecode.core.states import map_tensors
 from asrdecode.models.linear import use_in_steps
 from asrdecode.models.pretrained import Checkpoint, Pretrained
+from asrdecode.models.slot_cache import Audio
 from asrdecode.models.tokenizers import byte_level_vocabulary
-from asrdecode.models.transformer_decoder import Audio, Transformer, forward, layers_of, read_audio
+from asrdecode.models.transformer_decoder import Transformer, forward, layers_of, read_audio
 from asrdecode.models.whisper_decoder import Controls, TimestampDecoder, WhisperDecoder
+from asrdecode.models.whisper_prompt import prompt_tokens
+from asrdecode.scorers.defaults import WHISPER
 
 
 class Whisper(Pretrained, AttentionHead):
@@ -25,23 +28,20 @@ class Whisper(Pretrained, AttentionHead):
 
     writes_timestamps = reads_padding = True
     greedy_threshold = -0.35
-    calibrated = {
-        "lm": (0.02, 0.1),
-        "lm_insertion_bonus": (3, 3),
-        "token_lm": (0.02, 0.1),
-        "token_lm_insertion_bonus": (1.5, 1.5),
-    }
+    calibrated = WHISPER
 
     def __init__(
         self,
         checkpoint: Checkpoint,
-        task: str = "transcribe",
+        task: str | None = None,
         timestamps: bool = False,
         suppress_tokens: Sequence[int] | None = None,
         suppress_blank: bool = True,
     ) -> None:
         super().__init__(checkpoint)
-        check_choice("model.task", task, ("transcribe", "translate"))
+        check_choice(
+            "model.task", "transcribe" if task is None else task, ("transcribe", "translate")
+        )
         check_flag("model.timestamps", timestamps)
         check_flag("model.suppress_blank", suppress_blank)
         if isinstance(suppress_tokens, str) or not isinstance(suppress_tokens, Sequence | None):
@@ -52,22 +52,22 @@ class Whisper(Pretrained, AttentionHead):
             check_integer(
                 "each of model.suppress_tokens", token, 0, checkpoint.config.vocab_size - 1
             )
-        self.task, self.timestamps = task, timestamps
         self.network = checkpoint.load(WhisperForConditionalGeneration)
         self.network.model.encoder.layers[0].register_forward_pre_hook(_frames_first)
-        processor = WhisperProcessor.from_pretrained(checkpoint.name)
-        self.features, self.tokenizer = processor.feature_extractor, processor.tokenizer
+        self.tokenizer = checkpoint.read_tokenizer(AutoTokenizer)
+        self.features = checkpoint.read(AutoFeatureExtractor)
         self.vocabulary = byte_level_vocabulary(self.tokenizer, checkpoint.config.vocab_size)
         self.max_seconds = float(self.features.chunk_length)
         self.frame_seconds = self.max_seconds / checkpoint.config.max_source_positions
         self.generation = self.network.generation_config
-        # Empty for the English-only checkpoints, whose prompt names no language or task.
-        tokens = getattr(self.generation, "lang_to_id", {})
-        self.languages = {name.strip("<|>"): token for name, token in tokens.items()}
-        self.detects_language = bool(self.languages)
-        if task == "translate" and not self.languages:
+        self.tokens = prompt_tokens(self.generation, self.network.config, self.tokenizer)
+        self.languages, own = self.tokens.languages, self.tokens.language
+        self.language = self.language_code(own) if own and self.languages else None
+        self.detects_language = bool(self.languages) and not self.language
+        self.task, self.timestamps = task or self.tokens.task, timestamps
+        if self.task == "translate" and not self.languages:
             raise InputError(f"{self!r} knows only English, and cannot translate")
-        no_timestamps = self.generation.no_timestamps_token_id
+        no_timestamps = self.tokens.no_timestamps
         start = self.generation.decoder_start_token_id
         self.controls = Controls(start, no_timestamps - 1, no_timestamps)
         self.first_timestamp = no_timestamps + 1
@@ -93,9 +93,14 @@ class Whisper(Pretrained, AttentionHead):
     def language_code(self, language: str) -> str:
         return self.find_language(language, sorted(self.languages) or ["en"], TO_LANGUAGE_CODE)
 
+    def target_code(self, language: str) -> str:
+        if self.language_code(language) != "en" or not self.languages:
+            raise InputError(f"{self!r} translates only into English, not into {language!r}")
+        return "en"
+
     def decoder(self, encoded: Encoded, prompts: Sequence[Prompt]) -> Decoder:
         audio = read_audio(self.transformer, encoded)
-        languages = [prompt.language for prompt in prompts]
+        languages = [prompt.language or self.language for prompt in prompts]
         if self.languages and None in languages:
             detected = self._detect_languages(audio)
             languages = [given or found for given, found in zip(languages, detected, strict=True)]
@@ -115,20 +120,32 @@ class Whisper(Pretrained, AttentionHead):
         context = fit(self.tokenize(prompt.context.strip()))
         if before := [*context, *fit([*context, *prompt.earlier])[len(context) :]]:
             tokens = [self.tokenizer.convert_tokens_to_ids("<|startofprev|>"), *before, *tokens]
-        if self.languages:
-            tokens += [self.languages[prompt.language], self.generation.task_to_id[self.task]]
+        if prompt.language in self.languages:
+            task = "translate" if prompt.target_language else self.task
+            tokens += [self.languages[prompt.language], self.tokens.tasks[task]]
         return tokens if prompt.timestamps else [*tokens, self.controls.no_timestamps]
 
-    def _detect_languages(self, audio: Audio) -> list[str]:
+    def _detect_languages(self, audio: Audio) -> list[str | None]:
+        """None if a model that may have been fine-tuned without any goes straight to the text."""
+        choices = (
+            {**self.languages, None: self.controls.no_timestamps}
+            if self.tokens.guessed
+            else self.languages
+        )
         zeros = torch.zeros(len(audio.memory[0][0]), 1, dtype=torch.long, device=self.device)
         start = zeros + self.generation.decoder_start_token_id
         hidden = forward(self.transformer, audio, start, zeros, (zeros == 0)[:, None])
-        logits = self.transformer.logits(hidden)[:, 0, list(self.languages.values())]
-        return [list(self.languages)[best] for best in logits.argmax(1).tolist()]
+        logits = self.transformer.logits(hidden)[:, 0, list(choices.values())]
+        return [list(choices)[best] for best in logits.argmax(1).tolist()]
 
     def _transformer(self, masked: list[int], masked_first: list[int]) -> Transformer:
         decoder, config = self.network.model.decoder, self.checkpoint.config
         use_in_steps(decoder, self.network.proj_out)
+        # A distilled model keeps its teacher's list, whose numbers then mean nothing.
+        heads = getattr(self.generation, "alignment_heads", None) or ()
+        fit = all(
+            x < config.decoder_layers and y < config.decoder_attention_heads for x, y in heads
+        )
 
         return Transformer(
             embed=lambda tokens, positions: (
@@ -148,7 +165,7 @@ class Whisper(Pretrained, AttentionHead):
             eos=config.eos_token_id,
             masked=masked,
             masked_first=masked_first,
-            alignment_heads=getattr(self.generation, "alignment_heads", None) or (),
+            alignment_heads=heads if fit else (),
             reads_padding=self.reads_padding,
         )
 

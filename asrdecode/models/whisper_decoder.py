@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from asrdecode.core.scores import NEG_INF
-from asrdecode.models.transformer_decoder import Cache, TransformerDecoder, forward
+from asrdecode.models.slot_cache import Cache
+from asrdecode.models.transformer_decoder import TransformerDecoder, forward
 
 _LATEST_OPENING = 50  # frames. The first timestamp is within a second of the start
 

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
-from asrdecode.core.errors import check_choice
+from asrdecode.core.errors import InputError, check_choice
 from asrdecode.core.hypothesis import Word
 from asrdecode.core.result import Result
 from asrdecode.core.script import UNSPACED_LETTER, join_words
@@ -29,6 +29,8 @@ def subtitles(result: Result, format: str = "srt") -> str:
         'WEBVTT'
     """
     check_choice("format", format, ("srt", "vtt"))
+    if "untimed" in result.flags:
+        raise InputError(f"{result.id}: subtitles need word times, which this model does not give")
     cues = list(_cues(result.words))
     blocks = ["WEBVTT\n"] if format == "vtt" else []
     times = _milliseconds(cues, result.duration or math.inf)

@@ -26,6 +26,7 @@ class Setup:
         greedy: Whether a choice is final, as in greedy search, sampling and a beam of 1.
         defaults: The weights that were calibrated for this family of models and this search.
         model: The `Model` itself.
+        language: The language of all clips, if the recogniser was told one.
 
     Example:
         >>> setup = asrdecode.Setup(model.vocabulary, model.device, model.kind, greedy=False)
@@ -40,6 +41,7 @@ class Setup:
     greedy: bool
     defaults: Mapping[str, float] = field(default_factory=dict)
     model: Any = None
+    language: str | None = None
 
     @property
     def head(self) -> type[Head]:
@@ -60,6 +62,7 @@ class Batch:
         hotwords: Each utterance's own list of phrases.
         seconds: Each clip's length. A stream's is infinite.
         encoded: The encoder's output. It is None for a stream, whose frames have yet to come.
+        languages: The language that each utterance is to be written in, or None if none is given.
 
     Example:
         >>> batch = asrdecode.Batch(model.vocabulary, model.device, ids=("a", "b"))
@@ -73,6 +76,7 @@ class Batch:
     hotwords: tuple[tuple[str, ...], ...] = ()
     seconds: tuple[float, ...] = ()
     encoded: Encoded | None = None
+    languages: tuple[str | None, ...] = ()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -105,16 +109,6 @@ class Step(NamedTuple):
     def seconds(self) -> Tensor:
         """The time at which each row's frame starts, `[rows]`."""
         return self.frame * self.frame_seconds
-
-
-def with_defaults(
-    scorer: object, setup: Setup, key: str, fallbacks: Mapping[str, float]
-) -> dict[str, Any]:
-    """A scorer's settings. One that is None takes the model's default or else its fallback. The
-    weight's default is called `key`, and the others' `key_NAME`."""
-    named = {name: key if name == "weight" else f"{key}_{name}" for name in fallbacks}
-    defaults = {name: setup.defaults.get(named[name], x) for name, x in fallbacks.items()}
-    return defaults | {name: x for name in fallbacks if (x := getattr(scorer, name)) is not None}
 
 
 class Respeller(Protocol):

@@ -1,11 +1,12 @@
 """The weights that every language model has, and their defaults."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Generic, NoReturn, TypeVar
 
 from asrdecode.core.errors import check_number
 from asrdecode.core.heads import require_kind
-from asrdecode.scorers.base import Batch, Scorer, Setup, with_defaults
+from asrdecode.scorers.base import Batch, Scorer, Setup
+from asrdecode.scorers.defaults import with_defaults
 
 Number = TypeVar("Number", float, float | None)
 
@@ -28,14 +29,7 @@ class Weights(Generic[Number]):
         return ", ".join(f"{name} {value}" for name, value in asdict(self).items())
 
 
-# For a family whose adapter has no `calibrated` value, by kind of LM. They suit a strong model,
-# which a heavier LM or a lower bonus makes drop words.
-FALLBACKS: dict[str, Weights[float]] = {
-    "lm": Weights(0.1, 5, 0.2, 0),
-    "token_lm": Weights(0.1, 3, 1, 0),
-    "neural_lm": Weights(0.1, 3, 0, 0),
-    "rescoring_lm": Weights(0.2, 4, 0, 0),
-}
+_NAMES = [each.name for each in fields(Weights)]
 
 
 class LanguageModel(Scorer[Any]):
@@ -48,7 +42,7 @@ class LanguageModel(Scorer[Any]):
         self._check()
 
     def _check(self) -> None:
-        for name in vars(FALLBACKS["lm"]):
+        for name in _NAMES:
             low = -1000 if name == "insertion_bonus" else 0
             check_number(f"lm.{name}", getattr(self, name), low, 1000, or_none=True)
 
@@ -61,5 +55,5 @@ class LanguageModel(Scorer[Any]):
         if self.ilm_weight:
             require_kind("lm.ilm_weight", ["transducer"], setup.model or setup.head)
         self._check()
-        settings = with_defaults(self, setup, key, asdict(FALLBACKS[key]))
+        settings = with_defaults(self, setup, key, _NAMES)
         return Weights(**{name: float(value) for name, value in settings.items()})

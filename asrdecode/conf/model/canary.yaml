@@ -1,4 +1,5 @@
 checkpoint: nvidia/canary-1b-v2
+revision: null  # of a Hugging Face id: a branch, a tag or a commit
 language: null  # of the speech: each row's lang, or else English
 target_language: null  # another language than that translates
 punctuation: true

@@ -1,2 +1,3 @@
 checkpoint: facebook/wav2vec2-base-960h
+revision: null  # of a Hugging Face id: a branch, a tag or a commit
 language: null  # not used: the model takes no language

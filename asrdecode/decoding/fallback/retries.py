@@ -153,7 +153,9 @@ class _Case:
             raised.append("no_text" if self.has_voice() else "no_speech")
         elif "repetitive" in attempt.faults:
             raised.append("loop")
-        gaps = () if "no_speech" in raised else find_gaps(clip, found[0].words)
+        if found[0].words and not searcher.setup.model.gives_times:
+            raised.append("untimed")
+        gaps = () if {"no_speech", "untimed"} & {*raised} else find_gaps(clip, found[0].words)
         flags = flags_of(found[:1], *raised, *["no_text"] * bool(gaps))
         attempts, language = self.log(kept), nbest.request.prompt.language
         return Result(clip.utterance.id, found, clip.seconds, None, flags, attempts, language, gaps)

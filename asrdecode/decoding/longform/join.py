@@ -16,7 +16,7 @@ Timed = TypeVar("Timed", Token, Word)
 def join(recording: Clip, pieces: Sequence[Piece], empty: Hypothesis, nbest: int) -> Result:
     """`empty` has the parts of a score."""
     pieces = sorted(pieces, key=lambda each: each.clip.start)
-    lists = [[_later(x, clip.start) for x in result.nbest] for clip, result in pieces]
+    lists = [[later(x, clip.start) for x in result.nbest] for clip, result in pieces]
     whole = tuple(concatenate([empty, *choice]) for choice in _best_choices(lists, nbest))
     raised = {flag for _, result in pieces for flag in result.flags} - {"no_speech"}
     if not whole[0].text and "no_text" not in raised:
@@ -32,8 +32,8 @@ def join(recording: Clip, pieces: Sequence[Piece], empty: Hypothesis, nbest: int
             for attempt in result.attempts
         ),
         language=pieces[0].result.language if pieces else recording.language,
-        gaps=tuple(_shifted(x, clip.start) for clip, result in pieces for x in result.gaps),
-        pieces=tuple(_shifted((0, clip.seconds), clip.start) for clip, _ in pieces),
+        gaps=tuple(shifted(x, clip.start) for clip, result in pieces for x in result.gaps),
+        pieces=tuple(shifted((0, clip.seconds), clip.start) for clip, _ in pieces),
     )
 
 
@@ -54,14 +54,14 @@ def _best_choices(lists: Sequence[Sequence[Hypothesis]], count: int) -> list[lis
     return [chosen for _, chosen in choices]
 
 
-def _shifted(span: Span, seconds: float) -> Span:
+def shifted(span: Span, seconds: float) -> Span:
     return round(span[0] + seconds, 3), round(span[1] + seconds, 3)
 
 
-def _later(hypothesis: Hypothesis, seconds: float) -> Hypothesis:
-    def later(timed: Timed) -> Timed:
-        start, end = _shifted((timed.start, timed.end), seconds)
+def later(hypothesis: Hypothesis, seconds: float) -> Hypothesis:
+    def moved(timed: Timed) -> Timed:
+        start, end = shifted((timed.start, timed.end), seconds)
         return replace(timed, start=start, end=end)
 
-    words, tokens = tuple(map(later, hypothesis.words)), tuple(map(later, hypothesis.tokens))
+    words, tokens = tuple(map(moved, hypothesis.words)), tuple(map(moved, hypothesis.tokens))
     return replace(hypothesis, words=words, tokens=tokens)

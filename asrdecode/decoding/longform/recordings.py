@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from asrdecode.core.errors import InputError
 from asrdecode.core.result import Result
@@ -9,18 +10,20 @@ from asrdecode.decoding.batches import Clip
 from asrdecode.decoding.longform.base import LongAudio, Piece
 from asrdecode.models.base import Model
 
+Joined = TypeVar("Joined")
+
 
 def decode_recordings(
     recordings: Sequence[Clip],
     method: LongAudio,
     model: Model,
     decode: Callable[[list[Clip]], Iterable[tuple[int, Result]]],
-    join: Callable[[Clip, list[Piece]], Result],
-) -> list[Result]:
+    join: Callable[[Clip, list[Piece]], Joined],
+) -> list[Joined | Result]:
     """`decode` gives each piece's index and result. A piece that fails fails its recording."""
     plans = {at: method._plan(recording, model) for at, recording in enumerate(recordings)}
     answers: dict[int, list[Result]] = {}
-    results: dict[int, Result] = {}
+    results: dict[int, Joined | Result] = {}
     while plans:
         wanted: dict[int, list[Clip]] = {}
         for at, plan in plans.items():

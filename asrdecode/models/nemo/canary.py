@@ -31,8 +31,9 @@ class NemoCanary(NemoModel, Multitask):
         checkpoint: NemoCheckpoint,
         target_language: str | None = None,
         punctuation: bool = True,
+        language: str | None = None,
     ) -> None:
-        super().__init__(checkpoint)
+        super().__init__(checkpoint, language=target_language or language)
         self.set_task(target_language, punctuation)
         self.transformer = self._transformer()
 
@@ -57,7 +58,7 @@ class NemoCanary(NemoModel, Multitask):
     def prompt_tokens(self, prompt: Prompt) -> list[int]:
         """By the checkpoint's own formatter, since each generation of Canary has its template."""
         formatter, source = self.network.prompt, prompt.language or "en"
-        target = self.target or source
+        target = self.target or prompt.target_language or source
         slots = {**_SLOTS, "source_lang": source, "target_lang": target}
         slots["task"] = "asr" if source == target else "ast"
         slots["pnc"] = "yes" if self.punctuation else "no"

@@ -112,9 +112,9 @@ def open_nemo(
     return NemoCheckpoint(name, config, revision, device, dtype, path)
 
 
-def download_from_hub(name: str) -> Path | None:
+def download_from_hub(name: str, revision: str | None = None) -> Path | None:
     """A repository's .nemo file, in a folder that is named after its commit."""
-    folder = Path(snapshot_download(name, allow_patterns="*.nemo"))
+    folder = Path(snapshot_download(name, revision=revision, allow_patterns="*.nemo"))
     usual = folder / f"{name.rpartition('/')[2]}.nemo"
     return usual if usual.exists() else find_in_folder(folder)
 

@@ -22,13 +22,16 @@ _PROBE = 64  # features, which every encoder's subsampling divides
 
 
 class NemoModel(Pretrained):
-    """`lookahead`, for a cache-aware encoder, is the frames after the first that a chunk holds."""
+    """`lookahead`, for a cache-aware encoder, is the frames after the first that a chunk holds.
+    `language` is that of the text, for a tokenizer that has a part for each."""
 
     tokenizer: NemoTokenizer
 
-    def __init__(self, checkpoint: NemoCheckpoint, lookahead: int | None = None) -> None:
+    def __init__(
+        self, checkpoint: NemoCheckpoint, lookahead: int | None = None, language: str | None = None
+    ) -> None:
         super().__init__(checkpoint)
-        weights = read_weights(checkpoint.path)
+        weights, self.language = read_weights(checkpoint.path), language
         self.tokenizer = NemoTokenizer(checkpoint.path, checkpoint.config)
         self.vocabulary = self.tokenizer.vocabulary(self.checked_outputs(weights))
         self.network = checkpoint.build(self.tokenizer, weights)
@@ -54,8 +57,8 @@ class NemoModel(Pretrained):
     def project(self, frames: Tensor, lengths: Tensor) -> Tensor:
         """What the search reads, made from the encoder's frames, `[batch, time, features]`."""
 
-    def tokenize(self, text: str) -> list[int]:
-        return self.tokenizer.encode(text)
+    def tokenize(self, text: str, language: str | None = None) -> list[int]:
+        return self.tokenizer.encode(text, language or self.language)
 
     def mel_features(self, waves: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         if self.feature_rate != self.sample_rate:

@@ -34,8 +34,10 @@ class NemoCtc(NemoModel, CtcHead):
 
 
 class NemoTransducer(NemoModel, LstmTransducer):
-    def __init__(self, checkpoint: NemoCheckpoint, lookahead: int | None = None) -> None:
-        super().__init__(checkpoint, lookahead)
+    def __init__(
+        self, checkpoint: NemoCheckpoint, lookahead: int | None = None, language: str | None = None
+    ) -> None:
+        super().__init__(checkpoint, lookahead, language)
         self.predictor, self.joiner = self.network.decoder, self.network.joint
         self.joiner.log_softmax = False  # or on a CPU, it takes one over tokens and durations
         use_in_steps(self.joiner)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from asrdecode.core.errors import InputError
+from asrdecode.core.languages import codes_for
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.models.nemo.archive import member
 from asrdecode.models.tokenizers import sentencepiece_bytes
@@ -66,7 +67,9 @@ class NemoTokenizer:
         if not self.parts:
             letters = (x if x in self.pieces else x.swapcase() for x in text)
             return [self.pieces.index(x) for x in letters if x in self.pieces]
-        own = [x for name, x in self.parts.items() if name.split("-")[0] == language]
+        own = [self.parts[name] for name in codes_for(language, self.parts)] if language else []
+        if language and not own and len(self.parts) > 1:
+            raise InputError(f"{self.path} has no tokenizer for {language!r}, but {[*self.parts]}")
 
         def cost(part: Part) -> tuple[int, int]:
             ids = part.processor.encode(text)

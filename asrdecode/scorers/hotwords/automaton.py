@@ -8,6 +8,7 @@ nothing, and `2i + 1`, at the start of a word. A list's states have the same ord
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,15 @@ from asrdecode.scorers.hotwords.folding import (
     other_cases,
 )
 
-Patterns = Mapping[bytes, Sequence[float]]  # with the bonus after each byte
+
+class Match(NamedTuple):
+    bonuses: Sequence[float]  # after each byte of a pattern
+    endings: Sequence[bytes] = ()  # that may come before its last gap, as "'s" does
+    family: bytes = b""  # the pattern that it is a form of. A repeat of either is one of both
+
+
+Edge = tuple[int, int]
+Patterns = Mapping[bytes, Match]
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,8 @@ class Automaton:
     ahead: np.ndarray  # the partial score of a match in progress
     depth: np.ndarray
     root: np.ndarray  # the state that it falls back to in the end
+    base: np.ndarray  # the one that it falls back to before that, or else its root
+    family: np.ndarray  # for a complete match, the state of the pattern that it is a form of
     patterns: Sequence[Patterns]
 
     @property
@@ -65,7 +76,8 @@ class _Trie:
             self.partial[child] = partial
         return child
 
-    def add(self, inside: int, text: bytes, bonuses: Sequence[float], split_letters: bool) -> None:
+    def add(self, inside: int, text: bytes, bonuses: Sequence[float], split_letters: bool) -> Edge:
+        """It gives the last two states on the pattern's way."""
         path = [inside]
         for at, (byte, bonus) in enumerate(zip(text, bonuses, strict=True)):
             path.append(self.child(path[-1], byte, bonus))
@@ -77,6 +89,7 @@ class _Trie:
         if split_letters and (not text.isascii() or b"ss" in text):
             for start, end, other in other_cases(text):
                 self.detour(path[start], other, path[end])
+        return path[-2], path[-1]
 
     def detour(self, state: int, text: bytes, end: int) -> None:
         partial = self.partial[state]
@@ -87,14 +100,24 @@ class _Trie:
 
 def build_automaton(lists: Sequence[Patterns], split_letters: bool) -> Automaton:
     """`split_letters` adds arcs for the capitals that tokens can write a byte at a time."""
-    trie = _Trie(len(lists))
+    trie, forms = _Trie(len(lists)), {}
     for index, patterns in enumerate(lists):
-        for text, bonuses in patterns.items():
-            trie.add(2 * index, text, bonuses, split_letters)
+        edges = {x: trie.add(2 * index, x, y.bonuses, split_letters) for x, y in patterns.items()}
+        # Last, so that a word that is a pattern of its own is no other's ending.
+        for (last, complete), match in zip(edges.values(), patterns.values(), strict=True):
+            forms[complete] = edges.get(match.family, (last, complete))[1]
+            for ending in match.endings:
+                trie.detour(last, ending + b" ", complete)
     table, symbol, byte = _own_moves(trie)
-    earned, banked, root = _add_failure_links(_with_roots(table, byte, len(lists)), trie, symbol)
+    earned, banked, root, base = _add_failure_links(
+        _with_roots(table, byte, len(lists)), trie, symbol
+    )
     ahead = np.maximum(np.array(trie.partial, np.float32) - banked, 0)
-    return Automaton(table, symbol, byte, earned, ahead, np.array(trie.depth), root, lists)
+    family = np.arange(len(root))
+    family[list(forms)] = list(forms.values())
+    return Automaton(
+        table, symbol, byte, earned, ahead, np.array(trie.depth), root, base, family, lists
+    )
 
 
 def _own_moves(trie: _Trie) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -111,13 +134,14 @@ def _own_moves(trie: _Trie) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _add_failure_links(table: np.ndarray, trie: _Trie, symbol: np.ndarray) -> list[np.ndarray]:
     """Fill the table's gaps level by level, as Aho and Corasick (1975) do.
 
-    It gives what each state earns on entering, what the way to it has earned, and its root.
+    It gives what each state earns on entering, what the way to it earned, its root and its base.
     """
     parent, last, depth = np.array(trie.parent), np.array(trie.byte), np.array(trie.depth)
     bonus, resume = np.zeros(len(parent), np.float32), np.full(len(parent), -1)
     for state, ending in trie.complete.items():
         bonus[state], resume[state] = ending
     root = np.arange(len(parent), dtype=np.int32)
+    base = root.copy()
     fallback, banked, earned = root & ~1, np.zeros_like(bonus), np.zeros_like(bonus)
     order = depth[trie.roots :].argsort(kind="stable") + trie.roots
     for level in np.split(order, np.flatnonzero(np.diff(depth[order])) + 1):
@@ -129,8 +153,9 @@ def _add_failure_links(table: np.ndarray, trie: _Trie, symbol: np.ndarray) -> li
         banked[level] = banked[above] + earned[level]
         fallback[level] = np.where(ends, resume[level], shorter)
         table[level] = np.where(table[level] >= 0, table[level], table[fallback[level]])
-        root[level] = root[fallback[level]]
-    return [earned, banked, root]
+        root[level], further = root[fallback[level]], base[fallback[level]]
+        base[level] = np.where(further < trie.roots, fallback[level], further)
+    return [earned, banked, root, base]
 
 
 def _alphabet(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,9 +167,10 @@ def _alphabet(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _with_roots(table: np.ndarray, byte: np.ndarray, lists: int) -> np.ndarray:
-    """Fill the roots' rows. The bytes of a character that is a word of its own start no word."""
+    """Fill the roots' rows. A word starts after an elision's apostrophe, and after a character
+    that is a word of its own, but not within that character's bytes."""
     inside = np.arange(0, 2 * lists, 2)
-    default = inside[:, None] + np.isin(byte, list(LONE_LEADS))
+    default = inside[:, None] + np.isin(byte, [*LONE_LEADS, APOSTROPHE])
     table[inside] = np.where(table[inside] >= 0, table[inside], default)
     default = np.where(np.isin(byte, CONTINUATIONS), inside[:, None] + 1, table[inside])
     table[inside + 1] = np.where(table[inside + 1] >= 0, table[inside + 1], default)

@@ -1,38 +1,99 @@
 """How much a match earns, byte by byte."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from asrdecode.scorers.hotwords.folding import GAP
+from asrdecode.scorers.hotwords.frequencies import WordFrequencies
 
 HEAD_LETTERS = 3
 USUAL_SIZE = 100  # of the lists that weights are calibrated on
 _SYLLABLE_LEADS = range(0xE3, 0xEE)  # kana, Han and Hangul
 _LETTERS_IN_SYLLABLE = 3
 
+_LISTED = 5e-4  # the share of running words that a phrase of a usual list is taken to have
+_DILUTION = 0.5  # that falls by this power of the list's size
+_UNKNOWN = 3e-7  # the frequency that a word has to a model which never saw it
+_NEXT_WORD = 0.05  # the probability of each further word of a phrase, given its rarest
 
-@dataclass(frozen=True)
-class Bonus:
-    """In letters' worth: 1 for each letter after the first, plus `head` over the first three.
 
-    A match earns at most `cap`, since a model can be made to write any word for a bounded cost.
-    Until it is complete it holds the share `lend` of what its letters have earned.
-    """
-
+class Settings(NamedTuple):
+    weight: float
     head: float
     cap: float
     lend: float
+    cooldown: int
+    falloff: float
+    rarity: float
+    confusion: float
 
-    def along(self, pattern: bytes, weight: float) -> Sequence[float]:
+
+class Bonus:
+    """What the phrases of one list earn, in nats. That is the less of two amounts.
+
+    By its letters, a phrase earns `weight` for each after the first, and `head` times that over the
+    first three, up to `cap` letters' worth. By Bayes' rule, it deserves the log of its probability
+    on the list over its probability to the model, for which its frequency stands in. Without
+    `words`, only the letters count.
+    """
+
+    def __init__(self, settings: Settings, words: WordFrequencies | None, size: int) -> None:
+        self.settings, self.words = settings, words
+        length = max(size / USUAL_SIZE, 1)
+        self.factor = 1 / (1 + settings.falloff * math.log(length))
+        self.listed = _LISTED / length**_DILUTION
+
+    def by_letters(self, pattern: bytes, weight: float | None = None) -> Sequence[float]:
         """The bonus once each byte has been read."""
-        return _along(self, weight, pattern.translate(_SHAPE))
+        own = self.settings
+        weight = self.factor * (own.weight if weight is None else weight)
+        return _by_letters(weight, own.head, own.cap, pattern.translate(_SHAPE))
+
+    def deserved(self, pattern: bytes, confusable: bool = True) -> float:
+        """A `confusable` phrase counts as known where a common word is like it, since the model
+        then writes it for that one at little cost."""
+        if self.words is None:
+            return math.inf
+        words, confusion = words_of(pattern), self.settings.confusion * confusable
+        frequency = min(
+            self.words.of(x) + (confusion and confusion * self.words.of_look_alike(x))
+            for x in words
+        )
+        joined = self.words.of("".join(words)) if len(words) > 1 and not pattern.isascii() else 0
+        frequency = max(frequency * _NEXT_WORD ** (len(words) - 1), joined)
+        odds = self.listed / (frequency + _UNKNOWN)
+        return max(self.settings.weight + self.settings.rarity * math.log(odds), 0)
+
+    def partial(self, along: Sequence[float], final: float) -> Sequence[float]:
+        """Until a match is complete, it holds the share `lend` of what its letters have earned."""
+        lend = self.settings.lend
+        return (*[lend * (x if x < final else final) for x in along[:-1]], final)
+
+    def of_prefixes(self, patterns: Iterable[bytes]) -> dict[bytes, float]:
+        """What the start of each first word deserves, by the same rule.
+
+        Greedy search needs this. It cannot take a wrong start back, and most words that start as
+        a name does are not that name.
+        """
+        if self.words is None:
+            return {}
+        counts = Counter(prefix for pattern in patterns for prefix in first_prefixes(pattern))
+        found = {}
+        for prefix, count in counts.items():
+            frequency = self.words.of_prefix(prefix.decode(errors="ignore").strip()) + _UNKNOWN
+            found[prefix] = self.settings.rarity * math.log1p(count * self.listed / frequency)
+        return found
 
 
-def size_factor(size: int, falloff: float) -> float:
-    """The longer the list, the less likely each phrase, and the more look-alikes it holds."""
-    return 1 / (1 + falloff * math.log(max(size / USUAL_SIZE, 1)))
+def words_of(pattern: bytes) -> list[str]:
+    return pattern.decode(errors="surrogateescape").split()
+
+
+def first_prefixes(pattern: bytes) -> Iterator[bytes]:
+    return (pattern[:end] for end in range(1, max(pattern.find(b" ", 1), 0) + 1))
 
 
 # Patterns that differ only in their letters earn alike.
@@ -40,13 +101,13 @@ _SHAPE = bytes(ord("a") if byte < 0x80 and byte != GAP else byte for byte in ran
 
 
 @lru_cache(maxsize=4096)
-def _along(bonus: Bonus, weight: float, shape: bytes) -> tuple[float, ...]:
+def _by_letters(weight: float, head: float, cap: float, shape: bytes) -> tuple[float, ...]:
     earned, letters = [], 0.0
     for char in shape.decode(errors="surrogateescape"):
         encoded = char.encode(errors="surrogateescape")
         worth = 0 if char == " " else _LETTERS_IN_SYLLABLE if encoded[0] in _SYLLABLE_LEADS else 1
         for _ in encoded:
             letters += worth / len(encoded)
-            uncapped = max(letters - 1, 0) + bonus.head * min(letters / HEAD_LETTERS, 1)
-            earned.append(weight * min(uncapped, bonus.cap))
-    return (*(bonus.lend * each for each in earned[:-1]), earned[-1])
+            uncapped = max(letters - 1, 0) + head * min(letters / HEAD_LETTERS, 1)
+            earned.append(weight * min(uncapped, cap))
+    return tuple(earned)

@@ -1,8 +1,9 @@
 """The vocabulary boost that was published for Canary, as a baseline for every attention model."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import reduce
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -103,15 +104,25 @@ class CanaryBoost(Scorer[tuple[Place, ...]]):
         return ready
 
     def _build(self, setup: Setup) -> None:
-        self._tokenize: Callable[[str], list[int]] = setup.model.tokenize
-        self._shared = Trie([self._terms(self.lists.shared)], len(setup.vocabulary), setup.device)
+        self._model, self._place = setup.model, (len(setup.vocabulary), setup.device)
+        self._by_language = "language" in inspect.signature(setup.model.tokenize).parameters
+        self._shared = cache(
+            lambda languages: Trie(
+                [self._terms(self.lists.shared, x) for x in languages], *self._place
+            )
+        )
 
     def start(self, batch: Batch) -> tuple[Place, ...]:
-        roots = torch.arange(len(batch), device=batch.device)
-        places = [Place(self._shared, roots * 0, roots * 0)]
-        own = [self._terms(self.lists.own(items)) for items in batch.hotwords]
+        told = batch.languages if self._by_language and batch.languages else [None] * len(batch)
+        languages = tuple(sorted(set(told), key=str))
+        roots = torch.tensor([languages.index(x) for x in told], device=batch.device)
+        places = [Place(self._shared(languages), roots, roots)]
+        own = [
+            self._terms(self.lists.own(x), y) for x, y in zip(batch.hotwords, told, strict=False)
+        ]
         if any(own):
-            places.append(Place(Trie(own, len(batch.vocabulary), batch.device), roots, roots))
+            roots = torch.arange(len(batch), device=batch.device)
+            places.append(Place(Trie(own, *self._place), roots, roots))
         return tuple(places)
 
     def gains(self, state: tuple[Place, ...], log_probs: Tensor) -> Tensor:
@@ -122,12 +133,13 @@ class CanaryBoost(Scorer[tuple[Place, ...]]):
     ) -> tuple[Place, ...]:
         return tuple(place.advance(tokens) for place in state)
 
-    def _terms(self, phrases: Iterable[Phrase]) -> Terms:
+    def _terms(self, phrases: Iterable[Phrase], language: str | None) -> Terms:
+        """`language` is for a model that has a tokenizer for each."""
         terms: dict[tuple[int, ...], float] = {}
         for phrase in phrases:
             boost = 1 if phrase.weight is None else phrase.weight / self.weight
             for form in phrase.forms:
                 for text in (form, form[0].swapcase() + form[1:]):
-                    term = tuple(self._tokenize(text))
+                    term = tuple(self._model.tokenize(text, *filter(None, [language])))
                     terms[term] = max(boost, terms.get(term, 0))
         return terms

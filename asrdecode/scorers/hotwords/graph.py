@@ -5,16 +5,18 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from asrdecode.core.errors import check_flag, check_integer, check_number, log
-from asrdecode.scorers.base import Batch, Scorer, Setup, with_defaults
-from asrdecode.scorers.hotwords.automaton import Patterns, build_automaton
-from asrdecode.scorers.hotwords.bonus import Bonus, size_factor
+from asrdecode.core.errors import InputError, check_flag, check_integer, check_number, log
+from asrdecode.scorers.base import Batch, Scorer, Setup
+from asrdecode.scorers.defaults import with_defaults
+from asrdecode.scorers.hotwords.automaton import Match, Patterns, build_automaton
+from asrdecode.scorers.hotwords.bonus import Bonus, Settings
 from asrdecode.scorers.hotwords.folding import pattern
+from asrdecode.scorers.hotwords.forms import matches_of
+from asrdecode.scorers.hotwords.frequencies import frequencies_of
 from asrdecode.scorers.hotwords.lists import MAX_WEIGHT, HotwordLists, Phrase
 from asrdecode.scorers.hotwords.pieces import pieces_of
 from asrdecode.scorers.hotwords.spelling import Speller
@@ -24,41 +26,34 @@ from asrdecode.scorers.hotwords.walks import BoundedWalk, Walk
 Walks = tuple[Walk | BoundedWalk, ...]  # through the shared list, and through utterances' own
 
 
-class Settings(NamedTuple):
-    weight: float
-    head: float
-    cap: float
-    lend: float
-    cooldown: int
-    falloff: float
-
-
-# For greedy search and for beam search, where a family's adapter has no `calibrated` value.
-_DEFAULTS = {
-    "ctc": (Settings(1.0, 0, 8, 1, 4, 0.25), Settings(1.75, 1.5, 7, 1, 4, 0.25)),
-    "transducer": (Settings(1.5, 0, 8, 1, 4, 0.25), Settings(1.75, 1.5, 7, 1, 4, 0.25)),
-    "attention": (Settings(0.6, 1, 8, 1, 64, 0.25), Settings(1.0, 2, 8, 0.6, 64, 0.25)),
-}
-_HIGHEST = Settings(MAX_WEIGHT, head=1000, cap=1000, lend=1, cooldown=1024, falloff=1000)
+_HIGHEST = Settings(
+    MAX_WEIGHT, head=1000, cap=1000, lend=1, cooldown=1024, falloff=1000, rarity=1000, confusion=1
+)
 
 
 class HotwordGraph(Scorer[Walks]):
-    """A scorer for contextual biasing, which gives a bonus to listed phrases by their letters.
+    """A scorer for contextual biasing, which gives a bonus to listed phrases.
 
     It is the string matcher of Aho and Corasick over case-folded text, so a phrase matches in any
     case and any split into tokens, with every kind of model. A partial match that fails gives its
-    bonus back. `phrases`, `file` and `per_utterance` are as for `HotwordLists`, and a number that
-    is None takes the model's default.
+    bonus back. A common word earns less than a rare one, and a phrase's possessive, its plural and
+    the longer words that hold it earn as it does. `phrases`, `file` and `per_utterance` are as for
+    `HotwordLists`, and a number that is None takes the model's default.
 
     Args:
-        weight: What a match earns for each letter after its first, in natural-log units.
+        weight: The most that a match earns for each letter after its first, in natural-log units.
         head: How many letters' worth it earns more over its first three.
         cap: The most letters' worth that it earns in all.
         lend: The share of its bonus that a match holds until it is complete.
         cooldown: A phrase earns nothing again within this many words.
-        falloff: Past 100 phrases, the bonus is divided by `1 + falloff * ln(size / 100)`.
+        falloff: Past 100 phrases, all that is divided by `1 + falloff * ln(size / 100)`.
         bounded: Whether a match gains no more than it cost acoustically, in place of the cooldown.
         respell: Whether every match is written as the list has it. A spoken form always is.
+        frequencies: The language whose word frequencies count. True takes the recogniser's, or else
+            English. With False, only letters count, as they do for a phrase with its own weight.
+        rarity: A match earns at most `weight`, plus this times the log of how much likelier it is
+            on the list than in its language.
+        confusion: The share of a look-alike's frequency that is added to a word's own.
 
     Example:
         >>> graph = asrdecode.HotwordGraph(["Melchizedek", "Nguyen <- win"], weight=2)
@@ -82,10 +77,18 @@ class HotwordGraph(Scorer[Walks]):
         falloff: float | None = None,
         bounded: bool = False,
         respell: bool = False,
+        frequencies: bool | str = True,
+        rarity: float | None = None,
+        confusion: float | None = None,
     ) -> None:
         self.weight = weight  # type: ignore[assignment]
         self.head, self.cap, self.lend = head, cap, lend
         self.cooldown, self.falloff = cooldown, falloff
+        self.rarity, self.confusion, self._frequencies = rarity, confusion, frequencies
+        if not isinstance(frequencies, bool | str):
+            raise InputError(
+                f"hotwords.frequencies must be true, false or a language, not {frequencies!r}"
+            )
         self._check()
         check_flag("hotwords.bounded", bounded)
         check_flag("hotwords.respell", respell)
@@ -99,18 +102,18 @@ class HotwordGraph(Scorer[Walks]):
 
     def prepare(self, setup: Setup) -> "HotwordGraph":
         self._check()
-        fallbacks = _DEFAULTS[setup.kind][0 if setup.greedy else 1]._asdict()
-        chosen, ready = (
-            Settings(**with_defaults(self, setup, "hotwords", fallbacks)),
-            copy.copy(self),
-        )
+        chosen = Settings(**with_defaults(self, setup, "hotwords", Settings._fields))
+        ready = copy.copy(self)
         ready.weight, ready._chosen = chosen.weight, chosen
         if chosen.weight:
             ready._build(setup)
         return ready
 
     def _build(self, setup: Setup) -> None:
-        self._bonus = Bonus(self._chosen.head, self._chosen.cap, self._chosen.lend)
+        language = self._frequencies
+        if language is True:
+            language = setup.language or "en"
+        self._words, self._greedy = frequencies_of(language) if language else None, setup.greedy
         self._pieces, self._device = pieces_of(setup.vocabulary), setup.device
         self._unwritable: set[str] = set()
         phrases = self._by_pattern(self.lists.shared)
@@ -174,18 +177,14 @@ class HotwordGraph(Scorer[Walks]):
         """A phrase in both lists earns the higher bonus, not the sum. Bounds cannot be split."""
         patterns = self._with_bonuses(self._by_pattern(self.lists.own(items)))
         for text in patterns.keys() & self._shared.keys():
-            pairs = zip(patterns.pop(text), self._shared[text], strict=True)
-            more = [max(own - shared, 0) for own, shared in pairs]
+            own, shared = patterns.pop(text), self._shared[text]
+            more = [max(x - y, 0) for x, y in zip(own.bonuses, shared.bonuses, strict=True)]
             if more[-1] > 0 and not self._bounded:
-                patterns[text] = more
+                patterns[text] = own._replace(bonuses=more)
         return patterns
 
-    def _with_bonuses(self, phrases: dict[bytes, Phrase]) -> dict[bytes, Sequence[float]]:
-        factor = size_factor(len(phrases), self._chosen.falloff)
-        return {
-            text: self._bonus.along(text, factor * (self.weight if x.weight is None else x.weight))
-            for text, x in phrases.items()
-        }
+    def _with_bonuses(self, phrases: dict[bytes, Phrase]) -> dict[bytes, Match]:
+        return matches_of(phrases, Bonus(self._chosen, self._words, len(phrases)), self._greedy)
 
     def _by_pattern(self, phrases: Iterable[Phrase]) -> dict[bytes, Phrase]:
         """Of phrases that read alike the first counts, unless only a later one has a weight."""

@@ -3,27 +3,25 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
 from asrdecode.core.errors import InputError, check_flag, log
-from asrdecode.core.textfile import SEPARATOR_HINT, read_lines, unquote
+from asrdecode.core.textfile import read_lines
+from asrdecode.scorers.hotwords.typed import phrases_on, typed_lines
 
 MAX_CHARACTERS = 200
 MAX_PHRASES = 500_000
 MAX_WEIGHT = 1000
 
-_COMMENT = re.compile(r"(?:^|\s)#.*")  # but not the # of "C#"
-_EMPTY_CELLS = re.compile(r"^[\s,;]+|(?<![\s,;])[\s,;]+$")
-_TWO_CELLS = re.compile(r"(?<!\d)[,;]|[,;](?!\d)|[^\s:<|-]\t+\w")  # but not the comma of "1,000"
 _WEIGHT = re.compile(r"(.*?)(?:^|\s):\s*([^:]*)")
 _LOOKS_WEIGHTED = re.compile(r"(?:[^\d\s]:\s*|\t\s*)[-+]?\d+(?:[.,]\d+)?$")
-_PLAIN_ITEMS = re.compile(r"(?:[^\W_][^:<|\t\0]{0,59}\0)*+")  # with no syntax, and no fault
+_PLAIN_ITEMS = re.compile(r"(?:[^\W_][^:<|/().\t\0]{0,59}\0)*+")  # with no syntax, and no fault
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Phrase:
     written: str
     spoken: tuple[str, ...] = ()
@@ -44,7 +42,8 @@ class HotwordLists:
     Args:
         phrases: The phrases, each written like a line of `file`.
         file: A text file with a phrase on each line. A line may add spoken forms and a weight of
-            its own, as in `Nguyen <- win | noo yen :2.5`.
+            its own, as in `Nguyen <- win | noo yen :2.5`. Bullets, headings and comments are left
+            out, and a line in double quotes is taken as it stands.
         per_utterance: Whether each utterance's own `hotwords` are added for it.
 
     Example:
@@ -65,7 +64,7 @@ class HotwordLists:
             raise InputError("hotwords.phrases must be a list, such as [Ann,Bob]; or give a file")
         self.file, self.per_utterance = file, per_utterance
         given = (("hotwords.phrases", _as_text(item)) for item in phrases)
-        listed = () if file is None else _read_list(Path(str(file)))
+        listed = () if file is None else typed_lines(read_lines(Path(str(file))))
         self.shared = parse_phrases(chain(given, listed))
 
     def own(self, items: Iterable[str]) -> tuple[Phrase, ...]:
@@ -88,23 +87,6 @@ def _as_text(item: object) -> str:
     return str(item)
 
 
-def _read_list(path: Path) -> Iterator[tuple[str, str]]:
-    """A spreadsheet saves a column with quotes round some cells, and separators beside them."""
-    warned = False
-    for place, line in read_lines(path):
-        if SEPARATOR_HINT.fullmatch(line):
-            continue
-        cell = _EMPTY_CELLS.sub("", line)
-        phrase = _COMMENT.sub("", text := unquote(cell))
-        if text == cell and not warned and _TWO_CELLS.search(phrase):
-            warned = True
-            log.warning(
-                f"{place}: {phrase.strip()[:60]!r} is read as one phrase. If it is one, put the "
-                "line in quotes; if not, give each phrase a line, and a weight as 'phrase :2.5'"
-            )
-        yield place, phrase
-
-
 def written_forms(place: str, items: Sequence[str]) -> Sequence[str]:
     """As `parse_phrases` finds them, but for spacing and repeats. Most lists need no parsing."""
     if len(items) <= MAX_PHRASES and _PLAIN_ITEMS.fullmatch("\0".join([*items, ""])):
@@ -116,12 +98,10 @@ def parse_phrases(placed: Iterable[tuple[str, str]]) -> tuple[Phrase, ...]:
     """Lines for the same written form become one phrase, at the first one's place."""
     phrases: dict[str, Phrase] = {}
     for place, line in placed:
-        if not line.strip():
-            continue
         try:
-            phrase = _parse(line.strip())
-            earlier = phrases.get(phrase.written)
-            phrases[phrase.written] = _joined(earlier, phrase) if earlier else phrase
+            for phrase in (_parse(x.strip()) for x in phrases_on(line) if x.strip()):
+                earlier = phrases.get(phrase.written)
+                phrases[phrase.written] = _joined(earlier, phrase) if earlier else phrase
         except InputError as error:
             raise InputError(f"{place}: {error}") from None
         if len(phrases) > MAX_PHRASES:

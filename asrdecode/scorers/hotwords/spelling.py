@@ -1,5 +1,6 @@
 """Finding matches in a finished text, to write them as the list does."""
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -7,6 +8,9 @@ from functools import cached_property
 from asrdecode.core.script import unspaced_edges
 from asrdecode.scorers.hotwords.folding import APOSTROPHE, GAP, LONE_LEADS, fold, pattern
 from asrdecode.scorers.hotwords.lists import Phrase
+
+# Those of a possessive and of an elision. No more than two letters follow a contraction's.
+_PARTING_APOSTROPHE = re.compile(rb"'(?=s |[^ ']{3})")
 
 
 class Speller:
@@ -16,7 +20,8 @@ class Speller:
         self, phrases: Mapping[bytes, Phrase], always: bool, shared: "Speller | None" = None
     ) -> None:
         """The phrases of `shared` count too, after these."""
-        self.phrases, self.always, self.shared = phrases, always, shared
+        self.phrases = {_parted(text): phrase for text, phrase in phrases.items()}
+        self.always, self.shared = always, shared
         self.lengths: set[int] = {*map(len, phrases), *(shared.lengths if shared else ())}
         plain = all(not x.spoken and x.written.isascii() for x in phrases.values())
         self.idle: bool = plain and not always and (shared is None or shared.idle)
@@ -28,7 +33,7 @@ class Speller:
         return [
             _with_its_marks(text, start, end, phrase.written)
             for start, end, read, phrase in self._matches(*_folded_with_origins(text))
-            if self.always or read != pattern(phrase.written)
+            if self.always or read != _parted(pattern(phrase.written))
         ]
 
     def is_seam(self, text: str, index: int) -> bool:
@@ -88,6 +93,10 @@ class Speller:
             at += 1
 
 
+def _parted(folded: bytes) -> bytes:
+    return _PARTING_APOSTROPHE.sub(b" ", folded) if APOSTROPHE in folded else folded
+
+
 def _folded_with_origins(text: str) -> tuple[bytes, list[int]]:
     """The text between gaps, as patterns read, and the character that each byte came from."""
     folded, origin, after_lone = bytearray([GAP]), [0], False
@@ -103,7 +112,7 @@ def _folded_with_origins(text: str) -> tuple[bytes, list[int]]:
         if after_lone and text[index + 1 : index + 2].isascii():
             folded.append(GAP)
             origin.append(index)
-    return bytes(folded), origin
+    return _parted(bytes(folded)), origin
 
 
 def _with_its_marks(text: str, start: int, end: int, written: str) -> tuple[int, int, str]:

@@ -1,9 +1,13 @@
 """The automaton's moves for whole tokens, as tensors.
 
 From most states most tokens do just what they do from that state's root. So each root has a dense
-row, and another state has arcs only for the tokens that differ. Half of all tokens open a word, and
-each of them would differ at the end of every phrase; so their gap is read first, as a move of its
-own, and their arcs leave from the state after it.
+row, and another state has arcs only for the tokens that differ. Two things would still give each
+phrase thousands of arcs:
+
+- Half of all tokens open a word, and differ at the end of every phrase. So their gap is read first,
+  as a move of its own, and their arcs leave from the state after it.
+- In "john s", any phrase that starts with "s" may be starting too. So a state has arcs only where
+  it differs from its base, here "s", and backs off to that one's arcs as an n-gram model does.
 """
 
 import numpy as np
@@ -14,6 +18,8 @@ from asrdecode.scorers.arcs import Arcs
 from asrdecode.scorers.hotwords.automaton import Automaton
 from asrdecode.scorers.hotwords.folding import GAP
 from asrdecode.scorers.hotwords.pieces import GAP_ONLY, INNER, OPENING, Pieces, spans
+
+_STATES_AT_ONCE = 1 << 15  # bounds the memory for comparing them
 
 
 class Tables:
@@ -26,6 +32,7 @@ class Tables:
         after_gap, gap_earned = automaton.read(states, automaton.symbol[GAP])
         self.ahead, self.root = tensor(automaton.ahead), tensor(automaton.root)
         self.after_gap, self.gap_earned = tensor(after_gap), tensor(gap_earned)
+        self.family = tensor(automaton.family)
         self.gap_goes_on = tensor(automaton.depth[after_gap] >= automaton.depth)
         self.kind = tensor(pieces.kind)  # [vocab]
         self.has_body = tensor(pieces.kind <= OPENING)
@@ -34,7 +41,10 @@ class Tables:
         # [3, vocab + 1]; the last column takes what is scattered for no arc
         self.is_kind = tensor(np.eye(4, dtype=np.float32)[:3, np.append(pieces.kind, 3)])
 
-        self.arc_rows = tensor(np.stack([2 * states, 2 * after_gap + 1], 1))
+        # [states, levels]: the states whose arcs count, of which a later one overrides an earlier
+        backs_off = (automaton.base != automaton.root).any()
+        levels = np.stack([automaton.base, states] if backs_off else [states], 1)
+        self.rows = tensor(np.stack([2 * levels, 2 * levels[after_gap] + 1], 2))
         self.earns_in_tokens = False  # or only at gaps
         self._add_root_rows(automaton, pieces)
         self._add_arcs(automaton, pieces, after_gap)
@@ -57,9 +67,11 @@ class Tables:
         self.root_worth = self._tensor(np.pad(worth, ((0, 0), (0, 1))))
 
     def _add_arcs(self, automaton: Automaton, pieces: Pieces, after_gap: np.ndarray) -> None:
-        """The moves that differ from the root's. State `s` has row `2s` for inner tokens, and row
+        """The moves that differ from the base's. State `s` has row `2s` for inner tokens, and row
         `2s + 1` for opening ones."""
-        source, body = _differences(automaton, pieces)
+        states = np.arange(2 * automaton.lists, len(after_gap), dtype=np.int32)
+        parts = np.array_split(states, len(states) // _STATES_AT_ONCE + 1)
+        source, body = np.concatenate([_differences(automaton, pieces, x) for x in parts], 1)
         target, earned, match = pieces.walk(automaton, source, body)
         goes_on = automaton.depth[target] >= automaton.depth[source] + pieces.length[body]
         inner, inner_token = pieces.tokens(body, INNER)
@@ -82,11 +94,19 @@ class Tables:
     def states_of(self, index: int) -> Tensor:
         return (self.root // 2 == index).nonzero()[:, 0]
 
+    def overlay(self, dense: Tensor, arcs: Tensor, values: Tensor) -> Tensor:
+        """Write the values of `arcs`, `[rows, levels, 2, width]`, over rows of the vocabulary."""
+        tokens = self.arcs.token[arcs]
+        for level in range(arcs.shape[1]):
+            dense.scatter_(1, tokens[:, level].flatten(1), values[:, level].flatten(1))
+        return dense
+
     def follow(self, states: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The state that a token's body is read from, its arc, and the state that it leads to."""
         has_gap = self.has_gap[tokens]
         source = torch.where(has_gap, self.after_gap[states], states)
-        arc = self.arcs.find(2 * source + has_gap, tokens)
+        found = self.arcs.find(self.rows[source, :, 0] + has_gap[:, None], tokens[:, None])
+        arc = torch.where(found[:, -1] == self.arcs.none, found[:, 0], found[:, -1])
         by_root = self.root_target[self.root[source], tokens]
         target = torch.where(arc == self.arcs.none, by_root, self.arc_target[arc])
         return source, arc, torch.where(self.has_body[tokens], target, source)
@@ -100,13 +120,12 @@ class Tables:
         )
 
 
-def _differences(automaton: Automaton, pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
-    """The (state, body) pairs that do not go as they do from the state's root.
+def _differences(automaton: Automaton, pieces: Pieces, source: np.ndarray) -> np.ndarray:
+    """The (state, body) pairs that do not go as they do from the state's base.
 
     Both walks read every prefix of a body side by side, for as long as they are apart.
     """
-    source = own = np.arange(2 * automaton.lists, len(automaton.root))
-    plain, prefix, read = automaton.root[source], np.zeros_like(source), 0
+    own, plain, prefix, read = source, automaton.base[source], np.zeros_like(source), 0
     sources, bodies = [source[:0]], [source[:0]]
     while len(source):
         pair, symbol = np.nonzero(automaton.next[own] != automaton.next[plain])
@@ -122,4 +141,4 @@ def _differences(automaton: Automaton, pieces: Pieces) -> tuple[np.ndarray, np.n
         sources.append(source[pair][owner])
         bodies.append(body)
         source, own, plain, prefix = (x[~settled] for x in (source[pair], own, plain, prefix))
-    return np.concatenate(sources), np.concatenate(bodies)
+    return np.array([np.concatenate(sources), np.concatenate(bodies)], np.int32)

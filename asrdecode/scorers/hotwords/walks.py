@@ -27,9 +27,9 @@ class Walk(NamedTuple):
 
     def gains(self, log_probs: Tensor) -> Tensor:
         tables, state, _, refund = self
-        arcs = tables.arcs.leaving(tables.arc_rows[state]).flatten(1)
+        arcs = tables.arcs.leaving(tables.rows[state])
         worth = tables.root_worth.index_select(0, tables.root[state])
-        worth.scatter_(1, tables.arcs.token[arcs], tables.arc_worth[arcs])
+        tables.overlay(worth, arcs, tables.arc_worth[arcs])
         closed, partial = self.close(), tables.ahead[state] + refund
         by_kind = torch.stack([-partial, closed, closed + tables.ahead[tables.after_gap[state]]], 1)
         return worth.addmm_(by_kind, tables.is_kind)[:, :-1]
@@ -37,19 +37,20 @@ class Walk(NamedTuple):
     def advance(self, tokens: Tensor, log_probs: Tensor) -> "Walk":
         tables, state, recent, refund = self
         source, arc, target = tables.follow(state, tokens)
-        ends_word, word = (source != state) | tables.unspaced[tokens], source
+        ends_word, word = (source != state) | tables.unspaced[tokens], tables.family[source]
         if tables.earns_in_tokens:
             earned, match = tables.earns(source, arc, tokens)
+            match = tables.family[match.long()]
             repeat = earned * (recent == match[:, None]).any(1)
             refund = torch.where(tables.kind[tokens] == SILENT, refund, repeat)
             ends_word = ends_word | (earned > 0)
-            word = torch.where(earned > 0, match, source)
+            word = torch.where(earned > 0, match, word)
         shifted = torch.cat([word[:, None], recent], 1)[:, :-1]
         return Walk(tables, target, torch.where(ends_word[:, None], shifted, recent), refund)
 
     def close(self) -> Tensor:
         tables, state, recent, refund = self
-        repeated = (recent == tables.after_gap[state][:, None]).any(1)
+        repeated = (recent == tables.family[tables.after_gap[state]][:, None]).any(1)
         return tables.gap_earned[state].masked_fill(repeated, 0) - tables.ahead[state] - refund
 
     def moved(self, tables: Tables, renumbered: Tensor) -> "Walk":
@@ -88,11 +89,13 @@ class BoundedWalk(NamedTuple):
         probs = torch.nn.functional.pad(log_probs, (0, 1)).exp_()
         worth = bounded(tables.root_worth.index_select(0, tables.root[state]), probs)
 
-        arcs = tables.arcs.leaving(tables.arc_rows[state])  # [rows, 2, width]
-        before = torch.stack([self.probability, carried], 1)[:, :, None]
-        before = torch.where(tables.arc_goes_on[arcs], before, 1).flatten(1)
-        tokens, bonus = tables.arcs.token[arcs].flatten(1), tables.arc_worth[arcs].flatten(1)
-        worth.scatter_(1, tokens, bounded(bonus, before * probs.gather(1, tokens)))
+        arcs = tables.arcs.leaving(tables.rows[state])  # [rows, levels, 2, width]
+        before = torch.stack([self.probability, carried], 1)[:, None, :, None]
+        goes_on = tables.arc_goes_on[arcs]
+        goes_on[:, :-1] = False  # a base's arc leads into a match that started later
+        own = probs.gather(1, tables.arcs.token[arcs].flatten(1)).view_as(arcs)
+        bonus = bounded(tables.arc_worth[arcs], torch.where(goes_on, before, 1) * own)
+        tables.overlay(worth, arcs, bonus)
         by_kind = torch.stack([torch.zeros_like(partial), earned, earned + partial], 1)
         return worth.addmm_(by_kind - self.partial[:, None], tables.is_kind)[:, :-1]
 
@@ -102,7 +105,8 @@ class BoundedWalk(NamedTuple):
         _, carried, gap_partial = self.after_gap()
         has_gap, has_body = tables.has_gap[tokens], tables.has_body[tokens]
         before = torch.where(has_gap, carried, self.probability)
-        probability = torch.where(tables.arc_goes_on[arc], before, 1) * log_probs.exp()
+        goes_on = tables.arc_goes_on[arc] & (tables.arcs.source(arc) // 2 == source)
+        probability = torch.where(goes_on, before, 1) * log_probs.exp()
         earned, _ = tables.earns(source, arc, tokens)
         partial = bounded(earned + tables.ahead[target], probability) - bounded(earned, probability)
         # What a complete match cost cannot be spent again on a longer one.

@@ -5,6 +5,8 @@ is the one character `chr(id + 100)`.
 """
 
 import re
+from bisect import bisect_right
+from itertools import pairwise
 from typing import Literal
 
 from asrdecode.core.errors import InputError
@@ -68,18 +70,38 @@ def token_words(table: Table, form: Form, vocabulary: Vocabulary, source: object
 def _implausible(table: Table, words: dict[int, int], vocabulary: Vocabulary) -> str:
     """NeMo's names hold ids alone, so judge by what the ids would write with this vocabulary."""
     pieces = {word: vocabulary.pieces[token] for token, word in words.items()}
-    silent = [word for word, piece in pieces.items() if not piece]
-    if len(silent) > 1 + len(pieces) / 100:  # one may be the tokenizer's <unk>
+    parts, silent = _parts(vocabulary), [word for word, piece in pieces.items() if not piece]
+    if len(silent) > len(parts) + len(pieces) / 100:  # one may be a tokenizer's <unk>
         return f"{len(silent)} of its tokens are control tokens of this model"
-    if len(words) >= 20 and max(words) < len(vocabulary) / 3:
+    last = next(part for part in parts if max(words) in part)
+    if len(words) >= 20 and max(words) < last.stop / 3:
         return f"its tokens stop at {max(words)}, and this model has {len(vocabulary)}"
 
-    # A tokenizer hardly ever writes two tokens where it has one for both.
-    size, known = len(table.words), set(vocabulary.pieces)
+    # A tokenizer hardly ever writes two tokens where it has one for both, or mixes two languages'.
+    known = [set(vocabulary.pieces[part.start : part.stop]) for part in parts]
+    starts = [part.start for part in parts]
+    part_of = {word: bisect_right(starts, token) - 1 for token, word in words.items()}
+    size = len(table.words)
     keys = table.keys[1 + size : 1 + sum(table.counts[:2])]
     pairs = [divmod(key - size, size) for key in keys[:: 1 + len(keys) // 50_000].tolist()]
-    joined = [pieces[a] + pieces[b] for a, b in pairs if pieces.get(a) and pieces.get(b)]
-    needless = sum(piece in known for piece in joined)
+    joined = [(a, b) for a, b in pairs if pieces.get(a) and pieces.get(b)]
+    needless = sum(
+        pieces[a] + pieces[b] in known[part_of[a]]
+        if part_of[a] == part_of[b]
+        else not pieces[b].startswith(b" ")
+        for a, b in joined
+    )
     if needless > 5 + len(joined) / 1000:
-        return f"{needless} of its 2-grams are pairs that this model writes as one token"
+        return f"{needless} of its 2-grams are pairs that this model writes as one token, or never"
     return ""
+
+
+def _parts(vocabulary: Vocabulary) -> list[range]:
+    """The ids of each language's tokenizer. An aggregate of them shows by having pieces twice, and
+    each part starts with an <unk> of its own, which writes nothing."""
+    pieces = vocabulary.pieces
+    written = [piece for piece in pieces if len(piece) > 1]  # a byte may be there twice anyway
+    if len(set(written)) == len(written):
+        return [range(len(pieces))]
+    starts = [at for at in range(1, len(pieces) - 1) if not pieces[at] and pieces[at + 1]]
+    return [range(*ends) for ends in pairwise([0, *starts, len(pieces)])]

@@ -1,0 +1,6 @@
+# Stored output of any CTC model. Each manifest row gives a "logits_filepath", and needs no audio.
+_target_: asrdecode.StoredLogits
+vocabulary: ???  # vocab.json, tokens.txt, or SentencePiece's .model or .vocab
+blank: null  # an id, a token, or first or last for a column that it does not list; null finds it
+frame_ms: 20
+language: null  # not used: the model takes no language

@@ -1,0 +1,27 @@
+"""Language codes, in whichever standard they are written."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+
+@cache
+def language_of(code: str) -> str:
+    """One name for a language: `nb-NO`, `nob` and `no` all give `no`, and `tl` and `fil_ph` give
+    `fil`. What is no code stays as it is."""
+    import langcodes
+
+    first = re.split("[-_]", code.strip().lower())[0]
+    if not re.fullmatch("[a-z]{2,3}", first):
+        return first
+    language = langcodes.Language.get(first).prefer_macrolanguage().language or first
+    return "no" if language == "nb" else language
+
+
+def codes_for(language: str, known: Iterable[str]) -> list[str]:
+    """Those of a model's codes that mean this language. One that is written alike stands alone."""
+    alike = [code for code in known if language_of(code) == language_of(language)]
+    for written in language.lower(), re.split("[-_]", language.lower())[0]:
+        if exact := [code for code in alike if code.lower() == written]:
+            return exact
+    return alike

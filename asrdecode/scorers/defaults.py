@@ -1,0 +1,108 @@
+"""Scorers' tuned weights, and whose a model borrows if it has none of its own.
+
+Each table has a pair for each setting: one value for greedy search and one for beam search.
+"""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+from asrdecode.core.errors import log
+from asrdecode.scorers.base import Setup
+
+Table = Mapping[str, tuple[float, float]]
+
+# A strong model, which a heavier LM or a lower bonus makes drop words.
+PARAKEET: Table = {
+    "hotwords": (1.5, 1.75),
+    "hotwords_head": (0, 1.5),
+    "hotwords_cap": (8, 7),
+    "hotwords_lend": (1, 1),
+    "hotwords_cooldown": (4, 4),
+    "hotwords_falloff": (0.25, 0.25),
+    "hotwords_rarity": (1.75, 1.75),
+    "hotwords_confusion": (0, 0),
+    "hotwords_below": (1e-6, 1e-6),
+    "lm": (0.1, 0.1),
+    "lm_insertion_bonus": (5, 5),
+    "lm_unknown_penalty": (0.2, 0.2),
+    "token_lm": (0.1, 0.1),
+    "token_lm_insertion_bonus": (3, 3),
+    "token_lm_unknown_penalty": (1, 1),
+    "neural_lm": (0.1, 0.1),
+    "neural_lm_insertion_bonus": (3, 3),
+    "rescoring_lm": (0.2, 0.2),
+    "rescoring_lm_insertion_bonus": (4, 4),
+}
+# It is very sure of each letter, and knows little of words.
+WAV2VEC2: Table = {
+    **PARAKEET,
+    "hotwords": (1.5, 2.5),
+    "hotwords_head": (0, 1),
+    "hotwords_cap": (12, 12),
+    "hotwords_falloff": (1, 0.3),
+    "hotwords_rarity": (3.5, 3.5),
+    "hotwords_confusion": (0.1, 0.1),
+    "hotwords_below": (3e-6, 3e-6),
+    "lm": (0.3, 1.1),
+    "lm_insertion_bonus": (2, 2),
+    "lm_unknown_penalty": (0.8, 1),
+    "token_lm": (0.5, 0.8),
+    "token_lm_insertion_bonus": (1, 0.5),
+    "rescoring_lm": (0.5, 0.5),
+    "rescoring_lm_insertion_bonus": (2, 2),
+}
+WHISPER: Table = {
+    **PARAKEET,
+    "hotwords": (0.6, 1),
+    "hotwords_head": (1, 2),
+    "hotwords_cap": (8, 8),
+    "hotwords_lend": (1, 0.6),
+    "hotwords_cooldown": (64, 64),
+    "hotwords_rarity": (1.2, 1.2),
+    "hotwords_below": (3e-6, 3e-6),
+    "lm": (0.02, 0.1),
+    "lm_insertion_bonus": (3, 3),
+    "token_lm": (0.02, 0.1),
+    "token_lm_insertion_bonus": (1.5, 1.5),
+}
+
+_MOST_LETTERS, _LETTER_FRAME_SECONDS = 500, 0.05
+
+
+def with_defaults(scorer: object, setup: Setup, key: str, names: Iterable[str]) -> dict[str, Any]:
+    """A scorer's settings. One that is None takes the model's default, or else a borrowed one, or
+    else 0. The weight's default is called `key`, and the others' `key_NAME`."""
+    lender, table = _lender(setup)
+    defaults = {name: pair[0 if setup.greedy else 1] for name, pair in table.items()}
+    defaults |= setup.defaults
+    if scorer.weight is None and setup.model and key not in setup.defaults:  # type: ignore
+        group = "hotwords" if key == "hotwords" else "lm"
+        _warn_once(
+            f"{setup.model!r} has no tuned {group}.weight, and borrows {defaults[key]:g} from "
+            f"{lender}; `asrdecode calibrate` finds its own"
+        )
+    given = {name: getattr(scorer, name) for name in names}
+    return {
+        name: defaults.get(key if name == "weight" else f"{key}_{name}", 0) if x is None else x
+        for name, x in given.items()
+    }
+
+
+def missed_below(model: Any) -> float:
+    """The frequency under which this model is likely to miss a word."""
+    setup = Setup(model.vocabulary, model.device, model.kind, False, model=model)
+    return {**_lender(setup)[1], **model.calibrated}["hotwords_below"][1]
+
+
+def _lender(setup: Setup) -> tuple[str, Table]:
+    if not setup.head.frame_synchronous:
+        return "Whisper, which also writes token after token", WHISPER
+    written = [x.decode(errors="replace") for x in map(bytes.strip, setup.vocabulary.pieces) if x]
+    letters = len(written) <= _MOST_LETTERS and sum(map(len, written)) < 1.2 * len(written)
+    if letters and getattr(setup.model, "frame_seconds", 0) <= _LETTER_FRAME_SECONDS:
+        return "wav2vec2, which also writes letters on short frames", WAV2VEC2
+    return "Parakeet TDT, which writes subwords on long frames", PARAKEET
+
+
+_warn_once = cache(log.warning)

@@ -1,0 +1,84 @@
+"""The words that share a listed phrase's bonus, so that changing one into the phrase never pays.
+
+If only "Richard" earned, the search would cut "Richardson" into "Richard Sin" to collect. So a
+phrase's possessive, its plural and the longer words that hold it earn what it earns, and the model
+alone chooses among them.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from asrdecode.scorers.hotwords.automaton import Match
+from asrdecode.scorers.hotwords.bonus import Bonus, first_prefixes, words_of
+from asrdecode.scorers.hotwords.folding import GAP, pattern
+from asrdecode.scorers.hotwords.frequencies import WordFrequencies
+from asrdecode.scorers.hotwords.lists import Phrase
+
+_SIBILANTS = (b"s ", b"x ", b"z ", b"ch ", b"sh ")  # which take "es"
+_POSSESSIVE, _PLURALS = (b"'s",), {b"s": (b"'s", b"s", b"s'"), b"es": (b"'s", b"es", b"es'")}
+_SHORTEST = 3  # letters of a word that longer ones hold, or of a singular
+_ANOTHER_WORD = 10  # times as common as a phrase, its "plural" is no plural: "Doe" and "does"
+_SINGULAR_SHARE = 0.8  # of a listed plural's bonus. The rest mends a missed "s"
+
+
+def matches_of(phrases: Mapping[bytes, Phrase], bonus: Bonus, greedy: bool) -> dict[bytes, Match]:
+    """Each pattern that earns something: those of the phrases, and of their other forms."""
+    words, matches = bonus.words or WordFrequencies({}), dict[bytes, Match]()
+    prefixes = bonus.of_prefixes(phrases) if greedy else {}
+
+    def add(text: bytes, final: float, phrase: Phrase, family: bytes, plural: bytes = b"") -> None:
+        along = bonus.by_letters(text, phrase.weight)
+        if prefixes and phrase.weight is None:
+            starts = [prefixes.get(prefix, 0) for prefix in first_prefixes(text)]
+            along = [*map(min, along, starts), *along[len(starts) :]]
+        endings = _PLURALS.get(plural, _POSSESSIVE) if text[-1] == GAP else ()
+        matches[text] = Match(bonus.partial(along, final), endings, family)
+
+    def earns(text: bytes, phrase: Phrase) -> float:
+        letters = bonus.by_letters(text, phrase.weight)[-1]
+        return min(letters, bonus.deserved(text)) if phrase.weight is None else letters
+
+    # A spoken form is respelled, which its plural and the words that hold it could not be.
+    written = {x: y for x, y in phrases.items() if not y.spoken or x == pattern(y.written)}
+    plurals = {text: _plural_ending(text, words) for text in written}
+    covered = {text[:-1] + x + b" " for text, y in plurals.items() for x in (y, b"'s") if x}
+    for text, phrase in phrases.items():
+        if text not in covered or phrase.weight is not None or phrase.spoken:
+            add(text, earns(text, phrase), phrase, text, plurals.get(text, b""))
+
+    for text in [x for x in written if x in matches and matches[x].bonuses[-1]]:
+        for other, share in _relatives(text, words):
+            own = bonus.deserved(other, confusable=False)
+            final, known = min(share * matches[text].bonuses[-1], own), matches.get(other)
+            if known and other in phrases and phrases[other].weight is not None:
+                continue
+            if other not in covered and final > (known.bonuses[-1] if known else 0):
+                add(other, final, written[text], matches[text].family, plurals.get(other, b""))
+    return matches
+
+
+def _plural_ending(text: bytes, words: WordFrequencies) -> bytes:
+    if text[-1] != GAP or text.endswith(b"'s ") or not text[-2:-1].isalpha():
+        return b""
+    ending, last = b"es" if text.endswith(_SIBILANTS) else b"s", words_of(text)[-1]
+    return (
+        b"" if words.of(last + ending.decode()) > _ANOTHER_WORD * words.of(last) + 1e-5 else ending
+    )
+
+
+def _relatives(text: bytes, words: WordFrequencies) -> Iterator[tuple[bytes, float]]:
+    """The other patterns that the model may have had right, each with its share of the bonus."""
+    parts = words_of(text)
+    first, last = parts[0], parts[-1]
+    if text[0] != GAP or text[-1] != GAP:
+        return
+    for longer in words.starting_with(last) if len(last) >= _SHORTEST else ():
+        yield pattern(" ".join([*parts[:-1], longer])), 1
+    for longer in words.ending_with(first) if len(first) >= _SHORTEST else ():
+        yield pattern(" ".join([longer, *parts[1:]])), 1
+    singular = last.removesuffix("s").removesuffix("'")
+    if (
+        len(singular) >= _SHORTEST
+        and 0 < words.of(singular) >= words.of(last) / 2
+        and singular != last
+    ):
+        yield pattern(" ".join([*parts[:-1], singular])), _SINGULAR_SHARE
