@@ -31,6 +31,10 @@ COMMANDS = {
         "show why a phrase or a reference was not written",
         "call.wav phrase=Melchizedek model=parakeet_tdt hotwords=graph hotwords.file=names.txt",
     ),
+    "hotwords": (
+        "draft a hotword list from a text",
+        "from=slides.txt output=names.txt model=parakeet_tdt",
+    ),
     "lm": ("build, compile or measure an n-gram LM", "text=corpus.txt output=lm.arpa.gz order=3"),
 }
 _GROUPS = "model data search hotwords lm guard fallback long_audio second_pass"
