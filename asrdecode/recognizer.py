@@ -31,6 +31,7 @@ from asrdecode.decoding.pipeline import Pipeline
 from asrdecode.decoding.searcher import Scorers, Searchers
 from asrdecode.guards.base import Guard
 from asrdecode.models.base import Model, check_model
+from asrdecode.runtime.engine import Engine
 from asrdecode.runtime.graphs import Graphs
 from asrdecode.scorers.hotwords.lists import HotwordLists
 from asrdecode.scorers.hotwords.prompt import HotwordPrompt
@@ -93,8 +94,8 @@ class Recognizer:
             model.language_code(language)
         lists = (getattr(part, "lists", None) for part in (*self.scorers.values(), context))
         self.hotwords = next((x for x in lists if isinstance(x, HotwordLists)), None)
-        graphs = Graphs() if cuda_graphs else None
-        self.searchers = Searchers(model, dict(self.scorers), guard, graphs, {}, language)
+        engine = Engine(Graphs() if cuda_graphs else None)
+        self.searchers = Searchers(model, dict(self.scorers), guard, engine, {}, language)
         for stage in self._schedule():
             self.searchers(stage.search)
         self.scorers = self.searchers(self.search).scorers

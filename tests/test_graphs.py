@@ -78,7 +78,8 @@ def test_replay_equals_eager_with_hotwords_an_lm_and_a_guard(captures, model, wo
 def test_each_batch_keeps_its_own_hotwords(models):
     lists = ["tea"], ["sea"], ["tea"], ["worse", "horse"], []
     utterances = [replace(clips(1)[0], id=str(n), hotwords=x) for n, x in enumerate(lists)]
-    arguments = models["parakeet_tdt"], Beam(), {"hotwords": HotwordGraph(weight=6)}, utterances
+    graph = HotwordGraph(weight=6, frequencies=False)
+    arguments = models["parakeet_tdt"], Beam(), {"hotwords": graph}, utterances
     expected = tiny.decode(*arguments, batch_size=1)
     assert len({best.text for [best] in expected}) == 4
     tiny.assert_same(replayed(*arguments, batch_size=1), expected)

@@ -198,7 +198,7 @@ def test_a_token_lm_for_another_tokenizer_is_refused(text, tmp_path):
         (path, [b"", *PIECES], r"it has \d+:\S+ where this model has \d+:"),
         (as_nemo(path), PIECES[:100], "this model has only 100 tokens"),
         (as_nemo(path), [b""] * 110 + PIECES, "control tokens"),
-        (as_nemo(path), PIECES * 4, "its tokens stop at"),
+        (as_nemo(path), [*PIECES, *(b"<%d>" % x for x in range(2000))], "its tokens stop at"),
         (as_nemo(path), [*PIECES, *pairs], "writes as one token"),
     ]:
         with pytest.raises(InputError, match=f"another tokenizer: .*{cause}.*asrdecode lm"):

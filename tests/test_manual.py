@@ -210,7 +210,7 @@ def write_public_sets():
 
 @pytest.fixture
 def reader(cli, checkpoints, monkeypatch):
-    def small(name, *place):
+    def small(name, revision, *place):
         families = {"citrinet": "parakeet_ctc", "tdt": "parakeet_tdt"} | {x: x for x in checkpoints}
         [family, *_] = (family for word, family in families.items() if word in name)
         return registry._open_path(str(checkpoints[family]), *place)

@@ -310,12 +310,13 @@ def test_without_the_extra_the_message_says_what_to_install(saved, monkeypatch):
 
 
 def test_a_pretrained_name_finds_its_nemo_file(loaded, saved, tmp_path, monkeypatch):
-    def no_such_file(*_):
+    def no_such_file(*_, **options):
         raise OSError("it has no config.json")
 
     snapshot = tmp_path / "a1b2c3"
     snapshot.mkdir()
     monkeypatch.setattr(registry, "cached_file", no_such_file)
+    monkeypatch.setattr(registry, "find_adapter_config_file", lambda *_, **__: None)
     monkeypatch.setattr(nemo_checkpoint, "snapshot_download", lambda *_, **__: str(snapshot))
     with pytest.raises(InputError, match="'someone/tuned'.*it has no config.json"):
         load_model("someone/tuned")

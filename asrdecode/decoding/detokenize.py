@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
+import numpy as np
+
 from asrdecode.core.hypothesis import WORD, Hypothesis, Token, Word
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.models.base import Model
 from asrdecode.scorers.base import Rescorer, Scorer
 from asrdecode.scorers.speech import SPEECH
-from asrdecode.search.backtrace import TokenHypothesis
+from asrdecode.search.backtrace import Emission, TokenHypothesis
 
 HIDDEN = "\0"  # starts the name of a constraint, whose part of a score is not shown
 
@@ -40,15 +42,19 @@ class Detokenizer:
             del columns[SPEECH]
         if any(found.parts[len(names) :]):
             columns["(guard)"] = len(names)
+        pieces, times = self.vocabulary.pieces, self._seconds(found.emissions, latest)
         tokens = tuple(
             Token(
                 token,
-                self.vocabulary.pieces[token].decode(errors="backslashreplace"),
+                pieces[token].decode(errors="backslashreplace"),
                 log_prob,
                 {name: gains[at] for name, at in columns.items()},
-                *self._seconds(start, end, math.inf if latest is None else latest),
+                start,
+                end,
             )
-            for token, log_prob, gains, start, end in found.emissions
+            for (token, log_prob, gains, _, _), (start, end) in zip(
+                found.emissions, times, strict=True
+            )
         )
         parts = {**self.empty.parts, "acoustic": found.acoustic}
         parts |= {name: found.parts[at] for name, at in columns.items()}
@@ -61,11 +67,14 @@ class Detokenizer:
             written = respell(written, respeller.find(written.text))
         return written
 
-    def _seconds(self, start: int, end: int, latest: float) -> tuple[float, float]:
+    def _seconds(self, written: Sequence[Emission], latest: float | None) -> list[list[float]]:
         """A causal encoder has frames past the audio's end, `latest`. They count as its last."""
-        if latest < math.inf:
-            start = min(start, max(math.ceil(round(latest / self.frame_seconds, 6)) - 1, 0))
-        return round(start * self.frame_seconds, 3), min(round(end * self.frame_seconds, 3), latest)
+        frames = np.array([each[-2:] for each in written], float).reshape(-1, 2)
+        if latest is None or latest == math.inf:
+            return (frames * self.frame_seconds).round(3).tolist()
+        last = max(math.ceil(round(latest / self.frame_seconds, 6)) - 1, 0)
+        seconds = (np.minimum(frames, [last, math.inf]) * self.frame_seconds).round(3)
+        return np.minimum(seconds, [math.inf, latest]).tolist()
 
 
 def words_of(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...]:

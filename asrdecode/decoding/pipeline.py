@@ -77,14 +77,18 @@ class Pipeline:
     def _clips(self, clips: Sequence[Clip]) -> Iterator[Decoded]:
         failed: dict[int, Result] = {}
         for batch in encode_batches(self.model, clips, *self.limits, failed.__setitem__):
-            began = now(self.model.device)
+            began = self._clock()
             results = dict(zip(batch.indices, self.recognizer.decode(batch), strict=True))
-            yield Decoded(results, batch.encode_s, now(self.model.device) - began)
+            yield Decoded(results, batch.encode_s, self._clock() - began)
         yield Decoded(failed)
+
+    def _clock(self) -> float:
+        """It stands still while CUDA graphs are captured."""
+        return now(self.model.device) - self.recognizer.searchers.engine.setup_s
 
     def _recordings(self, recordings: Sequence[Clip]) -> Decoded:
         """Reading the recordings and finding their pauses count as encoding."""
-        recognizer, began, search_s = self.recognizer, now(self.model.device), 0.0
+        recognizer, began, search_s = self.recognizer, self._clock(), 0.0
 
         def decode(pieces: list[Clip]) -> Iterator[tuple[int, Result]]:
             nonlocal search_s
@@ -96,4 +100,4 @@ class Pipeline:
         joined = partial(join, empty=empty, nbest=recognizer.search.nbest)
         results = decode_recordings(recordings, recognizer.long_audio, self.model, decode, joined)
         indexed = dict(zip((clip.index for clip in recordings), results, strict=True))
-        return Decoded(indexed, now(self.model.device) - began - search_s, search_s)
+        return Decoded(indexed, self._clock() - began - search_s, search_s)

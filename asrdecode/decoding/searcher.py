@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
@@ -19,8 +19,8 @@ from asrdecode.decoding.detokenize import Detokenizer
 from asrdecode.decoding.nbest import DecodeRequest, NBest, best_hypotheses
 from asrdecode.guards.base import Guard
 from asrdecode.models.base import Model
-from asrdecode.runtime.driver import drive
-from asrdecode.runtime.graphs import Graphs, bucket
+from asrdecode.runtime.engine import Engine
+from asrdecode.runtime.graphs import bucket
 from asrdecode.scorers.base import Batch, Rescorer, Scorer, Setup
 from asrdecode.scorers.scorer_set import ScorerSet
 from asrdecode.scorers.speech import SPEECH, SpeechBonus
@@ -39,7 +39,7 @@ class Searcher:
     strategy: Strategy
     scorers: Scorers
     guard: Guard[Any] | None = None
-    graphs: Graphs | None = None
+    engine: Engine = field(default_factory=Engine)
     listens: bool = False  # whether it adds the speech bonus
 
     def active(self, kind: Any) -> dict[str, Any]:
@@ -78,14 +78,14 @@ class Searcher:
         return strategy.build(head, encoded, scorers)
 
     def run(self, batch: EncodedBatch, requests: Sequence[DecodeRequest]) -> list[NBest]:
-        graphs, padded = None if skips_work(self.setup.device) else self.graphs, list(requests)
+        graphs, padded = self.engine.graphs and not skips_work(self.setup.device), list(requests)
         if graphs:
             padded += [requests[-1]] * (bucket(len(requests)) - len(requests))
         frames, lengths = batch.select([each.row for each in padded]).encoded
         if graphs and not self.setup.model.reads_padding:
             frames = pad(frames, (0, 0, 0, bucket(frames.shape[1]) - frames.shape[1]))
         search = self.build(Encoded(frames, lengths), padded)
-        trellises = graphs.drive(search) if graphs else drive(search)
+        trellises = self.engine.drive(search)
         return [self._nbest(search, at, x, trellises[at]) for at, x in enumerate(requests)]
 
     def _nbest(self, search: Search, at: int, request: DecodeRequest, trellis: Trellis) -> NBest:
@@ -123,7 +123,7 @@ class Searchers:
     model: Model
     scorers: Scorers
     guard: Guard[Any] | None
-    graphs: Graphs | None
+    engine: Engine
     prepared: dict[bool, Searcher]
     language: str | None = None
 
@@ -145,7 +145,7 @@ class Searchers:
                 f"the guard {type(guard).__name__} masks, stops or cuts, and a {model.kind} search "
                 "asks a guard only is_silent; write a Scorer to mask its tokens"
             )
-        return Searcher(setup, strategy, scorers, guard, self.graphs)
+        return Searcher(setup, strategy, scorers, guard, self.engine)
 
     def with_scorer(self, name: str, settings: Mapping[str, float]) -> "Searchers":
         """A copy in which one scorer has other values for some of its attributes."""

@@ -60,12 +60,14 @@ class Steps:
         with _as_files([self.job.stress.apply(x) for x in utterances]) as stressed:
             self._warm_up(stressed)
             self._cache_usage()
+            (used := self.recognizer.searchers.engine.used).clear()
             if self.streamer:
                 timed = list(
                     decode_streamed(self.streamer, stressed, speed, delays, self._cache_usage)
                 )
             else:
                 timed = list(self._decode(stressed, speed))
+            speed.engines += used
             timed.sort(key=lambda each: each[0])
             rows = [
                 self._row(utterances[at], result, None if speed.cached else seconds)

@@ -18,6 +18,8 @@ class Speed:
     """Clips or chunks whose frames were looked up. With any, only the search's time is known."""
     batched: int = 0
     latencies: list[float] = field(default_factory=list)
+    engines: list[str] = field(default_factory=list)
+    """How each batch was searched: compiled, tensors or cuda_graphs."""
 
     def add(self, clips: int, encode_s: float, search_s: float, cached: int = 0) -> None:
         self.encode_s += encode_s
@@ -40,6 +42,7 @@ class Speed:
             "cached": self.cached,
             "encode_s": None if self.cached else self.encode_s,
             "search_s": self.search_s,
+            "search_engine": "+".join(sorted({*self.engines})) or None,
             "rtfx": self.audio_s / (self.encode_s + self.search_s) if timed else None,
             "latency_p50_ms": float(np.percentile(self.latencies, 50)) if timed else None,
             "latency_p95_ms": float(np.percentile(self.latencies, 95)) if timed else None,

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from asrdecode.core import states as trees
+from asrdecode.core.devices import now
 from asrdecode.core.errors import InputError
 from asrdecode.runtime.driver import STEPS_BETWEEN_CHECKS
 from asrdecode.runtime.trace import Trace, layout, record
@@ -32,6 +33,7 @@ class Graphs:
 
     def __init__(self) -> None:
         self.graphs: dict[Hashable, Graph] = {}  # the last used comes last
+        self.capture_s = 0.0  # spent on capturing them
 
     @torch.inference_mode()
     def drive(self, search: Search) -> list[Trellis]:
@@ -53,9 +55,11 @@ class Graphs:
         graph, done = self._graph_for(step, state), None
         stretches = [[field[:, None].clone() for field in first]]
         graph.load(state, step.read)
+        earlier_s = graph.capture_s
         while done is None or not done.all():
             pointers, done = graph.replay()
             stretches.append([field.clone() for field in pointers])
+        self.capture_s += graph.capture_s - earlier_s
         for flag, buffer in zip(step.read, graph.read, strict=True):
             if flag.dim() == 0 and flag is not buffer:  # such as those that steps set on a NaN
                 flag.copy_(buffer)
@@ -98,6 +102,7 @@ class Graph:
         self.state = [torch.empty_like(tensor) for tensor in state]
         self.read = [x.clone() if _is_copied(x, self.device) else x for x in step.read]
         self.captured: torch.cuda.CUDAGraph | None = None
+        self.capture_s = 0.0
 
     def load(self, state: Sequence[Tensor], read: Sequence[Tensor]) -> None:
         for buffer, tensor in zip([*self.state, *self.read], [*state, *read], strict=True):
@@ -121,10 +126,10 @@ class Graph:
         torch.cuda.synchronize()
         with torch.cuda.stream(stream):
             taken = self._steps()
-        torch.cuda.synchronize()
+        began = now(self.device)
         with torch.cuda.graph(graph, stream=stream):
             self.results = self._steps()
-        self.captured = graph
+        self.captured, self.capture_s = graph, now(self.device) - began
         return taken
 
     def _steps(self) -> tuple[list[Tensor], Tensor]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from asrdecode.core.scores import NEG_INF, ranked
@@ -110,7 +110,7 @@ class Trellis:
     @property
     def steps(self) -> int:
         """The steps that wrote a token, and one to end. A GPU's idle steps do not count."""
-        return 1 + int((self.pointers.token != NO_TOKEN).any(1).sum())
+        return 1 + int((self.pointers.token.numpy() != NO_TOKEN).any(1).sum())
 
     def best_slots(self, count: int | None = None) -> list[int]:
         order = ranked(self.final.rank[None])[0, :count]
@@ -124,9 +124,11 @@ class Trellis:
         slots = [0] * len(parents)
         for step in reversed(range(len(parents))):
             slots[step], slot = slot, parents.item(step, slot)
-        where = torch.arange(len(slots)), torch.tensor(slots, dtype=torch.long)
+        fields, path = [x.numpy() for x in self.pointers[1:]], np.array(slots, int)
+        where = np.arange(len(path)), path
+        [steps] = ((fields[0][where] != NO_TOKEN) | (fields[-1][where] != 0)).nonzero()
         written = list(earlier[slot]) if earlier else []
-        for token, *rest in zip(*(x[where].tolist() for x in self.pointers[1:]), strict=True):
+        for token, *rest in zip(*(x[steps, path[steps]].tolist() for x in fields), strict=True):
             if token != NO_TOKEN:
                 written.append(Emission(token, *rest))
             elif rest[-1] and written:  # a CTC label that is held

@@ -85,6 +85,9 @@ class CtcBeam(_CtcSearch, BeamSearch):
     is held in two parts, by whether a path ends in a blank, since only after a blank can a label
     be written twice. At each frame a prefix either stays as it is or grows by one label. One that
     grows into a prefix which is in the beam already adds its paths to that one.
+
+    A CPU runs `runtime/compiled/ctc.py` in its place. To try a change here, subclass it or set
+    `search.compiled=false`.
     """
 
     def __init__(self, *arguments: Any) -> None:

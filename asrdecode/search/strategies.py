@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from asrdecode.core.errors import InputError, check_choice, check_integer, check_number
+from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer, check_number
 from asrdecode.core.heads import Encoded, Head, require_kind
 from asrdecode.scorers.scorer_set import ScorerSet
 from asrdecode.search.autoregressive import AttentionBeam, AttentionGreedy, AttentionSampling
@@ -167,6 +167,9 @@ class Beam(_Ranked):
         speech_bonus: For transducers, what a text earns for each second of voice that its tokens
             keep up with. Offline, only a clip whose best text leaves out some voice is searched
             with it.
+        compiled: Whether the steps run as compiled code, which gives the same results many times
+            as fast. With None they do wherever that can serve: for a CTC model on a CPU, with the
+            built-in hotword graph, n-gram LMs and length bonus.
 
     Example:
         >>> search = asrdecode.Beam(beam_size=8, nbest=3)
@@ -181,6 +184,7 @@ class Beam(_Ranked):
     diversity_margin: float = 12.0
     skip_above: float | None = None
     speech_bonus: float = 10.0
+    compiled: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -188,6 +192,7 @@ class Beam(_Ranked):
         check_choice("search.merge", self.merge, ("max", "logsumexp", "none"))
         check_number("search.diversity_margin", self.diversity_margin, 0, 1000)
         check_number("search.speech_bonus", self.speech_bonus, 0, 1000)
+        check_flag("search.compiled", False if self.compiled is None else self.compiled)
         check_number("search.skip_above", self.skip_above, 0.5, 1, or_none=True)
         check_number("search.patience", self.patience, 1 / self.beam_size, 16, or_none=True)
 

@@ -10,3 +10,4 @@ skip_above: null  # CTC, offline: pass over blanks and repeated labels that are 
 patience: null  # attention: stop once beam_size * patience hypotheses have ended
 length_penalty: null  # attention: null ranks by score / length
 max_tokens: null  # attention: null is all that the model has room for
+compiled: null  # true or false forces the compiled or the tensor steps; null takes the faster

@@ -13,7 +13,7 @@ from asrdecode.core import states as trees
 from asrdecode.core.heads import Encoded, Head
 from asrdecode.core.layouts import Packed
 from asrdecode.core.scores import NEG_INF
-from asrdecode.runtime.driver import drive
+from asrdecode.runtime.engine import Engine
 from asrdecode.scorers.scorer_set import ScorerSet
 from asrdecode.scorers.speech import SPEECH
 from asrdecode.search.backtrace import FinalBeam, TokenHypothesis, Trellis
@@ -77,7 +77,7 @@ class LiveBeam:
         return Progress(trellis, live, state.frame[0].tolist(), ENDPOINTS[int(state.endpoint)])
 
 
-def search_together(beams: Sequence[LiveBeam]) -> Iterator[tuple[int, Progress]]:
+def search_together(beams: Sequence[LiveBeam], engine: Engine) -> Iterator[tuple[int, Progress]]:
     """Search each beam to the end of its chunk or to an endpoint, and say which and how far."""
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for at, beam in enumerate(beams):
@@ -92,7 +92,7 @@ def search_together(beams: Sequence[LiveBeam]) -> Iterator[tuple[int, Progress]]
             heard = [torch.tensor(x.heard[1:], dtype=torch.float, device=device) for x in own]
             state = _hearing(state, search, _rings(heard, lengths))
         ended: dict[int, State] = {}
-        for at, trellis in enumerate(drive(search, state, ended.__setitem__)):
+        for at, trellis in enumerate(engine.drive(search, state, ended.__setitem__)):
             own[at].state = ended[at]
             if listens:  # without its table, whose length would keep it from joining other streams
                 own[at].state = _hearing(ended[at], search, torch.zeros(1, 1, device=device))

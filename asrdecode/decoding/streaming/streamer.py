@@ -229,7 +229,8 @@ class Streamer:
             else:
                 yield from stream._updates(stream._beam.progress(), chunk, error)
         while working:  # again for those that reach an endpoint inside their chunk
-            for at, progress in search_together([stream._beam for stream, _ in working]):
+            beams = [stream._beam for stream, _ in working]
+            for at, progress in search_together(beams, self._searcher.engine):
                 stream, chunk = working[at]
                 yield from stream._updates(progress, chunk, None)
             working = [(stream, chunk) for stream, chunk in working if stream._beam.has_work()]

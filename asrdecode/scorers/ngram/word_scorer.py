@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from asrdecode.core.states import repeat
 from asrdecode.scorers.base import Batch, Scorer, Setup
 from asrdecode.scorers.lm_weights import Weights
 from asrdecode.scorers.ngram.arpa import END, UNKNOWN
@@ -48,11 +49,11 @@ class WordNgram(Scorer[State]):
         self.unknown_shift = table.unknown_shift if weights.unknown_penalty else 0.0
         unknown = float(table.unigrams[table.ids[UNKNOWN]])
         self.unknown_after = unknown + self.spelling_score(self.lexicon.letters)  # [runs]
+        zero = (context := self.table.start(1)).new_zeros(1)
+        self.first = self.state(Place(context, zero + BETWEEN, zero))
 
     def start(self, batch: Batch) -> State:
-        context = self.table.start(len(batch))
-        zeros = torch.zeros_like(context[:, 0])
-        return self.state(Place(context, zeros + BETWEEN, zeros))
+        return repeat(self.first, len(batch))
 
     def gains(self, state: State, log_probs: Tensor) -> Tensor:
         return state.gains.gather(1, self.lexicon.column.expand(len(state.gains), -1))

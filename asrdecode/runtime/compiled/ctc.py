@@ -1,0 +1,278 @@
+"""`search/ctc.CtcBeam`, for one utterance.
+
+A candidate is a slot and a token in one number. With blank for its token it is the prefix that
+stays.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from asrdecode.runtime.compiled.kernels import (
+    NEG_INF,
+    NONE,
+    Ranking,
+    copy,
+    fill,
+    hash_table,
+    inlined,
+    kernel,
+    log_add,
+    mix,
+    offer,
+    place_of,
+    total,
+)
+from asrdecode.runtime.compiled.pruning import Shortlist, diversify
+from asrdecode.runtime.compiled.scorers import (
+    CLOSING,
+    FIRST_LIST,
+    KEY,
+    Nodes,
+    Scorers,
+    advance,
+    open_node,
+    work_out,
+)
+
+
+class Prefixes(NamedTuple):
+    """Arrays have a row for each slot."""
+
+    ends_in_blank: np.ndarray
+    ends_in_label: np.ndarray
+    last: np.ndarray
+    hash: np.ndarray
+    parent_hash: np.ndarray
+    acoustic: np.ndarray
+    parts: np.ndarray
+    node: np.ndarray  # of its scorers' states
+
+
+class Pointers(NamedTuple):
+    """As `Backpointers`, `[steps, slots]`, but with one start for each step."""
+
+    parent: np.ndarray
+    token: np.ndarray
+    log_prob: np.ndarray
+    gains: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+
+
+class Room(NamedTuple):
+    """What a step works in."""
+
+    in_blank: np.ndarray  # [slots], each prefix's scores if it stays
+    in_label: np.ndarray
+    stayed: np.ndarray
+    gained: np.ndarray
+    reach: np.ndarray  # the most that it or a later slot can score, less a token's log-probability
+    source: np.ndarray  # the parent prefix's slot if its last label starts anew, or else NONE
+    first_child: np.ndarray  # the slots of the prefixes that are one label longer, as linked lists
+    sibling: np.ndarray
+    by_hash: np.ndarray
+    labels: np.ndarray  # [vocab], those that may still make the beam
+    busy: np.ndarray  # [nodes]
+    kept: Ranking
+    grown: Ranking
+    shortlist: Shortlist
+
+    @classmethod
+    def of(cls, width: int, vocab: int) -> "Room":
+        slots = *np.zeros((5, width), np.float32), *np.zeros((3, width), np.int64)
+        rest = hash_table(width), np.zeros(vocab, np.int64), np.zeros(2 * width, bool)
+        rankings = Ranking.of(width), Ranking.of(2 * width), Shortlist.of(4 * width)
+        return cls._make((*slots, *rest, *rankings))
+
+
+@inlined
+def _candidate(slot: int, token: int) -> int:
+    return slot << 32 | token
+
+
+@inlined
+def _slot_and_token(candidate: int) -> tuple[int, int]:
+    return candidate >> 32, candidate & 0xFFFFFFFF
+
+
+@inlined
+def _before(beam: Prefixes, slot: int, label: int) -> Any:
+    """The score of a prefix's paths that `label` can follow as a new label."""
+    return beam.ends_in_blank[slot] if label == beam.last[slot] else beam.acoustic[slot]
+
+
+@inlined
+def _is_in_beam(beam: Prefixes, room: Room, slot: int, label: int) -> bool:
+    child = room.first_child[slot]
+    while child != NONE and beam.last[child] != label:
+        child = room.sibling[child]
+    return child != NONE
+
+
+@kernel
+def stay(log_probs: np.ndarray, blank: int, beam: Prefixes, room: Room) -> None:
+    """Each prefix stays through a blank or by holding its last label, and is also reached from its
+    parent prefix if that is in the beam."""
+    fill(room.by_hash, NONE)
+    fill(room.first_child, NONE)
+    fill(room.kept.scores, NEG_INF)
+    for slot in range(len(beam.last)):
+        room.gained[slot] = total(beam.parts[slot])
+        if beam.acoustic[slot] > NEG_INF:
+            room.by_hash[place_of(room.by_hash, beam.hash, beam.hash[slot])] = slot
+    for slot in range(len(beam.last)):
+        room.stayed[slot], room.source[slot] = NEG_INF, NONE
+        if beam.acoustic[slot] == NEG_INF:
+            continue
+        last = beam.last[slot]
+        in_blank = beam.acoustic[slot] + log_probs[blank]
+        in_label = beam.ends_in_label[slot] + log_probs[last]
+        stayed = log_add(in_blank, in_label)
+        parent = room.by_hash[place_of(room.by_hash, beam.hash, beam.parent_hash[slot])]
+        if parent != NONE:
+            room.sibling[slot], room.first_child[parent] = room.first_child[parent], slot
+            joined = _before(beam, parent, last) + log_probs[last]
+            room.source[slot] = parent if joined > stayed else NONE
+            in_label = log_add(in_label, joined)
+            stayed = log_add(in_blank, in_label)
+        room.in_blank[slot], room.in_label[slot], room.stayed[slot] = in_blank, in_label, stayed
+        offer(room.kept, _candidate(slot, blank), stayed + room.gained[slot])
+
+
+@inlined
+def grow(
+    log_probs: np.ndarray,
+    left_out: tuple[int, int],
+    beam: Prefixes,
+    room: Room,
+    scorers: Scorers,
+    nodes: Nodes,
+    best: Ranking,
+) -> None:
+    """Offer each new prefix to `best`, unless a bound on its score shows that it has no place."""
+    vocab, reach, floor = len(log_probs), NEG_INF, best.scores[-1]
+    for slot in range(len(beam.last) - 1, -1, -1):
+        own = beam.acoustic[slot] + room.gained[slot] + nodes.highest[beam.node[slot]]
+        room.reach[slot] = reach = max(reach, own)
+    count = 0
+    for label in range(vocab):
+        room.labels[count] = label
+        count += label not in left_out and log_probs[label] + reach > floor
+    for slot in range(len(beam.last)):
+        gain, before, count = nodes.gain[beam.node[slot]], count, 0
+        reach, most = room.reach[slot], beam.acoustic[slot] + room.gained[slot]
+        for at in range(before):
+            label = room.labels[count] = room.labels[at]
+            count += log_probs[label] + reach > floor
+            if most + log_probs[label] + gain[label] <= floor:
+                continue
+            score = _before(beam, slot, label) + log_probs[label] + room.gained[slot]
+            if score + gain[label] > floor and not _is_in_beam(beam, room, slot, label):
+                work_out(scorers, nodes, beam.node[slot], label)
+                offer(best, _candidate(slot, label), score + gain[label])
+                floor = best.scores[-1]
+
+
+@kernel
+def prune(
+    log_probs: np.ndarray,
+    blank: int,
+    margin: float,
+    beam: Prefixes,
+    room: Room,
+    scorers: Scorers,
+    nodes: Nodes,
+) -> None:
+    """Leave the survivors in `room.kept`. With a `margin`, pruning looks at the scorers' keys."""
+    width, vocab, found = len(beam.last), len(log_probs), room.shortlist
+    unbiased = blank
+    for label in range(vocab if margin else 0):
+        unbiased = label if label == 0 or log_probs[label] > log_probs[unbiased] else unbiased
+    fill(room.grown.scores, NEG_INF)
+    best = room.grown if margin else room.kept
+    grow(log_probs, (blank, unbiased), beam, room, scorers, nodes, best)
+    count, part = 0, scorers.part[FIRST_LIST]
+    for at in range(4 * width if margin else 0):
+        if at < width:
+            slot, label, score = at, blank, room.stayed[at]
+        elif at < 2 * width:
+            slot, label = at - width, unbiased
+            barred = label == blank or _is_in_beam(beam, room, slot, label)
+            score = NEG_INF if barred else _before(beam, slot, label) + log_probs[label]
+        elif best.scores[at - 2 * width] > NEG_INF:
+            slot, label = _slot_and_token(best.ids[at - 2 * width])
+            score = _before(beam, slot, label) + log_probs[label]
+        else:
+            break
+        if score == NEG_INF:
+            continue
+        work_out(scorers, nodes, beam.node[slot], label)
+        outcome = nodes.outcome[beam.node[slot], label]
+        score += room.gained[slot] + total(outcome[:KEY])
+        found.ids[count], found.keys[count] = _candidate(slot, label), outcome[KEY]
+        found.scores[count], found.refunded[count] = score, score + outcome[CLOSING]
+        found.unbiased[count] = score - beam.parts[slot, part] - outcome[part]
+        count += 1
+    if margin:
+        diversify(found, count, margin, room.kept)
+
+
+@kernel
+def commit(
+    log_probs: np.ndarray,
+    blank: int,
+    old: Prefixes,
+    new: Prefixes,
+    room: Room,
+    scorers: Scorers,
+    nodes: Nodes,
+    pointers: Pointers,
+    step: int,
+    end: int,
+) -> None:
+    """Write the survivors into `new`, with a free node for each that has grown."""
+    fill(room.busy, False)
+    for slot in range(len(old.last)):
+        room.busy[old.node[slot]] = True
+    free = 0
+    for at in range(len(new.last)):
+        alive = room.kept.scores[at] > NEG_INF
+        slot, label = _slot_and_token(room.kept.ids[at]) if alive else (0, blank)
+        node, parent = old.node[slot], slot
+        if label == blank:
+            emitted, label = alive and room.source[slot] != NONE, old.last[slot]
+            parent = room.source[slot] if emitted else slot
+            new.hash[at], new.parent_hash[at] = old.hash[slot], old.parent_hash[slot]
+            in_blank, in_label, acoustic = (
+                room.in_blank[slot],
+                room.in_label[slot],
+                room.stayed[slot],
+            )
+            target = NONE if nodes.known[old.node[parent], label] or not emitted else len(room.busy)
+        else:
+            while room.busy[free]:
+                free += 1
+            emitted, node, target, room.busy[free] = True, free, free, True
+            new.hash[at], new.parent_hash[at] = mix(old.hash[slot], label), old.hash[slot]
+            in_label = acoustic = _before(old, slot, label) + log_probs[label]
+            in_blank = NEG_INF
+        if target != NONE:
+            advance(scorers, nodes, old.node[parent], label, target)
+        if target == node:
+            open_node(scorers, nodes, node, blank)
+        if not alive:
+            in_blank = in_label = acoustic = NEG_INF
+        new.ends_in_blank[at], new.ends_in_label[at], new.acoustic[at] = (
+            in_blank,
+            in_label,
+            acoustic,
+        )
+        new.last[at], new.node[at] = label, node
+        gains = pointers.gains[step, at]
+        copy(nodes.outcome[old.node[parent], label if emitted else blank], gains)
+        for part in range(len(gains)):
+            new.parts[at, part] = old.parts[parent, part] + gains[part]
+        pointers.parent[step, at], pointers.token[step, at] = parent, label if emitted else NONE
+        pointers.log_prob[step, at] = log_probs[label]
+        pointers.end[step, at] = end if emitted or in_label > in_blank else 0

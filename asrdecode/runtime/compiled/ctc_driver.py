@@ -1,0 +1,156 @@
+"""Running the compiled CTC search in place of `driver.drive`, an utterance to a thread."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import torch
+
+from asrdecode.core.states import map_tensors, one_utterance
+from asrdecode.runtime.compiled import scorers as scoring
+from asrdecode.runtime.compiled.ctc import Pointers, Prefixes, Room, commit, prune, stay
+from asrdecode.runtime.compiled.endpoints import ENDPOINT, Segment, follow
+from asrdecode.runtime.compiled.kernels import NEG_INF, copy, highest, stored
+from asrdecode.runtime.compiled.scorers import Nodes, Scorers
+from asrdecode.search import ctc
+from asrdecode.search.backtrace import Backpointers, FinalBeam, Trellis
+from asrdecode.search.base import SearchState
+from asrdecode.search.endpoints import Rules, State
+from asrdecode.search.frames import penalise_blank
+
+
+@stored
+def search_frames(sources: int) -> Callable[..., int]:
+    def search(
+        frames: np.ndarray,
+        blank: int,
+        span: tuple[int, int],
+        skips: np.ndarray,
+        margin: float,
+        beams: tuple[Prefixes, Prefixes],
+        room: Room,
+        scorers: Scorers,
+        nodes: Nodes,
+        pointers: Pointers,
+        segment: Segment,
+        closed: np.ndarray,
+    ) -> int:
+        """Give the number of steps. They take turns at writing the two `beams`."""
+        (frame, limit), (old, new), step, _ = span, beams, 0, sources
+        scoring.load(scorers, nodes, highest(old.node) + 1, blank)
+        while frame < limit and not segment.status[ENDPOINT] and highest(old.acoustic) > NEG_INF:
+            log_probs, pointers.start[step] = frames[frame % len(frames)], frame
+            held = onward = frame + 1
+            if skips.size:
+                held, onward = skips[0, frame], skips[1, frame]
+            held, frame = min(held, limit), min(onward, limit)
+            stay(log_probs, blank, old, room)
+            prune(log_probs, blank, margin, old, room, scorers, nodes)
+            commit(log_probs, blank, old, new, room, scorers, nodes, pointers, step, held)
+            for slot in range(len(new.last) if frame > held else 0):  # past a sure blank
+                new.ends_in_blank[slot], new.ends_in_label[slot] = new.acoustic[slot], NEG_INF
+            if len(segment.slots):
+                follow(segment, new, pointers, step, frame)
+            old, new, step = new, old, step + 1
+        for slot in range(len(old.last)):
+            copy(old.parts[slot], closed[slot])
+            scoring.close(scorers, nodes, old.node[slot], blank, closed[slot])
+        return step
+
+    return search
+
+
+def drive(
+    search: Any, state: Any = None, finished: Callable[[int, Any], None] | None = None
+) -> list[Trellis]:
+    """`search` is a `CtcBeam`, or a `StreamSearch` over one."""
+    state = search.start() if state is None else state
+    batch = _Batch(search, state)
+    if (threads := min(torch.get_num_threads(), len(state.frame))) == 1:
+        found = list(map(batch.search, range(len(state.frame))))
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            found = list(pool.map(batch.search, range(len(state.frame))))
+    if finished:
+        for row, own in enumerate(batch.last_states(found)):
+            finished(row, own)
+    return [trellis for trellis, *_ in found]
+
+
+_Found = tuple[Trellis, Prefixes, np.ndarray, Segment]  # with the last beam and its scorers' states
+_NO_SLOTS = np.zeros((0, 3), np.int64)
+_OFFLINE = Segment(Rules(), _NO_SLOTS, _NO_SLOTS, np.zeros(2, np.int64), np.zeros(0))
+
+
+class _Batch:
+    def __init__(self, search: Any, state: Any) -> None:
+        self.stream = state if isinstance(state, State) else None
+        self.rules = search.rules if self.stream else Rules()
+        self.beam: ctc.CtcBeam = search.search if self.stream else search
+        self.state: SearchState = state.search if self.stream else state
+        beam, own = self.beam, self.state
+        frames = penalise_blank(beam.encoded.frames, beam.blank, beam.strategy.blank_penalty)
+        self.frames = frames.detach().float().contiguous().numpy()
+        self.margin = float(beam.strategy.diversity_margin if beam.diverse else 0)
+        self.scorers, states = scoring.compile_scorers(beam.scorers, own.scorers, own.frame.numel())
+        self.states = states.reshape(*own.frame.shape, states.shape[1])
+        self.fields = [x.numpy() for x in (*own.own, own.acoustic, own.parts)]
+        self.spans = list(zip(own.frame[:, 0].tolist(), own.limit[:, 0].tolist(), strict=True))
+
+    def search(self, row: int) -> _Found:
+        width, (first, limit), vocab = self.beam.width, self.spans[row], self.frames.shape[2]
+        node = np.arange(width) * (self.fields[-2][row] > NEG_INF)  # empty slots share the first
+        start = Prefixes._make((*(np.array(x[row]) for x in self.fields), node))
+        beams, closed = (start, Prefixes._make(map(np.copy, start))), np.copy(start.parts)
+        nodes, segment = Nodes.of(2 * width, vocab, self.scorers), self._segment(row)
+        nodes.states[:width] = self.states[row]
+        shape = max(limit - first, 0), width
+        parent, token, end = np.empty((3, *shape), np.int32)
+        scores = np.empty(shape, np.float32), np.empty((*shape, closed.shape[1]), np.float32)
+        pointers = Pointers(parent, token, *scores, np.empty(shape[0], np.int32), end)
+        skips, skipped = np.zeros((2, 0), np.int64), 0.0
+        if planned := self.beam.skips:
+            skips, skipped = np.stack([x[row] for x in planned[:2]]), float(planned.score[row])
+
+        given = self.frames[row], int(self.beam.blank), (first, limit), skips, self.margin
+        room = Room.of(width, vocab)
+        steps = search_frames(*given, beams, room, self.scorers, nodes, pointers, segment, closed)
+
+        last, taken = (
+            beams[steps % 2],
+            Backpointers._make(torch.from_numpy(x[:steps]) for x in pointers),
+        )
+        acoustic, never = last.acoustic + np.float32(skipped), np.zeros(width, bool)
+        final = acoustic, closed, acoustic + closed.sum(1), never, never
+        taken = taken._replace(start=taken.start[:, None].expand(-1, width))
+        trellis = Trellis(taken, FinalBeam._make(map(torch.from_numpy, final)))
+        return trellis, last, nodes.states[last.node], segment
+
+    def _segment(self, row: int) -> Segment:
+        if not (own := self.stream):
+            return _OFFLINE
+        slots = np.stack([x[row].numpy() for x in (own.quiet, own.spoke, own.ancestor)], 1)
+        status = np.array([int(own.mark[row]), int(own.endpoint[row])])
+        return Segment(self.rules, slots, slots.copy(), status, own.banked[row].numpy().copy())
+
+    def last_states(self, found: list[_Found]) -> list[State]:
+        """Of streams, as tensors, so that either kind of search can go on from them."""
+        trellises, beams, states, segments = zip(*found, strict=True)
+        *own, acoustic, parts, _ = (torch.from_numpy(np.stack(x)) for x in zip(*beams, strict=True))
+        slots, _, status, banked = (
+            torch.from_numpy(np.stack(x)) for x in list(zip(*segments, strict=True))[1:]
+        )
+        frame = self.state.frame + torch.tensor([[len(x.pointers.parent)] for x in trellises])
+        scorers = scoring.as_tensors(
+            self.beam.scorers, self.state.scorers, self.scorers, np.concatenate(states)
+        )
+        search = self.state._replace(
+            frame=frame, acoustic=acoustic, parts=parts, scorers=scorers, own=ctc.Prefixes(*own)
+        )
+        quiet, spoke, ancestor = slots.unbind(2)
+        mark, endpoint = status.unbind(1)
+        segment = quiet, spoke > 0, ancestor, frame[:, 0], mark, banked, endpoint
+        whole = State(search, frame, *segment)
+        whole = map_tensors(torch.Tensor.contiguous, whole)
+        return [one_utterance(whole, row, len(found)) for row in range(len(found))]

@@ -1,0 +1,121 @@
+"""How kernels are compiled, and the small ones that all searches share."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+
+from asrdecode.core.errors import log
+from asrdecode.core.hashing import file_hash, value_hash
+
+NEG_INF = np.float32(-np.inf)
+NONE = -1
+
+# Kernels allocate nothing. Counting references to their arrays would take most of their time.
+_OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy"}
+_INNER = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+kernel: Callable[[Any], Any] = numba.njit(**_INNER)
+inlined: Callable[[Any], Any] = numba.njit(**_INNER, forceinline=True)
+view: Callable[[Any], Any] = numba.njit(**_INNER, inline="always")  # for one that gives an array
+
+
+def stored(make: Callable[[int], Callable[..., Any]]) -> Any:
+    """A kernel that Python calls, whose machine code is kept on disk.
+
+    Numba would miss an edit to a kernel in another file. It does compare what a closure holds, so
+    `make` gives the kernel as a closure over a digest of this package's source.
+    """
+    sources = value_hash(sorted(map(file_hash, Path(__file__).parent.glob("*.py"))))
+    compiled = numba.njit(**_OPTIONS, cache=True)(make(int(sources[:15], 16)))
+    if not list(Path(compiled.stats.cache_path).glob(f"*{make.__name__}*.nbi")):
+        log.info("compiling the search for this machine, which is done once")
+    return compiled
+
+
+class Ranking(NamedTuple):
+    """The best few of some candidates, best first. Of equals, the earlier comes first."""
+
+    ids: np.ndarray
+    scores: np.ndarray  # -inf in the places that are still free
+
+    @classmethod
+    def of(cls, size: int) -> "Ranking":
+        return cls(np.zeros(size, np.int64), np.zeros(size, np.float32))
+
+
+@inlined
+def offer(ranking: Ranking, candidate: int, score: float) -> None:
+    ids, scores = ranking
+    at = len(scores) - 1
+    if score > scores[at]:
+        while at > 0 and score > scores[at - 1]:
+            ids[at], scores[at] = ids[at - 1], scores[at - 1]
+            at -= 1
+        ids[at], scores[at] = candidate, score
+
+
+@inlined
+def place_of(table: np.ndarray, keys: np.ndarray, key: int) -> int:
+    """Where a hash table has the index of `key` in `keys`, or else NONE and room for it."""
+    at = (key * 0x2545F4914F6CDD1D >> 40) & (len(table) - 1)
+    while table[at] != NONE and keys[table[at]] != key:
+        at = (at + 1) & (len(table) - 1)
+    return at
+
+
+def hash_table(keys: int) -> np.ndarray:
+    return np.zeros(2 << keys.bit_length(), np.int32)
+
+
+@inlined
+def first_from(ordered: np.ndarray, low: int, high: int, wanted: int) -> int:
+    """The first place in `ordered[low:high]` with at least `wanted`."""
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if ordered[middle] < wanted else (low, middle)
+    return low
+
+
+@inlined
+def log_add(a: float, b: float) -> Any:
+    high, low = max(a, b), min(a, b)
+    if not high - low < 17:  # which float32 cannot tell from the higher one. Two -inf give NaN
+        return np.float32(high)
+    return np.float32(high) + math.log(np.float32(1) + math.exp(np.float32(low - high)))
+
+
+@inlined
+def mix(hashed: int, value: int) -> int:
+    mixed = (hashed + value + 1) * 0x2545F4914F6CDD1D
+    return mixed ^ (mixed >> 29)
+
+
+@inlined
+def total(values: np.ndarray) -> Any:
+    found = np.float32(0)
+    for at in range(len(values)):
+        found += values[at]
+    return found
+
+
+@inlined
+def highest(values: np.ndarray) -> Any:
+    found = values[0]
+    for at in range(len(values)):
+        found = max(found, values[at])
+    return found
+
+
+@inlined
+def fill(values: np.ndarray, value: Any) -> None:
+    for at in range(len(values)):
+        values[at] = value
+
+
+@inlined
+def copy(source: np.ndarray, target: np.ndarray) -> None:
+    for at in range(len(target)):
+        target[at] = source[at]
