@@ -1,6 +1,7 @@
 """What the benchmarks share: sets that are encoded once, timing, error counts and intervals."""
 
 import argparse
+import multiprocessing
 import random
 import time
 from collections import Counter
@@ -132,6 +133,23 @@ def with_noise(utterance: "asrdecode.Utterance", snr_db: float, seed: int) -> "a
 def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
     began = time.perf_counter()
     return function(*args), time.perf_counter() - began
+
+
+def peak_bytes(work: Callable[[], Any]) -> tuple[int, float]:
+    """By how much resident memory rises at most while a new process does `work`, and its time."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(rise_during, [work])
+
+
+def rise_during(work: Callable[[], Any]) -> tuple[int, float]:
+    """It reads Linux's own record of the peak."""
+
+    def kilobytes(name: str) -> int:
+        return int(Path("/proc/self/status").read_text().split(f"{name}:")[1].split()[0])
+
+    Path("/proc/self/clear_refs").write_text("5")
+    before, (_, seconds) = kilobytes("VmRSS"), timed(work)
+    return 1024 * (kilobytes("VmHWM") - before), seconds
 
 
 def interleaved(work: Sequence[Callable[[], Any]], turns: int = 3) -> tuple[list[Any], np.ndarray]:

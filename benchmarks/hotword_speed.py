@@ -1,6 +1,6 @@
-"""What the graph costs at beam 4: latency with 100 phrases; building and searching 20,000."""
+"""What the graph costs at beam 4: latency with 100 phrases; building and searching long lists."""
 
-import tracemalloc
+import random
 from functools import partial
 
 import common
@@ -14,12 +14,19 @@ def recognizer(model: object, phrases: list[str]) -> "asrdecode.Recognizer":
     return asrdecode.Recognizer(model, scorers={"hotwords": graph})
 
 
+def full_names(words: list[str], count: int) -> list[str]:
+    """Of two words, with a tenth as many first names as there are phrases."""
+    draw = random.Random(0)
+    first = draw.sample(words, min(count // 10, 5000))
+    return list({f"{draw.choice(first)} {draw.choice(words)}".title() for _ in range(count)})
+
+
 def main() -> None:
     given = common.arguments(__doc__, ["parakeet", "wav2vec2", "whisper"])
     many = common.long_list(given.data)
-    common.print_head(
-        "Model", "Latency, 100", "Build s, 20,000", "Peak MB, 20,000", "Search, 20,000 to 100"
-    )
+    pool = (given.data / "text" / "rare_words.txt").read_text(encoding="utf-8").split()
+    sizes = "20,000 names", "500,000 names"
+    common.print_head("Model", "Latency, 100", "Search, 20,000 to 100", *sizes)
     for name in given.models:
         model = common.load(name)
         utterances = common.read(given.data, "librispeech")[::8]
@@ -27,16 +34,12 @@ def main() -> None:
         plain, short = asrdecode.Recognizer(model), recognizer(model, [*said, *many[::-1]][:100])
         before, after = np.median(common.latencies(plain, short, utterances), 0)
 
-        long, build_s = common.timed(recognizer, model, many)
-        tracemalloc.start()  # it sees NumPy's arrays, and the tensors are views of those
-        recognizer(model, many)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-
         search = partial(common.decode, batches=list(plain.encode(utterances)))
-        turns = [[common.timed(search, each)[1] for each in (short, long)] for _ in range(3)]
-        few_s, many_s = np.min(turns, 0)
-        common.print_row(name, f"{after / before - 1:+.1%}", build_s, peak >> 20, many_s / few_s)
+        lists = short, recognizer(model, many)
+        few_s, many_s = np.min([[common.timed(search, x)[1] for x in lists] for _ in range(3)], 0)
+        builds = (partial(recognizer, model, full_names(pool, x)) for x in (20_000, 500_000))
+        costs = (f"{y:.1f} s, {x >> 20:,} MB" for x, y in map(common.rise_during, builds))
+        common.print_row(name, f"{after / before - 1:+.1%}", many_s / few_s, *costs)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,11 @@
-"""What a token n-gram adds to end-to-end time at beam 4, and how a large compiled LM loads."""
+"""What a token n-gram adds to end-to-end time at beam 4, and what a large LM takes to compile."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import common
 import numpy as np
-import torch
 
 import asrdecode
 from asrdecode.scorers.ngram.loading import load_table
@@ -13,16 +13,15 @@ from asrdecode.scorers.ngram.loading import load_table
 
 def large_lm(folder: Path) -> None:
     """A 4-gram of random sentences, whose words have Zipf's distribution."""
-    text, path, size = folder / "random.txt", folder / "large.safetensors", 200_000
-    shares = 1 / np.arange(1, size + 1)
+    text, arpa, size = folder / "random.txt", folder / "large.arpa", 200_000
+    shares, path = 1 / np.arange(1, size + 1), arpa.with_suffix(".safetensors")
     words = np.random.default_rng(0).choice(size, (210_000, 20), p=shares / shares.sum())
     np.savetxt(text, words, "w%d")
-    count = sum(asrdecode.build_lm(text, path, order=4))
-    table, seconds = common.timed(load_table, path)
-    tensors = [x for x in vars(table).values() if isinstance(x, torch.Tensor)]
-    common.print_head("N-grams", "Load s", "Bytes each, in the file", "In tensors")
-    in_memory = sum(x.nbytes for x in tensors)
-    common.print_row(f"{count:,}", seconds, path.stat().st_size / count, in_memory / count)
+    count = sum(asrdecode.build_lm(text, arpa, order=4))
+    peak, compile_s = common.peak_bytes(partial(asrdecode.compile_lm, arpa, path))
+    _, load_s = common.timed(load_table, path)
+    common.print_head("N-grams", "Compile s", "Peak bytes each", "Load s", "Bytes each, stored")
+    common.print_row(f"{count:,}", compile_s, peak / count, load_s, path.stat().st_size / count)
 
 
 def main() -> None:

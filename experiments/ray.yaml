@@ -16,5 +16,5 @@ hydra:
         num_cpus: 2  # the local workers, at one core each; null is all cores
       remote:
         num_cpus: 1
-        num_gpus: 0
+        num_gpus: null  # null is one for each worker, if there are GPUs and device is not cpu
         max_calls: 0  # a worker lives on, and keeps its model, even if it has a GPU

@@ -233,3 +233,14 @@ def test_a_hotword_scorer_without_any_phrase_is_warned_of(cli, wav2vec2, manifes
     assert "no hotwords" in cli("run", *wav2vec2, f"data.path={manifest}", "hotwords=graph").err
     assert "no hotwords" in cli("transcribe", "clip0.wav", *wav2vec2, "hotwords=graph").err
     assert "no hotwords" not in cli("run", *wav2vec2, "data.limit=1", "hotwords=graph").err
+
+
+def test_score_and_report_do_not_import_torch(tmp_path):
+    (tmp_path / "ref.tsv").write_text("a\task ann\n")
+    script = (
+        "import sys; from asrdecode.commands.main import main;"
+        "assert not main(['score', 'ref=ref.tsv', 'hyp=ref.tsv', 'output_dir=out']);"
+        "assert not main(['report', 'runs=out', 'output_dir=paper']);"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

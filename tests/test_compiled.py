@@ -12,6 +12,7 @@ import toys
 
 import asrdecode
 from asrdecode import Beam, HotwordGraph, InputError, LengthBonus, NgramLM, Recognizer, Utterance
+from asrdecode.decoding import batches
 from asrdecode.scorers.ngram.arpa import read_arpa, write_arpa
 
 VOCABULARIES = {
@@ -37,12 +38,16 @@ VOCABULARIES = {
 WORDS = ["a", "b", "ab", "abs", "ba", "bab", "cab", "caca", "a's", "北北"]
 
 
-def model_of(name, seed):
+def model_of(name, seed, durations=None):
     pieces = VOCABULARIES[name]
     table = 3 * toys.random(seed, 200, len(pieces))
     table[:, -1] += 3
     table[np.arange(200) % 35 > 22, -1] += 20  # pauses
     model = playback.Ctc(table.log_softmax(1), pieces)
+    if durations:
+        logits = 2 * toys.random(seed, 200, toys.CONTEXTS, len(pieces) + len(durations))
+        logits[:, :, : len(pieces)] += table[:, None]
+        model = playback.Transducer(logits, pieces, durations)
     model.tokenize = lambda text: [pieces.index(x) for x in text if x in pieces]
     return model
 
@@ -71,7 +76,7 @@ def lms(tmp_path_factory):
     return folder
 
 
-def draw_case(seed, lms):
+def draw_case(seed, lms, durations=None):
     draw = random.Random(seed)
     name, scorers = draw.choice(list(VOCABULARIES)), {}
     if draw.random() < 0.6:
@@ -92,7 +97,12 @@ def draw_case(seed, lms):
         diversity_margin=draw.choice([0, 3, 12]),
         blank_penalty=draw.choice([0, 0, 1]),
     )
-    return model_of(name, seed), search, scorers, [draw.sample(WORDS, x) for x in (2, 0, 1)]
+    return (
+        model_of(name, seed, durations),
+        search,
+        scorers,
+        [draw.sample(WORDS, x) for x in (2, 0, 1)],
+    )
 
 
 def assert_same(found, expected):
@@ -108,20 +118,48 @@ def assert_same(found, expected):
             )
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_offline_both_give_the_same_texts_times_and_scores(seed, lms):
-    model, search, scorers, lists = draw_case(seed, lms)
-    search = replace(search, nbest=min(search.beam_size, 3), skip_above=[None, 0.8][seed % 5 == 0])
+def assert_both_decode_alike(model, search, scorers, lists, seed, **parts):
     clips = [
         Utterance(str(at), audio(seed + at, frames), hotwords=tuple(own))
         for at, (frames, own) in enumerate(zip((50, 25, 1), lists, strict=True))
     ]
+    search = replace(search, nbest=min(search.beam_size, 3))
     compiled, tensors = (
-        Recognizer(model, replace(search, compiled=x), scorers=scorers).transcribe_all(clips)
+        Recognizer(model, replace(search, compiled=x), scorers=scorers, **parts).transcribe_all(
+            clips
+        )
         for x in (True, False)
     )
     for ours, theirs in zip(compiled, tensors, strict=True):
         assert_same(ours.nbest, theirs.nbest)
+        assert ours.flags == theirs.flags
+    return compiled
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_for_ctc_both_give_the_same_texts_times_and_scores(seed, lms):
+    model, search, *rest = draw_case(seed, lms)
+    search = replace(search, skip_above=0.8 if seed % 5 == 0 else None)
+    assert_both_decode_alike(model, search, *rest, seed)
+
+
+@pytest.mark.parametrize("seed", range(200, 236))
+def test_for_transducers_both_give_the_same(seed, lms, monkeypatch):
+    """All is a voice, so that a pause in the text calls for the speech bonus."""
+    monkeypatch.setattr(batches, "voice_in", lambda samples: np.ones(len(samples) // 512 + 1))
+    model, search, *rest = draw_case(seed, lms, [(0,), (0, 1, 3, 7)][seed % 2])
+    merge = ["logsumexp", "max", "none"][seed % 3]
+    search = replace(search, merge=merge, max_symbols=3, beam_size=min(search.beam_size, 12))
+    guard = asrdecode.AudioGuard(decode_on=False, no_speech=False) if seed % 4 < 2 else None
+    assert_both_decode_alike(model, search, *rest, seed, guard=guard)
+
+
+@pytest.mark.parametrize("size", [1, 4])
+def test_both_stop_a_transducers_loop_alike(size):
+    model, guard = model_of("subwords", 0, (0,)), asrdecode.AudioGuard(False, False)
+    model.table[12:, :, 0] += 9
+    found = assert_both_decode_alike(model, Beam(beam_size=size), {}, [()] * 3, 0, guard=guard)
+    assert "loop" in found[0].flags
 
 
 @pytest.mark.parametrize("seed", range(100, 125))

@@ -1,5 +1,7 @@
 """The graph driver, whose buffers and recorded calls run on a CPU too; running out of memory."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import pytest
@@ -10,6 +12,7 @@ import toys
 import asrdecode
 from asrdecode import AudioGuard, Beam, Greedy, HotwordGraph, InputError, Recognizer, Sample
 from asrdecode.core.devices import as_on_a_gpu
+from asrdecode.models import slot_cache
 from asrdecode.runtime import graphs
 from asrdecode.runtime.driver import STEPS_BETWEEN_CHECKS
 from asrdecode.runtime.trace import record
@@ -185,3 +188,28 @@ def test_a_batch_that_runs_out_of_memory_is_halved(monkeypatch, caplog, models, 
     assert longest.error.startswith("clip0: out of memory, even alone")
     tiny.assert_same([each.nbest for each in others], expected[1:])
     assert "out of memory on a batch of 5" in caplog.text
+
+
+@pytest.mark.parametrize("strategy", [Greedy(), Beam(nbest=2)], ids=toys.label)
+def test_a_decoders_cache_grows_as_it_is_needed(monkeypatch, captures, models, strategy):
+    arguments = models["whisper"], strategy, {"longer": asrdecode.LengthBonus(9)}
+    expected = tiny.decode(*arguments)
+    assert len(expected[0][0].tokens) > 32
+    monkeypatch.setattr(slot_cache, "_FIRST_STEPS", 2)
+    tiny.assert_same(tiny.decode(*arguments), expected)
+    tiny.assert_same(replayed(*arguments), expected)
+    sizes = [sum(x.numel() for x in graph.state) for graph in captures]
+    assert len(sizes) == 3 and sizes == sorted(set(sizes))
+
+
+def test_clearing_the_graphs_frees_their_tensors_at_once():
+    driver = graphs.Graphs()
+    gc.disable()
+    try:
+        with as_on_a_gpu(), torch.inference_mode():
+            driver.drive(toys.make("attention").search(Beam()))
+        held = [weakref.ref(x) for graph in driver.graphs.values() for x in graph.state]
+        driver.graphs.clear()
+        assert held and all(each() is None for each in held)
+    finally:
+        gc.enable()

@@ -5,11 +5,14 @@ import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from omegaconf import OmegaConf
 from runs import noise_set, results
 
 import asrdecode
+from asrdecode.commands import workers
 
 PROGRAM = Path(sys.executable).with_name("asrdecode")
 # It runs an array's jobs one after another, on this machine.
@@ -106,3 +109,31 @@ def test_optuna_reports_the_best_trial_and_resumes(cli, settings):
     two = ["objective=[cer,insertions]", "hydra.sweeper.direction=[minimize,minimize]"]
     assert "Best: hotwords.weight=" in cli(*search, *two).out
     assert "no such number" in cli(*search, "objective=speed", fails=True).err
+
+
+@pytest.mark.parametrize(
+    ("device", "gpus", "said"),
+    [("cpu", 1, None), ("auto", None, "gpus_per_node=1 asks"), ("auto", 1, "found no GPU")],
+)
+def test_a_submitit_job_does_not_fall_to_the_cpu_without_a_word(caplog, device, gpus, said):
+    launcher = {"_target_": "hydra_submitit_launcher.SlurmLauncher", "gpus_per_node": gpus}
+    config = OmegaConf.create({"device": device, "hydra": {"launcher": launcher}})
+    workers.warn_of_cpu(config, {"cpu", "cuda"})
+    assert said in caplog.text if said else not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("device", "gpus", "given", "each"),
+    [("auto", 4, None, 1), ("auto", 0, None, None), ("cpu", 4, None, None), ("cuda", 4, 0.5, 0.5)],
+)
+def test_each_ray_worker_gets_a_gpu_of_its_own(monkeypatch, device, gpus, given, each):
+    monkeypatch.setitem(
+        sys.modules, "ray", SimpleNamespace(cluster_resources=lambda: {"GPU": gpus})
+    )
+    remote = {"num_gpus": given} if given else {}
+    config = OmegaConf.create(
+        {"device": device, "hydra": {"launcher": {"ray": {"remote": remote}}}}
+    )
+    OmegaConf.set_struct(config, True)
+    workers.share_gpus(config)
+    assert config.hydra.launcher.ray.remote.get("num_gpus") == each

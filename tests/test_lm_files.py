@@ -4,6 +4,7 @@ import gzip
 import math
 import os
 import random
+import re
 import shutil
 import subprocess
 from collections import Counter, defaultdict
@@ -356,3 +357,21 @@ def test_a_bad_request_is_refused_and_writes_nothing(tmp_path, monkeypatch, call
     with pytest.raises(InputError, match=message):
         call()
     assert {path.name: path.read_text("utf-8") for path in tmp_path.iterdir()} == files
+
+
+def test_a_mark_that_is_listed_twice_counts_by_its_first_line(tmp_path, caplog):
+    (tmp_path / "clean.arpa").write_text(ARPA, encoding="utf-8")
+    count = int(re.search(r"ngram 1=(\d+)", ARPA)[1])
+    twice = ARPA.replace(f"ngram 1={count}", f"ngram 1={count + 1}")
+    twice = twice.replace("\n\n\\2-grams", "\n-5\t</s>\t0\n\n\\2-grams")
+    (tmp_path / "twice.arpa").write_text(twice, encoding="utf-8")
+    clean, found = (load_table(tmp_path / f"{name}.arpa") for name in ("clean", "twice"))
+    assert torch.equal(clean.log_probs, found.log_probs) and "listed twice" in caplog.text
+
+
+def test_reading_a_large_file_shows_its_progress(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("asrdecode.scorers.ngram.arpa._WORTH_TELLING", 1)
+    (tmp_path / "lm.arpa").write_text(ARPA, encoding="utf-8")
+    with caplog.at_level("INFO", "asrdecode"):
+        compile_lm(tmp_path / "lm.arpa", tmp_path / "lm.safetensors")
+    assert len(caplog.messages) == 10 and "read 100% of" in caplog.messages[-1]

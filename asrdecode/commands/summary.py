@@ -11,8 +11,8 @@ from hydra.experimental.callback import Callback
 from omegaconf import OmegaConf
 
 from asrdecode.commands.display import print_metrics
-from asrdecode.commands.ray_start import start_ray
 from asrdecode.commands.sweep import all_failed, directions
+from asrdecode.commands.workers import share_gpus, start_ray, warn_of_cpu
 from asrdecode.core.errors import InputError, blamed_on, first_few, log
 from asrdecode.harness.folder import POINTS, SHARD, load_run, read_json, typed_settings
 from asrdecode.harness.status import find_runs, why_unfinished
@@ -34,6 +34,7 @@ class Summary(Callback):
             try:
                 with blamed_on("cannot start or join Ray"):
                     start_ray(settings)
+                    share_gpus(config)
             except InputError as error:
                 _stop([str(error)])
 
@@ -42,7 +43,9 @@ class Summary(Callback):
         notes = [read_json(path) for path in paths]
         folders = [Path(note["folder"]) for note in notes]
         errors = [why_unfinished(folder) for folder in folders]
-        runs = [{} if why else load_run(x).metrics for x, why in zip(folders, errors, strict=True)]
+        found = [None if why else load_run(x) for x, why in zip(folders, errors, strict=True)]
+        runs = [run.metrics if run else {} for run in found]
+        warn_of_cpu(config, {run.provenance.get("device") for run in found if run})
         settings = list(map(typed_settings, notes))
         labels = [
             {

@@ -14,6 +14,7 @@ defaults:
 
 device: auto  # cpu, cuda or cuda:N
 dtype: float32  # float16, bfloat16, or on a CPU int8
+tf32: false  # on a GPU, let float32 products and convolutions round to 10 bits, which is faster
 cuda_graphs: false  # on a GPU, replay the steps of an offline search from CUDA graphs
 seed: 0
 cache: auto  # keep the encoder's output: true, false (to time it), or auto, which is in sweeps

@@ -165,7 +165,7 @@ class Decoder(Head, ABC):
     """An autoregressive decoder that has read one batch's audio and prompts.
 
     The search holds its cache and never looks inside. For CUDA graphs, a cache is nested tuples of
-    tensors whose shapes do not change.
+    tensors whose shapes change only in `reserve`.
 
     Example:
         >>> [batch] = asrdecode.Recognizer(whisper).encode(["call.wav"])
@@ -208,6 +208,13 @@ class Decoder(Head, ABC):
     @abstractmethod
     def select(self, cache: Any, utterances: Tensor) -> Any:
         """Drop all other utterances from the cache."""
+
+    def reserve(self, cache: Any, tokens: int) -> Any:
+        """Give a cache with room for so many tokens in all, for a decoder whose `step` grows it.
+
+        A CUDA graph cannot change a shape, so this is called between its replays.
+        """
+        return cache
 
     def rewind(self, cache: Any, counts: Tensor) -> Any:
         """Forget the last `counts`, `[batch]`, tokens that each utterance was fed.

@@ -37,7 +37,8 @@ def search_guarded(
         if resumed := guard.resume_guard(list(group.values())):
             scorers = {name: x for name, x in searcher.scorers.items() if name not in feeders}
             scorers[HIDDEN] = PrefixConstraint([x.kept for x in group.values()], searcher.setup)
-            second = replace(searcher, scorers=scorers, guard=resumed, graphs=None)
+            eager = replace(searcher.engine, graphs=None)
+            second = replace(searcher, scorers=scorers, guard=resumed, engine=eager)
             again = second.run(batch, [_request_after(found[at]) for at in group])
             for (at, cut), nbest in zip(group.items(), again, strict=True):
                 found[at] = _decoded_on(found[at], nbest, cut)

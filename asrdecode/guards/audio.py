@@ -13,7 +13,7 @@ from torch import Tensor
 from asrdecode.core.errors import check_flag
 from asrdecode.core.heads import ALL_KINDS
 from asrdecode.guards.base import Cut, Evidence, Guard
-from asrdecode.guards.pace import GRACE_SECONDS, least_seconds
+from asrdecode.guards.pace import GRACE_SECONDS, least_by_token
 from asrdecode.guards.repeats import (
     COPIES,
     SPAN,
@@ -27,8 +27,8 @@ from asrdecode.guards.repeats import (
 from asrdecode.guards.resume import ResumeGuard
 from asrdecode.scorers.base import Batch, Setup
 
-_LONGEST_BLOCK = 128
-_RUNAWAY_SECONDS = 2  # without a repeat, a text must need this much more than twice the clip
+LONGEST_BLOCK = 128
+RUNAWAY_SECONDS = 2  # without a repeat, a text must need this much more than twice the clip
 _FALTER = 1.2  # nats. On invented loops certainty falls by under 1, on real repeats by 1.3 to 3.5
 _NO_SPEECH_DOUBT, _LOG_PROB_DOUBT, _SHORT_SECONDS = 0.2, -0.2, 2
 
@@ -100,15 +100,15 @@ class AudioGuard(_SilenceGuard):
             return _SilenceGuard(self.no_speech)
         prepared = copy.copy(self)
         prepared._setup = setup
-        prepared._needed = echoes_needed(_LONGEST_BLOCK, COPIES, SPAN, setup.device)
-        prepared._least = [least_seconds(piece) for piece in setup.vocabulary.pieces]
+        prepared._needed = echoes_needed(LONGEST_BLOCK, COPIES, SPAN, setup.device)
+        prepared._least = least_by_token(setup.vocabulary)
         prepared._least_on_device = torch.tensor(prepared._least, device=setup.device)
         return prepared
 
     def start(self, batch: Batch) -> State:
         duration = torch.tensor(batch.seconds, dtype=torch.float, device=batch.device)
         zeros = torch.zeros_like(duration)
-        return State(Tail.empty(batch, _LONGEST_BLOCK), duration, zeros, zeros)
+        return State(Tail.empty(batch, LONGEST_BLOCK), duration, zeros, zeros)
 
     def advance(self, state: State, tokens: Tensor, seconds: Tensor) -> State:
         clock = torch.maximum(state.clock, seconds) + self._least_on_device[tokens]
@@ -120,7 +120,7 @@ class AudioGuard(_SilenceGuard):
 
     def stops(self, state: State) -> Tensor:
         repeats = (state.tail.echoed >= self._needed).any(1)
-        return state.late > torch.where(repeats, GRACE_SECONDS, state.duration + _RUNAWAY_SECONDS)
+        return state.late > torch.where(repeats, GRACE_SECONDS, state.duration + RUNAWAY_SECONDS)
 
     def keep(self, tokens: Sequence[int], log_probs: Sequence[float], seconds: float) -> int:
         clock = list(accumulate(self._least[token] for token in tokens))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from asrdecode.core.vocabulary import Vocabulary
 
@@ -23,6 +24,11 @@ def least_seconds(piece: bytes) -> float:
         return max(spoken, _WORD)
     # Punctuation and control tokens take time too, or a run of them would never run out of it.
     return max(spoken, _ASCII_TOKEN) if piece.isascii() else spoken
+
+
+@lru_cache(maxsize=4)
+def least_by_token(vocabulary: Vocabulary) -> list[float]:
+    return [least_seconds(piece) for piece in vocabulary.pieces]
 
 
 def fits(tokens: Iterable[int], vocabulary: Vocabulary, seconds: float) -> bool:

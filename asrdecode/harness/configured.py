@@ -9,7 +9,14 @@ from typing import Any
 
 import torch
 
-from asrdecode.core.errors import InputError, blamed_on, check_integer, check_number, log
+from asrdecode.core.errors import (
+    InputError,
+    blamed_on,
+    check_flag,
+    check_integer,
+    check_number,
+    log,
+)
 from asrdecode.decoding.checks import check_settings, check_streamable
 from asrdecode.decoding.streaming.settings import Streaming
 from asrdecode.harness.building import build
@@ -71,6 +78,7 @@ def prepare_recognizer(
     if config["cache"] != "auto" and not isinstance(config["cache"], bool):
         raise InputError(f"cache must be auto, true or false, not {config['cache']!r}")
     check_number("cache_gb", cache_gb := config.get("cache_gb", 20), 0)
+    check_flag("tf32", tf32 := config.get("tf32", False))
     seed, node = _seed(config), config.get("model") or {}
     context, search, scorers = node.get("context"), _search(config), _scorers(config)
     if isinstance(scorers.get("hotwords"), HotwordPrompt):
@@ -93,6 +101,7 @@ def prepare_recognizer(
         check_streamable(opened.model, settings)
 
     def load() -> Recognizer:
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
         model = (loaded := opened.load()).model
         if (swept and model.reads_audio) if config["cache"] == "auto" else config["cache"]:
             model = CachedModel(model, loaded.cache_key, config.get("cache_dir"), cache_gb)

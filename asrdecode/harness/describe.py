@@ -20,6 +20,7 @@ def describe(recognizer: Recognizer, streamer: Streamer | None, stress: Stress) 
         "device": str(model.device),
         "gpu": torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else None,
         "dtype": model.precision,
+        "tf32": _tf32() if model.device.type == "cuda" else None,
         "threads": torch.get_num_threads(),
         "seed": getattr(search, "seed", None),
         "search": {**(_settings(search) or {}), "name": type(search).__name__.lower()},
@@ -31,6 +32,12 @@ def describe(recognizer: Recognizer, streamer: Streamer | None, stress: Stress) 
         "stress": {**asdict(stress), "noise": stress.noise and os.path.abspath(stress.noise)},
         **({"stream": asdict(streamer.settings)} if streamer else {}),
     }
+
+
+def _tf32() -> dict[str, bool]:
+    """PyTorch's own defaults differ between the two."""
+    kinds = {"matmul": torch.backends.cuda.matmul, "conv": torch.backends.cudnn.conv}
+    return {name: each.fp32_precision == "tf32" for name, each in kinds.items()}
 
 
 def _settings(part: object) -> dict[str, Any] | None:

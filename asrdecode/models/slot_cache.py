@@ -1,4 +1,4 @@
-"""A decoder over a static cache of keys and values, whatever its network.
+"""A decoder over a cache of keys and values that grows by doubling, whatever its network.
 
 All hypotheses of an utterance share one cache. Each step appends a slot for every beam, and a mask
 says which slots are a hypothesis's own past. So reordering the beam moves masks, never keys or
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 
 from asrdecode.core import states as trees
 from asrdecode.core.devices import skips_work
@@ -21,6 +21,13 @@ from asrdecode.core.heads import Decoder
 KeysAndValues = tuple[tuple[Tensor, Tensor], ...]  # for each layer, [batch, heads, slots, size]
 # Stores a layer's new keys and values, and gives back all slots.
 Remember = Callable[[int, Tensor, Tensor], Sequence[Tensor]]
+_FIRST_STEPS = 64  # that a cache has room for
+
+
+class _Count:
+    """A bound on the tokens that were fed, which the host knows without asking the device."""
+
+    fed = 0
 
 
 class Audio(NamedTuple):
@@ -40,6 +47,7 @@ class Cache(NamedTuple):
     position: Tensor  # [batch, 1], of the first token that was fed
     fed: Tensor  # [batch, 1]
     cleared: bool  # whether the slots that were never written hold zeros
+    count: _Count
 
 
 def attention(
@@ -126,7 +134,8 @@ class SlotDecoder(Decoder):
         batch, width = len(self.prompts), self.prefilled
         tokens, positions, causal = self.right_aligned(self.prompts, width + 1)
         positions, position = positions[:, :-1], positions[:, -1:]
-        past = self.allocate(batch, width + self.steps * beam)
+        room = min(self.steps, _FIRST_STEPS) * beam
+        past = self.allocate(batch, width + room)
 
         def remember(layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
             past[layer][0].narrow(2, 0, width).copy_(keys)
@@ -135,12 +144,20 @@ class SlotDecoder(Decoder):
 
         if width:
             self.prefill(tokens[:, :-1], positions, causal[:, :-1, :-1], remember)
-        unused = torch.zeros(batch, self.steps * beam, dtype=torch.bool, device=self.device)
+        unused = torch.zeros(batch, room, dtype=torch.bool, device=self.device)
         visible = torch.cat([positions >= 0, unused], 1)[:, None].repeat(1, beam, 1)
         history = tokens.new_zeros(batch, beam, self.steps)
         row, cleared = torch.arange(batch, device=self.device)[:, None], not skips_work(self.device)
-        cache = Cache(self.audio, past, visible, history, row, position, row * 0, cleared)
+        cache = Cache(self.audio, past, visible, history, row, position, row * 0, cleared, _Count())
         return cache, tokens[:, -1:].repeat(1, beam)
+
+    def reserve(self, cache: Cache, tokens: int) -> Cache:
+        _, beam, size = cache.visible.shape
+        if self.prefilled + min(tokens, self.steps) * beam <= size:
+            return cache
+        more = self.prefilled + min(1 << (tokens - 1).bit_length(), self.steps) * beam - size
+        past = trees.map_tensors(lambda stored: pad(stored, (0, 0, 0, more)), cache.past)
+        return cache._replace(past=past, visible=pad(cache.visible, (0, more)))
 
     def places(self, cache: Cache, tokens: Tensor) -> Tensor:
         """Which of all that are fed each of `tokens` is. A GPU may take a few steps past the limit
@@ -150,6 +167,8 @@ class SlotDecoder(Decoder):
 
     def step(self, cache: Cache, tokens: Tensor) -> tuple[Cache, Tensor]:
         (_, beam, count), places = tokens.shape, self.places(cache, tokens)
+        cache.count.fed += count
+        cache = self.reserve(cache, cache.count.fed)
         first = torch.arange(self.prefilled, self.prefilled + beam, device=self.device)
         slots = torch.add(first[:, None], places, alpha=beam)
         visible = cache.visible.scatter(2, slots, True)

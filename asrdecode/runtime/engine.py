@@ -8,6 +8,7 @@ from typing import Any
 
 from asrdecode.core.devices import skips_work
 from asrdecode.core.errors import InputError
+from asrdecode.guards.audio import AudioGuard
 from asrdecode.runtime.driver import drive
 from asrdecode.runtime.graphs import Graphs
 from asrdecode.scorers.hotwords.graph import HotwordGraph
@@ -15,13 +16,16 @@ from asrdecode.scorers.hotwords.walks import Walk
 from asrdecode.scorers.length import LengthBonus
 from asrdecode.scorers.ngram.token_scorer import TokenNgram
 from asrdecode.scorers.ngram.word_scorer import WordNgram
+from asrdecode.scorers.speech import SpeechBonus
 from asrdecode.search.backtrace import Trellis
 from asrdecode.search.base import Search
 from asrdecode.search.ctc import CtcBeam
+from asrdecode.search.transducer import TransducerBeam
 
 # The module whose `drive` stands in for each search. A subclass may do anything, and has none.
-_COMPILED = {CtcBeam: "asrdecode.runtime.compiled.ctc_driver"}
-_ONE_OF_EACH = (HotwordGraph, WordNgram, TokenNgram)
+_COMPILED = {CtcBeam: "ctc_driver", TransducerBeam: "transducer_driver"}
+_STREAMED = (CtcBeam,)
+_ONE_OF_EACH = (HotwordGraph, WordNgram, TokenNgram, SpeechBonus, AudioGuard)
 
 
 @dataclass
@@ -35,12 +39,13 @@ class Engine:
         """As `driver.drive`. A stream's search holds the one that takes its steps."""
         inner = getattr(search, "search", search)
         wanted = getattr(inner.strategy, "compiled", False)
-        obstacle = wanted is False or _obstacle(inner)
+        obstacle = wanted is False or _obstacle(inner, inner is not search)
         if wanted and obstacle:
             raise InputError(f"search.compiled=true, but the compiled search {obstacle}")
         if not obstacle:
             self.used["compiled"] += 1
-            return import_module(_COMPILED[type(inner)]).drive(search, state, finished)
+            driver = import_module(f"asrdecode.runtime.compiled.{_COMPILED[type(inner)]}")
+            return driver.drive(search, state, finished)
         if self.graphs and state is None and not skips_work(inner.device):
             self.used["cuda_graphs"] += 1
             return self.graphs.drive(search)
@@ -53,10 +58,10 @@ class Engine:
         return self.graphs.capture_s if self.graphs else 0.0
 
 
-def _obstacle(search: Search) -> str | None:
+def _obstacle(search: Search, streams: bool) -> str | None:
     """Why the compiled search cannot serve, as the rest of a sentence about it."""
-    if type(search) not in _COMPILED:
-        return f"has no counterpart of {type(search).__name__}"
+    if type(search) not in (_STREAMED if streams else _COMPILED):
+        return f"has no counterpart of {type(search).__name__}{' in a stream' * streams}"
     if not skips_work(search.device):
         return "runs only on a CPU"
     if search.strategy.has_own_pruning:

@@ -44,30 +44,44 @@ class Graphs:
             raise
 
     def _drive(self, search: Search) -> list[Trellis]:
-        start = search.start()
+        state, stretches, done = search.start(), list[list[Tensor]](), False
+        while not done:
+            state, done = self._replay(search, state, stretches)
+        pointers = [torch.cat(field, 1).cpu() for field in zip(*stretches, strict=True)]
+        final = [x.cpu().clone() for x in search.finalize(state)]
+        search.scorers.check()
+        rows = zip(zip(*pointers, strict=True), zip(*final, strict=True), strict=True)
+        return [Trellis(Backpointers(*steps), FinalBeam(*beam)) for steps, beam in rows]
+
+    def _replay(
+        self, search: Search, start: Any, stretches: list[list[Tensor]]
+    ) -> tuple[Any, bool]:
+        """Add back-pointers to `stretches` until all are done, or the state has to grow."""
+        taken = sum(each[0].shape[1] for each in stretches) + 1
+        start = search.reserve(start, taken + STEPS_BETWEEN_CHECKS)
         step = record_step(search, start)
         if step.host_reads:
             raise InputError(
                 f"cuda_graphs needs steps that never wait for the device, and one calls "
                 f"{step.host_reads[0]}; change the scorer or guard, or use cuda_graphs=false"
             )
-        state, first, _ = _split(step.results)
-        graph, done = self._graph_for(step, state), None
-        stretches = [[field[:, None].clone() for field in first]]
-        graph.load(state, step.read)
-        earlier_s = graph.capture_s
-        while done is None or not done.all():
-            pointers, done = graph.replay()
+        tensors, first, _ = _split(step.results)
+        graph, form = self._graph_for(step, tensors), trees.form(start)
+        stretches.append([field[:, None].clone() for field in first])
+        graph.load(tensors, step.read)
+        state, done, earlier_s = trees.refilled(start, graph.state), False, graph.capture_s
+        while not done:
+            state = search.reserve(state, taken := taken + STEPS_BETWEEN_CHECKS)
+            if trees.form(state) != form:
+                break
+            pointers, finished = graph.replay()
             stretches.append([field.clone() for field in pointers])
+            done = bool(finished.all())
         self.capture_s += graph.capture_s - earlier_s
         for flag, buffer in zip(step.read, graph.read, strict=True):
             if flag.dim() == 0 and flag is not buffer:  # such as those that steps set on a NaN
                 flag.copy_(buffer)
-        pointers = [torch.cat(field, 1).cpu() for field in zip(*stretches, strict=True)]
-        final = [x.cpu().clone() for x in search.finalize(trees.refilled(start, graph.state))]
-        search.scorers.check()
-        rows = zip(zip(*pointers, strict=True), zip(*final, strict=True), strict=True)
-        return [Trellis(Backpointers(*steps), FinalBeam(*beam)) for steps, beam in rows]
+        return state, done
 
     def _graph_for(self, step: Trace, state: Sequence[Tensor]) -> "Graph":
         device = state[0].device

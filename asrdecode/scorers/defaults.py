@@ -37,12 +37,12 @@ PARAKEET: Table = {
 # It is very sure of each letter, and knows little of words.
 WAV2VEC2: Table = {
     **PARAKEET,
-    "hotwords": (1.5, 2.5),
-    "hotwords_head": (0, 1),
+    "hotwords": (1.5, 3),
+    "hotwords_head": (0, 0.5),
     "hotwords_cap": (12, 12),
-    "hotwords_falloff": (1, 0.3),
+    "hotwords_falloff": (0.4, 0.4),
     "hotwords_rarity": (3.5, 3.5),
-    "hotwords_confusion": (0.1, 0.1),
+    "hotwords_confusion": (0.03, 0.03),
     "hotwords_below": (3e-6, 3e-6),
     "lm": (0.3, 1.1),
     "lm_insertion_bonus": (2, 2),

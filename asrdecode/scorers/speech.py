@@ -10,7 +10,7 @@ from asrdecode.scorers.base import Batch, Scorer, Step
 
 SPEECH = "(speech)"  # the name of its part of a score
 LEAST_VOICE = 0.8  # seconds that call for it. Music can set the detector off for half as long
-_REACH_SECONDS = 0.6  # the most voice that one token can account for
+REACH_SECONDS = 0.6  # the most voice that one token can account for
 
 
 class Coverage(NamedTuple):
@@ -42,7 +42,7 @@ class SpeechBonus(Scorer[Coverage]):
         return Coverage(voices.cumsum(1), voices.new_zeros(len(voices)))
 
     def gains_at(self, state: Coverage, step: Step) -> Tensor:
-        return (state.at(step.frame) - state.covered).clamp(0, _REACH_SECONDS)[:, None]
+        return (state.at(step.frame) - state.covered).clamp(0, REACH_SECONDS)[:, None]
 
     def advance_at(
         self, state: Coverage, tokens: Tensor, log_probs: Tensor, frames: Tensor

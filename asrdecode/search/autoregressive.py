@@ -30,6 +30,8 @@ class Beams(NamedTuple):
     ended: FinalBeam  # the best hypotheses that have ended
     origin: Tensor  # [batch, ended], the slot that each of those was in before this step
     ceiling: Tensor  # [batch, 1], the rank of the best once that is decided
+    length: Tensor  # [batch, ended]
+    level: Tensor  # [batch, 1], which their ranks leave out
 
 
 class _DecoderSearch(Search):
@@ -42,6 +44,23 @@ class _DecoderSearch(Search):
         """The new cache, and the next token's log-probabilities, `[rows, vocab]`."""
         cache, log_probs = self.head.step(state.own.cache, state.own.token[:, :, None])
         return cache, log_probs.flatten(0, 2)
+
+    def reserve(self, state: SearchState, steps: int) -> SearchState:
+        return state._replace(
+            own=state.own._replace(cache=self.head.reserve(state.own.cache, steps))
+        )
+
+    def level(self, ended: FinalBeam) -> Tensor | float:
+        """What the best of these texts has gained from hotwords, `[batch, 1]`.
+
+        It is taken off all scores before they are divided by their lengths. Otherwise a text that
+        ends just after a name would outrank the whole text, which has that name too.
+        """
+        if not self.scorers.keyed:
+            return 0.0
+        best, slot = (ended.acoustic + ended.parts.sum(2)).max(1, keepdim=True)
+        gained = sum(ended.parts[:, :, at].gather(1, slot) for at in self.scorers.keyed)
+        return torch.where(best > NEG_INF, gained, 0).clamp(min=0)
 
     def select(self, state: SearchState, utterances: Tensor) -> SearchState:
         rest = super().select(state._replace(own=state.own._replace(cache=None)), utterances)
@@ -82,7 +101,7 @@ class AttentionGreedy(_DecoderSearch):
 
     def finalize(self, state: SearchState) -> FinalBeam:
         final = super().finalize(state)
-        rank = self.strategy.rank(self.head, final.rank, state.own.length)
+        rank = self.strategy.rank(self.head, final.rank - self.level(final), state.own.length)
         return final._replace(rank=rank - _LAST * final.stopped, truncated=~state.own.ended)
 
 
@@ -133,7 +152,9 @@ class AttentionBeam(_DecoderSearch, BeamSearch):
         empty = torch.full(shape, NEG_INF, device=self.device)
         ended = FinalBeam(empty, self.scorers.zeros(*shape), empty, empty > 0, empty > 0)
         origin, ceiling = state.frame.new_zeros(shape), -empty[:, :1]
-        return state._replace(own=Beams._make((*state.own, ended, origin, ceiling)))
+        return state._replace(
+            own=Beams._make((*state.own, ended, origin, ceiling, origin, empty[:, :1].exp()))
+        )
 
     def expand(self, state: SearchState) -> tuple[SearchState, Candidates]:
         halted = torch.zeros_like(state.frame, dtype=torch.bool)
@@ -153,8 +174,8 @@ class AttentionBeam(_DecoderSearch, BeamSearch):
         parts = take(state.parts, parent) + gains
         score = acoustic + parts.sum(2)
 
-        ended, origin = self.pool(state, self.endings(state, log_probs, score, full, halted))
-        state = state._replace(own=state.own._replace(cache=cache, ended=ended, origin=origin))
+        own = self.pool(state, self.endings(state, log_probs, score, full, halted))
+        state = state._replace(own=own._replace(cache=cache))
         emitted = score > NEG_INF
         return state, Candidates(parent, token, log_prob, emitted, gains, parts, acoustic, score)
 
@@ -168,22 +189,29 @@ class AttentionBeam(_DecoderSearch, BeamSearch):
         if self.diverse:  # but partial matches must not keep the unbiased reading from ending
             entry = torch.where(log_probs.argmax(2) == 0, NEG_INF, entry)
         acoustic = acoustic.masked_fill(acoustic + gained < entry, NEG_INF)
-        rank = self.strategy.rank(self.head, acoustic + gained, state.frame)
+        rank = self.strategy.rank(self.head, acoustic + gained - state.own.level, state.frame)
         rank = rank.minimum(state.own.ceiling)
         return FinalBeam(acoustic, parts, rank, full & ~halted, halted.expand_as(full))
 
-    def pool(self, state: SearchState, new: FinalBeam) -> tuple[FinalBeam, Tensor]:
-        """The pool with the `new` endings that have a place in it, and the slot that each had."""
-        old = state.own.ended
+    def pool(self, state: SearchState, new: FinalBeam) -> Beams:
+        """With the `new` endings that have a place in the pool, and the slot that each had."""
+        own, old, level = state.own, state.own.ended, state.own.level
         both = FinalBeam(*(torch.cat(pair, 1) for pair in zip(old, new, strict=True)))
+        length = torch.cat([own.length, state.frame], 1)
+        if self.scorers.keyed:
+            undecided = own.ceiling == -NEG_INF
+            level = torch.where(undecided, self.level(both), level)
+            rank = self.strategy.rank(self.head, both.acoustic + both.parts.sum(2) - level, length)
+            both = both._replace(rank=rank.where(undecided, both.rank))
         priority = both.rank
         if self.strategy.patience is not None:  # first come, first served
             priority = torch.cat([old.rank.masked_fill(old.rank > NEG_INF, -NEG_INF), new.rank], 1)
         origin = ranked(priority)[:, : old.rank.shape[1]]
-        return FinalBeam(*(take(field, origin) for field in both)), origin
+        ended = FinalBeam(*(take(field, origin) for field in both))
+        return own._replace(ended=ended, origin=origin, length=take(length, origin), level=level)
 
     def commit(self, state: SearchState, kept: Candidates) -> tuple[SearchState, Backpointers]:
-        cache, _, ended, origin, ceiling = state.own
+        cache, _, ended, origin, ceiling, *rest = state.own
         room = origin.shape[1]
         untimed = origin.new_zeros(len(origin), room + self.width)
         pointers = Backpointers(
@@ -197,7 +225,9 @@ class AttentionBeam(_DecoderSearch, BeamSearch):
         acoustic = kept.acoustic.masked_fill(self.stops(state, kept, self.strategy.nbest), NEG_INF)
         if self.strategy.nbest > 1:
             ceiling = ended.rank.amax(1, keepdim=True).where(self.stops(state, kept, 1), ceiling)
-        own = Beams(self.head.reorder(cache, kept.parent), kept.token, ended, origin, ceiling)
+        own = Beams(
+            self.head.reorder(cache, kept.parent), kept.token, ended, origin, ceiling, *rest
+        )
         return state._replace(frame=state.frame + 1, acoustic=acoustic, own=own), pointers
 
     def stops(self, state: SearchState, live: Candidates, nbest: int) -> Tensor:
@@ -206,7 +236,8 @@ class AttentionBeam(_DecoderSearch, BeamSearch):
         if self.strategy.patience is not None:
             return (ended.rank > NEG_INF).all(1, keepdim=True)
         # By rank: on plain scores, a short wrong ending would stop a long right text part-way.
-        best = self.strategy.rank(self.head, live.score.amax(1, keepdim=True), state.frame[:, :1])
+        best = live.score.amax(1, keepdim=True) - state.own.level
+        best = self.strategy.rank(self.head, best, state.frame[:, :1])
         stops = ended.rank.topk(nbest).values[:, -1:] >= best
         if self.diverse:  # a hypothesis that skips words collects its gains early, and ends early
             return stops & (ended.acoustic.amax(1) >= live.acoustic.amax(1))[:, None]

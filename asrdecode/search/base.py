@@ -109,6 +109,10 @@ class Search(ABC):
         """Drop all other utterances from the state."""
         return keep_utterances(state, utterances, len(state.frame))
 
+    def reserve(self, state: SearchState, steps: int) -> SearchState:
+        """Give a state whose shapes stay as they are until it has taken so many steps in all."""
+        return state
+
     def shifted(self, state: SearchState, acoustic: Tensor, parts: Tensor) -> SearchState:
         """Add these to the state's scores, as a stream does to keep them small."""
         return state._replace(acoustic=state.acoustic + acoustic, parts=state.parts + parts)

@@ -167,9 +167,9 @@ class Beam(_Ranked):
         speech_bonus: For transducers, what a text earns for each second of voice that its tokens
             keep up with. Offline, only a clip whose best text leaves out some voice is searched
             with it.
-        compiled: Whether the steps run as compiled code, which gives the same results many times
-            as fast. With None they do wherever that can serve: for a CTC model on a CPU, with the
-            built-in hotword graph, n-gram LMs and length bonus.
+        compiled: Whether the steps run as compiled code, which gives the same results faster.
+            With None they do wherever that can serve: on a CPU, for a CTC model or an offline
+            transducer, with the built-in hotword graph, n-gram LMs, length bonus and guard.
 
     Example:
         >>> search = asrdecode.Beam(beam_size=8, nbest=3)
@@ -181,7 +181,7 @@ class Beam(_Ranked):
     beam_size: int = 4
     merge: str = "logsumexp"
     patience: float | None = None
-    diversity_margin: float = 12.0
+    diversity_margin: float = 8.0
     skip_above: float | None = None
     speech_bonus: float = 10.0
     compiled: bool | None = None

@@ -98,6 +98,9 @@ class TransducerBeam(_TransducerSearch, BeamSearch):
     A step expands an utterance's earliest hypotheses, each by blank and by its best tokens, and
     each of those by every duration. Hypotheses that have jumped ahead wait as they are. Candidates
     that agree in text, frame and symbols on that frame have the same future, and are merged.
+
+    Offline, a CPU runs `runtime/compiled/transducer.py` in its place. To try a change here,
+    subclass it or set `search.compiled=false`.
     """
 
     def __init__(self, *arguments: Any) -> None:
@@ -161,8 +164,10 @@ class TransducerBeam(_TransducerSearch, BeamSearch):
         return self.moved(state, frame, own), kept.backpointers(start, end)
 
     def finalize(self, state: SearchState) -> FinalBeam:
-        # Paths to one text may have jumped past the last frame by different amounts.
-        final = super().finalize(state)
+        return self.merged(super().finalize(state), state.own.hash)
+
+    def merged(self, final: FinalBeam, hashes: Tensor) -> FinalBeam:
+        """Paths to one text may have jumped past the last frame by different amounts."""
         rule = "max" if self.strategy.merge == "none" else self.strategy.merge
-        acoustic = merge(state.own.hash, final.acoustic, final.rank, rule)
+        acoustic = merge(hashes, final.acoustic, final.rank, rule)
         return final._replace(acoustic=acoustic, rank=acoustic + final.parts.sum(2))

@@ -1,7 +1,7 @@
 _target_: asrdecode.Beam
 beam_size: 4
 nbest: 1
-diversity_margin: 12  # how far behind a hypothesis may be and still be kept for its scorer key
+diversity_margin: 8  # how far behind a hypothesis may be and still be kept for its scorer key
 merge: logsumexp  # transducers: or max, or none
 speech_bonus: 10  # transducers: what a text earns for each second of voice that it covers
 max_symbols: 10  # transducers: tokens on one frame

@@ -11,6 +11,7 @@ import numpy as np
 from asrdecode.runtime.compiled.kernels import (
     NEG_INF,
     NONE,
+    Pointers,
     Ranking,
     copy,
     fill,
@@ -47,17 +48,6 @@ class Prefixes(NamedTuple):
     acoustic: np.ndarray
     parts: np.ndarray
     node: np.ndarray  # of its scorers' states
-
-
-class Pointers(NamedTuple):
-    """As `Backpointers`, `[steps, slots]`, but with one start for each step."""
-
-    parent: np.ndarray
-    token: np.ndarray
-    log_prob: np.ndarray
-    gains: np.ndarray
-    start: np.ndarray
-    end: np.ndarray
 
 
 class Room(NamedTuple):
@@ -229,7 +219,7 @@ def commit(
     nodes: Nodes,
     pointers: Pointers,
     step: int,
-    end: int,
+    frames: tuple[int, int],
 ) -> None:
     """Write the survivors into `new`, with a free node for each that has grown."""
     fill(room.busy, False)
@@ -274,5 +264,5 @@ def commit(
         for part in range(len(gains)):
             new.parts[at, part] = old.parts[parent, part] + gains[part]
         pointers.parent[step, at], pointers.token[step, at] = parent, label if emitted else NONE
-        pointers.log_prob[step, at] = log_probs[label]
-        pointers.end[step, at] = end if emitted or in_label > in_blank else 0
+        pointers.log_prob[step, at], pointers.start[step, at] = log_probs[label], frames[0]
+        pointers.end[step, at] = frames[1] if emitted or in_label > in_blank else 0

@@ -9,9 +9,9 @@ import torch
 
 from asrdecode.core.states import map_tensors, one_utterance
 from asrdecode.runtime.compiled import scorers as scoring
-from asrdecode.runtime.compiled.ctc import Pointers, Prefixes, Room, commit, prune, stay
+from asrdecode.runtime.compiled.ctc import Prefixes, Room, commit, prune, stay
 from asrdecode.runtime.compiled.endpoints import ENDPOINT, Segment, follow
-from asrdecode.runtime.compiled.kernels import NEG_INF, copy, highest, stored
+from asrdecode.runtime.compiled.kernels import NEG_INF, Pointers, copy, highest, stored
 from asrdecode.runtime.compiled.scorers import Nodes, Scorers
 from asrdecode.search import ctc
 from asrdecode.search.backtrace import Backpointers, FinalBeam, Trellis
@@ -38,16 +38,17 @@ def search_frames(sources: int) -> Callable[..., int]:
     ) -> int:
         """Give the number of steps. They take turns at writing the two `beams`."""
         (frame, limit), (old, new), step, _ = span, beams, 0, sources
-        scoring.load(scorers, nodes, highest(old.node) + 1, blank)
+        for node in range(highest(old.node) + 1):
+            scoring.load(scorers, nodes, node, blank)
         while frame < limit and not segment.status[ENDPOINT] and highest(old.acoustic) > NEG_INF:
-            log_probs, pointers.start[step] = frames[frame % len(frames)], frame
+            log_probs, start = frames[frame % len(frames)], frame
             held = onward = frame + 1
             if skips.size:
                 held, onward = skips[0, frame], skips[1, frame]
             held, frame = min(held, limit), min(onward, limit)
             stay(log_probs, blank, old, room)
             prune(log_probs, blank, margin, old, room, scorers, nodes)
-            commit(log_probs, blank, old, new, room, scorers, nodes, pointers, step, held)
+            commit(log_probs, blank, old, new, room, scorers, nodes, pointers, step, (start, held))
             for slot in range(len(new.last) if frame > held else 0):  # past a sure blank
                 new.ends_in_blank[slot], new.ends_in_label[slot] = new.acoustic[slot], NEG_INF
             if len(segment.slots):
@@ -105,10 +106,7 @@ class _Batch:
         beams, closed = (start, Prefixes._make(map(np.copy, start))), np.copy(start.parts)
         nodes, segment = Nodes.of(2 * width, vocab, self.scorers), self._segment(row)
         nodes.states[:width] = self.states[row]
-        shape = max(limit - first, 0), width
-        parent, token, end = np.empty((3, *shape), np.int32)
-        scores = np.empty(shape, np.float32), np.empty((*shape, closed.shape[1]), np.float32)
-        pointers = Pointers(parent, token, *scores, np.empty(shape[0], np.int32), end)
+        pointers = Pointers.of(max(limit - first, 0), width, closed.shape[1])
         skips, skipped = np.zeros((2, 0), np.int64), 0.0
         if planned := self.beam.skips:
             skips, skipped = np.stack([x[row] for x in planned[:2]]), float(planned.score[row])
@@ -123,7 +121,6 @@ class _Batch:
         )
         acoustic, never = last.acoustic + np.float32(skipped), np.zeros(width, bool)
         final = acoustic, closed, acoustic + closed.sum(1), never, never
-        taken = taken._replace(start=taken.start[:, None].expand(-1, width))
         trellis = Trellis(taken, FinalBeam._make(map(torch.from_numpy, final)))
         return trellis, last, nodes.states[last.node], segment
 

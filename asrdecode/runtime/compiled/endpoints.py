@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrdecode.runtime.compiled.ctc import Pointers, Prefixes
-from asrdecode.runtime.compiled.kernels import NEG_INF, copy, kernel, log_add, total
+from asrdecode.runtime.compiled.ctc import Prefixes
+from asrdecode.runtime.compiled.kernels import NEG_INF, Pointers, copy, kernel, log_add, total
 from asrdecode.search.endpoints import ENDPOINTS, Rules
 
 _SILENCE, _IDLE, _LENGTH = map(ENDPOINTS.index, ("silence", "idle", "length"))

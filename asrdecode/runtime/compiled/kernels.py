@@ -35,6 +35,23 @@ def stored(make: Callable[[int], Callable[..., Any]]) -> Any:
     return compiled
 
 
+class Pointers(NamedTuple):
+    """`Backpointers` as arrays."""
+
+    parent: np.ndarray
+    token: np.ndarray
+    log_prob: np.ndarray
+    gains: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+
+    @classmethod
+    def of(cls, rows: int, width: int, parts: int) -> "Pointers":
+        parent, token, start, end = np.empty((4, rows, width), np.int32)
+        scores = np.empty((rows, width), np.float32), np.empty((rows, width, parts), np.float32)
+        return cls(parent, token, *scores, start, end)
+
+
 class Ranking(NamedTuple):
     """The best few of some candidates, best first. Of equals, the earlier comes first."""
 

@@ -159,12 +159,11 @@ def open_node(scorers: Scorers, nodes: Nodes, node: int, blank: int) -> None:
 
 
 @kernel
-def load(scorers: Scorers, nodes: Nodes, count: int, blank: int) -> None:
-    """Open the first nodes, whose states have come from tensors."""
-    for node in range(count):
-        if scorers.part[WORDS] != NONE:
-            word_lm.enter(scorers.words, _own(scorers, nodes.states[node], WORDS))
-        open_node(scorers, nodes, node, blank)
+def load(scorers: Scorers, nodes: Nodes, node: int, blank: int) -> None:
+    """Open a node whose states have come from tensors."""
+    if scorers.part[WORDS] != NONE:
+        word_lm.enter(scorers.words, _own(scorers, nodes.states[node], WORDS))
+    open_node(scorers, nodes, node, blank)
 
 
 @kernel

@@ -15,7 +15,7 @@ _SYLLABLE_LEADS = range(0xE3, 0xEE)  # kana, Han and Hangul
 _LETTERS_IN_SYLLABLE = 3
 
 _LISTED = 5e-4  # the share of running words that a phrase of a usual list is taken to have
-_DILUTION = 0.5  # that falls by this power of the list's size
+_DILUTION = 2.5  # that falls with the list's size, to the power of this times the falloff
 _UNKNOWN = 3e-7  # the frequency that a word has to a model which never saw it
 _NEXT_WORD = 0.05  # the probability of each further word of a phrase, given its rarest
 
@@ -44,7 +44,7 @@ class Bonus:
         self.settings, self.words = settings, words
         length = max(size / USUAL_SIZE, 1)
         self.factor = 1 / (1 + settings.falloff * math.log(length))
-        self.listed = _LISTED / length**_DILUTION
+        self.listed = _LISTED / math.exp(min(_DILUTION * settings.falloff * math.log(length), 50))
 
     def by_letters(self, pattern: bytes, weight: float | None = None) -> Sequence[float]:
         """The bonus once each byte has been read."""

@@ -5,15 +5,17 @@ import re
 from array import array
 from collections.abc import Iterator
 from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from asrdecode.core.errors import InputError
+from asrdecode.core.errors import InputError, log
 from asrdecode.scorers.ngram.files import byte_lines, write_bytes
 
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
+_WORTH_TELLING = 2_000_000  # n-grams, from which reading shows its progress
 LOG_ZERO = -99.0  # the format's stand-in for probability 0
 
 Lines = Iterator[tuple[int, bytes]]
@@ -24,7 +26,7 @@ class Section(NamedTuple):
 
     words: np.ndarray  # [count, order], indices into `Arpa.words`
     log_probs: np.ndarray  # [count]
-    backoffs: np.ndarray  # [count]
+    backoffs: np.ndarray  # [count], but those of a file's highest order are not kept
 
 
 class Arpa(NamedTuple):
@@ -37,16 +39,20 @@ def read_arpa(path: Path) -> Arpa:
     counts, (number, heading) = _read_header(path, lines)
     ids: dict[bytes, int] = {}
     sections = []
+    if sum(counts) >= _WORTH_TELLING:
+        lines = _with_progress(path, lines, sum(counts))
     for order, count in enumerate(counts, start=1):
         _expect(path, number, heading, f"\\{order}-grams:")
-        section, (number, heading) = _read_section(path, lines, order, ids)
-        if len(section.words) != count:
+        section, found, (number, heading) = _read_section(path, lines, order, ids)
+        if found != count:
             raise InputError(
                 f"{path}, line {number}: the header promises {count} {order}-grams, but there are "
-                f"{len(section.words)}; build the LM again, or if you edited it, write "
-                f"'ngram {order}={len(section.words)}' in the header"
+                f"{found}; build the LM again, or if you edited it, write "
+                f"'ngram {order}={found}' in the header"
             )
-        sections.append(section)
+        sections.append(
+            section._replace(backoffs=np.zeros(0, "f")) if order == len(counts) > 1 else section
+        )
     _expect(path, number, heading, "\\end\\")
     # Reading to the end also makes gzip verify its checksum.
     for number, line in lines:
@@ -60,6 +66,13 @@ def read_arpa(path: Path) -> Arpa:
         if mark not in words:
             raise InputError(f"{path} has no 1-gram for {mark}; build it with sentence boundaries")
     return Arpa(words, sections)
+
+
+def _with_progress(path: Path, lines: Lines, total: int) -> Lines:
+    for tenth in range(1, 11):
+        yield from islice(lines, total // 10)
+        log.info(f"{path}: read {10 * tenth}% of {total:,} n-grams")
+    yield from lines
 
 
 def _read_header(path: Path, lines: Lines) -> tuple[list[int], tuple[int, bytes]]:
@@ -92,14 +105,15 @@ def _read_header(path: Path, lines: Lines) -> tuple[list[int], tuple[int, bytes]
 
 def _read_section(
     path: Path, lines: Lines, order: int, ids: dict[bytes, int]
-) -> tuple[Section, tuple[int, bytes]]:
-    """One order's n-grams, and the line after them. The 1-grams fill `ids`."""
+) -> tuple[Section, int, tuple[int, bytes]]:
+    """One order's n-grams, their lines' count and the line after them. The 1-grams fill `ids`."""
     words, log_probs, backoffs = array("i"), array("f"), array("f")
-    number = None
+    number, repeated = None, 0
     for number, line in lines:
         if line.startswith(b"\\"):
-            values = (np.maximum(np.asarray(each), LOG_ZERO) for each in (log_probs, backoffs))
-            return Section(np.asarray(words).reshape(-1, order), *values), (number, line)
+            values = (x.clip(LOG_ZERO, out=x) for x in map(np.asarray, (log_probs, backoffs)))
+            section = Section(np.asarray(words).reshape(-1, order), *values)
+            return section, len(log_probs) + repeated, (number, line)
         fields = line.split()
         try:
             if not order < len(fields) <= order + 2:
@@ -120,7 +134,12 @@ def _read_section(
                 cause = f"{error.args[0].decode()!r} is not among the 1-grams"
             raise _bad_line(path, number, line, cause) from None
         if order == 1 and len(ids) < len(words):
-            raise _bad_line(path, number, line, "this word is listed twice")
+            if fields[1].decode() not in (START, END, UNKNOWN):
+                raise _bad_line(path, number, line, "this word is listed twice")
+            log.warning(f"{path}, line {number}: this mark is listed twice; the first counts")
+            repeated += 1
+            words.pop()
+            continue
         log_probs.append(log_prob)
         backoffs.append(backoff)
     raise _truncated(path, number, f"{order}-grams")
@@ -167,6 +186,7 @@ def _format(arpa: Arpa, block: int = 50_000) -> Iterator[str]:
         line = "{:.7g}\t{}\t{:.7g}\n" if order < len(arpa.sections) else "{:.7g}\t{}\n"
         for first in range(0, len(section.words), block):
             words, log_probs, backoffs = (field[first : first + block] for field in section)
+            backoffs = np.resize(backoffs, len(words))
             grams = map(" ".join, names[words].tolist())
             yield "".join(map(line.format, log_probs.tolist(), grams, backoffs.tolist()))
     yield "\n\\end\\\n"

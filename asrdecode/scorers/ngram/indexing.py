@@ -12,23 +12,29 @@ from asrdecode.scorers.ngram.spelling import spelling
 from asrdecode.scorers.ngram.table import ABSENT, NO_UNKNOWN, ROOT_KEY, Table
 
 LN_10 = math.log(10)
+_AT_ONCE = 1 << 18  # n-grams. Nothing but the result and one order's ranks is made whole
 
 
 def index(arpa: Arpa, source: object) -> Table:
-    """`source` names the file in messages."""
-    words, sections = list(arpa.words), list(arpa.sections)
+    """It uses up `arpa`, to save memory. `source` names the file in messages."""
+    words, sections = arpa
     if UNKNOWN not in words:
         sections[0] = _extend(sections[0], np.array([[len(words)]]), NO_UNKNOWN / LN_10)
         words.append(UNKNOWN)
     by_spelling = sorted(range(len(words)), key=lambda word: (spelling(words[word]), words[word]))
     rank = np.argsort(by_spelling).astype(np.int32)
-    sections = [section._replace(words=rank[section.words]) for section in sections]
+    for part in (x for section in sections for x in _parts(section.words)):
+        part[:] = rank[part]
     names = tuple(words[word] for word in by_spelling)
 
     table = _link(names, sections, source)
     for order, section in enumerate(sections, start=1):
         _fill_in(table, torch.from_numpy(section.words[np.isnan(section.log_probs)]), order)
     return table
+
+
+def _parts(values: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(values, len(values) // _AT_ONCE + 1)
 
 
 def _fill_in(table: Table, grams: Tensor, order: int) -> None:
@@ -46,39 +52,49 @@ def _fill_in(table: Table, grams: Tensor, order: int) -> None:
 
 def _link(names: tuple[str, ...], sections: list[Section], source: object) -> Table:
     """Contexts that are missing are added to `sections`, with NaN for a probability."""
-    size = len(names)
-    keys, log_probs, backoffs = np.array([ROOT_KEY]), [np.zeros(1, "f")], [np.zeros(1, "f")]
-    widest = []
+    size, counts = len(names), tuple(len(section.words) for section in sections)
+    keys, log_probs = np.empty(1 + sum(counts), np.int64), np.zeros(1 + sum(counts), "f")
+    backoffs, keys[0], first, widest = np.zeros(1 + sum(counts[:-1]), "f"), ROOT_KEY, 1, []
     for order, section in enumerate(sections, start=1):
-        parents = np.zeros(len(section.words), np.int64)
-        orphans = np.zeros(len(parents), bool)
-        for column in section.words.T[:-1]:
-            wanted = parents * size + column
-            parents = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-            orphans |= keys[parents] != wanted
-        if orphans.any():  # pruning may keep an n-gram and drop its context
-            contexts = np.unique(section.words[orphans, :-1], axis=0)
+        place = slice(first, first + len(section.words))
+        own = keys[place]
+        pairs = zip(_parts(section.words), _parts(own), strict=True)
+        orphans = np.concatenate([_find_keys(*pair, keys[:first], size) for pair in pairs])
+        if len(orphans):  # pruning may keep an n-gram and drop its context
+            contexts = np.unique(orphans[:, :-1], axis=0)
             sections[order - 2] = _extend(sections[order - 2], contexts, math.nan)
+            del keys, own, log_probs, backoffs
             return _link(names, sections, source)
-
-        own = parents * size + section.words[:, -1]
         by_key = np.argsort(own)
-        own = own[by_key]
+        own.sort()
         for row in by_key[1:][own[1:] == own[:-1]]:
             gram = " ".join(names[word] for word in section.words[row])
             raise InputError(f"{source}: the {order}-gram {gram!r} is listed twice; remove one")
-        keys = np.concatenate([keys, own])
-        log_probs.append(section.log_probs[by_key])
-        backoffs.append(section.backoffs[by_key])
-        widest.append(int(np.bincount(parents).max(initial=0)))
-    return Table(
-        names,
-        tuple(len(section.words) for section in sections),
-        tuple(widest),
-        torch.from_numpy(keys),
-        torch.from_numpy(np.concatenate(log_probs)).float() * LN_10,
-        torch.from_numpy(np.concatenate(backoffs[:-1])).float() * LN_10,
-    )
+        section.log_probs.take(by_key, out=log_probs[place], mode="clip")
+        if order < len(sections):
+            section.backoffs.take(by_key, out=backoffs[place], mode="clip")
+        del by_key
+        widest.append(_most_children(own, size))
+        first = place.stop
+    values = (torch.from_numpy(each).mul_(LN_10) for each in (log_probs, backoffs))
+    return Table(names, counts, tuple(widest), torch.from_numpy(keys), *values)
+
+
+def _find_keys(grams: np.ndarray, own: np.ndarray, lower: np.ndarray, size: int) -> np.ndarray:
+    """Write the n-grams' keys into `own`, and give those whose context is not in `lower`."""
+    parents, orphans = np.zeros(len(grams), np.int64), np.zeros(len(grams), bool)
+    for column in grams.T[:-1]:
+        wanted = parents * size + column
+        parents = np.searchsorted(lower, wanted).clip(max=len(lower) - 1)
+        orphans |= lower[parents] != wanted
+    own[:] = parents * size + grams[:, -1]
+    return grams[orphans]
+
+
+def _most_children(keys: np.ndarray, size: int) -> int:
+    firsts = (np.unique(part // size) * size for part in _parts(keys))
+    spans = (np.searchsorted(keys, x + size) - np.searchsorted(keys, x) for x in firsts)
+    return max(int(each.max(initial=0)) for each in spans)
 
 
 def _extend(section: Section, words: np.ndarray, log_prob: float) -> Section:

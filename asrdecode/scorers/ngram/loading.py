@@ -16,8 +16,10 @@ def load_table(path: Path) -> Table:
     head = first_bytes(path)
     if head.startswith(b"mmap lm "):
         raise InputError(
-            f"{path} is a KenLM binary, which only KenLM reads; give the ARPA file that it was "
-            "built from. `asrdecode lm path=FILE output=lm.safetensors` makes that fast to load"
+            f"{path} is a KenLM binary, whose usual form holds only hashes of its n-grams; give "
+            "the ARPA file that it was built from, which its publisher often has beside it. "
+            "Failing that, estimate one from the same text, with KenLM's `lmplz -o 4 <corpus.txt "
+            ">lm.arpa` or with `asrdecode lm text=corpus.txt output=lm.arpa order=4`"
         )
     if head.startswith((b"blmt", b"Qblmt")):
         raise InputError(f"{path} is an IRSTLM binary; convert it with `compile-lm --text=yes`")
