@@ -8,7 +8,7 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[datasets,dev,granite,lhotse,nemo,optuna,ray,slurm]'
+	$(BIN)/pip install --quiet --editable '.[chinese,datasets,dev,granite,lhotse,nemo,optuna,ray,slurm]'
 	touch $@
 
 demo: setup

@@ -34,6 +34,7 @@ from .guards.baselines import RepetitionPenalty as RepetitionPenalty
 from .guards.tail import TailGuard as TailGuard
 from .harness.calibrate import Calibration as Calibration
 from .harness.calibrate import calibrate as calibrate
+from .harness.combine import combine as combine
 from .harness.evaluate import run as run
 from .harness.explain import explain as explain
 from .harness.explanation import Explanation as Explanation
@@ -41,6 +42,11 @@ from .harness.folder import Run as Run
 from .harness.folder import load_run as load_run
 from .harness.scoring import score as score
 from .harness.shards import merge as merge
+from .methods.alignment import AlignedWord as AlignedWord
+from .methods.alignment import align_transcript as align_transcript
+from .methods.mbr import MinimumBayesRisk as MinimumBayesRisk
+from .methods.rescoring import ModelRescoring as ModelRescoring
+from .methods.speculative import Speculative as Speculative
 from .models.base import Model as Model
 from .models.base import ModelWrapper as ModelWrapper
 from .models.cache import cached as cached
@@ -55,6 +61,7 @@ from .scorers.base import Rescorer as Rescorer
 from .scorers.base import Scorer as Scorer
 from .scorers.base import Setup as Setup
 from .scorers.base import Step as Step
+from .scorers.grammar.grammar import Grammar as Grammar
 from .scorers.hotwords.canary import CanaryBoost as CanaryBoost
 from .scorers.hotwords.graph import HotwordGraph as HotwordGraph
 from .scorers.hotwords.lists import HotwordLists as HotwordLists

@@ -23,6 +23,7 @@ from asrdecode.decoding.batches import (
 from asrdecode.decoding.checks import check_settings
 from asrdecode.decoding.fallback.recipes import Fallback, FallbackStage
 from asrdecode.decoding.fallback.retries import decode_with_retries
+from asrdecode.decoding.grammars import Constrained
 from asrdecode.decoding.longform.base import LongAudio
 from asrdecode.decoding.longform.segments import VadSegments
 from asrdecode.decoding.nbest import DecodeRequest, requests_for
@@ -33,6 +34,7 @@ from asrdecode.guards.base import Guard
 from asrdecode.models.base import Model, check_model
 from asrdecode.runtime.engine import Engine
 from asrdecode.runtime.graphs import Graphs
+from asrdecode.scorers.grammar.grammar import Grammar
 from asrdecode.scorers.hotwords.lists import HotwordLists
 from asrdecode.scorers.hotwords.prompt import HotwordPrompt
 from asrdecode.search.strategies import Beam, Strategy
@@ -56,6 +58,7 @@ class Recognizer:
         batch_seconds: The most audio in a batch, with its padding.
         cuda_graphs: Whether a GPU replays the search's steps from CUDA graphs.
         passes: Second passes, which rework each batch's n-best lists one after another.
+        grammar: The language that transcripts must stay inside.
 
     Example:
         >>> scorers = {"names": asrdecode.HotwordGraph(["Melchizedek"])}
@@ -79,10 +82,11 @@ class Recognizer:
         batch_seconds: float = 120.0,
         cuda_graphs: bool = False,
         passes: Sequence[Pass] = (),
+        grammar: Grammar | None = None,
     ) -> None:
         self.model, self.search, self.scorers = model, search or Beam(), scorers or {}
         self.guard, self.fallback, self.long_audio = guard, fallback, long_audio or VadSegments()
-        self.language, self.context, self.passes = language, context, passes
+        self.language, self.context, self.passes, self.grammar = language, context, passes, grammar
         self.batch_size, self.batch_seconds, self.cuda_graphs = (
             batch_size,
             batch_seconds,
@@ -98,7 +102,9 @@ class Recognizer:
         self.searchers = Searchers(model, dict(self.scorers), guard, engine, {}, language)
         for stage in self._schedule():
             self.searchers(stage.search)
-        self.scorers = self.searchers(self.search).scorers
+        searcher = self.searchers(self.search)
+        self.scorers, self.passes = searcher.scorers, [x.prepare(searcher.setup) for x in passes]
+        self._constrained = Constrained(grammar, searcher) if grammar else None
         for name, scorer in self.scorers.items():
             check_number(f"the weight of {name}", getattr(scorer, "weight", None))
 
@@ -141,21 +147,29 @@ class Recognizer:
 
         def decode(requests: Sequence[DecodeRequest]) -> list[Result]:
             schedule = self._schedule()
-            return decode_with_retries(batch, requests, schedule, self.searchers, self.fallback)
+            free = decode_with_retries(batch, requests, schedule, self.searchers, self.fallback)
+            if not self._constrained:
+                return free
+            return self._constrained.decode(
+                self.searchers, schedule[0].search, batch, requests, free
+            )
 
         requests = requests_for(batch, self.context)
         results = list(in_halves(decode, requests, lambda each: each.clip.out_of_memory()))
         return run_passes(self.passes, results, batch, self.model, self.search.nbest)
 
-    def align(self, batch: EncodedBatch, texts: Sequence[str]) -> list[Hypothesis | None]:
+    def align(
+        self, batch: EncodedBatch, texts: Sequence[str], *, beam_size: int = 16
+    ) -> list[Hypothesis | None]:
         """Find the best way to write each row's text, in any case, punctuation and tokens.
 
         Each hypothesis has word times, and the scores of the model and of the scorers. A row gets
-        None if the model cannot write its text.
+        None if the model cannot write its text. `beam_size` is that of the search for it.
         """
         if isinstance(texts, str) or len(texts) != len(batch.clips):
             raise InputError(f"align takes a list with a text for each of {len(batch.clips)} rows")
-        return force(self.searchers(self.search), batch, requests_for(batch, self.context), texts)
+        requests = requests_for(batch, self.context)
+        return force(self.searchers(self.search), batch, requests, texts, beam_size=beam_size)
 
     def with_scorer(self, name: str, **settings: float) -> "Recognizer":
         """Give a copy in which the scorer `name` has other values for some numeric attributes."""

@@ -89,9 +89,9 @@ def read(data: Path, name: str) -> "list[asrdecode.Utterance]":
     return list(asrdecode.read_manifest(data / name / "manifest.jsonl"))
 
 
-def long_list(data: Path, size: int = 20_000) -> list[str]:
+def long_list(data: Path, size: int = 20_000, name: str = "librispeech") -> list[str]:
     """The set's rare words, filled up with distractors."""
-    rare = {word for each in read(data, "librispeech") for word in each.rare_words}
+    rare = {word for each in read(data, name) for word in each.rare_words}
     pool = (data / "text" / "rare_words.txt").read_text(encoding="utf-8").split()
     return [*sorted(rare), *random.Random(0).sample(sorted({*pool} - rare), size - len(rare))]
 

@@ -18,7 +18,9 @@ TOPICS = {
         "Recognizer load_model StoredLogits cached Utterance read_manifest EncodedBatch InputError"
     ),
     "Results": "Result Hypothesis Word Token Attempt subtitles",
-    "Strategies": "Greedy Beam Sample Strategy",
+    "Strategies": "Greedy Beam Sample Speculative Strategy",
+    "Grammars and alignment": "Grammar align_transcript AlignedWord",
+    "Second passes": "MinimumBayesRisk ModelRescoring combine",
     "Hotwords": "HotwordGraph HotwordLists CanaryBoost HotwordPrompt",
     "Language models": "NgramLM NeuralLM LengthBonus build_lm compile_lm perplexity",
     "Guards and fallback": (

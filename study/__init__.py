@@ -1,1 +1,1 @@
-"""Runs the questions in experiments/, and writes their tables and figures."""
+"""Runs the questions in asrdecode/conf/experiment/, and writes their tables and figures."""

@@ -10,8 +10,8 @@ import matplotlib
 import matplotlib.figure
 import pandas as pd
 
+from asrdecode.analysis.naming import setting_text
 from asrdecode.reporting.figures import COLOURS, MARKERS, STYLE, label_points, saved
-from asrdecode.reporting.tables import setting_text
 from study.tables import MEASURES, Spec, in_order
 
 

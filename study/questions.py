@@ -16,7 +16,7 @@ Grid = dict[str, list[str]]  # each key's values
 
 class Question:
     def __init__(self, name: str) -> None:
-        path = Path(__file__).parents[1] / "experiments" / f"{name}.yaml"
+        path = Path(__file__).parents[1] / "asrdecode/conf/experiment" / f"{name}.yaml"
         study = yaml.safe_load(path.read_text(encoding="utf-8"))["study"]
         self.name, self.needs, self.tables = name, study["needs"], study["tables"]
         self.parts: dict[str, Grid] = {

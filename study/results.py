@@ -18,7 +18,7 @@ _NOTE = (
 
 
 def write_results(question: Question, sweep: Sweep, folder: Path) -> None:
-    files, page = {}, [f"# Results of `experiments/{question.name}.yaml`", _NOTE]
+    files, page = {}, [f"# Results of `experiment={question.name}`", _NOTE]
     for name, spec in question.tables.items():
         table = build_table(sweep, spec)
         files[f"{name}.csv"] = table.to_csv(index=False, float_format="%.6g").encode()

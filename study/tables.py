@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 
 from asrdecode import Sweep
+from asrdecode.analysis.naming import setting_text
 from asrdecode.analysis.rates import RATES
-from asrdecode.reporting.tables import setting_text
 
 Spec = Mapping[str, Any]
 

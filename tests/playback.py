@@ -14,7 +14,7 @@ from asrdecode.core.hypothesis import concatenate
 from asrdecode.models.base import Model
 
 PIECES = (" a", " b", " ab", "a", "b", "")
-HOP = 1600
+HOP, ROWS = 1600, 1024
 
 
 class _Playback(Model):
@@ -26,7 +26,7 @@ class _Playback(Model):
         self.vocabulary = asrdecode.Vocabulary(tuple(written))
 
     def encode(self, waves):
-        frames = [self.table[wave[::HOP].long()] for wave in waves]
+        frames = [self.table[(wave[::HOP] * ROWS).round().long()] for wave in waves]
         return Encoded(pad_sequence(frames, batch_first=True), torch.tensor([*map(len, frames)]))
 
 
@@ -43,7 +43,7 @@ class Transducer(_Playback, toys.Transducer):
 
 
 def audio(rows):
-    return np.repeat(np.asarray(rows, np.float32), HOP)
+    return np.repeat(np.asarray(rows, np.float32) / ROWS, HOP)
 
 
 def random_model(kind, seed=0, rows=200):

@@ -152,7 +152,7 @@ def test_sclite_takes_any_word_or_id_as_text(cli, tmp_path):
     texts = [" ".join(["new", *row["text"].split()[1:-1]]) for row in references]
     run = scored(tmp_path / "run", references, ["", *texts[1:]], normalizer="none")
     cli("export", "run=run", "output_dir=out")
-    assert sclite("out", *TRN.split()) == [run.metrics[kind] for kind in KINDS] == [6, 22, 0]
+    assert sclite("out", *TRN.split()) == [run.metrics[kind] for kind in KINDS] == [6, 23, 0]
 
 
 @pytest.mark.parametrize("normalizer", ["basic", "english"])

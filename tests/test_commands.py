@@ -40,7 +40,12 @@ def test_a_sweep_point_equals_the_same_run_alone(cli, wav2vec2, manifest, tmp_pa
 
 
 def test_a_failed_point_is_a_row_and_the_others_run(cli, wav2vec2, manifest, tmp_path):
-    arguments = [*wav2vec2, f"data.path={manifest}", "search=sample,greedy", "output_dir=sweep"]
+    arguments = [
+        *wav2vec2,
+        f"data.path={manifest}",
+        "search=speculative,greedy",
+        "output_dir=sweep",
+    ]
     out, err = cli("run", "-m", *arguments, fails=True)
     assert "0 failed" in out and "works with attention models" in err
     assert "attention" in json.loads((tmp_path / "sweep/0/failure.json").read_text())["error"]
@@ -100,9 +105,13 @@ def test_a_data_config_needs_only_a_path_and_a_misspelt_key_is_named(with_own, t
     assert load_run(tmp_path / "out").metrics["utterances"] == 3
 
 
-@pytest.mark.parametrize(
-    "start", [b"", b"\xef\xbb\xbf# @package _global_\n", b"defaults: [override /search: greedy]\n"]
-)
+@pytest.mark.parametrize("start", [b"\xef\xbb\xbf", b"---\n"])
+def test_a_config_may_start_as_editors_save_it(with_own, start, tmp_path):
+    with_own("experiment", start + b"# @package _global_\nseed: 17\noutput_dir: out")
+    assert load_run(tmp_path / "out").config["seed"] == 17
+
+
+@pytest.mark.parametrize("start", [b"", b"defaults: [override /search: greedy]\n"])
 def test_an_experiment_that_would_change_nothing_is_refused(with_own, start):
     assert "@package _global_" in with_own("experiment", start + b"seed: 1", fails=True)
 
@@ -156,7 +165,7 @@ MISTAKES = [
     ("search.beam_size=wide", "search.beam_size must be a whole number"),
     ("search.beam_size=100000", "must be at most 1024"),
     ("search.beam_size=2,3", "add -m"),
-    ("search=sample", "works with attention models"),
+    ("search=speculative", "works with attention models"),
     ("hotwords=canary", "works with attention models"),
     ("hotwords=prompt", "takes no prompt"),
     ("normalizer=fancy", "normalizer must be one of none, basic, english"),

@@ -71,7 +71,7 @@ def lms(tmp_path_factory):
     arpa, noise = read_arpa(folder / "words4.arpa"), np.random.default_rng(0)
     for section in arpa.sections:
         section.log_probs[:] = -2 * noise.random(len(section.words))
-        section.backoffs[:] = noise.normal(0, 0.5, len(section.words))
+        section.backoffs[:] = noise.normal(0, 0.5, len(section.backoffs))
     write_arpa(arpa, folder / "words0.arpa")
     return folder
 

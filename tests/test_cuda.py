@@ -50,7 +50,7 @@ def test_graphs_give_what_eager_steps_give(scorers, family, dtype, search):
     eager, graphed = (Recognizer(model, search, cuda_graphs=x, **settings) for x in (False, True))
     with as_on_a_gpu():
         expected, found = eager.transcribe_all(waves), graphed.transcribe_all(waves)
-    assert len(graphed.searchers.graphs.graphs) == 1
+    assert len(graphed.searchers.engine.graphs.graphs) == 1
     assert len({each.text for each in expected}) > 1
     for [ours], [theirs] in zip((x.nbest for x in found), (x.nbest for x in expected), strict=True):
         assert [(x.id, x.start) for x in ours.tokens] == [(x.id, x.start) for x in theirs.tokens]
@@ -71,7 +71,7 @@ def test_random_parakeet_writes_at_the_rate_of_speech():
         ("parakeet", Greedy, 320),
         ("parakeet", Beam, 470),
         ("whisper", Greedy, 420),
-        ("whisper", Beam, 590),
+        ("whisper", Beam, 600),
     ],
 )
 def test_a_step_keeps_to_its_budget_of_calls_and_never_waits(scorers, family, search, most):

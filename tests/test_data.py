@@ -70,7 +70,7 @@ def test_ids_may_be_numbers_or_absent(tmp_path):
         (b"b.wav\thello", "if this is a table, name it .tsv"),
         (b'{"id": "b"}', 'no "audio_filepath"'),
         (GOOD.encode(), "'a' is used on an earlier line"),
-        (b'{"audio_filepath": "b", "duration": "3"}', '"duration" must be a number'),
+        (b'{"audio_filepath": "b", "duration": "long"}', '"duration" must be a number'),
         (b'{"audio_filepath": "b", "offset": -1}', '"offset" must be at least 0'),
         (b'{"audio_filepath": "b", "text": 5}', '"text" must be text'),
         (b'{"audio_filepath": "b", "hotwords": "Ann"}', "must be a list"),
@@ -171,8 +171,8 @@ def test_a_table_without_tabs_is_refused(tmp_path):
 
 
 def test_a_title_above_the_header_is_not_taken_for_a_row(tmp_path):
-    with pytest.raises(InputError, match="r.tsv, line 3: this is a header; remove the lines above"):
-        list(read_references(write(tmp_path / "r.tsv", "Results\t\n\nText\tID\nhello\t1\n")))
+    [row] = read_references(write(tmp_path / "r.tsv", "Results\t\n\nText\tID\nhello\t1\n"))
+    assert (row.id, row.text) == ("1", "hello")
 
 
 def test_a_runs_rows_are_hypotheses_by_pred_text_and_references_by_text(tmp_path):
@@ -229,12 +229,11 @@ def test_blocks_and_stretches_are_the_samples_of_a_whole_read(tmp_path, name, ra
         np.testing.assert_allclose(part, whole[tenths * rate // 10 :][: rate // 2], atol=1e-4)
 
 
-def test_a_flac_file_from_a_pipe_is_explained(tmp_path):
+def test_a_flac_file_from_a_pipe_has_its_length(tmp_path):
     soundfile.write(path := tmp_path / "a.flac", tone(16_000), 16_000)
     content = path.read_bytes()
     write(path, content[:22] + bytes(4) + content[26:])  # its count of samples
-    with pytest.raises(InputError, match="a.flac: its header has no length"):
-        audio_seconds(Utterance("a", path), 16_000)
+    assert audio_seconds(Utterance("a", path), 16_000) == len(tone(16_000)) / 16_000
 
 
 def test_batches_are_sorted_and_bounded_in_clips_and_padded_seconds():

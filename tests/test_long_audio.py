@@ -221,12 +221,12 @@ def test_a_cue_ends_at_a_sentence_but_not_at_a_title():
     assert [cue.splitlines()[2] for cue in srt.split("\n\n")] == ["Good day.", "Ask old Mrs. Hale."]
 
 
-def test_a_long_file_that_is_cut_short_says_so(tmp_path):
+def test_a_long_file_that_is_cut_short_says_so(tmp_path, caplog):
     path = tmp_path / "talk.mp3"
     soundfile.write(path, speech(70).audio, RATE)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    with pytest.raises(asrdecode.InputError, match="talk.mp3: .* from 60 s on; is it cut short"):
-        Recognizer(Attention(says("a"))).transcribe(path)
+    assert 30 < Recognizer(Attention(says("a"))).transcribe(path).duration < 40
+    assert "talk.mp3 is damaged or cut short at 3" in caplog.text
 
 
 def test_transcribe_writes_subtitles(cli, checkpoints, manifest, tmp_path):

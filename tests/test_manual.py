@@ -89,7 +89,7 @@ class Reader:
 
     def type(self, line):
         line = re.sub(r"\s+#.*|\.venv/bin/(?!activate)|^PYTHONPATH=\S+ ", "", line)
-        program, *arguments = shlex.split(line)
+        program, *arguments = shlex.split(re.sub(r"offset=\d+", "offset=1", line))
         if other := next(
             (x for key, x in ELSEWHERE.items() if key in " ".join([program, *arguments])), None
         ):

@@ -103,7 +103,7 @@ def test_a_script_without_spaces_is_judged_by_its_characters():
     ("name", "text", "expected"),
     [
         ("none", " Zoe\u0308,  Hi ", "Zoë, Hi"),
-        ("basic", "It’s well-known, 'Mr. Ö'!", "it's well known 'mr ö'"),
+        ("basic", "It’s well-known, 'Mr. Ö'!", "it's well known mr ö"),
         ("basic", "हिंदी ที่นี่", "हिंदी ที่นี่"),
         ("english", "Mr. Smith’s got twenty-one colours", "mister smith has got 21 colors"),
     ],

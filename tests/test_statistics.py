@@ -40,6 +40,20 @@ def test_intervals_have_their_stated_coverage(fewer_draws, groups, words):
     assert coverage((bootstrap.interval(*pair) for pair in trials), -1.5) == stated
 
 
+def test_a_rate_whose_errors_lie_in_a_few_clips_has_an_interval_above_zero(fewer_draws):
+    random = np.random.default_rng(0)
+    sizes = 1 + random.gamma(3, 17 / 3, (TRIALS, 12)).astype(int)
+    errors = random.binomial(sizes, random.beta(0.3, 2.7, sizes.shape))
+    trials = np.stack([errors, sizes], 2).astype(float)
+    found = [bootstrap.interval(each) for each in trials]
+    assert coverage(found, 10) > 0.91
+    assert all(low > 0 for value, low, _ in found if value)
+
+
+def test_no_error_in_a_set_does_not_rule_errors_out():
+    assert bootstrap.interval(wrong(0)) == pytest.approx([0, 0, 0.6])
+
+
 def test_the_paired_test_keeps_its_level_and_finds_a_real_change(fewer_draws):
     def rejections(factor):
         return np.mean([bootstrap.p_value(*pair) < 0.05 for pair in simulate(200, 15, factor)])

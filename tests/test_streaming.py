@@ -138,7 +138,7 @@ def test_a_refused_feed_changes_no_stream(models):
     streamer = Streamer(recognizer)
     good, other = streamer.open(), streamer.open()
     for bad, message in [
-        (np.zeros(5, np.int16), "stream-2: .* floating-point samples, not int16"),
+        (np.zeros(5, np.int32), "stream-2: .* 16-bit integers, not int32"),
         (np.zeros((2, 500)), "one channel"),
         (np.array([np.nan]), "stream-2: some samples are NaN"),
     ]:

@@ -16,18 +16,30 @@ def interval(counts: np.ndarray, baseline: np.ndarray | None = None) -> np.ndarr
     """The rate in percent, or its change from `baseline`, and the ends of its 95% interval.
 
     It is a symmetric bootstrap-t. Percentile and BCa intervals cover only 92% with ten speakers.
+    A rate's is of its log: where a few groups hold most errors, the truth may lie far above the
+    rate but not far below, and a plain symmetric interval would reach down to zero.
     """
     both = _pooled(counts if baseline is None else np.hstack([counts, baseline]))
     [value], [error] = _estimates(np.ones((1, len(both))), both)
     if np.isnan(value) or np.count_nonzero(both[:, 1]) < _FEWEST_GROUPS:
         return np.array([100 * value, np.nan, np.nan])
-    reach = 0.0
-    if error > 0:
-        values, errors = _estimates(_weights(len(both)), both)
-        # Where few groups have an error, a draw may hold none of them.
-        pivots = np.abs(values - value) / np.where(errors > 1e-3 * error, errors, error)
-        reach = max(np.nanquantile(pivots, 0.95), 1.96) * error
-    return 100 * np.array([value, value - reach, value + reach])
+    if baseline is None and not value:  # the rule of three
+        return 100 * np.array([0, 0, 3 / both[:, 1].sum()])
+    if not error:
+        return 100 * np.array([value, value, value])
+    values, errors = _estimates(_weights(len(both)), both)
+    if baseline is not None:
+        reach = _reach(values - value, errors, error)
+        return 100 * np.array([value, value - reach, value + reach])
+    values = values.clip(min=0.5 / both[:, 1].sum())
+    reach = _reach(np.log(values / value), errors / values, error / value)
+    return 100 * value * np.exp([0, -reach, reach])
+
+
+def _reach(changes: np.ndarray, errors: np.ndarray, error: float) -> float:
+    """Where few groups have an error, a draw may hold none of them, and so have no spread."""
+    pivots = np.abs(changes) / np.where(errors > 1e-3 * error, errors, error)
+    return max(float(np.nanquantile(pivots, 0.95)), 1.96) * error
 
 
 def p_value(counts: np.ndarray, baseline: np.ndarray) -> float:

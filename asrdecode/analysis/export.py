@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.core.errors import InputError, log
+from asrdecode.core.ownership import locked
+from asrdecode.core.script import units
 from asrdecode.core.textfile import write_whole
+from asrdecode.harness.combine import normalised_words
 from asrdecode.harness.folder import Run, check_writable, load_run, writing
 from asrdecode.metrics.normalize import Normalizer, get_normalizer
-from asrdecode.metrics.words import GAP, align
 
 _SYNTAX = re.compile(r"[%(){}/@;*<>\\]")  # sclite's alternatives, optional words, comments and tags
 _NOT_IN_IDS = re.compile(r"[^a-z0-9.]")  # it folds their case, and splits them at - and _
@@ -40,7 +42,8 @@ def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
             continue
         speaker = _escaped(_NOT_IN_IDS, row.get("speaker") or "all")
         name = f"{speaker}-{_escaped(_NOT_IN_IDS, row['id'])}"
-        said, written = (_escaped(_SYNTAX, normalize(row[x])) for x in ("text", "pred_text"))
+        texts = (" ".join(units(normalize(row[key]))) for key in ("text", "pred_text"))
+        said, written = (_escaped(_SYNTAX, text) for text in texts)
         files["ref.trn"][name], files["hyp.trn"][name] = (
             f"{said} ({name})\n",
             f"{written} ({name})\n",
@@ -56,9 +59,9 @@ def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
         raise InputError(f"{run.folder} has no references, so sclite has nothing to score")
     timed &= not untimed
     paths = [folder / name for name in files if timed or name.endswith(".trn")]
-    with writing(folder):
+    with writing(folder), locked(folder):
         for path in paths:
-            with write_whole(path) as file:
+            with write_whole(path, "export") as file:
                 file.writelines(lines for _, lines in sorted(files[path.name].items()))
     if not timed and (folder / "hyp.ctm").exists():
         log.warning(f"{run.folder} has no word times; {folder / 'hyp.ctm'} is from something else")
@@ -70,12 +73,6 @@ def _escaped(special: re.Pattern[str], text: str) -> str:
 
 
 def _timed_words(row: Mapping[str, Any], normalize: Normalizer) -> Iterator[str]:
-    """A normaliser may join and split words, so each takes the times of the one it aligns with."""
-    own = [(part, x) for x in row.get("words", ()) for part in normalize(x["text"]).split()]
-    sources = (word for _, word in own)
-    word = own[0][1] if own else {"start": 0, "end": 0, "confidence": 1}
-    for part, text in align([part for part, _ in own], normalize(row["pred_text"]).split()):
-        word = word if part == GAP else next(sources)
-        if text != GAP:
-            times = f"{word['start']:.3f} {word['end'] - word['start']:.3f}"
-            yield f"{times} {_escaped(_SYNTAX, text)} {word['confidence']:.4f}"
+    for word in normalised_words(row, normalize):
+        times = f"{word.start:.3f} {word.end - word.start:.3f}"
+        yield f"{times} {_escaped(_SYNTAX, word.text)} {word.confidence:.4f}"

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,15 @@ import soundfile
 
 from asrdecode.core import markup
 from asrdecode.core.errors import InputError
+from asrdecode.core.script import units
 from asrdecode.data.audio import load_audio
 from asrdecode.data.inputs import read_manifest
 from asrdecode.data.lazy import RATE
 from asrdecode.data.stress import Stress
 from asrdecode.data.utterance import Utterance
 from asrdecode.harness.folder import Run
+from asrdecode.metrics.alignment import align
 from asrdecode.metrics.normalize import get_normalizer
-from asrdecode.metrics.phrases import units
-from asrdecode.metrics.words import align
 
 
 def aligned(reference: str, hypothesis: str, normalizer: str) -> list[tuple[str, str]]:
@@ -55,8 +56,10 @@ def _source(run: Run, row: Any, stress: Stress) -> Utterance:
         if found := path and next((x for x in read_manifest(path) if x.id == row.id), None):
             return found
         raise InputError("the run does not name it")
+    channel = None if pd.isna(row.channel) else int(row.channel)
+    whole = Utterance(row.id, Path(row.audio_filepath), channel=channel)
     if pd.isna(row.offset):
-        return Utterance(row.id, Path(row.audio_filepath))
+        return whole
     seconds = row.duration - stress.silence_before_s - stress.silence_after_s
     duration = None if row.error or pd.isna(seconds) else seconds
-    return Utterance(row.id, Path(row.audio_filepath), offset=row.offset, duration=duration)
+    return replace(whole, offset=row.offset, duration=duration)

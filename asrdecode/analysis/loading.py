@@ -1,49 +1,83 @@
 """Run folders as rows of tables."""
 
 import re
-from collections import ChainMap
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from asrdecode.analysis.rates import RATES
-from asrdecode.core.errors import InputError, blamed_on
+from asrdecode.core.errors import InputError, blamed_on, first_few, log
 from asrdecode.harness.fingerprint import IDLE_KEYS
 from asrdecode.harness.folder import FAILURE, HYPOTHESES, UNFINISHED, Run, read_json, typed_settings
 from asrdecode.metrics.accuracy import ERRORS, Accuracy
+from asrdecode.metrics.normalize import rules_of
 
 _TEXTS = ["id", "speaker", "lang", "text", "pred_text", "flags", "error", "fault", "audio_filepath"]
 _COUNTS = [*dict.fromkeys(name for parts, whole in RATES.values() for name in (*parts, whole))]
 _COUNTS += ["hotword_false_insertions"]
-_NUMBERS = ["duration", "offset", "time", "score", "reference_score", *_COUNTS]
+_NUMBERS = ["duration", "offset", "channel", "time", "score", "reference_score", *_COUNTS]
 
 
-def utterance_table(run: Run) -> pd.DataFrame:
+def utterance_table(run: Run, afresh: bool = False) -> pd.DataFrame:
+    """`afresh` counts the errors again from the texts, by today's rules."""
     accuracy, columns = Accuracy(run.metrics["normalizer"]), [*_TEXTS, *_NUMBERS]
+    others: list[Mapping[str, Any]] = []
 
     def rows() -> Iterator[list[Any]]:
         for row in run.rows():
-            row |= row["counts"] if "counts" in row else _count_again(accuracy, row)
+            row |= row["counts"] if "counts" in row and not afresh else _count_again(accuracy, row)
+            others.append(row.get("fields", {}))
             yield [row.get(name) for name in columns]
 
     with blamed_on(str(run.folder / HYPOTHESES)):
         table = pd.DataFrame(rows(), columns=columns, dtype=object)
         table = table.astype(dict.fromkeys(_NUMBERS, float))
+    if any(others):
+        taken = [*columns, "errors", "wer", "run"]
+        table = table.join(pd.DataFrame(others).drop(columns=taken, errors="ignore"))
     errors = table[list(ERRORS)].sum(axis=1, min_count=1)
     table.insert(5, "errors", errors)
     table.insert(6, "wer", 100 * errors / table["reference_words"].where(lambda words: words > 0))
     return table
 
 
+def own_fields(table: pd.DataFrame) -> list[str]:
+    """The columns that came from other keys of the manifest."""
+    return [name for name in table if name not in (*_TEXTS, *_NUMBERS, "errors", "wer")]
+
+
 def _count_again(accuracy: Accuracy, row: Mapping[str, Any]) -> Mapping[str, int]:
-    """For a folder whose rows have only their word errors. It does not hold their hotwords."""
+    """A row does not hold its hotwords, so those are not counted."""
     others = [each["text"] for each in row["nbest"]] if "nbest" in row else None
-    return accuracy.count(
-        row["text"], row["pred_text"], rare_words=row.get("rare_words"), others=others
-    )
+    known = {"rare_words": row.get("rare_words"), "lang": row.get("target_lang", row.get("lang"))}
+    seconds = None if row["error"] else row["duration"]
+    return accuracy.count(row["text"], row["pred_text"], seconds=seconds, others=others, **known)
+
+
+def by_common_rules(runs: Mapping[str, Run]) -> dict[str, Run]:
+    """The runs that must be scored again before they are compared, with their new metrics."""
+    rules: dict[str, set[str | None]] = defaultdict(set)
+    for run in runs.values():
+        rules[run.metrics["normalizer"]].add(run.metrics.get("scoring_rules"))
+    found = {}
+    for name, run in runs.items():
+        own, normalizer = run.metrics.get("scoring_rules"), run.metrics["normalizer"]
+        if len(rules[normalizer]) > 1 and own != rules_of(normalizer):
+            accuracy = Accuracy(normalizer)
+            for row in run.rows():
+                accuracy.include(_count_again(accuracy, row), row["duration"])
+            found[name] = replace(run, metrics={**run.metrics, **accuracy.metrics()})
+    if found:
+        log.warning(
+            f"{first_few([*found])} had other scoring rules, and are scored again from their "
+            "texts; `asrdecode score` with their lists gives their hotword counts too"
+        )
+    return found
 
 
 def varied_settings(runs: Mapping[str, Run | Mapping[str, Any]]) -> pd.DataFrame:

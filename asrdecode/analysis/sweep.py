@@ -9,13 +9,21 @@ import numpy as np
 import pandas as pd
 
 from asrdecode.analysis import bootstrap, rates
+from asrdecode.analysis.details import alignment_table, commonest_errors, nbest_table
 from asrdecode.analysis.listening import players
-from asrdecode.analysis.loading import left_notes, utterance_table, varied_settings
+from asrdecode.analysis.loading import (
+    by_common_rules,
+    left_notes,
+    own_fields,
+    utterance_table,
+    varied_settings,
+)
+from asrdecode.analysis.naming import names_of
 from asrdecode.core import markup
 from asrdecode.core.errors import InputError, check_choice, check_integer, first_few
 from asrdecode.core.hashing import value_hash
 from asrdecode.harness.folder import Run, load_run
-from asrdecode.harness.status import find_runs, why_unfinished
+from asrdecode.harness.status import find_runs, outdated, why_unfinished
 
 _INTERVAL = ["value", "low", "high"]
 _LENGTHS = {"under 2 s": 2, "2 to 5 s": 5, "5 to 10 s": 10, "10 to 20 s": 20, "over 20 s": np.inf}
@@ -69,6 +77,11 @@ class Sweep:
                 self._tables[name], self.finished[name] = utterance_table(run), run
             except InputError as error:
                 errors[name] = str(error)
+        for name, why in outdated(self.finished).items():
+            errors[name] = why
+            del self._tables[name], self.finished[name]
+        for name, run in by_common_rules(self.finished).items():
+            self._tables[name], self.finished[name] = utterance_table(run, afresh=True), run
         varied = varied_settings(
             {x: self.finished.get(x) or left_notes(folders[x]) for x in folders}
         )
@@ -99,6 +112,25 @@ class Sweep:
         table = pd.concat(self._tables, names=["run"]).reset_index("run").reset_index(drop=True)
         return table.join(self.runs[[x for x in self.settings if x not in table]], on="run")
 
+    @cached_property
+    def names(self) -> pd.DataFrame:
+        """Each finished run's `model`, `method` and `dataset`. The method is its label, if any."""
+        return names_of(self.finished, self.reference_sets, self.runs[self.settings])
+
+    def alignments(self, run: str | int) -> pd.DataFrame:
+        """Give a row for each aligned pair of words: its utterance's `id`, its `place`, the
+        `reference`, the `output`, and its `kind`, which is correct or the kind of error."""
+        return alignment_table(self.finished[self._finished(run)])
+
+    def confusions(self, run: str | int, top: int = 10) -> pd.DataFrame:
+        """Give the `top` commonest errors of each kind, with their `count`."""
+        check_integer("top", top)
+        return commonest_errors(self.alignments(run), top)
+
+    def nbest(self, run: str | int) -> pd.DataFrame:
+        """Give a row for each hypothesis: its `id`, `rank`, `text`, `count`, `score` and parts."""
+        return nbest_table(self.finished[self._finished(run)])
+
     def intervals(self, metric: str = "wer") -> pd.DataFrame:
         """Give each run's rate as `value`, with its bootstrap interval from `low` to `high`.
 
@@ -115,6 +147,7 @@ class Sweep:
 
         `p_holm` allows for the number of rows. The default baseline is the first run with the same
         references and model; for a run that is its model's only one, the first with its references.
+        `baseline` names a run, or a method, whose run on each dataset and model then counts.
         """
         found = {}
         for name, other in self.baselines(baseline).items():
@@ -125,7 +158,8 @@ class Sweep:
         return table.assign(p_holm=bootstrap.holm(table["p"].to_numpy(float)))
 
     def slices(self, by: str, metric: str = "wer") -> pd.DataFrame:
-        """Give each run's rate and interval by "speaker", "length" or "language"."""
+        """Give each run's rate and interval by "speaker", "length", "language" or any other key
+        of the manifest."""
         found = {
             (name, label): row
             for name in self.finished
@@ -168,6 +202,12 @@ class Sweep:
 
     def baselines(self, chosen: str | int | None = None) -> dict[str, str]:
         """Give the run that `compare` holds each run against, for those that have one."""
+        if (
+            chosen is not None
+            and (methods := self.names["method"] == str(chosen)).any()
+            and str(chosen) not in self.runs.index
+        ):
+            return self._by_method(self.names[methods])
         if chosen is not None:
             base = self._finished(chosen)
             return {
@@ -186,6 +226,14 @@ class Sweep:
                 alike[0] if len(alike) > 1 else next(x for x in kinds if kinds[x][0] == kind[0])
             )
         return {name: base for name, base in found.items() if name != base}
+
+    def _by_method(self, bases: pd.DataFrame) -> dict[str, str]:
+        """Of the `bases` on a run's dataset, the one with its model, or else the first."""
+        found = {}
+        for name, own in self.names.drop(bases.index).iterrows():
+            if len(alike := bases[bases["dataset"] == own["dataset"]]):
+                found[name] = (alike["model"] == own["model"]).idxmax()
+        return found
 
     def _finished(self, run: str | int) -> str:
         """A run's name, given that or its folder."""
@@ -207,8 +255,8 @@ def check_any_finished(sweep: Sweep) -> None:
 
 
 def sliced(rows: pd.DataFrame, by: str, metric: str) -> list[tuple[str, list[Any]]]:
-    check_choice("by", by, ("speaker", "length", "language"))
-    labels = rows["lang" if by == "language" else "speaker"]
+    check_choice("by", by, ("speaker", "length", "language", *own_fields(rows)))
+    labels = rows.get("lang" if by == "language" else by)
     if by == "length":
         labels = pd.cut(rows["duration"], [0, *_LENGTHS.values()], False, [*_LENGTHS])
     return [

@@ -9,6 +9,8 @@ from asrdecode.core.errors import InputError
 _TEXT_KEYS = re.compile(
     r"output_dir|data\.path|ref|hyp|baseline|hotwords\.file|lm\.path|model\.(checkpoint|context)"
     r"|audio|id|phrase|reference|text|path|output|runs?|cache_dir|stress\.noise|title|from"
+    r"|lm\.prompt|second_pass\.model|search\.draft|grammar\.(pattern|file)|label"
+    r"|methods|dev|test|settings|hyp_column"
 )
 _OVERRIDE = re.compile(r"([+~]*)([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
 _HAS_QUOTING = re.compile(r"""[\[,]\s*['"]|\\|\$\{""")  # quotes, escapes or an interpolation
@@ -35,7 +37,9 @@ def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
             )
         elif override and _TEXT_KEYS.fullmatch(override[2]):
             value = _quoted(
-                override[3], sweeping and override[2] != "output_dir", override[2] == "runs"
+                override[3],
+                sweeping and override[2] != "output_dir",
+                override[2] in ("runs", "dev", "test"),
             )
             for_hydra.append(f"{override[1]}{override[2]}={value}")
         elif override and override[2] == "hotwords.phrases" and not _HAS_QUOTING.search(argument):

@@ -33,6 +33,8 @@ _COLUMNS = (
     ("flagged_fallback", "Retried", "d"),
     ("flagged_no_speech", "No speech", "d"),
     ("flagged_no_text", "No text", "d"),
+    ("flagged_outside_grammar", "Outside", "d"),
+    ("flagged_not_rescored", "Not rescored", "d"),
     ("failed", "Failed", "d"),
     ("encode_s", "Encode s", ".1f"),
     ("search_s", "Search s", ".1f"),
@@ -91,5 +93,8 @@ def print_metrics(labels: Sequence[Mapping[str, str]], runs: Sequence[Mapping[st
     print_table([*names, *(heading for _, heading, _ in columns)], rows, len(names))
     if normalizers := sorted({run["normalizer"] for run in runs if run}):
         print(f"Rates in percent, normalizer={','.join(normalizers)}.")
+    for scored, total in sorted({(run["scored"], run["utterances"]) for run in runs if run}):
+        if 0 < scored < total:
+            print(f"They are of {scored} of {total} clips; the others have no reference.")
     if any(run.get("cached") for run in runs):
         print("A run on cached frames has no encoder time; cache=false measures it.")

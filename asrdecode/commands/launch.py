@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
@@ -15,7 +16,8 @@ from asrdecode.commands import sweep
 from asrdecode.commands.arguments import split_arguments
 from asrdecode.commands.display import LogLines
 from asrdecode.commands.errors import explained
-from asrdecode.commands.own_configs import checked
+from asrdecode.commands.own_configs import checked, headers_as_saved
+from asrdecode.commands.summary import HELD
 from asrdecode.core.errors import InputError, log
 
 SWEEPS = ("run", "score")
@@ -23,7 +25,7 @@ SWEEPS = ("run", "score")
 
 def launch(name: str, arguments: list[str]) -> None:
     for_hydra, plain = split_arguments(arguments)
-    if plain and name not in ("transcribe", "stream", "explain"):
+    if plain and name not in ("transcribe", "stream", "explain", "align"):
         raise InputError(
             f"{plain[0]!r} is not a setting; write key=value (asrdecode {name} --help)"
         )
@@ -42,10 +44,13 @@ def launch(name: str, arguments: list[str]) -> None:
     # Hydra's parser wants all overrides in one stretch.
     ordered = sorted(for_hydra, key=lambda argument: not argument.startswith("-"))
     sys.argv = [f"asrdecode {name}", *ordered, "hydra/job_logging=none", "hydra/hydra_logging=none"]
-    with explained(options[x] for x in ("--config-dir", "-cd") if x in options):
+    folders = (options[x] for x in ("--config-dir", "-cd") if x in options)
+    with explained(folders), headers_as_saved(), HELD:
         hydra.main("pkg://asrdecode.conf", name, version_base="1.3")(task.run)()
     if task.errors:
         raise task.errors[0]
+    if task.afterwards:
+        task.afterwards()
 
 
 @dataclass
@@ -56,6 +61,7 @@ class _Task:
     working_folder: str
     # Held back, since Hydra adds a line of its own to each.
     errors: list[InputError] = field(default_factory=list)
+    afterwards: Callable[[], None] | None = None  # what a command leaves for when Hydra is done
 
     def command_line(self) -> list[str]:
         return ["asrdecode", self.name, *self.arguments]
@@ -80,7 +86,7 @@ class _Task:
         try:
             if self.name in SWEEPS:
                 return sweep.run_point(command, resolve, HydraConfig.get(), self.command_line())
-            command(resolve(), *self.files)
+            self.afterwards = command(resolve(), *self.files)
         except InputError as error:
             self.errors.append(error)
         return None

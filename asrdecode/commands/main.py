@@ -1,5 +1,6 @@
 """The `asrdecode` program. Nothing heavy is imported until a command runs."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -15,13 +16,19 @@ COMMANDS = {
         "model=parakeet_tdt data.path=set/manifest.jsonl search.beam_size=8 output_dir=out",
     ),
     "transcribe": ("print what is said in audio files", "call.wav model=parakeet_tdt"),
+    "align": ("find the word times of a known transcript", "talk.mp3 text=talk.txt format=ctm"),
     "stream": (
         "show text as audio arrives, from a file or from PCM on stdin",
         "call.wav stream.chunk_ms=1000 hotwords=graph hotwords.file=names.txt",
     ),
     "score": ("score any system's output", "ref=manifest.jsonl hyp=other.tsv output_dir=out"),
     "report": ("turn runs into tables and figures", "runs=sweep_folder output_dir=paper"),
+    "tune": (
+        "choose values on a dev set, and report named methods on a test set",
+        "methods=methods.yaml dev=dev.jsonl test=test.jsonl models=wav2vec2 output_dir=paper",
+    ),
     "merge": ("join the shards of a large set", "runs=sweep_folder output_dir=merged"),
+    "combine": ("vote word by word among runs (ROVER)", "runs=[a,b,c] output_dir=voted"),
     "export": ("write a run as TRN and CTM for sclite", "run=out output_dir=sclite"),
     "calibrate": (
         "find a scorer's best weight on a labelled set",
@@ -42,6 +49,9 @@ _GROUPS = "model data search hotwords lm guard fallback long_audio second_pass"
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    for stream in sys.stdout, sys.stderr:  # into a file, Windows would write its own code page
+        if isinstance(stream, io.TextIOWrapper) and stream.encoding.lower() != "utf-8":
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     name = arguments[0] if arguments else "--help"
     try:
         if name in ("-h", "--help"):

@@ -1,21 +1,34 @@
 """The mistakes in a user's own config files that Hydra lets pass."""
 
+import re
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 from typing import Any
+from unittest.mock import patch
 
 import yaml
+from hydra.plugins.config_source import ConfigSource
 
 from asrdecode.commands.main import COMMANDS
 from asrdecode.core.errors import InputError, log
 
 NOT_GLOBAL = (
-    "the experiment's file changes no setting unless its first line is '# @package _global_'; "
-    "save it with no byte order mark"
+    "the experiment's file changes no setting unless its first line is '# @package _global_'"
 )
 _OWN = (*COMMANDS, "decoding", "streaming")  # the configs whose keys are at the top level
+
+
+def headers_as_saved() -> AbstractContextManager[Any]:
+    """Hydra misses a config's `# @package` after a byte order mark or a line of `---`."""
+    read = ConfigSource._get_header_dict
+
+    def header(text: str) -> Any:
+        return read(re.sub(r"(?m)^---\s*$", "", text.removeprefix("\ufeff"), count=1))
+
+    return patch.object(ConfigSource, "_get_header_dict", staticmethod(header))
 
 
 def checked(config: Any) -> Any:

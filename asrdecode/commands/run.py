@@ -6,11 +6,12 @@ from typing import Any
 
 from asrdecode.commands.display import progress_bar
 from asrdecode.core.errors import check_flag, log
+from asrdecode.core.ownership import locked
 from asrdecode.decoding.streaming.settings import Streaming
 from asrdecode.harness import configured
 from asrdecode.harness.evaluate import evaluate
-from asrdecode.harness.fingerprint import fingerprint
-from asrdecode.harness.folder import Run
+from asrdecode.harness.fingerprint import fingerprint, input_files
+from asrdecode.harness.folder import Run, relabelled, writing
 from asrdecode.harness.status import finished_run, mark_unfinished
 
 
@@ -24,12 +25,13 @@ def command(config: configured.Config, folder: Path, notes: Mapping[str, Any], s
         if job.stress.noise and job.stress.snr_db is None:
             log.warning("stress.noise does not change the audio without stress.snr_db")
     identity, load = configured.prepare_recognizer(config, bool(job.streaming), swept)
-    key = fingerprint(config, job.data_hash, identity)
-    if resume and swept and (run := finished_run(folder, key, job.shard)):
-        log.info("finished already; resume=false decodes it again")
-        return run
-    recognizer = load()
-    mark_unfinished(folder, notes, afresh=not resume)
-    notes = {"seed": config["seed"], "fingerprint": key, **notes}
-    with progress_bar() as progress:
-        return evaluate(recognizer, job, config, notes, progress, key)
+    key = fingerprint(config, job.data_hash + job.fields_hash, identity)
+    with writing(folder), locked(folder):
+        if resume and swept and (run := finished_run(folder, key, job.shard)):
+            log.info("finished already; resume=false decodes it again")
+            return relabelled(run, config.get("label"))
+        recognizer = load()
+        mark_unfinished(folder, notes, afresh=not resume)
+        notes = {"seed": config["seed"], "fingerprint": key, "inputs": input_files(config), **notes}
+        with progress_bar() as progress:
+            return evaluate(recognizer, job, config, notes, progress, key)

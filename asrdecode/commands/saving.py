@@ -16,7 +16,7 @@ def saver(output_dir: str | None, name: str) -> Callable[[Any], None]:
     check_writable(folder)
 
     def save(found: Any) -> None:
-        write_json(folder / name, {"format_version": FORMAT_VERSION, **asdict(found)})
+        write_json(folder / name, {"format_version": FORMAT_VERSION, **asdict(found)}, "asrdecode")
         print(f"Saved in {folder / name}")
 
     return save

@@ -18,4 +18,6 @@ def command(config: Mapping[str, Any], folder: Path, notes: Mapping[str, Any], s
         hotwords=HotwordLists(**config["hotwords"]),
         baseline=config["baseline"],
         notes=notes,
+        hyp_column=config.get("hyp_column"),
+        label=config.get("label"),
     )

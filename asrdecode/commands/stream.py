@@ -13,7 +13,7 @@ from rich.text import Text
 
 from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer
 from asrdecode.core.script import join_words
-from asrdecode.data.audio import file_rate, read_blocks
+from asrdecode.data.audio import file_rate, mono, read_blocks
 from asrdecode.data.utterance import Utterance
 from asrdecode.decoding.streaming.streamer import Streamer, Update
 from asrdecode.harness import configured
@@ -68,7 +68,7 @@ def _pcm_blocks(frames: int, channels: int) -> Iterator[np.ndarray]:
         if first and block.startswith(_HEADERS):
             raise InputError(f"stdin holds an audio file with a header; {_RAW}")
         first, whole = False, len(block) // (2 * channels) * channels
-        yield np.frombuffer(block, "<i2", whole).reshape(-1, channels).mean(1) / 2**15
+        yield mono(np.frombuffer(block, "<i2", whole).reshape(-1, channels), "stdin")
     if first:
         raise InputError(f"there is no audio on stdin; {_RAW}")
 

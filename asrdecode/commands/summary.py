@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,11 @@ from asrdecode.commands.display import print_metrics
 from asrdecode.commands.sweep import all_failed, directions
 from asrdecode.commands.workers import share_gpus, start_ray, warn_of_cpu
 from asrdecode.core.errors import InputError, blamed_on, first_few, log
-from asrdecode.harness.folder import POINTS, SHARD, load_run, read_json, typed_settings
+from asrdecode.core.ownership import locked
+from asrdecode.harness.folder import POINTS, SHARD, load_run, read_json, typed_settings, writing
 from asrdecode.harness.status import find_runs, why_unfinished
+
+HELD = ExitStack()  # until the command ends. A callback is sent to workers, and cannot hold it
 
 
 def _stop(errors: Iterable[str]) -> None:
@@ -26,6 +29,11 @@ def _stop(errors: Iterable[str]) -> None:
 class Summary(Callback):
     def on_multirun_start(self, config: Any, **_: Any) -> None:
         self.folder = Path(str(config.hydra.sweep.dir))
+        try:
+            with writing(self.folder):
+                HELD.enter_context(locked(self.folder))
+        except InputError as error:
+            _stop([str(error)])
         for note in self.folder.glob(f"{POINTS}/*.json"):
             if note.stem != "0":  # by which the same command finds this folder again
                 note.unlink()

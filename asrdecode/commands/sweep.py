@@ -15,6 +15,7 @@ from omegaconf import OmegaConf
 
 from asrdecode.commands.display import print_metrics
 from asrdecode.core.errors import InputError, log
+from asrdecode.core.ownership import locked
 from asrdecode.harness.fingerprint import IDLE_KEYS
 from asrdecode.harness.folder import (
     FAILURE,
@@ -36,11 +37,12 @@ def interrupted(command_line: list[str]) -> Path | None:
     """The last dated folder that the same command left unfinished, unless it names a folder."""
     if any(x.startswith("output_dir=") or x == "resume=false" for x in command_line):
         return None
-    for folder in sorted(Path("outputs").glob("????-??-??_??-??-??"), reverse=True):
+    for folder in sorted(Path("outputs").glob("????-??-??_??-??-??*"), reverse=True):
         for note in folder / UNFINISHED, *folder.glob(f"{POINTS}/*.json"):
-            with suppress(InputError):
+            with suppress(InputError, OSError):
                 if read_json(note).get("command") == command_line:
-                    return folder
+                    with locked(folder):  # or that command is still running
+                        return folder
     return None
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from itertools import count
 from pathlib import Path
 
 from asrdecode.core.errors import InputError, check_choice, log
@@ -15,11 +14,14 @@ from asrdecode.harness.folder import check_writable, writing
 from asrdecode.harness.steps import result_fields
 from asrdecode.models.base import Model
 from asrdecode.reporting.captions import subtitles
+from asrdecode.reporting.word_times import as_ctm, as_textgrid
 
-_SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
+SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
+SUFFIXES |= {"ctm": ".ctm", "textgrid": ".TextGrid"}
 _WARNINGS = {
     "token_limit": "the token limit cut the transcript short",
     "no_text": "some speech produced no text",
+    "outside_grammar": "the speech is outside the grammar, and is written as it was heard",
     "no_speech": "no speech was found; guard.no_speech=false turns that check off",
 }
 
@@ -27,10 +29,10 @@ _WARNINGS = {
 def command(config: configured.Config, *files: str) -> None:
     """One file gives its text alone; several give a line each, of the name, a tab and the text."""
     form = config["format"]
-    check_choice("format", form, _SUFFIXES)
+    check_choice("format", form, SUFFIXES)
     if not files:
         raise InputError("name an audio file: asrdecode transcribe call.wav")
-    targets = _targets(files, form, config["output_dir"])
+    targets = targets_for(files, form, config["output_dir"])
     if len(files) == 1 and "_target_" not in (config.get("model") or {}):
         # no need to load a model to say that it is unreadable
         audio_seconds(Utterance(files[0], files[0]), Model.sample_rate)
@@ -42,19 +44,17 @@ def command(config: configured.Config, *files: str) -> None:
             log.warning(f"{result.id}: {_WARNINGS[flag]}{where}")
         if result.error and (targets or form != "json"):
             continue
-        if targets:
-            _write(targets[result.id], _render(result, form), Path(result.id))
-        else:
-            name = f"{result.id}\t" if form == "text" and len(files) > 1 else ""
-            print(name + _render(result, form), end="")
+        if form == "text" and len(files) > 1 and not targets:
+            print(result.id, end="\t")
+        hand_out(result, form, targets.get(result.id), "transcribe")
     if errors := [result.error for result in results if result.error]:
         raise InputError("\n".join(errors))
 
 
-def _targets(files: Sequence[str], form: str, output_dir: str | None) -> dict[str, Path]:
+def targets_for(files: Sequence[str], form: str, output_dir: str | None) -> dict[str, Path]:
     """Where each file's transcript goes, if not to stdout."""
     if output_dir is None:
-        if form in ("srt", "vtt") and len(files) > 1:
+        if form in ("srt", "vtt", "textgrid") and len(files) > 1:
             raise InputError(
                 f"format={form} makes a file for each recording; add output_dir=FOLDER"
             )
@@ -63,21 +63,18 @@ def _targets(files: Sequence[str], form: str, output_dir: str | None) -> dict[st
     check_writable(folder)
     sources: dict[Path, str] = {}
     for file in files:
-        target = folder / (Path(file).stem + _SUFFIXES[form])
+        target = folder / (Path(file).stem + SUFFIXES[form])
         if sources.setdefault(target, file) != file:
             raise InputError(f"{sources[target]} and {file} would both be written to {target}")
     return {file: target for target, file in sources.items()}
 
 
-def _write(target: Path, text: str, audio: Path) -> None:
-    """Another text beside the audio may be its reference, or subtitles that someone corrected."""
-    with writing(target.parent), write_whole(target) as file:
-        file.write(text)
-        beside = target.is_file() and target.parent.samefile(audio.parent)
-        if beside and target.read_bytes() != text.encode(errors="backslashreplace"):
-            names = (target.with_name(f"{target.name}.{number}.bak") for number in count(1))
-            kept = target.rename(next(name for name in names if not name.exists()))
-            log.warning(f"{target} held another text, which is now in {kept}")
+def hand_out(result: Result, form: str, target: Path | None, command: str) -> None:
+    if not target:
+        return print(_render(result, form), end="")
+    with writing(target.parent), write_whole(target, command) as file:
+        file.write(_render(result, form))
+    return None
 
 
 def _render(result: Result, form: str) -> str:
@@ -87,4 +84,8 @@ def _render(result: Result, form: str) -> str:
         row = {"id": result.id, "duration": result.duration, "pred_text": result.text}
         row = {**row, "error": result.error, **result_fields(result)}
         return json.dumps(row, ensure_ascii=False) + "\n"
+    if form in ("ctm", "textgrid"):
+        if "untimed" in result.flags:
+            raise InputError(f"{result.id}: format={form} needs word times, which this model lacks")
+        return as_ctm(result) if form == "ctm" else as_textgrid(result)
     return subtitles(result, form)

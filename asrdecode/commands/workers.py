@@ -48,9 +48,6 @@ def warn_of_cpu(config: Any, devices: Collection[str | None]) -> None:
     launcher = config.hydra.launcher
     if config.get("device") == "auto" and "submitit" in launcher._target_ and "cpu" in devices:
         asked = any(launcher.get(key) for key in ("gpus_per_node", "gpus_per_task", "gres"))
-        log.warning(
-            "with device=auto, jobs ran on the CPU"
-            + (", since PyTorch found no GPU on their nodes" if asked else "")
-            + f"; {'device=cuda insists on' if asked else 'hydra.launcher.gpus_per_node=1 asks for'}"
-            " a GPU, and device=cpu ends this warning"
-        )
+        why = "PyTorch found no GPU on their nodes" if asked else "none asked for a GPU"
+        remedy = "device=cuda insists on one" if asked else "hydra.launcher.gpus_per_node=1 asks"
+        log.warning(f"jobs ran on the CPU, since {why}; {remedy}, and device=cpu ends this warning")

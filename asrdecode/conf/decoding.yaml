@@ -20,6 +20,11 @@ seed: 0
 cache: auto  # keep the encoder's output: true, false (to time it), or auto, which is in sweeps
 cache_dir: null  # null is asrdecode/frames in your cache folder
 cache_gb: 20
+grammar:  # keep transcripts inside a language
+  pattern: null  # a regular expression, whose named groups come back as slots
+  file: null  # or a JSGF file
+  tolerance: null  # the score, for each letter, past which speech is outside it; null is the model's
+  letters: ""  # beyond English, for . and \w
 scorers:  # add your own: +scorers.NAME._target_=module.Class
   length:
     _target_: asrdecode.LengthBonus

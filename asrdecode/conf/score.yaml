@@ -2,10 +2,12 @@ defaults:
   - program
   - _self_
 
-ref: ???  # JSON Lines, TSV or CSV, with id and text
+ref: ???  # JSON, TSV or CSV with id and text, Kaldi's text, or sclite's .trn or .ctm
 hyp: ???  # the same, or a run's folder
-output_dir: outputs/${now:%Y-%m-%d_%H-%M-%S}
-normalizer: basic  # none or english
+hyp_column: null  # the column of hyp with the transcripts, if its name is unusual
+label: null  # the method's name in reports
+output_dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
+normalizer: basic  # none, english, leaderboard or chinese
 baseline: null  # other hypotheses, to count the names gained and lost against
 hotwords:
   file: null  # phrases to count in every utterance

@@ -11,3 +11,4 @@ stream:
   silence_ms: 1200  # blanks after a token
   idle_ms: 5000  # blanks with no token since the last endpoint
   length_ms: null  # time since the last endpoint
+  clear_ms: 500  # attention models: a word is final so far from the audio's end; null waits for two passes to agree

@@ -87,6 +87,8 @@ def blamed_on(place: str) -> Iterator[None]:
         cause = " ".join(str(error).split())
         if not (cause and isinstance(error, OSError | ValueError)):  # those speak for themselves
             cause = f"{type(error).__name__}: {cause}".removesuffix(": ")
+        hidden = " ".join(str(error.__cause__ or "").split())  # as behind "An error occurred"
+        cause += f": {hidden}" * (hidden not in cause and not isinstance(error, OSError))
         raise InputError(f"{place}: {cause}") from error
 
 

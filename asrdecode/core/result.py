@@ -1,6 +1,6 @@
 """What a recogniser gives for a clip."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from asrdecode.core import markup
@@ -28,11 +28,15 @@ class Result:
         duration: The clip's length in seconds.
         error: Why the clip failed, or None.
         flags: What was unusual, out of loop, token_limit, fallback, no_speech, no_text (speech
-            that gave no text), and untimed (a model that gives no word times).
+            that gave no text), untimed (a model that gives no word times), outside_grammar and
+            not_rescored.
         attempts: Every search that a fallback made.
         language: The language of the speech, as the model was told it or detected it.
         gaps: The start and the end, in seconds, of each stretch that has a voice and no words.
         pieces: The start and the end of each piece that a long recording was decoded in.
+        slots: With a grammar, the text of each of its rules that was used.
+        unconstrained: With a grammar, the text that the search finds without it. That is also the
+            `text` of a clip outside the grammar.
 
     Example:
         >>> good, bad = asrdecode.Recognizer(model).transcribe_all(["call.wav", "absent.wav"])
@@ -49,6 +53,8 @@ class Result:
     language: str | None = None
     gaps: tuple[tuple[float, float], ...] = ()
     pieces: tuple[tuple[float, float], ...] = ()
+    slots: Mapping[str, str] | None = None
+    unconstrained: str | None = None
 
     @property
     def text(self) -> str:

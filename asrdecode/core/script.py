@@ -12,8 +12,14 @@ UNSPACED = (
     "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Han
 )
 UNSPACED_LETTER = re.compile(f"[{UNSPACED}]")
+_UNIT = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
 _ENDS_UNSPACED = re.compile(rf"[{UNSPACED}][^\w\s]*$")
 _STARTS_UNSPACED = re.compile(rf"[^\w\s]*[{UNSPACED}]")
+
+
+def units(text: str) -> list[str]:
+    """Words, but single characters in a script without spaces."""
+    return text.split() if text.isascii() else _UNIT.findall(text)
 
 
 def unspaced_edges(text: str) -> tuple[bool, bool]:

@@ -1,5 +1,6 @@
 """Finding and reading users' files, and writing files that are whole or absent."""
 
+import filecmp
 import glob
 import os
 import re
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from asrdecode.core.errors import InputError, os_errors
+from asrdecode.core.ownership import back_up_others, note_as_own
 
 SEPARATOR_HINT = re.compile(r'"?sep=.?"?')  # Excel's first line
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -39,19 +41,35 @@ def unquote(cell: str) -> str:
 
 
 def files_under(folder: Path) -> list[Path]:
-    """At any depth, without hidden ones. Unlike `Path.rglob`, it follows links to folders."""
-    return [folder / name for name in sorted(glob.glob("**", root_dir=folder, recursive=True))]
+    """At any depth, without hidden ones. A folder that links also lead to is listed once."""
+    found, seen, direct, linked = list[Path](), set[str](), [folder], list[Path]()
+    while direct or linked:
+        own = direct.pop() if direct else linked.pop(0)
+        if os.path.isdir(own) and (real := os.path.realpath(own)) not in seen:
+            seen.add(real)
+            for path in (own / name for name in sorted(glob.glob("*", root_dir=own))):
+                (found if not path.is_dir() else linked if path.is_symlink() else direct).append(
+                    path
+                )
+    return sorted(found, key=str)
 
 
 @contextmanager
-def write_whole(path: Path) -> Iterator[TextIO]:
-    """Open a file that takes the name `path` only once it is complete."""
+def write_whole(path: Path, command: str | None = None) -> Iterator[TextIO]:
+    """Open a file that takes the name `path` only once it is complete.
+
+    With a `command`, a file there that is not that command's own earlier output is backed up.
+    """
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with open(partial, "w", encoding="utf-8", errors="backslashreplace") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())  # or a machine that goes down may leave it empty
+        if command and path.is_file() and not filecmp.cmp(partial, path, shallow=False):
+            back_up_others([path], command)
         partial.replace(path)
+        if command:
+            note_as_own(path, command)
     finally:
         partial.unlink(missing_ok=True)

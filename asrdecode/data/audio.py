@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from asrdecode.core.errors import InputError, blamed_on
+from asrdecode.core.errors import InputError, blamed_on, log
 from asrdecode.data.utterance import Utterance
 
 MAX_HOURS = 48  # of one clip; a stream has no limit
-_ROUNDING_SECONDS = 0.1  # by which a manifest's stretch may run past the end of its file
-_MP3_LEAD_SECONDS = 2  # a frame borrows up to 511 bytes from those before it, which a seek loses
-_NO_LENGTH = 2**63 - 1
+_OVERSHOOT_SECONDS = 0.5  # by which a stretch may run past the end of its file, as in Kaldi
+_CANCELLED = 0.1  # of the channels' power is left in their mix, where they are in opposite phase
+_LOUDEST = 16  # that a sample on the scale of 1 is taken to be
 
 
 def source_name(utterance: Utterance) -> str:
@@ -22,12 +23,12 @@ def source_name(utterance: Utterance) -> str:
 
 
 def audio_seconds(utterance: Utterance, sample_rate: int) -> float:
-    """The clip's length, from the file's header: a manifest's duration may be stale."""
+    """The clip's length, from its file: a manifest's duration may be stale."""
     if not isinstance(utterance.audio, str | Path):
         seconds = len(given_samples(utterance)) / sample_rate
     else:
         with _opened(utterance) as (file, _, frames):
-            seconds = frames / file.samplerate
+            seconds = frames / file.rate
     if seconds > MAX_HOURS * 3600:
         raise InputError(
             f"{source_name(utterance)}: a clip may be {MAX_HOURS} hours long, and this one claims "
@@ -37,17 +38,16 @@ def audio_seconds(utterance: Utterance, sample_rate: int) -> float:
 
 
 def load_audio(utterance: Utterance, sample_rate: int) -> np.ndarray:
-    """Float32 samples at `sample_rate`, with the channels averaged."""
+    """Float32 samples at `sample_rate`, with the channels mixed."""
     if isinstance(utterance.audio, str | Path):
         with _opened(utterance) as (file, first, frames):
-            _start_reading(file, first)
-            samples, rate = file.read(frames, "float32", always_2d=True).mean(1), file.samplerate
+            samples, rate = file.read(first, frames), file.rate
     else:
-        samples, rate = given_samples(utterance).astype(np.float32), sample_rate
+        samples, rate = given_samples(utterance), sample_rate
     if len(samples) == 0:
         early = f" from {utterance.offset:g} s on; is it cut short?" if utterance.offset else ""
         raise InputError(f"{source_name(utterance)}: holds no audio{early}")
-    check_finite(samples, source_name(utterance))
+    samples = mono(samples, source_name(utterance), utterance.channel)
     if rate == sample_rate:
         return samples
     import soxr
@@ -58,24 +58,42 @@ def load_audio(utterance: Utterance, sample_rate: int) -> np.ndarray:
 def read_blocks(utterance: Utterance, seconds: float) -> Iterator[np.ndarray]:
     """A file's clip in mono blocks of about `seconds`, at the file's own rate."""
     with _opened(utterance) as (file, first, frames):
-        _start_reading(file, first)
-        left, size = frames, max(round(seconds * file.samplerate), 1)
-        while len(block := file.read(min(size, left), "float32", always_2d=True)):
-            left -= len(block)
-            check_finite(block, source_name(utterance))
-            yield block.mean(1)
-        if left == frames:
+        if not frames:
             raise InputError(f"{source_name(utterance)}: holds no audio")
+        size = max(round(seconds * file.rate), 1)
+        for start in range(first, first + frames, size):
+            block = file.read(start, min(size, first + frames - start))
+            yield mono(block, source_name(utterance), utterance.channel)
 
 
 def file_rate(utterance: Utterance) -> int:
     with _opened(utterance) as (file, _, _):
-        return file.samplerate
+        return file.rate
 
 
-def check_finite(samples: np.ndarray, name: str) -> None:
+def mono(samples: np.ndarray, name: str, channel: int | None = None) -> np.ndarray:
+    """New float32 samples on the scale of 1, from `[frames]` or `[frames, channels]`."""
+    scale = 2**15 if samples.dtype == np.int16 else 1
+    samples = samples.astype(np.float32).reshape(len(samples), *samples.shape[1:] or [1]) / scale
     if not np.isfinite(samples).all():
         raise InputError(f"{name}: some samples are NaN or infinite")
+    peak = float(np.abs(samples).max(initial=0))
+    if peak > _LOUDEST or peak > 1 and (samples == samples.round()).all():
+        bits = 16 if peak <= 2**15 * _LOUDEST else 24 if peak <= 2**23 else 32
+        _warn_once(f"{name}: its samples are past ±1, and are read at {bits}-bit scale")
+        samples /= 2 ** (bits - 1)
+    if channel is not None:
+        if channel >= samples.shape[1]:
+            raise InputError(f"{name} has no channel {channel}; they count from 0")
+        return samples[:, channel].copy()
+    mixed = samples.mean(1)
+    if samples.shape[1] == 2 and len(mixed) and mixed.var() < _CANCELLED * samples.var(0).mean():
+        _warn_once(f"{name}: its channels are in opposite phase, so the second is inverted")
+        return (samples[:, 0] - samples[:, 1]) / 2
+    return mixed
+
+
+_warn_once = lru_cache(maxsize=4096)(log.warning)
 
 
 def stretch(utterance: Utterance, start: float, end: float, sample_rate: int) -> Utterance:
@@ -91,9 +109,9 @@ def given_samples(utterance: Utterance) -> np.ndarray:
         raise InputError(f"{utterance.id} has logits and no audio; decode it with model=logits")
     with blamed_on(f"{utterance.id}: not readable as audio"):
         samples = np.asarray(utterance.audio)
-    if samples.ndim != 1 or samples.dtype.kind != "f":
+    if samples.ndim != 1 or samples.dtype.kind != "f" and samples.dtype != np.int16:
         raise InputError(
-            f"{utterance.id}: audio in memory must be one channel of floating-point samples, "
+            f"{utterance.id}: audio in memory must be one channel of floats or 16-bit integers, "
             f"not {samples.dtype} of shape {samples.shape}"
         )
     return samples
@@ -104,7 +122,7 @@ def _span(utterance: Utterance, frames: int, rate: int) -> tuple[int, int]:
     if utterance.offset is None:
         return 0, frames
     total, end = frames / rate, utterance.offset + (utterance.duration or 0)
-    if utterance.offset >= total or end > total + _ROUNDING_SECONDS:
+    if utterance.offset >= total or end > total + _OVERSHOOT_SECONDS:
         raise InputError(
             f"{utterance.audio}: the clip runs to {end:.2f} s, the file to {total:.2f} s"
         )
@@ -112,32 +130,10 @@ def _span(utterance: Utterance, frames: int, rate: int) -> tuple[int, int]:
     return first, min(frames - first, round((utterance.duration or total) * rate))
 
 
-def _start_reading(file: Any, first: int) -> None:
-    """Go to a frame, for reads that follow one another."""
-    lead = min(first, _MP3_LEAD_SECONDS * file.samplerate) if file.format == "MP3" else 0
-    lead = lead if file.seekable() else first  # as in GSM
-    if first > lead:
-        file.seek(first - lead)
-    file.seekable = lambda: False  # or soundfile seeks after every read
-    file.read(lead, "float32")
-
-
 @contextmanager
 def _opened(utterance: Utterance) -> Iterator[tuple[Any, int, int]]:
-    """The file, with only its header read, and the clip's first frame and length in it."""
-    import soundfile
+    """The file, and the clip's first frame and length in it."""
+    from asrdecode.data.sound_files import opened
 
-    path = str(utterance.audio)
-    try:
-        with open(path, "rb") as raw, soundfile.SoundFile(raw) as file:
-            if file.frames == _NO_LENGTH:
-                raise InputError(f"{path}: its header has no length, as from a pipe; save it again")
-            yield file, *_span(utterance, file.frames, file.samplerate)
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
-    except soundfile.LibsndfileError as error:
-        raise InputError(f"{path}: not readable as audio: {error.error_string}") from error
-    except (TypeError, ValueError) as error:  # a .raw name, or a NUL in the path
-        raise InputError(f"{path}: not readable as audio: {error}") from error
+    with opened(str(utterance.audio)) as file:
+        yield file, *_span(utterance, file.frames, file.rate)

@@ -1,7 +1,8 @@
-"""Hugging Face datasets. Their audio is decoded here, so they need no FFmpeg."""
+"""Hugging Face datasets. Their audio is decoded here, as any file's is."""
 
-import io
 import os
+import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -9,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import soundfile
 
 from asrdecode.core.errors import InputError, blamed_on, import_extra
-from asrdecode.data.lazy import LazyAudio
-from asrdecode.data.manifest import parse_row
+from asrdecode.data.audio import load_audio
+from asrdecode.data.lazy import RATE, LazyAudio
+from asrdecode.data.manifest import KEYS, parse_row
 from asrdecode.data.tables import column_names
 from asrdecode.data.utterance import Utterance
 
@@ -39,6 +40,7 @@ def read_dataset(path: Path) -> Iterator[tuple[str, Utterance]]:
     # A ClassLabel's number means nothing as a language.
     names = {key: getattr(dataset.features[x], "names", ()) for key, x in columns.items()}
 
+    seen = Counter[Any]()
     for number, table in enumerate(dataset.with_format("arrow")):
         [stored], place = table.to_pylist(), f"{path}, row {number}"
         row = {key: stored[columns[key]] for key in _LABELS if key in columns}
@@ -46,6 +48,10 @@ def read_dataset(path: Path) -> Iterator[tuple[str, Utterance]]:
         audio = stored[sound] if isinstance(stored[sound], dict) else {"path": stored[sound]}
         if row.get("id") is None:
             row["id"] = number
+        seen[name := row["id"]] += 1
+        if seen[name] > 1:  # as in FLEURS, where it names the sentence that several speakers read
+            row["id"] = f"{name}#{seen[name]}"
+        row = {key: stored[x] for key, x in columns.items() if key not in KEYS and x != sound} | row
         if not audio.get("bytes") and stored.get(columns.get("offset")) is not None:
             row |= {key: stored.get(columns.get(key)) for key in ("offset", "duration")}
         utterance = parse_row(place, row, Path())
@@ -72,5 +78,6 @@ def _open(datasets: Any, path: Path) -> Any:
 
 
 def _decode(content: bytes) -> tuple[np.ndarray, int]:
-    samples, rate = soundfile.read(io.BytesIO(content), dtype="float32", always_2d=True)
-    return samples.mean(1), rate
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "audio")).write_bytes(content)
+        return load_audio(Utterance(path.name, path), RATE), RATE

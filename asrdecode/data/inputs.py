@@ -1,13 +1,14 @@
 """Every form that a set of utterances comes in."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError, log
+from asrdecode.core.errors import InputError, first_few, log
 from asrdecode.core.textfile import files_under, read_lines
 from asrdecode.data import hub, lhotse_cuts
 from asrdecode.data.kaldi import read_kaldi
@@ -18,12 +19,17 @@ from asrdecode.data.manifest import (
     refuse_command,
     with_unique_ids,
 )
-from asrdecode.data.tables import audio_folder, read_table
+from asrdecode.data.tables import audio_folder, read_table, warning_of_blanks
 from asrdecode.data.utterance import Utterance
 
-# libsndfile cannot read those on the second line. They fail as rows, and so are not overlooked.
-_AUDIO = ".aif .aiff .au .caf .flac .mp3 .oga .ogg .opus .sph .w64 .wav"
-_AUDIO += " .aac .amr .m4a .mp4 .webm .wma"
+_AUDIO = (
+    ".3gp .aac .ac3 .aif .aifc .aiff .amr .ape .au .avi .caf .flac .flv .m4a .m4b .m4v .mka .mkv "
+    ".mov .mp2 .mp3 .mp4 .mpeg .mpg .mts .oga .ogg .ogv .opus .rf64 .sph .spx .ts .w64 .wav .wave "
+    ".weba .webm .wma .wmv .wv"
+)
+_BESIDE_AUDIO = ".csv .json .jsonl .lab .md .phn .srt .textgrid .tsv .txt .vtt .wrd .yaml"
+_FLEURS = re.compile(r"\d+\t\d+\.wav\t")
+_FLEURS_COLUMNS = "sentence_id audio_filepath raw_text text characters samples gender"
 _FILES = {"audio_filepath", "logits_filepath"}
 _STARTS = {"begin", "begin_time", "start", "start_time"}
 
@@ -50,16 +56,31 @@ def _placed(path: Path) -> Placed:
         yield from hub.read_dataset(path)
     elif os.path.isfile(path / "wav.scp"):
         yield from read_kaldi(path)
+    elif listed := _metadata(path):
+        yield from _placed(listed)
     elif os.path.isdir(path):
         yield from _read_folder(path)
     elif path.suffix.lower() in (".csv", ".tsv"):
-        for place, row in read_table(path, lambda names: not _FILES.isdisjoint(names)):
-            yield place, _with_audio(path, place, row, audio_folder(path.parent, row))
+        fleurs = _FLEURS.match(next(read_lines(path), ("", ""))[1])
+        headless = _FLEURS_COLUMNS.split() if fleurs else ()
+        rows = read_table(path, lambda names: not _FILES.isdisjoint(names), headless)
+        for place, row in warning_of_blanks(rows):
+            folder = path.parent / "audio" / path.stem if fleurs else audio_folder(path.parent, row)
+            yield place, _with_audio(path, place, row, folder)
     elif path.suffix.lower() == ".gz" or _holds_cuts(path):
         yield from lhotse_cuts.read_cuts(path)
     else:
         for place, row in read_rows(path):
+            row.setdefault("audio_filepath", row.get("file_name"))
             yield place, _with_audio(path, place, row, path.parent)
+
+
+def _metadata(folder: Path) -> Path | None:
+    """The table of an audio folder in Hugging Face's layout."""
+    for path in folder / "metadata.csv", folder / "metadata.jsonl":
+        if os.path.isfile(path) and "file_name" in next(read_lines(path), ("", ""))[1]:
+            return path
+    return None
 
 
 def _with_audio(path: Path, place: str, row: dict[str, Any], folder: Path) -> Utterance:
@@ -82,7 +103,11 @@ def _holds_cuts(path: Path) -> bool:
 
 def _read_folder(folder: Path) -> Placed:
     """`a/b.wav` has the id `a/b`, and its reference in `a/b.txt`."""
-    files = [path for path in files_under(folder) if path.suffix.lower() in _AUDIO.split()]
+    found = files_under(folder)
+    files = [path for path in found if path.suffix.lower() in _AUDIO.split()]
+    known = f"{_AUDIO} {_BESIDE_AUDIO}".split()
+    if others := [x.name for x in found if x.suffix.lower() not in known]:
+        _warn_once(f"{folder}: not taken for audio, by their names: {first_few(others)}")
     if not files:
         raise InputError(f"{folder}: the folder holds no audio files")
     if (folder / "manifest.jsonl").exists():

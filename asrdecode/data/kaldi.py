@@ -44,13 +44,16 @@ def _read(path: Path) -> Table:
 
 def _stretch(place: str, segment: str, recordings: Table) -> dict[str, Any]:
     try:
-        recording, *times = segment.split()
-        start, end = map(float, times)
+        recording, *numbers = segment.split()
+        start, end = map(float, numbers[:2])
+        [channel] = map(int, numbers[2:]) if numbers[2:] else [None]
     except ValueError:
-        raise InputError(f"{place}: a segment is an id, a recording, a start and an end") from None
+        fields = "an id, a recording, a start and an end, and perhaps a channel"
+        raise InputError(f"{place}: a segment is {fields}") from None
     if recording not in recordings:
         raise InputError(f"{place}: wav.scp has no {recording}")
     if end != -1 and end <= start:  # -1 is the recording's end
         raise InputError(f"{place}: the segment must end after its start")
     duration = None if end == -1 else round(end - start, 8)
-    return {"audio_filepath": recordings[recording][1], "offset": start, "duration": duration}
+    stretch = {"offset": start, "duration": duration, "channel": channel}
+    return {"audio_filepath": recordings[recording][1], **stretch}

@@ -4,13 +4,14 @@ import json
 import os
 import unicodedata
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError, check_number
-from asrdecode.core.textfile import read_lines
+from asrdecode.core.errors import InputError, check_integer, check_number
+from asrdecode.core.textfile import numbered_lines, read_lines
 from asrdecode.data.utterance import Utterance
 from asrdecode.scorers.hotwords.lists import written_forms
 
@@ -18,16 +19,21 @@ from asrdecode.scorers.hotwords.lists import written_forms
 ALIASES = {
     "id": ("utt_id", "uttid", "utterance_id"),
     "audio_filepath": ("audio", "path", "file", "file_name", "filename", "wav", "wav_filename"),
-    "text": ("reference", "sentence", "transcript", "transcription"),
+    "text": ("reference", "sentence", "transcript", "transcription", "normalized_text"),
     "pred_text": ("hypothesis", "hyp", "prediction", "pred", "predicted_text"),
     "speaker": ("speaker_id", "client_id"),
     "lang": ("locale", "language"),
 }
+KEYS = {*ALIASES, "offset", "duration", "rare_words", "hotwords", "logits_filepath"} - {"pred_text"}
+KEYS |= {"source_lang", "target_lang"}
 Aliases = Mapping[str, Sequence[str]]
 
 
 def read_json_lines(path: Path) -> Generator[tuple[str, dict[str, Any]], None, None]:
-    for place, line in read_lines(path):
+    for number, (place, line) in enumerate(read_lines(path)):
+        if number == 0 and line.lstrip().startswith("["):
+            yield from _read_array(path)
+            return
         starts_more = line.lstrip().startswith("[") or line.strip() == "{"  # as in plain JSON
         if "\t" in line and not starts_more and not line.lstrip().startswith("{"):
             raise InputError(f"{place}: not valid JSON; if this is a table, name it .tsv")
@@ -37,6 +43,14 @@ def read_json_lines(path: Path) -> Generator[tuple[str, dict[str, Any]], None, N
                 f"{place}: not valid JSON Lines, which has one JSON object on each line"
             )
         yield place, row
+
+
+def _read_array(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    rows = parse_json(str(path), "".join(line for _, line in numbered_lines(path)))
+    for number, row in enumerate(rows, start=1):
+        if not isinstance(row, dict):
+            raise InputError(f"{path}, item {number}: a JSON array must hold one object a clip")
+        yield f"{path}, item {number}", row
 
 
 def read_rows(path: Path, aliases: Aliases = ALIASES) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -59,7 +73,8 @@ def parse_json(place: str, text: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        raise InputError(f"{place}: not valid JSON: {error.msg} (column {error.colno})") from error
+        where = f"line {error.lineno}, " * (error.lineno > 1) + f"column {error.colno}"
+        raise InputError(f"{place}: not valid JSON: {error.msg} ({where})") from error
     except (RecursionError, ValueError) as error:
         raise InputError(f"{place}: not valid JSON: {error}") from error
 
@@ -87,6 +102,8 @@ def parse_row(place: str, row: dict[str, Any], folder: Path) -> Utterance:
             hotwords=hotwords,
             target_lang=_name(row, "target_lang"),
             logits=_audio_path(folder, logits) if logits else None,
+            channel=_channel(row),
+            fields={key: x for key, x in row.items() if key_name(key) not in KEYS},
         )
     except (InputError, RuntimeError) as error:  # the second from an unknown ~user
         raise InputError(f"{place}: {error}") from error
@@ -119,13 +136,16 @@ def composed(text: str) -> str:
 
 
 def _audio_path(folder: Path, name: str) -> Path:
-    """A name from Windows has backslashes, and one from macOS may have decomposed accents."""
+    """A name from Windows has backslashes, and one from macOS may have decomposed accents.
+
+    As in NeMo, one that is not beside the manifest may start from the working folder.
+    """
     written = folder / Path(name).expanduser()
-    if name.isascii() and "\\" not in name:
+    if os.path.exists(written):
         return written
-    forms = (unicodedata.normalize(form, name.replace("\\", "/")) for form in ("NFC", "NFD"))
-    others = (folder / Path(form).expanduser() for form in forms)
-    return next(filter(os.path.exists, (written, *others)), written)
+    forms = [unicodedata.normalize(form, name.replace("\\", "/")) for form in ("NFC", "NFD")]
+    others = (start / Path(form).expanduser() for start in (folder, Path()) for form in forms)
+    return next(filter(os.path.exists, others), written)
 
 
 def _text(row: dict[str, Any], key: str) -> str | None:
@@ -144,8 +164,25 @@ def _name(row: dict[str, Any], key: str) -> str | None:
 def _seconds(row: dict[str, Any], key: str) -> float | None:
     if row.get(key) is None:
         return None
-    check_number(f'"{key}"', row[key], 0)
-    return float(row[key])
+    check_number(f'"{key}"', value := _unquoted(row[key]), 0)
+    return float(value)
+
+
+def _channel(row: dict[str, Any]) -> int | None:
+    """A name that is no number, such as that of a video channel, picks nothing."""
+    given = _unquoted(row.get("channel", row.get("channel_selector")))
+    channel = {"left": 0, "right": 1, "a": 0, "b": 1}.get(str(given).lower(), given)
+    if channel is None or isinstance(channel, str):
+        return None
+    check_integer('"channel"', channel, 0)
+    return channel
+
+
+def _unquoted(value: Any) -> Any:
+    for kind in (int, float) if isinstance(value, str) else ():
+        with suppress(ValueError):
+            return kind(value)
+    return value
 
 
 def _texts(row: dict[str, Any], key: str) -> tuple[str, ...] | None:

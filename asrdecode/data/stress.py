@@ -67,7 +67,9 @@ class Stress:
         if utterance.logits is not None and utterance.audio is None:
             raise InputError(f"stress changes audio, and {utterance.id} has only logits")
         audio = LazyAudio(utterance.id, lambda: self._samples(utterance))
-        return replace(utterance, audio=audio, offset=None, duration=None, logits=None)
+        return replace(
+            utterance, audio=audio, offset=None, duration=None, logits=None, channel=None
+        )
 
     @cached_property
     def _recording(self) -> np.ndarray:

@@ -5,7 +5,8 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import chain, dropwhile
+from functools import cache
+from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from asrdecode.core.textfile import SEPARATOR_HINT, read_lines, unquote
 from asrdecode.data.manifest import ALIASES, Aliases, key_name, parse_json
 
 _BEFORE_HEADER = re.compile(rf"{SEPARATOR_HINT.pattern}|[\s,;]*")
-_TITLE_ROWS = 10  # that may stand above a header, and would pass for rows without one
+_TITLE_ROWS = 10  # that may stand above a header
 
 Lines = Iterator[tuple[str, str]]
 
@@ -35,17 +36,19 @@ def read_table(
 ) -> Iterator[tuple[str, dict[str, Any]]]:
     """The header shows the separator. Without one, tabs part the `headless` columns."""
     lines: Lines = dropwhile(lambda line: _BEFORE_HEADER.fullmatch(line[1]), read_lines(path))
-    if not (first := next(lines, None)):
+    if not (top := list(islice(lines, _TITLE_ROWS + 1))):
         return
-    for separator in "\t,;":
-        columns = column_names([unquote(x.strip()) for x in first[1].split(separator)], aliases)
-        if has_header := is_header(columns):
-            break
+    if found := _find_header(top, is_header, aliases):
+        at, separator, columns = found
+    elif headless:
+        at, separator, columns = -1, "\t", list(headless)
     else:
-        if not headless:
-            names = ", ".join(["audio_filepath", *ALIASES["audio_filepath"]])
-            raise InputError(f"{first[0]}: the header needs a column for the audio: {names}")
-        separator, columns, lines = "\t", list(headless), chain([first], lines)
+        names = ", ".join(["audio_filepath", *ALIASES["audio_filepath"]])
+        raise InputError(f"{top[0][0]}: the header needs a column for the audio: {names}")
+    first, has_header, lines = top[at], at >= 0, chain(top[at + 1 :], lines)
+    for place, line in top[: max(at, 0)]:
+        if all(map(str.strip, cells := line.split(separator))) and len(cells) == len(columns):
+            raise InputError(f"{first[0]}: this is a header, and {place} looks like a row above it")
     if twice := [name for name in ALIASES if columns.count(name) > 1]:
         raise InputError(f"{first[0]}: two columns are called {twice[0]!r}")
 
@@ -53,8 +56,6 @@ def read_table(
     for number, (place, cells) in enumerate(rows):
         if not any(cells):
             continue
-        if not has_header and number < _TITLE_ROWS and is_header(column_names(cells)):
-            raise InputError(f"{place}: this is a header; remove the lines above it")
         if not has_header and number == 0 and {*column_names(cells)} & {"id", "text", "pred_text"}:
             log.warning(f"{place} is read as an utterance; a header names the columns id and text")
         if any(cells[len(columns) :]):
@@ -68,6 +69,37 @@ def read_table(
             )
         # Editors strip the tab that comes before an empty transcript.
         yield place, _typed(place, dict(zip(columns, cells + [""] * len(columns), strict=False)))
+
+
+def _find_header(
+    top: list[tuple[str, str]], is_header: Callable[[Collection[str]], bool], aliases: Aliases
+) -> tuple[int, str, list[str]] | None:
+    """Its place among the first lines, its separator and its columns."""
+    for at, (_, line) in enumerate(top):
+        for separator in "\t,;":
+            columns = column_names([unquote(x.strip()) for x in line.split(separator)], aliases)
+            if is_header(columns):
+                return at, separator, columns
+    return None
+
+
+def warning_of_blanks(
+    rows: Iterator[tuple[str, dict[str, Any]]],
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A table cannot tell a clip without speech from one that has no reference yet."""
+    blank = []
+    for place, row in rows:
+        blank += [place] * (row.get("text") == "")
+        yield place, row
+    if blank:
+        more = f", as are {len(blank) - 1} more" * (len(blank) > 1)
+        _warn_once(
+            f"{blank[0]}: the reference is blank{more}. That counts as silence, in which each word "
+            "is an insertion; remove a row that is not transcribed"
+        )
+
+
+_warn_once = cache(log.warning)
 
 
 def audio_folder(folder: Path, row: dict[str, Any]) -> Path:
@@ -118,6 +150,7 @@ def _quoted(lines: Lines, separator: str) -> Iterator[tuple[str, list[str]]]:
             places.append(place)
             yield line.rstrip() + "\n"
 
+    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     try:
         for cells in csv.reader(texts(), delimiter=separator, skipinitialspace=True, strict=True):
             yield places[0], [cell.strip() for cell in cells]

@@ -1,46 +1,108 @@
-"""References and other systems' output, as JSON Lines or a table."""
+"""References and other systems' output: JSON, tables, and the files of Kaldi and sclite."""
 
+import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from asrdecode.core.errors import InputError
-from asrdecode.data.manifest import ALIASES, Aliases, parse_row, read_rows, with_unique_ids
-from asrdecode.data.tables import audio_folder, read_table
+from asrdecode.core.textfile import read_lines
+from asrdecode.data.manifest import (
+    ALIASES,
+    Aliases,
+    key_name,
+    parse_row,
+    read_rows,
+    with_unique_ids,
+)
+from asrdecode.data.tables import audio_folder, read_table, warning_of_blanks
 from asrdecode.data.utterance import Utterance
 
 _COLUMNS = ("id", "text", "rare_words", "hotwords")  # of a table without a header
 _IN_HYPOTHESES = ALIASES | {"text": tuple(x for x in ALIASES["text"] if x != "reference")}
+_JSON = re.compile(r"""\s*(\{\s*("|$)|\[\s*(\{|$))""")
+_TRN = re.compile(r"(.*)\(([^()\s]+)(?:\s+-?[\d.]+)?\)\s*")
+
+Rows = Iterator[tuple[str, dict[str, Any]]]
 
 
 def read_references(path: Path) -> Iterator[Utterance]:
     return _read(path, ("text",), ALIASES)
 
 
-def read_hypotheses(path: Path) -> Iterator[Utterance]:
-    """The `text` is "pred_text" in a file that has it, as a run's hypotheses.jsonl does."""
-    return _read(path, ("pred_text", "text"), _IN_HYPOTHESES)
+def read_hypotheses(path: Path, column: str | None = None) -> Iterator[Utterance]:
+    """The `text` is in `column`, or else in "pred_text" in a file that has it, as a run does."""
+    if column is None:
+        return _read(path, ("pred_text", "text"), _IN_HYPOTHESES)
+    others = {key: tuple({*names} - {key_name(column)}) for key, names in ALIASES.items()}
+    return _read(path, (key_name(column),), others | {"pred_text": (), "text": ()})
 
 
 def _read(path: Path, text_keys: tuple[str, ...], aliases: Aliases) -> Iterator[Utterance]:
     def utterances() -> Iterator[tuple[str, Utterance]]:
-        parent, is_json = path.parent, path.suffix.lower() in (".json", ".jsonl", ".ndjson")
         first_key = None
-        rows = (
-            read_rows(path, aliases) if is_json else read_table(path, _is_header, _COLUMNS, aliases)
-        )
-        for place, row in rows:
-            key = next((key for key in text_keys if key in row), "text")
+        for place, row in _rows(path, text_keys, aliases):
+            key = next((key for key in text_keys if key in row), text_keys[-1])
             if key != (first_key := first_key or key):  # or a reference would pass for the output
                 raise InputError(f'{place}: some rows have "pred_text", and some do not')
-            if not isinstance(row.get(key), str):
+            unlabelled = key == "text" and row.get(key) is None and aliases is ALIASES
+            if not isinstance(row.get(key), str) and not (unlabelled and "counts" in row):
                 raise InputError(f'{place}: "{key}" is missing, or is not text')
-            folder = parent if is_json else audio_folder(parent, row)
-            yield place, parse_row(place, {**row, "text": row[key]}, folder)
+            yield place, parse_row(place, {**row, "text": row[key]}, audio_folder(path.parent, row))
 
     return with_unique_ids(path, utterances())
 
 
-def _is_header(names: Collection[str]) -> bool:
-    return bool(
-        {"id", "audio_filepath"} & {*names} and {"text", "pred_text", "reference"} & {*names}
-    )
+def _rows(path: Path, text_keys: Collection[str], aliases: Aliases) -> Rows:
+    def is_header(names: Collection[str]) -> bool:
+        texts = {"text", "pred_text", "reference", *text_keys}
+        return bool({"id", "audio_filepath"} & {*names} and texts & {*names})
+
+    suffix, top = path.suffix.lower(), [line for _, line in islice(read_lines(path), 20)]
+    if suffix in (".json", ".jsonl", ".ndjson") or top and _JSON.match(top[0]):
+        return read_rows(path, aliases)
+    if suffix == ".ctm":
+        return _ctm(path)
+    if suffix == ".trn" or len(top) > 1 and all(map(_TRN.fullmatch, top)) and "\t" not in top[0]:
+        return _trn(path)
+    if suffix not in (".csv", ".tsv") and not any(re.match(r"\S*[,;]|.*\t", x) for x in top):
+        return _kaldi(path)
+    rows = read_table(path, is_header, _COLUMNS, aliases)
+    return warning_of_blanks(rows) if aliases is ALIASES else rows
+
+
+def _kaldi(path: Path) -> Rows:
+    for place, line in read_lines(path):
+        name, *text = line.split(maxsplit=1)
+        yield place, {"id": name, "text": "".join(text).strip()}
+
+
+def _trn(path: Path) -> Rows:
+    for place, line in read_lines(path):
+        if not (found := _TRN.fullmatch(line)):
+            raise InputError(f"{place}: a line of a .trn file ends with its id in brackets")
+        if re.search(r"\{.*/.*\}", found[1]):
+            raise InputError(f"{place}: only sclite scores alternatives such as {{ a / b }}")
+        yield place, {"id": found[2], "text": found[1].strip()}
+
+
+def _ctm(path: Path) -> Rows:
+    """A recording with several channels has an id for each, such as `call-A`."""
+    words: dict[tuple[str, str], list[tuple[float, str]]] = defaultdict(list)
+    places, channels = dict[tuple[str, str], str](), defaultdict(set)
+    for place, line in read_lines(path):
+        if not line.startswith(";;"):
+            try:
+                name, channel, start, _, word, *_ = line.split()
+                words[name, channel].append((float(start), word))
+            except ValueError:
+                fields = "a recording, a channel, a start, a duration and a word"
+                raise InputError(f"{place}: a line of a .ctm file has {fields}") from None
+            places.setdefault((name, channel), place)
+            channels[name].add(channel)
+    for (name, channel), own in words.items():
+        text = " ".join(word for _, word in sorted(own, key=lambda each: each[0]))
+        row = {"id": f"{name}-{channel}" if len(channels[name]) > 1 else name, "text": text}
+        yield places[name, channel], row

@@ -28,6 +28,7 @@ def force(
     requests: Sequence[DecodeRequest],
     texts: Sequence[str],
     any_will_do: bool = False,
+    beam_size: int = 16,
 ) -> list[Hypothesis | None]:
     """With the searcher's scorers. None for a request whose text the model cannot write."""
     setup, found = searcher.setup, dict[int, Hypothesis]()
@@ -37,7 +38,7 @@ def force(
     settings.update(speech_bonus=searcher.strategy.speech_bonus)
     stalls = setup.model.frame_synchronous  # on blanks, and then needs a wider beam
     gaps = {} if stalls else {f"{HIDDEN} gaps": FewGaps(setup)}
-    for width in (16, 128) if stalls else (16,):
+    for width in (beam_size, max(beam_size, 128)) if stalls else (beam_size,):
         left = [at for at in range(len(requests)) if at not in found]
         if not left or (found and any_will_do):
             break

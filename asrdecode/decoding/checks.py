@@ -11,6 +11,7 @@ from asrdecode.decoding.passes import Pass
 from asrdecode.guards.base import Guard
 from asrdecode.models.base import Model
 from asrdecode.scorers.base import Rescorer, Scorer
+from asrdecode.scorers.grammar.grammar import Grammar
 from asrdecode.search.strategies import Strategy
 
 
@@ -39,6 +40,7 @@ def check_settings(model: Model | type[Model], given: Mapping[str, Any]) -> None
     for name, part, base, wanted in (
         ("search", given["search"], Strategy, "an instance of asrdecode.Strategy"),
         ("guard", given["guard"], Guard | None, "an instance of asrdecode.Guard"),
+        ("grammar", given["grammar"], Grammar | None, "an instance of asrdecode.Grammar"),
         ("fallback", given["fallback"], Fallback | None, "a WhisperFallback() or an Escalate()"),
         (
             "long_audio",
@@ -55,6 +57,8 @@ def check_settings(model: Model | type[Model], given: Mapping[str, Any]) -> None
         if not isinstance(part, base):
             raise InputError(f"{name} must be {wanted}, not {part!r}")
         require_kind(f"{name} ({type(part).__name__})", getattr(part, "kinds", [model.kind]), model)
+    if given["grammar"] and given["passes"]:
+        raise InputError("a second pass would leave a grammar's slots behind; use second_pass=none")
     given["search"].check(model)
     if given["long_audio"]:
         given["long_audio"].check(model)
@@ -64,11 +68,13 @@ def check_settings(model: Model | type[Model], given: Mapping[str, Any]) -> None
 
 def check_streamable(model: Model | type[Model], given: Mapping[str, Any]) -> None:
     """`given` is as for `check_settings`."""
-    if not model.frame_synchronous:
+    if not model.gives_times:
         raise InputError(
-            f"{getattr(model, '__name__', model)} is an attention model, which needs a whole clip; "
-            "to stream, use a CTC or transducer model, such as model=parakeet_tdt"
+            f"{getattr(model, '__name__', model)} gives no word times, which a stream needs to "
+            "tell what is final; use another model, such as model=parakeet_tdt"
         )
+    if getattr(model, "timestamps", False):
+        raise InputError("a stream writes no timestamps; use model.timestamps=false")
     if not model.reads_audio:
         raise InputError(f"a stream is of audio, which {model!r} does not read")
     if given["fallback"] or given["passes"]:

@@ -9,6 +9,7 @@ from itertools import accumulate
 import numpy as np
 
 from asrdecode.core.hypothesis import WORD, Hypothesis, Token, Word
+from asrdecode.core.script import join_words
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.models.base import Model
 from asrdecode.scorers.base import Rescorer, Scorer
@@ -30,8 +31,9 @@ class Detokenizer:
     ) -> None:
         self.vocabulary, self.frame_seconds = model.vocabulary, model.frame_seconds
         self.respellers = [x for scorer in scorers.values() if (x := scorer.respeller(hotwords))]
-        self.rescorers = rescorers
-        self.empty = Hypothesis("", (), (), dict.fromkeys(["acoustic", *scorers, *rescorers], 0.0))
+        self.rescorers, self.time_bias = rescorers, model.time_bias
+        shown = (name for name in scorers if not name.startswith(HIDDEN))
+        self.empty = Hypothesis("", (), (), dict.fromkeys(["acoustic", *shown, *rescorers], 0.0))
 
     def __call__(
         self, found: TokenHypothesis, names: Sequence[str], latest: float | None = None
@@ -59,13 +61,31 @@ class Detokenizer:
         parts = {**self.empty.parts, "acoustic": found.acoustic}
         parts |= {name: found.parts[at] for name, at in columns.items()}
         parts |= zip(self.rescorers, found.rescored, strict=False)
-        text, words = self.vocabulary.decode(found.tokens), words_of(tokens, self.vocabulary)
-        written = Hypothesis(
-            text, words, tokens, parts, found.truncated, found.stopped, found.count
-        )
+        written = self.written(tokens, parts, latest)
+        return replace(written, truncated=found.truncated, looped=found.stopped, count=found.count)
+
+    def written(
+        self, tokens: Sequence[Token], parts: Mapping[str, float], latest: float | None = None
+    ) -> Hypothesis:
+        """No word ends after `latest`."""
+        text = self.vocabulary.decode([token.id for token in tokens])
+        words = without_bias(words_of(tokens, self.vocabulary), self.time_bias, latest)
+        written = Hypothesis(text, words, tuple(tokens), parts)
         for respeller in self.respellers:
             written = respell(written, respeller.find(written.text))
         return written
+
+    def last_seam(self, tokens: Sequence[int]) -> int:
+        """The most tokens that are whole words, by the start of another word after them."""
+        text = self.vocabulary.decode(tokens)
+        starts = {word.start() for word in WORD.finditer(text) if word[0][0] != "\ufffd"}
+        for count in reversed(range(1, len(tokens))):
+            after = self.vocabulary.decode(tokens[count:])
+            if (seam := len(text) - len(after)) and seam in starts:
+                joins = join_words([self.vocabulary.decode(tokens[:count]), after]) == text
+                if joins and all(speller.is_seam(text, seam) for speller in self.respellers):
+                    return count
+        return 0
 
     def _seconds(self, written: Sequence[Emission], latest: float | None) -> list[list[float]]:
         """A causal encoder has frames past the audio's end, `latest`. They count as its last."""
@@ -94,6 +114,20 @@ def words_of(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...
         confidence = math.exp(sum(token.log_prob for token in spoken))
         words.append(Word(written, spoken[0].start, spoken[-1].end, confidence))
     return tuple(words)
+
+
+def without_bias(
+    words: Sequence[Word], bias: tuple[float, float], latest: float | None
+) -> tuple[Word, ...]:
+    """No word is made to run into the next."""
+    if not any(bias):
+        return tuple(words)
+    starts = [max(round(word.start - bias[0], 3), 0.0) for word in words]
+    limits = [*starts[1:], latest or math.inf]
+    return tuple(
+        replace(word, start=start, end=max(min(round(word.end - bias[1], 3), limit), start))
+        for word, start, limit in zip(words, starts, limits, strict=False)
+    )
 
 
 def respell(hypothesis: Hypothesis, changes: Sequence[tuple[int, int, str]]) -> Hypothesis:

@@ -24,6 +24,7 @@ class DecodeRequest(NamedTuple):
     prompt: Prompt
     limit: int | None = None  # of an attention decoder's steps in one search
     budget: int | None = None  # and in both, if it is searched on from a cut
+    prefix: tuple[int, ...] = ()  # tokens that it must begin with
 
 
 def requests_for(

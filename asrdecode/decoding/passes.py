@@ -8,6 +8,7 @@ from asrdecode.core.errors import InputError
 from asrdecode.core.result import Result, flags_of
 from asrdecode.decoding.batches import EncodedBatch
 from asrdecode.models.base import Model
+from asrdecode.scorers.base import Setup
 
 
 class Pass(ABC):
@@ -24,6 +25,10 @@ class Pass(ABC):
         ...         return [replace(x, nbest=tuple(y)) for x, y in zip(results, ranked)]
         >>> result = asrdecode.Recognizer(model, passes=[Shortest()]).transcribe("call.wav")
     """
+
+    def prepare(self, setup: Setup) -> "Pass":
+        """Give the pass that serves `setup`, as `Scorer.prepare` does for a scorer."""
+        return self
 
     @abstractmethod
     def apply(

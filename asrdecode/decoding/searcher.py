@@ -15,13 +15,14 @@ from asrdecode.core.heads import Encoded
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.data.voice import voiced_seconds
 from asrdecode.decoding.batches import Clip, EncodedBatch
-from asrdecode.decoding.detokenize import Detokenizer
+from asrdecode.decoding.detokenize import HIDDEN, Detokenizer
 from asrdecode.decoding.nbest import DecodeRequest, NBest, best_hypotheses
 from asrdecode.guards.base import Guard
 from asrdecode.models.base import Model
 from asrdecode.runtime.engine import Engine
 from asrdecode.runtime.graphs import bucket
 from asrdecode.scorers.base import Batch, Rescorer, Scorer, Setup
+from asrdecode.scorers.constraints import PrefixConstraint
 from asrdecode.scorers.scorer_set import ScorerSet
 from asrdecode.scorers.speech import SPEECH, SpeechBonus
 from asrdecode.search.backtrace import Trellis
@@ -55,7 +56,8 @@ class Searcher:
             x.target or x.language or self.setup.language or x.utterance.lang for x in clips
         )
         place = self.setup.vocabulary, self.setup.device
-        batch = Batch(*place, ids, hotwords, seconds, encoded, languages)
+        unlabelled = tuple(replace(x.utterance, text=None, rare_words=None) for x in clips)
+        batch = Batch(*place, ids, hotwords, seconds, encoded, languages, unlabelled)
         guard = self.guard if head.can_loop else None
         scorers = self.active(Scorer)
         if self.listens:
@@ -73,11 +75,17 @@ class Searcher:
             limits = encoded.lengths.new_tensor([x.limit or decoder.max_steps for x in requests])
             decoder.token_limits = decoder.token_limits.minimum(limits)
         head = decoder or self.setup.model
-        scorers = self.scorer_set([each.clip for each in requests], head, encoded)
+        held = self
+        if any(prefixes := [each.prefix for each in requests]):
+            prefix = PrefixConstraint(prefixes, self.setup)
+            held = replace(self, scorers={**self.scorers, f"{HIDDEN} prefix": prefix})
+        scorers = held.scorer_set([each.clip for each in requests], head, encoded)
         strategy = self.strategy.whole_beam() if self.active(Rescorer) else self.strategy
         return strategy.build(head, encoded, scorers)
 
     def run(self, batch: EncodedBatch, requests: Sequence[DecodeRequest]) -> list[NBest]:
+        if self.engine.graphs and any(each.prefix for each in requests):  # tables for this run only
+            return replace(self, engine=replace(self.engine, graphs=None)).run(batch, requests)
         graphs, padded = self.engine.graphs and not skips_work(self.setup.device), list(requests)
         if graphs:
             padded += [requests[-1]] * (bucket(len(requests)) - len(requests))
@@ -130,7 +138,8 @@ class Searchers:
     def __call__(self, strategy: Strategy) -> Searcher:
         if (greedy := strategy.beam_size == 1) not in self.prepared:
             self.prepared[greedy] = self._prepare(strategy, greedy)
-        return replace(self.prepared[greedy], strategy=strategy)
+        searcher = self.prepared[greedy]
+        return replace(searcher, strategy=strategy.prepare(searcher.setup))
 
     def _prepare(self, strategy: Strategy, greedy: bool) -> Searcher:
         model = self.model

@@ -91,6 +91,7 @@ def prepare_recognizer(
         "language": node.get("language"),
         "context": context,
         "cuda_graphs": config.get("cuda_graphs", False),
+        "grammar": _grammar(config.get("grammar") or {}),
         "passes": list(filter(None, [_part(config, "second_pass")])),
         **{key: config["data"][key] for key in ("batch_size", "batch_seconds")},
         **{group: _part(config, group) for group in ("guard", "fallback", "long_audio")},
@@ -148,6 +149,11 @@ def _part(config: Config, group: str) -> Any:
     if node and "_target_" not in node:
         raise InputError(f"{group}.{next(iter(node))} needs a choice of {group} other than none")
     return build(group, node) if node else None
+
+
+def _grammar(node: Config) -> Any:
+    given = node.get("pattern") is not None or node.get("file") is not None
+    return build("grammar", {"_target_": "asrdecode.Grammar", **node}) if given else None
 
 
 def _scorers(config: Config) -> dict[str, Any]:

@@ -28,6 +28,7 @@ def describe(recognizer: Recognizer, streamer: Streamer | None, stress: Stress) 
         "fallback": _settings(recognizer.fallback),
         "long_audio": _settings(recognizer.long_audio),
         **({"passes": [*map(_settings, recognizer.passes)]} if recognizer.passes else {}),
+        **({"grammar": _settings(recognizer.grammar)} if recognizer.grammar else {}),
         "weights": {name: float(scorer.weight) for name, scorer in recognizer.scorers.items()},
         "stress": {**asdict(stress), "noise": stress.noise and os.path.abspath(stress.noise)},
         **({"stream": asdict(streamer.settings)} if streamer else {}),
@@ -36,7 +37,7 @@ def describe(recognizer: Recognizer, streamer: Streamer | None, stress: Stress) 
 
 def _tf32() -> dict[str, bool]:
     """PyTorch's own defaults differ between the two."""
-    kinds = {"matmul": torch.backends.cuda.matmul, "conv": torch.backends.cudnn.conv}
+    kinds = {"matmul": torch.backends.cuda.matmul, "conv": torch.backends.cudnn.conv}  # type: ignore[attr-defined]
     return {name: each.fp32_precision == "tf32" for name, each in kinds.items()}
 
 

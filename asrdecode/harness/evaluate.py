@@ -40,6 +40,7 @@ def run(
     config: Mapping[str, Any] | None = None,
     notes: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
+    label: str | None = None,
 ) -> Run:
     """Decode a set, time and score it, and write a run folder.
 
@@ -47,7 +48,7 @@ def run(
         recognizer: What decodes the clips.
         manifest: The set, in any form that `read_manifest` takes.
         output_dir: The run's folder. An earlier run there stays until this one has finished.
-        normalizer: How texts are normalised before they are compared: basic, english or none.
+        normalizer: How texts are normalised before they are compared: basic, english or another.
         limit: How many of the first rows to decode. None is all.
         hotwords: The phrases that hotword measures count. By default they are the recogniser's.
         baseline: Another run's folder, against which phrases gained and lost are counted.
@@ -57,6 +58,7 @@ def run(
         config: What is stored as config.yaml. By default it describes the recogniser and the data.
         notes: More entries for provenance.json.
         progress: A function that is told how many clips are done, and their total.
+        label: The method's name in reports.
 
     Example:
         >>> run = asrdecode.run(asrdecode.Recognizer(model), "set.jsonl", "out")
@@ -67,7 +69,7 @@ def run(
     job = Job(
         Path(manifest), Path(output_dir), evaluator, limit, streaming, stress or Stress(), diagnose
     )
-    return evaluate(recognizer, job, config, notes or {}, progress)
+    return evaluate(recognizer, job, config, notes or {}, progress, label=label)
 
 
 def evaluate(
@@ -77,14 +79,17 @@ def evaluate(
     notes: Mapping[str, Any],
     progress: Progress | None,
     fingerprint: str | None = None,
+    label: str | None = None,
 ) -> Run:
     """With a `fingerprint`, it goes on from where a run with the same one was stopped."""
     if job.diagnose and recognizer.passes:
         raise InputError("diagnose judges the search's own choice; use second_pass=none")
     if recognizer.hotwords:
         recognizer.hotwords.warn_if_empty(job.has_hotwords)
-    if not job.has_references:
+    if job.unlabelled == job.clips:
         log.warning(f'{job.manifest} has no "text", so its clips are decoded and not scored')
+    elif job.unlabelled:
+        log.warning(f'{job.manifest}: {job.unlabelled} of {job.clips} clips lack a "text" to score')
     steps, totals = Steps(recognizer, job), Totals(job.evaluator.accuracy.normalizer)
     journal = Journal(
         journal_path(job.folder, f"{fingerprint}-{job.shard}") if fingerprint else None
@@ -107,6 +112,7 @@ def evaluate(
     if config is None:
         data = {"path": str(job.manifest), "limit": job.limit}
         config = {**setup, "data": data, "normalizer": job.evaluator.accuracy.normalizer}
+    config = {**config, "label": label} if label else config
     provenance = {**software(), **setup, "data_hash": job.data_hash, **notes}
     return write_run(job.folder, rows(), metrics, config, provenance)
 

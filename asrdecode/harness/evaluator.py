@@ -58,17 +58,19 @@ class Evaluator:
             phrases=written_forms("hotwords", utterance.hotwords * self.hotwords.per_utterance),
             baseline=self.baseline.get(utterance.id),
             others=others,
+            lang=utterance.target_lang or utterance.lang,
         )
         audio = utterance.audio
         known = {
             key: getattr(utterance, key)
-            for key in ("offset", "lang", "target_lang", "speaker", "rare_words")
+            for key in ("offset", "channel", "lang", "target_lang", "speaker", "rare_words")
         }
         return {
             "id": utterance.id,
             "audio_filepath": str(Path(audio).absolute()) if isinstance(audio, Path) else None,
             "duration": seconds,
             **{key: value for key, value in known.items() if value is not None},
+            **({"fields": fields} if (fields := plain_fields(utterance)) else {}),
             "text": utterance.text,
             "pred_text": text,
             "time": None,
@@ -77,6 +79,21 @@ class Evaluator:
             **{name: counts.get(name) for name in _ROW_COUNTS},
             "counts": {name: x for name, x in counts.items() if name not in _IMPLIED},
         }
+
+
+def plain_fields(utterance: Utterance) -> dict[str, Any]:
+    """Those of a row's other keys that a set can be sliced by."""
+    given = utterance.fields.get("fields") if "pred_text" in utterance.fields else None
+    own = (
+        given
+        if isinstance(given, dict)
+        else {}
+        if "counts" in utterance.fields
+        else utterance.fields
+    )
+    return {
+        key: x for key, x in own.items() if isinstance(x, str | int | float) and len(str(x)) <= 100
+    }
 
 
 def row_counts(row: Row) -> dict[str, int]:

@@ -12,7 +12,16 @@ from asrdecode.core.hashing import content_hash, file_hash, source_hash, value_h
 from asrdecode.harness.provenance import versions
 
 # They do not change what is decoded. `study` holds an experiment's other sweeps and its tables.
-IDLE_KEYS = ("output_dir", "cache_dir", "cache_gb", "resume", "objective", "study")
+IDLE_KEYS = (
+    "output_dir",
+    "cache_dir",
+    "cache_gb",
+    "resume",
+    "objective",
+    "study",
+    "label",
+    "tuned",
+)
 
 
 def fingerprint(config: Mapping[str, Any], data_hash: str, model: object) -> str:
@@ -22,6 +31,16 @@ def fingerprint(config: Mapping[str, Any], data_hash: str, model: object) -> str
         named_files({key: x for key, x in settings.items() if key not in ("data", "model")})
     )
     return value_hash([settings, data_hash, model, named, _own_source(), versions()])
+
+
+def input_files(node: Any) -> dict[str, str]:
+    """The digest of each file that a config names, by its whole path."""
+    if isinstance(node, dict):
+        node = [value for key, value in node.items() if key not in IDLE_KEYS]
+    if isinstance(node, list):
+        return {path: digest for item in node for path, digest in input_files(item).items()}
+    is_file = isinstance(node, str) and os.path.isfile(node)
+    return {os.path.abspath(node): file_hash(node)} if is_file else {}
 
 
 def named_files(node: Any) -> Iterator[str]:

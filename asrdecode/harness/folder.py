@@ -12,6 +12,7 @@ import yaml
 
 from asrdecode.core import markup
 from asrdecode.core.errors import InputError, blamed_on, os_errors
+from asrdecode.core.ownership import back_up_others, locked, note_as_own
 from asrdecode.core.textfile import write_whole
 from asrdecode.data.manifest import parse_json, read_json_lines
 
@@ -106,16 +107,18 @@ def write_run(
     metrics: Callable[[], Mapping[str, Any]],
     config: Mapping[str, Any],
     provenance: Mapping[str, Any],
+    command: str = "run",
 ) -> Run:
     """Draw all `rows`, then ask for `metrics`. An earlier run there stays until that has worked.
 
     metrics.json goes first and comes last, so a folder that has it is one whole run.
     """
-    with writing(folder):
+    with writing(folder), locked(folder):
         with write_whole(folder / HYPOTHESES) as file:
             for row in rows:
                 file.write(json.dumps(row, ensure_ascii=False) + "\n")
             file.flush()  # a full disk must show before the earlier run is touched
+            back_up_others([folder / name for name in _FILES], command)
             for name in METRICS, SHARD:
                 (folder / name).unlink(missing_ok=True)
         with write_whole(folder / CONFIG) as file:
@@ -123,7 +126,17 @@ def write_run(
         write_json(folder / PROVENANCE, provenance)
         write_json(folder / METRICS, {"format_version": FORMAT_VERSION, **metrics()})
         tidy(folder)
+        for name in _FILES:
+            note_as_own(folder / name, command)
     return load_run(folder)
+
+
+def relabelled(run: Run, label: str | None) -> Run:
+    if run.config.get("label") == label:
+        return run
+    with write_whole(run.folder / CONFIG, "run") as file:
+        yaml.safe_dump({**run.config, "label": label}, file, allow_unicode=True, sort_keys=False)
+    return load_run(run.folder)
 
 
 def journal_path(folder: Path, key: str) -> Path:
@@ -157,6 +170,6 @@ def writing(folder: Path) -> Iterator[None]:
         raise
 
 
-def write_json(path: Path, value: Mapping[str, Any]) -> None:
-    with writing(path.parent), write_whole(path) as file:
+def write_json(path: Path, value: Mapping[str, Any], command: str | None = None) -> None:
+    with writing(path.parent), write_whole(path, command) as file:
         file.write(json.dumps(value, indent=2, ensure_ascii=False) + "\n")

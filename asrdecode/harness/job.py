@@ -36,8 +36,9 @@ class Job:
 
     clips: int = field(init=False)
     has_hotwords: bool = field(init=False)
-    has_references: bool = field(init=False)
+    unlabelled: int = field(init=False)
     data_hash: str = field(init=False)  # of the rows and their audio
+    fields_hash: str = field(init=False)  # of the rows' other keys
 
     def __post_init__(self) -> None:
         check_integer("data.limit", self.limit, or_none=True)
@@ -54,15 +55,20 @@ class Job:
         return islice(read_manifest(self.manifest), self.limit)
 
     def _survey(self) -> None:
-        digest, ids, last_audio = hashlib.sha256(), [], None
-        self.has_hotwords = self.has_references = False
+        digest, others_digest, ids, last_audio = hashlib.sha256(), hashlib.sha256(), [], None
+        self.has_hotwords, self.unlabelled = False, 0
         for utterance in self.utterances():
             ids.append(utterance.id)
             self.has_hotwords |= bool(utterance.hotwords)
-            self.has_references |= utterance.text is not None
-            *fields, target, logits = vars(replace(utterance, audio=None)).values()
+            self.unlabelled += utterance.text is None
+            *fields, target, logits, channel, others = vars(replace(utterance, audio=None)).values()
             # Stored runs have this digest, so later fields count only where they are given.
-            digest.update(ascii([*fields, *filter(None, [target])]).encode())
+            digest.update(
+                ascii(
+                    [*fields, *filter(None, [target, channel is not None and [channel]])]
+                ).encode()
+            )
+            others_digest.update(ascii(others).encode())
             if logits:
                 with suppress(OSError, ValueError):
                     digest.update(file_hash(str(logits)).encode())
@@ -75,3 +81,4 @@ class Job:
                         digest.update(file_hash(str(last_audio)).encode())
         self.evaluator.check_baseline(ids)
         self.clips, self.data_hash = len(ids), digest.hexdigest()
+        self.fields_hash = others_digest.hexdigest()

@@ -6,8 +6,8 @@ from typing import Any
 
 from asrdecode.core.errors import InputError, first_few, log
 from asrdecode.core.hashing import file_hash
-from asrdecode.data.transcripts import read_references
-from asrdecode.harness.evaluator import Evaluator, hypothesis_file, read_texts
+from asrdecode.data.transcripts import read_hypotheses, read_references
+from asrdecode.harness.evaluator import Evaluator, hypothesis_file
 from asrdecode.harness.folder import Row, Run, check_writable, write_run
 from asrdecode.harness.provenance import software
 from asrdecode.harness.totals import Totals
@@ -23,6 +23,8 @@ def score(
     hotwords: HotwordLists | None = None,
     baseline: str | Path | None = None,
     notes: Mapping[str, Any] | None = None,
+    hyp_column: str | None = None,
+    label: str | None = None,
 ) -> Run:
     """Score any system's transcripts against references, and write a run folder.
 
@@ -36,6 +38,8 @@ def score(
         hotwords: The phrases that hotword measures count.
         baseline: Another run's folder, against which phrases gained and lost are counted.
         notes: More entries for provenance.json.
+        hyp_column: The column or key of `hyp` with the transcripts, if its name is unusual.
+        label: The method's name in reports.
 
     Example:
         >>> asrdecode.score("set.jsonl", "other.tsv", "out").metrics["wer"]
@@ -43,18 +47,34 @@ def score(
     """
     ref, hyp, folder = hypothesis_file(ref), hypothesis_file(hyp), Path(output_dir)
     check_writable(folder, ref, hyp, Path(baseline) if baseline else None)
-    evaluator, texts = Evaluator(normalizer, hotwords, baseline), read_texts(hyp)
+    evaluator, texts, earlier = Evaluator(normalizer, hotwords, baseline), {}, {}
+    others: set[str] = set()  # columns that might be the hypotheses
+    for output in read_hypotheses(hyp, hyp_column and str(hyp_column)):
+        texts[output.id], fields = output.text or "", output.fields
+        if "counts" in fields and (fields.get("error") or fields.get("flags")):  # a run's row
+            earlier[output.id] = {"error": fields.get("error"), "flags": fields.get("flags", [])}
+        if not hyp_column and "pred_text" not in fields:
+            others.update(
+                x for x, y in fields.items() if x and isinstance(y, str) and y != output.text
+            )
 
     def rows() -> Iterator[Row]:
         ids: dict[str, None] = {}
+        identical = True
         for row in read_references(ref):
-            ids[row.id] = None
-            error = None if row.id in texts else "no hypothesis"
-            yield evaluator.row(row, texts.get(row.id, ""), row.duration, error)
+            ids[row.id], known = None, earlier.get(row.id, {})
+            identical &= texts.get(row.id, row.text) == row.text
+            error = known.get("error") if row.id in texts else "no hypothesis"
+            yield evaluator.row(row, texts.get(row.id, ""), row.duration, error) | known
         evaluator.check_baseline(ids)
         if ids.keys().isdisjoint(texts):
             raise InputError(
                 f"no id is in both {ref} ({first_few([*ids])}) and {hyp} ({first_few([*texts])})"
+            )
+        if identical and others:
+            raise InputError(
+                f"{hyp}: the texts that were read are the references themselves. Which column is "
+                f"the hypothesis? Name it, as in hyp_column={min(others)}"
             )
         if missing := [name for name in ids if name not in texts]:
             log.warning(f"{hyp} has no row for {first_few(missing)}; counted as deletions")
@@ -67,9 +87,12 @@ def score(
         "normalizer": normalizer,
         "hotwords": {"file": str(hotwords.file) if hotwords and hotwords.file else None},
         "baseline": str(baseline) if baseline else None,
+        **{key: x for key, x in (("hyp_column", hyp_column), ("label", label)) if x},
     }
     next(read_references(ref))  # says so if it cannot be read
     hashes = {"data_hash": file_hash(ref), "hypotheses_hash": file_hash(hyp)}
     provenance = {**software(), **hashes, **(notes or {})}
     totals = Totals(normalizer)
-    return write_run(folder, map(totals.add_row, rows()), totals.scores, config, provenance)
+    return write_run(
+        folder, map(totals.add_row, rows()), totals.scores, config, provenance, "score"
+    )

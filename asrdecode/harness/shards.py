@@ -76,4 +76,4 @@ def _merged(shards: Sequence[Shard], folder: Path) -> Run:
     ]
     provenance = {**first.provenance, "overrides": overrides, "merged_shards": len(shards)}
     del provenance["fingerprint"]
-    return write_run(folder, rows, metrics, config, provenance)
+    return write_run(folder, rows, metrics, config, provenance, "merge")

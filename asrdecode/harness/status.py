@@ -52,19 +52,31 @@ def why_unfinished(folder: Path) -> str | None:
     return None
 
 
+def outdated(runs: Mapping[str, Run]) -> dict[str, str]:
+    """Why not to show a sweep's points that were decoded from an earlier version of a file."""
+    latest, found = dict[tuple[Path, str], str](), {}
+    points = [name for name, run in runs.items() if (run.folder.parent / "multirun.yaml").exists()]
+    for name in sorted(points, key=lambda x: -(runs[x].folder / METRICS).stat().st_mtime_ns):
+        for path, digest in runs[name].provenance.get("inputs", {}).items():
+            if latest.setdefault((runs[name].folder.parent, path), digest) != digest:
+                found[name] = f"it is from before {path} changed; run the sweep again"
+    return found
+
+
 def find_runs(folders: str | Path | Sequence[str | Path]) -> dict[str, Path]:
     """The run folders in or under `folders`, finished or not, each by a short name."""
     roots = [Path(str(x)) for x in (folders if isinstance(folders, list | tuple) else [folders])]
-    found: dict[Path, None] = {}
+    found: dict[Path, Path] = {}  # by where each really is
     for root in roots:
         marks = (path for path in files_under(root) if path.name in (METRICS, FAILURE, UNFINISHED))
         if not (own := sorted({path.parent for path in marks}, key=_in_natural_order)):
             raise InputError(f"{root}: {'holds no run' if root.is_dir() else 'no such folder'}")
-        found |= dict.fromkeys(Path(os.path.abspath(path)) for path in own)
+        for path in own:
+            found.setdefault(path.resolve(), Path(os.path.abspath(path)))
     if not found:
         raise InputError("name a run's or a sweep's folder")
-    top = os.path.commonpath([path.parent for path in found])
-    return {path.relative_to(top).as_posix(): path for path in found}
+    top = os.path.commonpath([path.parent for path in found.values()])
+    return {path.relative_to(top).as_posix(): path for path in found.values()}
 
 
 def _in_natural_order(path: Path) -> list[str]:

@@ -116,7 +116,7 @@ class Steps:
             self.warned = True
             log.warning(
                 f"{utterance.id} has {duration:.1f} s of audio and a duration of {stated:g}; "
-                "if its file is whole, convert it to WAV"
+                "its file may be cut short, or its row out of date"
             )
         listed = self.recognizer.search.nbest > 1
         others = [each.text for each in result.nbest[1:]] if listed else None
@@ -149,7 +149,7 @@ def _as_file(utterance: Utterance, path: Path) -> Utterance:
         soundfile.write(path, samples, RATE, "FLOAT")
     except soundfile.LibsndfileError as error:
         raise InputError(f"cannot write {path}; is that disk full?") from error
-    return replace(utterance, audio=path)
+    return replace(utterance, audio=path, channel=None)
 
 
 def result_fields(result: Result) -> dict[str, Any]:
@@ -163,6 +163,8 @@ def result_fields(result: Result) -> dict[str, Any]:
     if result.language:
         fields["pred_lang"] = result.language
     fields |= {name: spans for name in ("gaps", "pieces") if (spans := getattr(result, name))}
+    if result.slots is not None:
+        fields |= {"pred_slots": result.slots, "unconstrained_text": result.unconstrained}
     if result.attempts:
         fields["attempts"] = [asdict(attempt) for attempt in result.attempts]
     if len(result.nbest) > 1:

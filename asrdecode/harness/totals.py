@@ -39,6 +39,7 @@ class Totals:
     def metrics(self, chunk_ms: float | None, diagnosed: bool) -> dict[str, Any]:
         """`chunk_ms` is that of a streamed run."""
         metrics = self.scores() | {f"flagged_{flag}": self.flagged[flag] for flag in FLAGS}
+        metrics |= {f"flagged_{flag}": count for flag, count in self.flagged.items()}
         if diagnosed:
             metrics |= {f"{name}_errors": self.faults[name] for name in ("search", "model")}
         metrics |= self.speed.metrics(chunks=bool(chunk_ms))

@@ -7,10 +7,9 @@ from rapidfuzz.distance import Levenshtein
 
 from asrdecode.core.errors import InputError
 from asrdecode.core.hypothesis import Hypothesis
-from asrdecode.core.script import join_words
+from asrdecode.core.script import join_words, units
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.decoding.longform.base import Piece
-from asrdecode.metrics.phrases import units
 from asrdecode.scorers.ngram.spelling import split_words
 
 _PLACES = 6  # to try a phrase in

@@ -1,16 +1,20 @@
 """Error counts summed over a set, and the rates that follow from them."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from asrdecode.metrics.normalize import get_normalizer
-from asrdecode.metrics.phrases import PhraseSet, phrase_counts, units
+from asrdecode.core.folding import with_turkish_case
+from asrdecode.core.script import units
+from asrdecode.metrics.normalize import basic, get_normalizer, rules_of
+from asrdecode.metrics.phrases import PhraseSet, phrase_counts
 from asrdecode.metrics.words import biased_errors, character_errors, has_loop, word_errors
 
 Metrics = dict[str, float | int | str | None]
 
 ERRORS = ("substitutions", "deletions", "insertions")
+_TURKISH = re.compile(r"(?i)(tr|tur|turkish|az|aze)(?![a-z])")
 _WORD_COUNTS = [side + name for side in ("", "u_", "b_") for name in (*ERRORS, "reference_words")]
 _HOTWORD_COUNTS = ["hotwords_said", "hotwords_found", "hotword_false_insertions"]
 
@@ -41,32 +45,37 @@ class Accuracy:
         phrases: Sequence[str] = (),
         baseline: str | None = None,
         others: Iterable[str] | None = None,
+        lang: str | None = None,
     ) -> Mapping[str, int]:
         """`others` are the rest of an n-best list. Without a reference, only loops count."""
-        written = self.normalize(hypothesis)
+        normalize, compounds = self.normalize, self.normalizer == "leaderboard"
+        turkish = _TURKISH.match(lang) if lang else "ı" in f"{reference}{hypothesis}"
+        if turkish and self.normalizer == "basic":
+            normalize, phrases = _turkish, [*map(with_turkish_case, phrases)]
+        written = normalize(hypothesis)
         counts = {"utterances": 1, "loops": int(has_loop(units(written)))}
         if reference is not None:
-            said = self.normalize(reference)
+            said = normalize(reference)
             counts["scored"] = 1
-            counts.update(word_errors(said, written))
+            counts.update(word_errors(said, written, compounds))
             counts.update(character_errors(said, written))
             if rare_words is not None:
-                rare = {word for each in rare_words for word in self.normalize(each).split()}
+                rare = {word for each in rare_words for word in normalize(each).split()}
                 counts.update(biased_errors(said, written, rare))
             if phrases or self.listed.phrases:
-                before = None if baseline is None else self.normalize(baseline)
+                before = None if baseline is None else normalize(baseline)
                 own = self._own(phrases, f"{said} {written}")
                 counts.update(phrase_counts([self.listed, own], said, written, before))
             if not said and seconds:
-                counts["nonspeech_words"] = len(written.split())
+                counts["nonspeech_words"] = len(units(written))
             if others is not None:
-                errors = (word_errors(said, self.normalize(x)) for x in (hypothesis, *others))
+                errors = (word_errors(said, normalize(x), compounds) for x in (hypothesis, *others))
                 counts["oracle_errors"] = min(sum(x[name] for name in ERRORS) for x in errors)
         return counts
 
     def _own(self, phrases: Sequence[str], text: str) -> PhraseSet:
         """Published lists are of single words, which can be normalised in one call."""
-        if self.normalizer != "english":  # whose rules join words
+        if self.normalizer in ("basic", "none"):  # the others' rules join words
             words = units(self.normalize(" ".join(phrases)))
             if len(words) == len(phrases):
                 return PhraseSet(zip(set(units(text)).intersection(words)))
@@ -83,6 +92,7 @@ class Accuracy:
         minutes, words = self.nonspeech_minutes, counts["reference_words"]
         return {
             "normalizer": self.normalizer,
+            "scoring_rules": rules_of(self.normalizer),
             "wer": error_rate(""),
             "cer": _percent(counts["character_errors"], counts["reference_characters"]),
             "u_wer": error_rate("u_"),
@@ -112,6 +122,10 @@ class Accuracy:
             "hotwords_gained": counts.get("hotwords_gained"),
             "hotwords_lost": counts.get("hotwords_lost"),
         }
+
+
+def _turkish(text: str) -> str:
+    return basic(with_turkish_case(text))
 
 
 def _percent(part: int, whole: int) -> float | None:

@@ -1,18 +1,10 @@
 """Listed phrases that were found, missed or invented. Texts are normalised already."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
-from asrdecode.core.script import UNSPACED
-from asrdecode.metrics.words import GAP, align
-
-_UNIT = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}]+")
-
-
-def units(text: str) -> list[str]:
-    """Words, but single characters in a script without spaces."""
-    return text.split() if text.isascii() else _UNIT.findall(text)
+from asrdecode.core.script import units
+from asrdecode.metrics.alignment import GAP, align
 
 
 class PhraseSet:
@@ -44,13 +36,13 @@ def phrase_counts(
 
 
 def _right(lists: Sequence[PhraseSet], words: list[str], other: list[str]) -> list[bool]:
-    if not (spans := list(_occurrences(lists, words))):
+    if not (spans := list(occurrences(lists, words))):
         return []
     agrees = [own == theirs for own, theirs in align(words, other) if own != GAP]
     return [all(agrees[span]) for span in spans]
 
 
-def _occurrences(lists: Sequence[PhraseSet], words: list[str]) -> Iterator[slice]:
+def occurrences(lists: Sequence[PhraseSet], words: list[str]) -> Iterator[slice]:
     """Of phrases that overlap, the leftmost and longest."""
     starts, free = {x for each in lists for x in each.first_words.intersection(words)}, 0
     for at, word in enumerate(words):

@@ -86,6 +86,9 @@ class Model(Head, ABC):
     """Whether its clips are audio. If not, they are never cut into pieces, and cannot stream."""
     gives_times = True
     """Whether its tokens have times. If not, each word has those of its whole clip or piece."""
+    time_bias = 0.0, 0.0
+    """The seconds by which its words' starts and ends come late. They are taken off words' times,
+    and tokens keep their frames."""
     reads_padding = False
     """Whether its search also reads the frames past a clip's length."""
     writes_timestamps = False

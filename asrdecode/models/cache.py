@@ -1,7 +1,6 @@
 """A model that looks its frames up before it computes them."""
 
 import hashlib
-import os
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +14,7 @@ from asrdecode.core.devices import now
 from asrdecode.core.errors import check_number
 from asrdecode.core.hashing import value_hash
 from asrdecode.core.heads import Encoded
+from asrdecode.core.ownership import cache_folder
 from asrdecode.models.base import Model, ModelWrapper
 from asrdecode.models.cache_store import Store
 
@@ -48,9 +48,13 @@ class CachedModel(ModelWrapper):
     def __init__(self, model: Model, key: bytes, folder: str | Path | None, max_gb: float) -> None:
         super().__init__(model)
         if folder is None:
-            folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "asrdecode", "frames")
+            folder = cache_folder() / "frames"
         self.store, self.key = Store(Path(str(folder)).expanduser(), int(max_gb * 1e9)), key
-        self.hits, self.overhead_s = 0, 0.0
+        self.hits, self.overhead_s, self._place = 0, 0.0, (folder, max_gb)
+
+    def beside(self, other: Model) -> Model:
+        """Another model, cached in the same place."""
+        return cached(other, self._place[0], max_gb=self._place[1])
 
     def __repr__(self) -> str:
         return repr(self.model)

@@ -15,6 +15,7 @@ from transformers.cache_utils import DynamicLayer
 
 from asrdecode.core.errors import blamed_on
 from asrdecode.core.vocabulary import Vocabulary
+from asrdecode.models.linear import use_in_steps
 from asrdecode.models.pretrained import Checkpoint
 from asrdecode.models.registry import quiet
 from asrdecode.models.tokenizers import byte_level_vocabulary, sentencepiece_vocabulary
@@ -39,29 +40,40 @@ class TransformersLM:
     def step(
         self, tokens: Tensor, positions: Tensor, past: Pairs, visible: Tensor
     ) -> tuple[Tensor, Pairs]:
+        log_probs, pairs = self.read(tokens[:, None], positions[:, None], past, visible)
+        return log_probs[:, 0], pairs
+
+    def encode(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def read(
+        self, tokens: Tensor, positions: Tensor, past: Pairs, visible: Tensor
+    ) -> tuple[Tensor, Pairs]:
         cache = DynamicCache()
         for keys, values in past:
             # Filled by hand, since `update` would copy the whole cache once more.
             cache.layers.append(layer := DynamicLayer())
             layer.keys, layer.values, layer.is_initialized = keys, values, True
         # transformers takes a 4-D mask as it is. It would read a 2-D one on the host.
-        hidden = pad(~visible, (0, 1))[:, None, None]
+        count = tokens.shape[1]
+        slots = torch.arange(visible.shape[1] + count, device=tokens.device)
+        hidden = pad(~visible, (0, count))[:, None, None] | (slots > slots[-count:, None])
         logits = self.network(
-            input_ids=tokens[:, None],
-            position_ids=positions.clamp(max=self.positions - 1)[:, None],
+            input_ids=tokens,
+            position_ids=positions.clamp(max=self.positions - 1),
             attention_mask=hidden.to(self.dtype) * torch.finfo(self.dtype).min,
             cache=cache,
             use_cache=True,
         ).logits
         pairs = tuple((layer.keys, layer.values) for layer in cache.layers)
-        return logits[:, 0].float().log_softmax(1), pairs
+        return logits.float().log_softmax(2), pairs
 
-    def log_probs(self, texts: Sequence[str]) -> list[float]:
+    def log_probs(self, texts: Sequence[str], ends: bool = True) -> list[float]:
         # A text past the LM's window is scored in parts, which overlap by one token.
         owners, parts = [], []
         for owner, text in enumerate(texts):
-            own = self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
-            tokens = torch.tensor([self.start_token, *own, self.end_token], device=self.device)
+            own = [self.start_token, *self.encode(text), *[self.end_token] * ends]
+            tokens = torch.tensor(own, device=self.device)
             for first in range(0, len(tokens) - 1, self.positions):
                 owners.append(owner)
                 parts.append(tokens[first : first + self.positions + 1])
@@ -133,7 +145,7 @@ def _load(name: str, folder: Path, changed: int) -> TransformersLM:
     if tokenizer.eos_token_id is None or not tokenizer.encode("a", add_special_tokens=False):
         raise ValueError("its tokenizer is missing, or has no end-of-text token")
     checkpoint = Checkpoint(name, config, None, torch.device("cpu"), torch.float32)
-    network = checkpoint.load(AutoModelForCausalLM)
+    use_in_steps(network := checkpoint.load(AutoModelForCausalLM))
     if len(tokenizer) > (size := network.get_input_embeddings().num_embeddings):
         raise ValueError(f"its tokenizer has {len(tokenizer)} tokens, and its network {size}")
     return TransformersLM(network, tokenizer)

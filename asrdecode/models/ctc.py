@@ -39,7 +39,7 @@ class Ctc(Pretrained, CtcHead):
             self._load_adapter(self._adapter_for(language))
         self.vocabulary = vocabulary_of(self.tokenizer, config.vocab_size)
         if checkpoint.name == _TUNED_ON:
-            self.calibrated = WAV2VEC2
+            self.calibrated, self.time_bias = WAV2VEC2, (0.048, -0.036)
 
     @cached_property
     def frame_seconds(self) -> float:  # type: ignore[override]

@@ -47,7 +47,7 @@ class Cache(NamedTuple):
     position: Tensor  # [batch, 1], of the first token that was fed
     fed: Tensor  # [batch, 1]
     cleared: bool  # whether the slots that were never written hold zeros
-    count: _Count
+    count: _Count  # type: ignore[assignment]
 
 
 def attention(
@@ -64,7 +64,7 @@ def attention(
     masks = [None] * len(left) if mask is None else mask.split(sizes)
     stored = ([each[run.start : run.stop] for run in left] for each in (keys, values))
     runs = zip(query.split(sizes), *stored, masks, strict=True)
-    return torch.cat([scaled_dot_product_attention(*run, scale=scale) for run in runs])
+    return torch.cat([scaled_dot_product_attention(q, k, v, m, scale=scale) for q, k, v, m in runs])
 
 
 def consecutive(numbers: Sequence[int]) -> tuple[range, ...]:

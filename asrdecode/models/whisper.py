@@ -127,11 +127,9 @@ class Whisper(Pretrained, AttentionHead):
 
     def _detect_languages(self, audio: Audio) -> list[str | None]:
         """None if a model that may have been fine-tuned without any goes straight to the text."""
-        choices = (
-            {**self.languages, None: self.controls.no_timestamps}
-            if self.tokens.guessed
-            else self.languages
-        )
+        choices = dict[str | None, int](self.languages.items())
+        if self.tokens.guessed:
+            choices[None] = self.controls.no_timestamps
         zeros = torch.zeros(len(audio.memory[0][0]), 1, dtype=torch.long, device=self.device)
         start = zeros + self.generation.decoder_start_token_id
         hidden = forward(self.transformer, audio, start, zeros, (zeros == 0)[:, None])

@@ -77,7 +77,9 @@ def _table(table: Table) -> str:
         for text, style, span in zip(table.headings, styles, spans, strict=True)
     )
     rows = ("".join(map(_cell, row, styles, spans)) for row in table.rows)
-    body = "\n".join(f"<tr>{row}</tr>" for row in rows)
+    across = f"<tr><td class=label colspan={len(spans) + sum(spans)}>"
+    titles = {at: f"{across}<i>{escape(text)}</i></td></tr>" for at, text in table.sections.items()}
+    body = "\n".join(f"{titles.get(at, '')}<tr>{row}</tr>" for at, row in enumerate(rows))
     return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
 

@@ -53,7 +53,7 @@ def document(title: str, blocks: Iterable[Block]) -> str:
     return "\n".join([_PREAMBLE, *foreign, r"\begin{document}", body, r"\end{document}", ""])
 
 
-def tabular(table: Table, rows: Sequence[Sequence[Cell]]) -> str:
+def tabular(table: Table, first: int = 0, count: int | None = None) -> str:
     """An interval has a column of its own, so that the figures line up."""
     spans = [table.has("interval", at) for at in range(len(table.headings))]
     layout = "".join(
@@ -64,7 +64,12 @@ def tabular(table: Table, rows: Sequence[Sequence[Cell]]) -> str:
         rf"\multicolumn{{2}}{{c}}{{{text}}}" if span else text
         for text, span in zip(map(_text, table.headings), spans, strict=True)
     )
-    lines = (" & ".join(map(_cell, row, spans)) + r" \\" for row in rows)
+    lines = []
+    for at, row in enumerate(table.rows[first:][:count], start=first):
+        if title := table.sections.get(at):
+            across = rf"\multicolumn{{{len(spans) + sum(spans)}}}{{l}}"
+            lines += [r"\midrule"] * (at > first) + [rf"{across}{{\emph{{{_text(title)}}}}} \\"]
+        lines.append(" & ".join(map(_cell, row, spans)) + r" \\")
     rules = [r"\toprule", rf"{head} \\", r"\midrule", *lines, r"\bottomrule"]
     return "\n".join([rf"\begin{{tabular}}{{{layout}}}", *rules, r"\end{tabular}", ""])
 
@@ -89,10 +94,8 @@ def _block(block: Block) -> str:
         case Heading():
             return rf"\section*{{{_text(block.text)}}}"
         case Table():
-            pages = [
-                block.rows[at : at + _PAGE_ROWS] for at in range(0, len(block.rows), _PAGE_ROWS)
-            ]
-            parts = [f"\\small\\fitted{{{tabular(block, rows).strip()}}}" for rows in pages]
+            pages = (tabular(block, at, _PAGE_ROWS) for at in range(0, len(block.rows), _PAGE_ROWS))
+            parts = [f"\\small\\fitted{{{page.strip()}}}" for page in pages]
             parts[0] = f"\\caption{{{_text(block.caption)}}}\n{parts[0]}"
             return "\n".join(f"\\begin{{here}}{{table}}\n{x}\n\\end{{here}}" for x in parts)
         case Figure():

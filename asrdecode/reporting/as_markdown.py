@@ -21,7 +21,11 @@ def _block(block: Block) -> str:
             return f"## {_text(block.text)}"
         case Table():
             rules = ["---" if at < block.labels else "---:" for at in range(len(block.headings))]
-            rows = [map(_text, block.headings), rules, *(map(_cell, row) for row in block.rows)]
+            rows = [[*map(_text, block.headings)], rules]
+            for at, row in enumerate(block.rows):
+                if title := block.sections.get(at):
+                    rows.append([f"*{_text(title)}*", *[""] * (len(row) - 1)])
+                rows.append([*map(_cell, row)])
             return "\n".join([_text(block.caption), "", *(f"| {' | '.join(x)} |" for x in rows)])
         case Figure():
             return f"![{block.name}](figures/{block.name}.svg)\n\n{_text(block.caption)}"

@@ -1,7 +1,7 @@
 """What a report is made of. All strings are plain text, and each writer escapes them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -29,6 +29,7 @@ class Table:
     headings: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     labels: int  # the first columns hold text, the others numbers
+    sections: Mapping[int, str] = field(default_factory=dict)  # titles, by the row that they head
 
     def has(self, part: str, column: int) -> bool:
         """Whether any cell of a column has "marks", or an "interval"."""

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.analysis.sweep import Sweep, check_any_finished, load_sweep
-from asrdecode.core.errors import check_integer
+from asrdecode.core.errors import InputError, check_integer
+from asrdecode.core.ownership import back_up_others, locked
 from asrdecode.core.textfile import read_lines, write_whole
 from asrdecode.harness.folder import check_writable, writing
 from asrdecode.reporting import as_html, as_latex, as_markdown
 from asrdecode.reporting.blocks import Figure, Table
+from asrdecode.reporting.comparison import Layout
 from asrdecode.reporting.contents import contents
 
 _WRITTEN = ".written"  # the names of a report's files
@@ -22,6 +24,9 @@ def report(
     title: str = "Decoding results",
     baseline: str | int | None = None,
     changed: int = 5,
+    rows: Sequence[str] = ("model", "method"),
+    columns: Sequence[str] = ("dataset",),
+    metrics: Sequence[str] = ("wer",),
 ) -> Path:
     """Write report.html, report.md and report.tex for some runs, and give the path of the first.
 
@@ -33,6 +38,10 @@ def report(
         title: The report's title.
         baseline: The run that the others are compared with, as in `Sweep.compare`.
         changed: How many of the utterances that changed most are shown for each run.
+        rows: What the rows of the main table are: model, method, dataset, or settings in which the
+            runs differ. Of several, the first makes groups.
+        columns: What its columns are, by the same names.
+        metrics: The keys of metrics.json that it shows.
 
     Example:
         >>> _ = asrdecode.score("set.jsonl", "other.tsv", "sweep/other")
@@ -43,12 +52,15 @@ def report(
     check_writable(folder := Path(str(output_dir)))
     sweep = runs if isinstance(runs, Sweep) else load_sweep(runs)
     check_any_finished(sweep)
-    blocks = list(contents(sweep, None if baseline is None else str(baseline), changed))
+    layout = Layout._make([x] if isinstance(x, str) else x or [] for x in (rows, columns, metrics))
+    if not layout.rows or not layout.metrics:
+        raise InputError("a report needs at least one name in rows, and one in metrics")
+    blocks = list(contents(sweep, None if baseline is None else str(baseline), changed, layout))
 
     files: dict[str, str | bytes] = {}
     for block in blocks:
         if isinstance(block, Table):
-            files[f"tables/{block.name}.tex"] = as_latex.tabular(block, block.rows)
+            files[f"tables/{block.name}.tex"] = as_latex.tabular(block)
         if isinstance(block, Figure):
             files |= {
                 f"figures/{block.name}.svg": block.svg,
@@ -58,11 +70,13 @@ def report(
     files["runs.csv"] = table.map(_inert).rename(columns=_inert).to_csv(index=False)
     for suffix, writer in ("md", as_markdown), ("tex", as_latex), ("html", as_html):
         files[f"report.{suffix}"] = writer.document(str(title), blocks)
-    _remove_outdated(folder, files)
-    files[_WRITTEN] = "\n".join(files)
-    for name, content in files.items():
-        with writing((folder / name).parent), write_whole(folder / name) as file:
-            file.write(content) if isinstance(content, str) else file.buffer.write(content)
+    with writing(folder), locked(folder):
+        _remove_outdated(folder, files)
+        for name, content in files.items():
+            with writing((folder / name).parent), write_whole(folder / name, "report") as file:
+                file.write(content) if isinstance(content, str) else file.buffer.write(content)
+        with write_whole(folder / _WRITTEN) as file:
+            file.write("\n".join(files))
     return folder / "report.html"
 
 
@@ -73,7 +87,8 @@ def _remove_outdated(folder: Path, files: Collection[str]) -> None:
             outdated = {name for _, name in read_lines(folder / _WRITTEN)}.difference(files)
             for path in [*folder.glob("tables/*"), *folder.glob("figures/*")]:
                 if path.relative_to(folder).as_posix() in outdated:
-                    path.unlink()
+                    back_up_others([path], "report")
+                    path.unlink(missing_ok=True)
 
 
 def _inert(value: Any) -> Any:

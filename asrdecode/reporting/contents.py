@@ -12,8 +12,9 @@ from asrdecode.analysis.listening import aligned
 from asrdecode.analysis.sweep import Sweep
 from asrdecode.harness.folder import POINTS, SHARD
 from asrdecode.reporting.blocks import Block, Cell, Command, Diff, Heading, Paragraph, Table
+from asrdecode.reporting.comparison import Layout, comparison, tuned_values
 from asrdecode.reporting.figures import figures
-from asrdecode.reporting.tables import run_tables, setting_text, slice_tables
+from asrdecode.reporting.tables import confusion_table, run_names, run_tables, slice_tables
 
 _MOST_SETS, _RUNS_WITH_DIFFS, _CONTEXT_WORDS = 8, 3, 10
 _FACTS = {
@@ -29,22 +30,27 @@ _FACTS = {
 }
 
 
-def contents(sweep: Sweep, baseline: str | None, changed: int) -> Iterator[Block]:
+def contents(sweep: Sweep, baseline: str | None, changed: int, layout: Layout) -> Iterator[Block]:
     sets = defaultdict(list)
     for name, references in sweep.reference_sets.items():
         sets[references].append(name)
+    yield from comparison(sweep, layout, baseline)
+    yield from tuned_values(sweep)
     yield from _overview(sweep, list(sets.values()))
-    yield Heading("Results")
+    yield Heading("Each run")
+    yield run_names(sweep)
     yield from run_tables(sweep, baseline)
     for name, error in sweep.runs["error"].dropna().items():
         yield Paragraph(f"Run {name} failed: {error}")
-    runs = sweep.runs.join(sweep.intervals()[["low", "high"]])
+    runs = sweep.runs.join(sweep.intervals()[["low", "high"]]).join(sweep.names.add_suffix(" name"))
     for number, names in enumerate(list(sets.values())[:_MOST_SETS], start=1):
         suffix = f"-{number}" * (len(sets) > 1)
         drawn = figures(runs.loc[names], sweep.settings, suffix)
         blocks: list[Block] = [*drawn, *slice_tables(sweep, names, suffix)]
+        if len(rated := runs.loc[names, "wer"].dropna()):
+            blocks += confusion_table(sweep, rated.idxmin(), suffix)
         if blocks:
-            yield Heading("Trade-offs and slices" + f" of set {number}" * (len(sets) > 1))
+            yield Heading("Trade-offs, slices and errors" + f" of set {number}" * (len(sets) > 1))
             yield from blocks
     if diffs := list(_diffs(sweep, baseline, changed)):
         yield Heading("Utterances that changed most")
@@ -53,7 +59,7 @@ def contents(sweep: Sweep, baseline: str | None, changed: int) -> Iterator[Block
     yield Heading("Method")
     yield Paragraph(
         "A rate is total errors over total reference words. Intervals are from a symmetric "
-        f"studentised bootstrap with {bootstrap.DRAWS:,} draws, which are paired for a "
+        f"studentised bootstrap with {bootstrap.DRAWS:,} draws, of a rate's log or of a paired "
         "change. Stars are from a two-sided paired permutation test, with Holm's "
         "correction over the table's rows, so a star and an interval can disagree near the "
         "limit. The best rate on a set is bold. A clip that failed counts as all deletions."
@@ -66,6 +72,7 @@ def _overview(sweep: Sweep, sets: list[list[str]]) -> Iterator[Block]:
     for number, names in enumerate(sets, start=1):
         run, rows = sweep.finished[names[0]], sweep.scored[names[0]]
         source = run.config.get("ref") or run.config.get("data", {}).get("path") or "the demo clips"
+        unscored = run.metrics["utterances"] - run.metrics["scored"]
         speakers = rows["speaker"].nunique()
         yield Paragraph(
             f"Set {number}, {_runs(names)}: " * (len(sets) > 1)
@@ -73,6 +80,8 @@ def _overview(sweep: Sweep, sets: list[list[str]]) -> Iterator[Block]:
             + "reference words"
             + f" by {speakers} speaker{'s' * (speakers > 1)}" * bool(speakers)
             + f", from {source}. Intervals resample {rates.resampled(rows)}."
+            + f" {unscored:,} of the utterances have no reference, and are not scored."
+            * bool(unscored)
         )
     if len(sets) > _MOST_SETS:
         yield Paragraph(f"Only the first {_MOST_SETS} sets have figures and slices.")
@@ -88,10 +97,8 @@ def _diffs(sweep: Sweep, baseline: str | None, count: int) -> Iterator[Block]:
     ranked = sorted(bases, key=lambda name: wer[name] - wer[bases[name]])
     for name in dict.fromkeys([*ranked[: _RUNS_WITH_DIFFS - 1], *ranked[-1:]]):
         rows, base = sweep.changed(name, bases[name]).head(count), bases[name]
-        settings = (f"{key}={setting_text(sweep.runs[key][name])}" for key in sweep.settings)
         if len(rows):
-            described = f" ({', '.join(settings)})" * bool(sweep.settings)
-            yield Paragraph(f"Run {name}{described} against run {base}:")
+            yield Paragraph(f"Run {name} ({sweep.names['method'][name]}) against run {base}:")
         for row in rows.itertuples():
             outputs = [
                 (f"Run {run}", _shortened(aligned(row.text, text, sweep.runs["normalizer"][name])))

@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.patches import Rectangle
 
+from asrdecode.analysis.naming import setting_text
 from asrdecode.reporting.blocks import Figure
-from asrdecode.reporting.tables import setting_text
+from asrdecode.reporting.comparison import shortened
 
 STYLE: Any = {
     "font.size": 9,
@@ -27,11 +28,11 @@ STYLE: Any = {
 }
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#7f7f7f")
 MARKERS = "os^Dv<>P"
-_MOST_LABELS, _MOST_PANELS, _MOST_STEPS = 30, 6, 20
+_MOST_LABELS, _MOST_PANELS, _MOST_STEPS, _LONGEST_TITLE = 30, 6, 20, 60
 
 
 def figures(runs: pd.DataFrame, settings: Sequence[str], suffix: str) -> list[Figure]:
-    """`runs` has the `low` and `high` of each WER too."""
+    """`runs` has the `low` and `high` of each WER too, and the names of models and methods."""
     varied = [key for key in settings if runs[key].nunique(dropna=False) > 1]
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
@@ -156,6 +157,10 @@ def _weights(runs: pd.DataFrame, varied: list[str]) -> list[str]:
 
 def _groups(runs: pd.DataFrame, keys: list[str]) -> list[tuple[str, pd.DataFrame]]:
     titles = [", ".join(f"{x}={setting_text(runs[x][run])}" for x in keys) for run in runs.index]
+    if max(map(len, titles)) > _LONGEST_TITLE:  # as where runs were made in different ways
+        models = runs["model name"] + ", " if runs["model name"].nunique() > 1 else ""
+        brief = dict(zip(titles[::-1], (models + runs["method name"])[::-1], strict=True))
+        titles = [shortened(brief[title], _LONGEST_TITLE) for title in titles]
     return list(runs.groupby(pd.Series(titles, runs.index), sort=False))
 
 

@@ -1,16 +1,16 @@
 """A report's tables of measures."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import pandas as pd
 
 from asrdecode.analysis.sweep import Sweep, sliced
 from asrdecode.reporting.blocks import Cell, Table
+from asrdecode.reporting.comparison import shortened
 
 Column = dict[str, Cell]  # by run
 _LEVELS = (0.05, 0.01, 0.001)
-_MOST_SLICES = 40
+_MOST_SLICES, _COMMONEST = 40, 5
 _ERRORS = {
     "substitutions": ("Sub", ".0f"),
     "deletions": ("Del", ".0f"),
@@ -32,14 +32,6 @@ _TIMES = {
     "endpoint_delay_p50_ms": ("Endpoint ms", ".0f"),
     "revision_rate": ("Revised", ".1f"),
 }
-
-
-def setting_text(value: Any) -> str:
-    if pd.api.types.is_bool(value):
-        return str(value).lower()
-    if pd.isna(value):
-        return "none"
-    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def run_tables(sweep: Sweep, baseline: str | None) -> Iterator[Table]:
@@ -90,6 +82,28 @@ def run_tables(sweep: Sweep, baseline: str | None) -> Iterator[Table]:
         yield from _by_run(sweep, "speed", caption, times)
 
 
+def run_names(sweep: Sweep) -> Table:
+    """The key to the tables that have a row for each run."""
+    names = sweep.names.loc[:, sweep.names.nunique().gt(1) | (sweep.names.columns == "method")]
+    rows = [
+        [Cell(shortened(run, 24)), *(Cell(shortened(x, 100 // len(own))) for x in own)]
+        for run, own in names.iterrows()
+    ]
+    headings = ["Run", *map(str.capitalize, names)]
+    return Table(
+        "runs", "The runs. runs.csv has all their settings.", headings, rows, len(headings)
+    )
+
+
+def confusion_table(sweep: Sweep, name: str, suffix: str) -> Iterator[Table]:
+    if len(found := sweep.confusions(name, _COMMONEST)):
+        rows = [[Cell(shortened(str(x), 24)) for x in row] for row in found.itertuples(index=False)]
+        headings = ["Error", "Reference", "Output", "Count"]
+        yield Table(
+            f"confusions{suffix}", f"The commonest errors of run {name}.", headings, rows, 3
+        )
+
+
 def slice_tables(sweep: Sweep, names: list[str], suffix: str) -> Iterator[Table]:
     """The first and the best of runs with the same references."""
     rates = sweep.runs.loc[names, "wer"].dropna()
@@ -115,16 +129,10 @@ def _by_run(
     """Columns with nothing in them are left out, and so is a table of those alone."""
     if columns := {heading: column for heading, column in columns.items() if column}:
         rows = [
-            [
-                Cell(run),
-                *(Cell(setting_text(sweep.runs[key][run])) for key in sweep.settings),
-                *(column.get(run, Cell("")) for column in columns.values()),
-            ]
+            [Cell(shortened(run, 24)), *(column.get(run, Cell("")) for column in columns.values())]
             for run in sweep.runs.index
         ]
-        yield Table(
-            name, caption, ["Run", *sweep.settings, *columns], rows, 1 + len(sweep.settings)
-        )
+        yield Table(name, caption, ["Run", *columns], rows, 1)
 
 
 def _plain(sweep: Sweep, key: str, form: str) -> Column:

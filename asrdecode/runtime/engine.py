@@ -11,6 +11,8 @@ from asrdecode.core.errors import InputError
 from asrdecode.guards.audio import AudioGuard
 from asrdecode.runtime.driver import drive
 from asrdecode.runtime.graphs import Graphs
+from asrdecode.scorers.automata import TextAutomaton
+from asrdecode.scorers.constraints import TranscriptConstraint
 from asrdecode.scorers.hotwords.graph import HotwordGraph
 from asrdecode.scorers.hotwords.walks import Walk
 from asrdecode.scorers.length import LengthBonus
@@ -25,7 +27,8 @@ from asrdecode.search.transducer import TransducerBeam
 # The module whose `drive` stands in for each search. A subclass may do anything, and has none.
 _COMPILED = {CtcBeam: "ctc_driver", TransducerBeam: "transducer_driver"}
 _STREAMED = (CtcBeam,)
-_ONE_OF_EACH = (HotwordGraph, WordNgram, TokenNgram, SpeechBonus, AudioGuard)
+_AUTOMATA = (TextAutomaton, TranscriptConstraint)
+_ONE_OF_EACH = (TextAutomaton, HotwordGraph, WordNgram, TokenNgram, SpeechBonus, AudioGuard)
 
 
 @dataclass
@@ -67,6 +70,7 @@ def _obstacle(search: Search, streams: bool) -> str | None:
     if search.strategy.has_own_pruning:
         return "cannot call a strategy's own prune"
     kinds = [type(member.owner) for member in search.scorers.members]
+    kinds = [TextAutomaton if kind in _AUTOMATA else kind for kind in kinds]
     for kind, state in zip(kinds, search.scorers.initial, strict=True):
         if kind is not LengthBonus and (kind not in _ONE_OF_EACH or kinds.count(kind) > 1):
             return f"cannot call {'two of ' * (kind in _ONE_OF_EACH)}{kind.__name__}"

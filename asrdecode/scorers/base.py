@@ -63,6 +63,8 @@ class Batch:
         seconds: Each clip's length. A stream's is infinite.
         encoded: The encoder's output. It is None for a stream, whose frames have yet to come.
         languages: The language that each utterance is to be written in, or None if none is given.
+        utterances: Each `Utterance` itself, for its audio and its `fields`, but without what only
+            scoring may see: its `text` and its `rare_words`.
 
     Example:
         >>> batch = asrdecode.Batch(model.vocabulary, model.device, ids=("a", "b"))
@@ -77,6 +79,7 @@ class Batch:
     seconds: tuple[float, ...] = ()
     encoded: Encoded | None = None
     languages: tuple[str | None, ...] = ()
+    utterances: tuple[Any, ...] = ()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -198,6 +201,14 @@ class Scorer(ABC, Generic[State]):
         """Define this in place of `advance` to see each token's frame too, counted as in `Step`."""
         return self.advance(state, tokens, log_probs)
 
+    def delayed_gain(self, state: State) -> Tensor | None:
+        """Give a further gain for the token that each row has just written, `[rows]`, or None.
+
+        It is asked after pruning and `advance`, so it suits a score that is too costly to work out
+        for every candidate. It counts from the next step on.
+        """
+        return None
+
     def close(self, state: State) -> Tensor | None:
         """Give each row's final score if its transcript ends here, `[rows]`. None stands for 0."""
         return None
@@ -232,7 +243,9 @@ class Rescorer(ABC):
     """Adds a score of the whole text to each hypothesis that a search ends with.
 
     This is n-best rescoring. Subclass it, define `score`, and list it among a recogniser's
-    `scorers`. It sees the whole beam, whatever `nbest` is.
+    `scorers`. It sees the whole beam, whatever `nbest` is. Its weighted score joins a hypothesis's
+    before the length penalty, so for an attention model it is divided by the number of tokens. To
+    rank by a score as it stands, or by the whole list as MBR does, write a `Pass`.
 
     Args:
         weight: What its scores are multiplied by.

@@ -1,74 +1,47 @@
 """Scorers that hold a search to given words or tokens."""
 
 import math
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from asrdecode.core.vocabulary import Vocabulary
-from asrdecode.scorers.arcs import Arcs
+from asrdecode.scorers.automata import GAP, TextAutomaton
 from asrdecode.scorers.base import Batch, Scorer, Setup
 from asrdecode.scorers.ngram.spelling import fold, split_words
 
 _FREE = -1  # in a script, where any token may follow
-OFF = 0  # the position of a transcript that has left the text
 
 
-class TranscriptConstraint(Scorer[Tensor]):
+class TranscriptConstraint(TextAutomaton):
     """Row `i` of a batch must write `texts[i]`, in any case, punctuation and tokens.
 
     A state is a position in `spelled`: the texts' words, with a space on both sides of each.
     """
 
     def __init__(self, texts: Sequence[str], setup: Setup) -> None:
-        super().__init__(1.0)
         lines = [" ".join(["", *split_words(text), ""]).encode() for text in texts]
         self.spelled = b"".join(line + b"\0" for line in lines)
         starts = np.cumsum([0, *(len(line) + 1 for line in lines)])
-        self.first = torch.as_tensor(starts[:-1] + 1, device=setup.device)
         complete = np.zeros(len(self.spelled), bool)
         complete[starts[1:] - 1] = complete[np.maximum(starts[1:] - 2, starts[:-1] + 1)] = True
-        self.complete = torch.as_tensor(complete, device=setup.device)
+        due = np.frombuffer(self.spelled, np.uint8)
+        moves, [going_on], [gaps] = (
+            np.zeros((len(due), 256), np.int32),
+            due.nonzero(),
+            np.where(due == GAP),
+        )
+        moves[going_on, due[going_on]] = going_on + 1
+        moves[gaps + 1, GAP] = gaps + 1  # after a gap a token may start with another
+        super().__init__(moves, complete, starts[:-1] + 1, setup)
 
-        source, token, target = np.array([*self._arcs(setup.vocabulary)]).reshape(-1, 3).T
-        shape = len(self.spelled), len(setup.vocabulary)
-        self.arcs = Arcs(source.astype(np.int64), token, shape, setup.device)
-        self.target = self.arcs.column(target.astype(np.int64), OFF)
-        # A search that can wait on blanks would rather stall than pay for an unlikely token.
-        self.keyed = setup.head.frame_synchronous
 
-    def _arcs(self, vocabulary: Vocabulary) -> Iterator[tuple[int, int, int]]:
-        by_text = defaultdict(list)
-        for token, piece in enumerate(vocabulary.pieces):
-            if text := re.sub(" +", " ", fold(piece.decode(errors="surrogateescape"))):
-                by_text[text.encode(errors="surrogateescape")].append(token)
-        longest = max(map(len, by_text))
-        for at in range(1, len(self.spelled)):
-            # After a gap a token may start with another.
-            for start in (at, at - 1) if self.spelled[at - 1] == ord(" ") else (at,):
-                for end in range(start + 1, min(start + longest, len(self.spelled)) + 1):
-                    for token in by_text.get(self.spelled[start:end], ()):
-                        yield at, token, end
-
-    def start(self, batch: Batch) -> Tensor:
-        return self.first
-
-    def gains(self, state: Tensor, log_probs: Tensor) -> Tensor:
-        barred = log_probs.new_full((len(state), self.arcs.vocab + 1), -math.inf)
-        return barred.scatter_(1, self.arcs.token[self.arcs.leaving(state)], 0)[:, :-1]
-
-    def advance(self, state: Tensor, tokens: Tensor, log_probs: Tensor | None = None) -> Tensor:
-        return self.target[self.arcs.find(state, tokens)]
-
-    def close(self, state: Tensor) -> Tensor:
-        return self.complete[state].float().log()
-
-    def key(self, state: Tensor) -> Tensor | None:
-        return state if self.keyed else None
+@lru_cache(maxsize=4)
+def _gaps(vocabulary: Vocabulary) -> list[bool]:
+    return [not fold(x.decode(errors="surrogateescape")).strip() for x in vocabulary.pieces]
 
 
 class FewGaps(Scorer[Tensor]):
@@ -77,8 +50,7 @@ class FewGaps(Scorer[Tensor]):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(1.0)
-        texts = (fold(piece.decode(errors="surrogateescape")) for piece in setup.vocabulary.pieces)
-        self.is_gap = torch.tensor([not text.strip() for text in texts], device=setup.device)
+        self.is_gap = torch.tensor(_gaps(setup.vocabulary), device=setup.device)
 
     def start(self, batch: Batch) -> Tensor:
         return torch.zeros(len(batch), dtype=torch.long, device=batch.device)
@@ -88,6 +60,38 @@ class FewGaps(Scorer[Tensor]):
 
     def advance(self, state: Tensor, tokens: Tensor, log_probs: Tensor) -> Tensor:
         return (state + 1) * self.is_gap[tokens]
+
+
+def spoken_letters(text: str) -> int:
+    """A digit counts as the letters of its name, roughly."""
+    return sum(4 if char.isdigit() else char.isalpha() for char in text)
+
+
+@lru_cache(maxsize=4)
+def _letters(vocabulary: Vocabulary) -> list[int]:
+    return [spoken_letters(piece.decode(errors="ignore")) for piece in vocabulary.pieces]
+
+
+class EnoughLetters(Scorer[Tensor]):
+    """Charges for each letter that row `i` ends short of `letters[i]`. An attention decoder would
+    rather end early than write a word in a way that it does not expect."""
+
+    def __init__(self, letters: Sequence[float], setup: Setup) -> None:
+        super().__init__(1.0)
+        self.due = torch.tensor(letters, dtype=torch.float, device=setup.device)
+        self.letters = torch.tensor(_letters(setup.vocabulary), device=setup.device)
+
+    def start(self, batch: Batch) -> Tensor:
+        return self.due
+
+    def gains(self, state: Tensor, log_probs: Tensor) -> Tensor:
+        return log_probs.new_zeros(1)
+
+    def advance(self, state: Tensor, tokens: Tensor, log_probs: Tensor) -> Tensor:
+        return state - self.letters[tokens]
+
+    def close(self, state: Tensor) -> Tensor:
+        return -state.clamp(min=0)
 
 
 class PrefixConstraint(Scorer[Tensor]):

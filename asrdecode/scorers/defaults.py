@@ -19,10 +19,11 @@ PARAKEET: Table = {
     "hotwords_cap": (8, 7),
     "hotwords_lend": (1, 1),
     "hotwords_cooldown": (4, 4),
-    "hotwords_falloff": (0.25, 0.25),
+    "hotwords_falloff": (0.5, 0.25),
     "hotwords_rarity": (1.75, 1.75),
     "hotwords_confusion": (0, 0),
     "hotwords_below": (1e-6, 1e-6),
+    "grammar_tolerance": (1, 1),
     "lm": (0.1, 0.1),
     "lm_insertion_bonus": (5, 5),
     "lm_unknown_penalty": (0.2, 0.2),
@@ -40,10 +41,11 @@ WAV2VEC2: Table = {
     "hotwords": (1.5, 3),
     "hotwords_head": (0, 0.5),
     "hotwords_cap": (12, 12),
-    "hotwords_falloff": (0.4, 0.4),
+    "hotwords_falloff": (0.5, 0.4),
     "hotwords_rarity": (3.5, 3.5),
     "hotwords_confusion": (0.03, 0.03),
     "hotwords_below": (3e-6, 3e-6),
+    "grammar_tolerance": (2.5, 2.5),
     "lm": (0.3, 1.1),
     "lm_insertion_bonus": (2, 2),
     "lm_unknown_penalty": (0.8, 1),
@@ -93,6 +95,10 @@ def missed_below(model: Any) -> float:
     """The frequency under which this model is likely to miss a word."""
     setup = Setup(model.vocabulary, model.device, model.kind, False, model=model)
     return {**_lender(setup)[1], **model.calibrated}["hotwords_below"][1]
+
+
+def grammar_tolerance(setup: Setup) -> float:
+    return setup.defaults.get("grammar_tolerance", _lender(setup)[1]["grammar_tolerance"][1])
 
 
 def _lender(setup: Setup) -> tuple[str, Table]:

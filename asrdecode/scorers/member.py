@@ -19,6 +19,8 @@ class Member:
         self.owner, self.name, self.weight = owner, type(owner).__name__, weight
         self.initial = owner.start(batch)
         self.timed = getattr(type(owner), "advance_at", Scorer.advance_at) is not Scorer.advance_at
+        delayed = getattr(type(owner), "delayed_gain", Scorer.delayed_gain)
+        self.delays = delayed is not Scorer.delayed_gain
         self.update = owner.advance_at if self.timed else owner.advance
         # A flag and not an error, since a GPU's step may not look at its data.
         self.gave_nan = torch.zeros((), dtype=torch.bool, device=batch.device)

@@ -18,6 +18,16 @@ Pairs = tuple[
 class CausalNetwork(Protocol):
     start_token: int
     end_token: int
+    positions: int
+    device: torch.device
+
+    def encode(self, text: str) -> list[int]:
+        """Its own tokens for a text."""
+
+    def read(
+        self, tokens: Tensor, positions: Tensor, past: Pairs, visible: Tensor
+    ) -> tuple[Tensor, Pairs]:
+        """As `step`, for `[rows, n]` tokens, of which each also sees those before it."""
 
     def step(
         self, tokens: Tensor, positions: Tensor, past: Pairs, visible: Tensor
@@ -27,8 +37,12 @@ class CausalNetwork(Protocol):
         Gives the next token's log-probabilities, and keys and values with one more slot.
         """
 
-    def log_probs(self, texts: Sequence[str]) -> list[float]:
-        """The log-probability of each whole text, with its end."""
+    def log_probs(self, texts: Sequence[str], ends: bool = True) -> list[float]:
+        """The log-probability of each whole text, and of its end."""
+
+
+def prompted(prompt: str, text: str) -> str:
+    return f"{prompt} {text}" if prompt and text else prompt or text
 
 
 class State(NamedTuple):
@@ -97,16 +111,21 @@ class NeuralRescorer(Rescorer):
         weights: Weights[float],
         recase: Callable[[str], str],
         internal_lm: Callable[[Sequence[str]], Sequence[float]],
+        prompt: str = "",
     ) -> None:
         super().__init__(weights.weight)
         self.network, self.weights = network, weights
         self.recase, self.internal_lm = recase, internal_lm
+        self.prompt = prompt
+        self.opening = network.log_probs([prompt], ends=False)[0] if prompt else 0.0
 
     def score(self, texts: Sequence[str]) -> Sequence[float]:
         distinct = list(dict.fromkeys(texts))
-        log_probs = self.network.log_probs([self.recase(text) for text in distinct])
+        log_probs = self.network.log_probs(
+            [prompted(self.prompt, self.recase(x)) for x in distinct]
+        )
         scores = {
-            text: log_prob + self.weights.insertion_bonus * len(split_words(text))
+            text: log_prob - self.opening + self.weights.insertion_bonus * len(split_words(text))
             for text, log_prob in zip(distinct, log_probs, strict=True)
         }
         if self.weights.ilm_weight:

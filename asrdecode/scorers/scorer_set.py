@@ -84,6 +84,7 @@ class ScorerSet:
         self.initial: States = tuple(member.initial for member in self.members)
         keys = (x.ask("key", (len(batch),), x.initial) for x in self.scorers)
         self.keyed = [at for at, key in enumerate(keys) if key is not None]
+        self.delayed = [at for at, x in enumerate(self.scorers) if x.delays]
         self._pre_beams = [getattr(x.owner, "pre_beam_size", None) for x in self.parts]
         self._order = sorted(range(len(self.parts)), key=lambda at: bool(self._pre_beams[at]))
 
@@ -181,6 +182,16 @@ class ScorerSet:
         told = [frame * self.frame_seconds if member is self.guard else log_probs]
         told += [frame] * member.timed
         return member.advance(state, *map(Tensor.flatten, (emitted, tokens, *told)))
+
+    def delayed_gains(self, states: States, tokens: Tensor, emitted: Tensor) -> Tensor:
+        """Give the weighted gains that `advance` has found for the tokens that were just written,
+        `[batch, beam, parts]`."""
+        gains = self.zeros(rows := emitted.numel())
+        for at in self.delayed:
+            if (gain := self.scorers[at].ask("delayed_gain", (rows,), states[at])) is not None:
+                gains[:, at] = self.scorers[at].weight * gain
+        wrote = emitted if self.first_control is None else emitted & (tokens < self.first_control)
+        return mask_undefined(gains).unflatten(0, wrote.shape).masked_fill(~wrote[:, :, None], 0)
 
     def close(self, states: States, acoustic: Tensor) -> Tensor:
         """Give the weighted final scores of a beam with these scores, `[batch, beam, parts]`."""

@@ -1,6 +1,5 @@
 """Greedy search, sampling and beam search for decoders. A step writes one token."""
 
-import zlib
 from typing import Any, NamedTuple
 
 import torch
@@ -13,8 +12,7 @@ from asrdecode.search.backtrace import NO_TOKEN, Backpointers, FinalBeam
 from asrdecode.search.base import Search, SearchState
 from asrdecode.search.beam import BeamSearch, Candidates
 from asrdecode.search.pruning import halt
-
-_LAST = 1e4  # a loop has a high mean log-probability, but must rank behind samples that end
+from asrdecode.search.sampling import LAST, pick, seed_of, tempered
 
 
 class Rollouts(NamedTuple):
@@ -79,22 +77,27 @@ class AttentionGreedy(_DecoderSearch):
         return top_columns(fused, 1)[1]
 
     def step(self, state: SearchState) -> tuple[SearchState, Backpointers]:
+        return self.write(state, *self.feed(state), torch.ones_like(state.own.ended))
+
+    def write(
+        self, state: SearchState, cache: Any, log_probs: Tensor, ready: Tensor
+    ) -> tuple[SearchState, Backpointers]:
+        """The rest of a step, for the slots that are `ready`. The others wait."""
         own, eos = state.own, self.head.eos
-        cache, log_probs = self.feed(state)
         fused, gains = self.scorers.fuse(state.scorers, log_probs, state.frame, state.acoustic)
         closing = self.scorers.close(state.scorers, state.acoustic).sum(2)
         fused[:, eos] = log_probs[:, eos] + closing.flatten()
         token = self.choose(fused, state).view_as(state.frame)
 
-        active = ~own.ended & (state.frame < state.limit)
+        active = ready & ~own.ended & (state.frame < state.limit)
         emitted = active & (token != eos)
         log_prob = log_probs.gather(1, token.view(-1, 1)).view_as(token).masked_fill(~active, 0)
         state, pointers = self.append(state, token, log_prob, gains, emitted, untimed := token * 0)
         ended = own.ended | (active & ~emitted)
         if (stopped := self.scorers.stopped(state.scorers, ended)) is not None:
             ended = ended | stopped
-        own = Rollouts(cache, token, own.length + emitted, ended)
-        return state._replace(frame=state.frame + 1, own=own), pointers._replace(start=untimed)
+        own = Rollouts(cache, token.where(ready, own.token), own.length + emitted, ended)
+        return state._replace(frame=state.frame + ready, own=own), pointers._replace(start=untimed)
 
     def done(self, state: SearchState) -> Tensor:
         return (state.own.ended | (state.frame >= state.limit)).all(1)
@@ -102,7 +105,7 @@ class AttentionGreedy(_DecoderSearch):
     def finalize(self, state: SearchState) -> FinalBeam:
         final = super().finalize(state)
         rank = self.strategy.rank(self.head, final.rank - self.level(final), state.own.length)
-        return final._replace(rank=rank - _LAST * final.stopped, truncated=~state.own.ended)
+        return final._replace(rank=rank - LAST * final.stopped, truncated=~state.own.ended)
 
 
 class AttentionSampling(AttentionGreedy):
@@ -115,8 +118,7 @@ class AttentionSampling(AttentionGreedy):
         super().__init__(*arguments)
         draws = []
         for utterance in self.scorers.batch.ids:
-            seed = zlib.crc32(f"{self.strategy.seed} {utterance!a}".encode())
-            generator = torch.Generator().manual_seed(seed)
+            generator = torch.Generator().manual_seed(seed_of(self.strategy, utterance))
             draws.append(torch.rand(self.head.max_steps, self.width, generator=generator))
         self.draws = torch.stack(draws).to(self.device)
 
@@ -125,11 +127,7 @@ class AttentionSampling(AttentionGreedy):
             return super().choose(fused, state)
         steps = state.frame.clamp(max=self.head.max_steps - 1)
         draws = self.draws[state.utterance, steps, self.slots].view(-1, 1)
-        temperature = max(self.strategy.temperature, 1e-20)  # any lower overflows float32
-        cumulative = self.strategy.filter_logits(fused / temperature).softmax(1).cumsum(1)
-        # In (0, total], so a token without probability is never drawn.
-        target = (1 - draws) * cumulative[:, -1:]
-        return torch.searchsorted(cumulative, target).clamp(max=fused.shape[1] - 1)
+        return pick(self.strategy.filter_logits(tempered(fused, self.strategy.temperature)), draws)
 
 
 class AttentionBeam(_DecoderSearch, BeamSearch):

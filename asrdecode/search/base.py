@@ -143,6 +143,8 @@ class Search(ABC):
             self.scorers.advance(at, own, token, log_prob, emitted, state.frame)
             for at, own in enumerate(state.scorers)
         )
+        if self.scorers.delayed:
+            gain = gain + self.scorers.delayed_gains(scorers, token, emitted)
         slots, written = self.slots.expand_as(token), token.masked_fill(~emitted, NO_TOKEN)
         acoustic, parts = state.acoustic + log_prob, state.parts + gain
         after = state._replace(acoustic=acoustic, parts=parts, scorers=scorers)

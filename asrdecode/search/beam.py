@@ -110,6 +110,10 @@ class BeamSearch(Search):
         rest = [at for at in range(len(state.scorers)) if at not in known]
         known |= self._advance(state, kept, rest)
         scorers = tuple(known[at] for at in range(len(known)))
+        if self.scorers.delayed:
+            late = self.scorers.delayed_gains(scorers, kept.token, kept.emitted)
+            scores = {"parts": kept.parts + late, "score": kept.score + late.sum(2)}
+            kept = kept._replace(gains=kept.gains + late, **scores)  # type: ignore[arg-type]
         state = state._replace(acoustic=kept.acoustic, parts=kept.parts, scorers=scorers)
         return self.commit(state, kept)
 

@@ -17,7 +17,7 @@ from asrdecode.search.skips import plan_skips
 _NO_HASH = -2  # of an empty slot. The empty prefix's is 0, and its parent's -1
 
 
-class _CtcSearch(Search):
+class CtcSearch(Search):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.blank: int = self.head.blank
@@ -31,7 +31,7 @@ class _CtcSearch(Search):
         return torch.where((state.frame < state.limit)[:, :1], log_probs, self.sure_blank)
 
 
-class CtcGreedy(_CtcSearch):
+class CtcGreedy(CtcSearch):
     """Best-path decoding (Graves et al., ICML 2006): each frame's best label, without repeats.
 
     The acoustic scores decide where a label starts, and scorers have a say in which label it is.
@@ -78,7 +78,7 @@ class Paths(NamedTuple):
     ends_in_label: Tensor
 
 
-class CtcBeam(_CtcSearch, BeamSearch):
+class CtcBeam(CtcSearch, BeamSearch):
     """Prefix beam search (Hannun et al., 2014, arXiv 1408.2873, algorithm 1).
 
     A hypothesis is a prefix of the text, and its acoustic score sums its paths that were kept. It

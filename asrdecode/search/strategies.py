@@ -3,6 +3,7 @@
 Types of strategy are told apart here and nowhere else.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -12,11 +13,14 @@ from torch import Tensor
 
 from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer, check_number
 from asrdecode.core.heads import Encoded, Head, require_kind
+from asrdecode.core.scores import NEG_INF
+from asrdecode.scorers.base import Setup
 from asrdecode.scorers.scorer_set import ScorerSet
 from asrdecode.search.autoregressive import AttentionBeam, AttentionGreedy, AttentionSampling
 from asrdecode.search.base import Search
 from asrdecode.search.beam import BeamSearch
 from asrdecode.search.ctc import CtcBeam, CtcGreedy
+from asrdecode.search.sampling import CtcSampling, TransducerSampling
 from asrdecode.search.transducer import TransducerBeam, TransducerGreedy
 
 MAX_BEAM = 1024
@@ -64,6 +68,11 @@ class Strategy:
     def width(self) -> int:
         """How many hypotheses the search holds for each utterance."""
         return self.beam_size
+
+    def prepare(self, setup: Setup) -> "Strategy":
+        """Give the strategy that serves `setup`. It is called for each batch, so it must be quick
+        after its first call."""
+        return self
 
     def build(self, head: Any, encoded: Encoded, scorers: ScorerSet) -> Search:
         """Give the search for one batch, or raise an `InputError` if there is none for `head`."""
@@ -219,7 +228,7 @@ class Beam(_Ranked):
 
 @dataclass(frozen=True, kw_only=True)
 class Sample(_Ranked):
-    """Ancestral sampling, which draws transcripts from an attention model.
+    """Ancestral sampling, which draws transcripts from any kind of model.
 
     They are ranked as `Beam` ranks its own, and `nbest` and `length_penalty` mean the same. It also
     has the arguments of `Strategy`.
@@ -228,6 +237,11 @@ class Sample(_Ranked):
         temperature: What the log-probabilities are divided by. At 0 it is greedy search.
         best_of: How many transcripts are drawn. Equal ones are merged, and keep their `count`.
         seed: With an utterance's id, it fixes the draws.
+        top_k: Only so many of the likeliest tokens can be drawn.
+        top_p: Only the fewest tokens that hold this much of the probability can be drawn (Holtzman
+            et al., 2020).
+        epsilon: No token that is less likely than this can be drawn, unless it is the likeliest
+            (Hewitt et al., 2022).
 
     Example:
         >>> search = asrdecode.Sample(temperature=0.7, best_of=4, nbest=4)
@@ -236,16 +250,33 @@ class Sample(_Ranked):
         4
     """
 
-    searches = {"attention": AttentionSampling}
+    searches = {
+        "ctc": CtcSampling,
+        "transducer": TransducerSampling,
+        "attention": AttentionSampling,
+    }
     temperature: float = 0.5
     best_of: int = 5
     seed: int = 0
+    top_k: int | None = None
+    top_p: float | None = None
+    epsilon: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_ranking("search.best_of", self.best_of)
         check_number("search.temperature", self.temperature, 0)
         check_integer("seed", self.seed, 0)
+        if type(self).filter_logits is Sample.filter_logits:  # or they may be a subclass's own
+            check_integer("search.top_k", self.top_k, or_none=True)
+            check_number("search.top_p", self.top_p, 0, 1, or_none=True)
+            check_number("search.epsilon", self.epsilon, 0, 1, or_none=True)
+
+    def check(self, model: Head | type[Head], streams: bool = False) -> None:
+        """Refuse what `Strategy.check` does, and a stream."""
+        super().check(model, streams)
+        if streams:
+            raise InputError("a stream does not sample; use search=beam or search=greedy")
 
     @property
     def width(self) -> int:
@@ -253,11 +284,21 @@ class Sample(_Ranked):
         return self.best_of if self.temperature else 1
 
     def filter_logits(self, logits: Tensor) -> Tensor:
-        """Override this to draw from fewer tokens, by setting the others to `-inf`.
+        """Set the tokens that must not be drawn to `-inf`. Override this for another rule.
 
         `logits`, `[rows, vocab]`, have the scorers' gains in them and are divided by the
         temperature. They are not normalised.
         """
+        if self.top_k:
+            least = logits.topk(min(self.top_k, logits.shape[1])).values[:, -1:]
+            logits = logits.masked_fill(logits < least, NEG_INF)
+        if self.top_p is not None:
+            ordered = logits.sort(1, descending=True).values
+            last = (ordered.softmax(1).cumsum(1)[:, :-1] < self.top_p).sum(1, keepdim=True)
+            logits = logits.masked_fill(logits < ordered.gather(1, last), NEG_INF)
+        if self.epsilon:
+            least = logits.logsumexp(1, keepdim=True) + math.log(self.epsilon)
+            logits = logits.masked_fill(logits < least.minimum(logits.amax(1, True)), NEG_INF)
         return logits
 
     def escalated(self) -> Strategy:
@@ -268,6 +309,15 @@ class Sample(_Ranked):
 def limits_of(strategy: Strategy) -> dict[str, Any]:
     """The settings that every strategy has."""
     return {x: getattr(strategy, x) for x in ("max_symbols", "max_tokens", "blank_penalty")}
+
+
+def for_constraints(strategy: Strategy, width: int) -> Strategy:
+    """Ranked by the plain score, since one for each token would reward going round a loop."""
+    if isinstance(strategy, Beam):
+        return replace(strategy, beam_size=width, length_penalty=0)
+    return (
+        strategy if width == 1 else Beam(beam_size=width, length_penalty=0, **limits_of(strategy))
+    )
 
 
 def has_speech_bonus(strategy: Strategy, head: Head) -> bool:

@@ -21,7 +21,7 @@ class Own(NamedTuple):
     predictor: tuple[Tensor, Any]  # its last output and its state, with `batch * beam` rows
 
 
-class _TransducerSearch(Search):
+class TransducerSearch(Search):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.blank: int = self.head.blank
@@ -63,7 +63,7 @@ class _TransducerSearch(Search):
         return state._replace(frame=frame, acoustic=acoustic, own=own)
 
 
-class TransducerGreedy(_TransducerSearch):
+class TransducerGreedy(TransducerSearch):
     """Greedy search by label looping (Bataev et al., 2024, arXiv 2406.06220).
 
     Each utterance moves through its frames at its own pace, and only tokens run the predictor.
@@ -91,7 +91,7 @@ class TransducerGreedy(_TransducerSearch):
         return self.moved(state._replace(acoustic=acoustic), frame, own), pointers
 
 
-class TransducerBeam(_TransducerSearch, BeamSearch):
+class TransducerBeam(TransducerSearch, BeamSearch):
     """The modified beam search of Kang et al. (2022, arXiv 2211.00484), with several symbols a
     frame (Graves, 2012, arXiv 1211.3711) and a TDT's durations (Xu et al., 2023, arXiv 2304.06795).
 

@@ -191,7 +191,7 @@ class Escalate(Fallback):
         """Give greedy search, the beam and any sampling, each with the score that passes."""
         floor = model.greedy_threshold if self.greedy_threshold is None else self.greedy_threshold
         greedy, beam = FallbackStage(Greedy(**limits_of(search)), floor), search.escalated()
-        if model.kind not in Sample.searches:
+        if model.frame_synchronous:
             return [greedy, FallbackStage(beam)]
         hot = [self._sampling(beam, x, at) for at, x in enumerate(self.temperatures, 2) if x]
         return [greedy, FallbackStage(beam, self.log_prob_threshold), *hot]

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from asrdecode.core.hypothesis import Hypothesis, Token, Word, concatenate
 from asrdecode.core.result import Result, Span, flags_of
+from asrdecode.core.script import join_words
 from asrdecode.decoding.batches import Clip
 from asrdecode.decoding.longform.base import Piece
 
@@ -33,8 +34,17 @@ def join(recording: Clip, pieces: Sequence[Piece], empty: Hypothesis, nbest: int
         ),
         language=pieces[0].result.language if pieces else recording.language,
         gaps=tuple(shifted(x, clip.start) for clip, result in pieces for x in result.gaps),
+        **_grammars([result for _, result in pieces if result.slots is not None]),
         pieces=tuple(shifted((0, clip.seconds), clip.start) for clip, _ in pieces),
     )
+
+
+def _grammars(results: Sequence[Result]) -> dict[str, Any]:
+    """Each piece was held to the grammar by itself."""
+    names = dict.fromkeys(name for each in results for name in each.slots or ())
+    slots = {x: join_words((each.slots or {}).get(x, "") for each in results) for x in names}
+    free = join_words(each.unconstrained or "" for each in results)
+    return {"slots": slots, "unconstrained": free} if results else {}
 
 
 def _best_choices(lists: Sequence[Sequence[Hypothesis]], count: int) -> list[list[Hypothesis]]:

@@ -1,1 +1,1 @@
-"""Decoding audio as it arrives, for CTC and transducer models."""
+"""Decoding audio as it arrives."""

@@ -48,6 +48,8 @@ def grid_for(model: Model, settings: Streaming) -> Grid:
     else:
         chunk = max(frames_in(settings.chunk_ms or _BUFFER_CHUNK_MS, model), 1)
         left, right = (frames_in(each, model) for each in (settings.left_ms, settings.right_ms))
+        if not model.frame_synchronous:  # its buffer starts where `GrowingClip` cuts it
+            left = right = 0
         grid = Grid(hop, chunk, left, right * hop, None)
     seconds = ((grid.left + grid.chunk) * hop + grid.right) / model.sample_rate
     if seconds > model.max_seconds:

@@ -14,8 +14,8 @@ class Streaming:
     """The settings of a `Streamer`: how audio is cut into chunks, and where a segment ends.
 
     An encoder that was not trained to stream goes through a sliding buffer, which encodes each
-    chunk again with the audio around it. Times are in milliseconds and are rounded to whole frames.
-    A rule that is None is off.
+    chunk again with the audio around it. An attention model decodes its buffer again with each
+    chunk. Times are in milliseconds and are rounded to whole frames. A rule that is None is off.
 
     Args:
         chunk_ms: The audio that is encoded and searched at once. None is a cache-aware encoder's
@@ -29,6 +29,8 @@ class Streaming:
         silence_ms: The blanks after a token that make an endpoint.
         idle_ms: The blanks that make an endpoint where there has been no token.
         length_ms: The time from one endpoint after which there is another, even inside a word.
+        clear_ms: For an attention model, how far before the end of the audio a word must end to be
+            final. With None, a word is final once two passes agree on it.
 
     Example:
         >>> settings = asrdecode.Streaming(chunk_ms=960, silence_ms=800)
@@ -45,12 +47,14 @@ class Streaming:
     silence_ms: float | None = 1200
     idle_ms: float | None = 5000
     length_ms: float | None = None
+    clear_ms: float | None = 500
 
     def __post_init__(self) -> None:
         check_flag("stream.endpointing", self.endpointing)
         check_number("stream.token_bonus", self.token_bonus, or_none=True)
         for name in "left_ms", "right_ms", "tail_ms":
             check_number(f"stream.{name}", getattr(self, name), 0, 600_000)
+        check_number("stream.clear_ms", self.clear_ms, 0, 600_000, or_none=True)
         for name in "chunk_ms", "settle_ms", "silence_ms", "idle_ms", "length_ms":
             check_number(f"stream.{name}", getattr(self, name), 10, _DAY_MS, or_none=True)
 

@@ -13,13 +13,20 @@ from numpy.typing import ArrayLike
 
 from asrdecode.core.devices import now
 from asrdecode.core.errors import InputError, check_integer, log
+from asrdecode.core.heads import require_kind
 from asrdecode.core.hypothesis import Hypothesis
-from asrdecode.data.audio import check_finite, given_samples
+from asrdecode.core.result import Result
+from asrdecode.data.audio import given_samples, mono
 from asrdecode.data.utterance import Utterance
-from asrdecode.decoding.batches import Clip
+from asrdecode.decoding.batches import Clip, encode_batches
 from asrdecode.decoding.checks import check_streamable
+from asrdecode.decoding.fallback.recipes import FallbackStage
+from asrdecode.decoding.fallback.retries import decode_with_retries
+from asrdecode.decoding.grammars import Constrained
+from asrdecode.decoding.nbest import requests_for
 from asrdecode.decoding.streaming.beams import LiveBeam, Progress, search_together, share_tables
 from asrdecode.decoding.streaming.encoder import Buffer, Chunk, encode_chunks, grid_for
+from asrdecode.decoding.streaming.growing import GrowingClip
 from asrdecode.decoding.streaming.settings import Streaming, rules_for, with_bonus
 from asrdecode.decoding.streaming.transcript import Transcript
 from asrdecode.scorers.hotwords.lists import parse_phrases
@@ -75,18 +82,24 @@ class Stream:
         self, streamer: "Streamer", id: str, hotwords: tuple[str, ...], sample_rate: int
     ) -> None:
         model, searcher = streamer.recognizer.model, streamer._searcher
-        clip = Clip(0, Utterance(id, hotwords=hotwords), math.inf, None)
-        scorers = searcher.scorer_set([clip], model, None)
-        self.id, self._streamer = id, streamer
+        self.id, self._streamer, utterance = id, streamer, Utterance(id, hotwords=hotwords)
         self._buffer = Buffer(model, streamer._grid, sample_rate)
+        detokenize, language = searcher.detokenizer(hotwords), streamer.recognizer.language
+        if not model.frame_synchronous:
+            code = model.language_code(language) if language else None
+            self._clip = GrowingClip(
+                model, self._buffer, streamer.settings, detokenize, utterance, code
+            )
+            return
+        scorers = searcher.scorer_set([Clip(0, utterance, math.inf, None)], model, None)
         self._beam = LiveBeam(model, scorers, searcher.strategy, streamer._rules)
-        self._transcript = Transcript(searcher.detokenizer(hotwords), scorers.names)
+        self._transcript = Transcript(detokenize, scorers.names)
 
     def __repr__(self) -> str:
         return f"Stream({self.id!r})"
 
     def feed(self, samples: ArrayLike) -> list[Update]:
-        """Add any number of floating-point samples, `[n]` or `[n, 1 or 2 channels]`. Each whole
+        """Add any number of floats or 16-bit integers, `[n]` or `[n, 1 or 2 channels]`. Each whole
         chunk gives an update."""
         return self._streamer.feed({self: samples})
 
@@ -114,7 +127,7 @@ class Streamer:
     """Decodes audio as it arrives, for one stream or for many in a batch. It is not thread-safe.
 
     Args:
-        recognizer: A recogniser with a CTC or transducer model, and no fallback or pass.
+        recognizer: A recogniser whose model gives word times, with no fallback or pass.
         settings: The chunks and the rules for endpoints. The default is `Streaming()`.
 
     Example:
@@ -133,6 +146,9 @@ class Streamer:
         self.recognizer, self.settings = recognizer, with_bonus(settings or Streaming(), model)
         self._grid, self._rules = grid_for(model, self.settings), rules_for(self.settings, model)
         searcher = recognizer.searchers(recognizer.search)
+        if recognizer.grammar:
+            require_kind("a grammar in a stream", ("ctc", "transducer"), model)
+            searcher = Constrained(recognizer.grammar, searcher).searcher(searcher)
         listens = has_speech_bonus(searcher.strategy, model) and not model.cached_encoder
         self._searcher = searcher = replace(searcher, listens=listens)
         if self.settings.token_bonus and not searcher.setup.greedy:
@@ -195,7 +211,8 @@ class Streamer:
             stream._buffer.end(self.settings.tail_ms / 1000)
         updates: list[Update] = []
         while streams := [x for x in streams if x.id in self._open and x._buffer.ready()]:
-            updates += self._decode(streams)
+            again = not self.recognizer.model.frame_synchronous
+            updates += self._decode_again(streams) if again else self._decode(streams)
         return updates
 
     def _decode(self, streams: Sequence[Stream]) -> list[Update]:
@@ -209,6 +226,34 @@ class Streamer:
         updates = list(self._search(streams, chunks))
         if self.timer:
             self.timer(streams, encoded - began, now(model.device) - encoded)
+        return updates
+
+    def _decode_again(self, streams: Sequence[Stream]) -> list[Update]:
+        """Each one's buffer, with one more chunk."""
+        recognizer, model, results = self.recognizer, self.recognizer.model, dict[int, Result]()
+        began, encode_s = now(model.device), 0.0
+        clips = [clip for at, x in enumerate(streams) if (clip := x._clip.next_clip(at))]
+        sizes = recognizer.batch_size, recognizer.batch_seconds
+        for batch in encode_batches(model, clips, *sizes, results.__setitem__):
+            requests = [
+                each._replace(prefix=streams[each.clip.index]._clip.prefix)
+                for each in requests_for(batch, recognizer.context)
+            ]
+            stages = [FallbackStage(recognizer.search)]
+            found = decode_with_retries(batch, requests, stages, recognizer.searchers, None)
+            results.update(zip(batch.indices, found, strict=True))
+            encode_s += batch.encode_s
+        updates = []
+        for at, stream in enumerate(streams):
+            final, partial, endpoint = stream._clip.read(result := results.get(at))
+            if error := result.error if result else None:
+                endpoint = "end"
+            if endpoint == "end":
+                del self._open[stream.id]
+            seconds = stream._clip.window.seconds
+            updates.append(Update(stream.id, final, partial, endpoint, seconds, error))
+        if self.timer:
+            self.timer(streams, encode_s, now(model.device) - began - encode_s)
         return updates
 
     def _search(self, streams: Sequence[Stream], chunks: Sequence[Chunk]) -> Iterator[Update]:
@@ -239,8 +284,6 @@ class Streamer:
 def _samples(stream: Stream, given: ArrayLike) -> np.ndarray:
     """A copy, since a caller may use its buffer again."""
     given = np.asarray(given)
-    if given.ndim == 2 and given.shape[1] in (1, 2) and given.dtype.kind == "f":
-        given = given.mean(1)
-    samples = given_samples(Utterance(stream.id, given)).astype(np.float32)
-    check_finite(samples, stream.id)
-    return samples
+    stereo = given.ndim == 2 and given.shape[1] in (1, 2)
+    given_samples(Utterance(stream.id, given[:, 0] if stereo else given))
+    return mono(given, stream.id)

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from asrdecode.core.hypothesis import WORD, Hypothesis
+from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.scores import NEG_INF
-from asrdecode.core.script import join_words
 from asrdecode.decoding.detokenize import Detokenizer
 from asrdecode.decoding.nbest import rescored
 from asrdecode.decoding.streaming.beams import Progress
@@ -39,7 +38,7 @@ class Transcript:
             if any(each != column[0] for each in column):
                 break
             shared += 1
-        words = first[: self._last_seam([each.token for each in first[:shared]])]
+        words = first[: self.detokenize.last_seam([each.token for each in first[:shared]])]
         score = [sum(x) for x in zip(*([x.log_prob, *x.gains] for x in words), strict=True)]
         score = score or [0.0] * len(self.paid)
         self.paid = [old + new for old, new in zip(self.paid, score, strict=True)]
@@ -72,20 +71,6 @@ class Transcript:
         whole, (acoustic, *paid) = progress.live[slot], self.paid
         parts = [x - y for x, y in zip(whole.parts, paid, strict=True)]
         return TokenHypothesis(self.open[slot], whole.acoustic - acoustic, parts, whole.rank)
-
-    def _last_seam(self, tokens: Sequence[int]) -> int:
-        """The most tokens that are whole words, by the start of another word after them."""
-        text = self.vocabulary.decode(tokens)
-        starts = {word.start() for word in WORD.finditer(text) if word[0][0] != "\ufffd"}
-        for count in reversed(range(1, len(tokens))):
-            after = self.vocabulary.decode(tokens[count:])
-            if (seam := len(text) - len(after)) and seam in starts:
-                joins = join_words([self.vocabulary.decode(tokens[:count]), after]) == text
-                if joins and all(
-                    speller.is_seam(text, seam) for speller in self.detokenize.respellers
-                ):
-                    return count
-        return 0
 
     def _written(self, found: TokenHypothesis, latest: float | None = None) -> Hypothesis:
         frames = [(self.origin + x.start, self.origin + x.end) for x in found.emissions]

@@ -202,8 +202,9 @@ def prune(
         score += room.gained[slot] + total(outcome[:KEY])
         found.ids[count], found.keys[count] = _candidate(slot, label), outcome[KEY]
         found.scores[count], found.refunded[count] = score, score + outcome[CLOSING]
-        found.unbiased[count] = score - beam.parts[slot, part] - outcome[part]
-        count += 1
+        biased = 0.0 if part == NONE else beam.parts[slot, part] + outcome[part]
+        found.unbiased[count] = score - biased
+        count += score > NEG_INF
     if margin:
         diversify(found, count, margin, room.kept)
 

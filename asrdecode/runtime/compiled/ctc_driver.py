@@ -56,7 +56,7 @@ def search_frames(sources: int) -> Callable[..., int]:
             old, new, step = new, old, step + 1
         for slot in range(len(old.last)):
             copy(old.parts[slot], closed[slot])
-            scoring.close(scorers, nodes, old.node[slot], blank, closed[slot])
+            scoring.close(scorers, nodes, old.node[slot], closed[slot])
         return step
 
     return search

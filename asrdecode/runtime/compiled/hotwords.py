@@ -26,7 +26,7 @@ class Graph(NamedTuple):
     kind: np.ndarray
     arc_target: np.ndarray
     first: np.ndarray
-    count: np.ndarray
+    count: np.ndarray  # type: ignore[assignment]
     token: np.ndarray
     ahead: np.ndarray
     gap_earned: np.ndarray

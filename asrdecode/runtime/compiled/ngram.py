@@ -27,7 +27,7 @@ class Ngrams(NamedTuple):
     end: int
 
 
-NO_NGRAMS = Ngrams(*np.zeros((2, 0), np.int64), *np.zeros((2, 0), np.float32), 0, 0)
+NO_NGRAMS = Ngrams._make((*np.zeros((2, 0), np.int64), *np.zeros((2, 0), np.float32), 0, 0))
 
 
 @lru_cache(maxsize=2)
@@ -35,7 +35,7 @@ def ngrams_of(table: Table) -> Ngrams:
     size = len(table.words)
     first_child = torch.searchsorted(table.keys, torch.arange(len(table.backoffs) + 1) * size)
     fields = table.keys, first_child, table.log_probs, table.backoffs
-    return Ngrams(*(x.numpy() for x in fields), size, table.ids[END])  # type: ignore[call-arg]
+    return Ngrams._make((*(x.numpy() for x in fields), size, table.ids[END]))
 
 
 @lru_cache(maxsize=2)

@@ -51,6 +51,6 @@ def diversify(found: Shortlist, count: int, margin: float, kept: Ranking) -> Non
         leads = found.leaders[place_of(found.leaders, found.keys, found.keys[at])] == at
         if leads and priority >= -margin:
             priority += np.float32(margin + 1)
-        if at == refunded or at == unbiased and len(kept.ids) > 2:
+        if at == refunded and found.refunded[at] > NEG_INF or at == unbiased and len(kept.ids) > 2:
             priority = np.float32(margin + 2)
         offer(kept, found.ids[at], priority)

@@ -10,15 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asrdecode.runtime.compiled import hotwords, ngram, word_lm
+from asrdecode.runtime.compiled import automata, hotwords, ngram, word_lm
 from asrdecode.runtime.compiled.kernels import NONE, fill, highest, inlined, kernel, total, view
+from asrdecode.scorers.automata import TextAutomaton
 from asrdecode.scorers.hotwords.graph import HotwordGraph
 from asrdecode.scorers.length import LengthBonus
 from asrdecode.scorers.ngram.token_scorer import TokenNgram
 from asrdecode.scorers.ngram.word_scorer import WordNgram
 from asrdecode.scorers.scorer_set import ScorerSet, States
 
-FIRST_LIST, SECOND_LIST, WORDS, TOKENS = range(4)
+FIRST_LIST, SECOND_LIST, WORDS, TOKENS, AUTOMATON = range(5)
 KEY, CLOSING = -2, -1  # in a token's outcome, after each part's gain
 _ROUNDING = 1e-4  # by which a bound is raised
 
@@ -28,7 +29,8 @@ class Scorers(NamedTuple):
     second_list: hotwords.Graph
     words: word_lm.WordLm
     tokens: ngram.TokenLm
-    part: np.ndarray  # of the score, for each of those four, or NONE if it is absent
+    automaton: automata.Automaton
+    part: np.ndarray  # of the score, for each of those five, or NONE if it is absent
     weight: np.ndarray  # of each
     offset: np.ndarray  # where each one's state starts in a node's, and where the last ends
     flat: np.ndarray  # [parts], what every token gains
@@ -54,8 +56,9 @@ class Nodes(NamedTuple):
 def compile_scorers(scorers: ScorerSet, states: States, rows: int) -> tuple[Scorers, np.ndarray]:
     """The tables, and the states as an array with a row for each hypothesis."""
     tables: list[Any] = [*[hotwords.NO_GRAPH] * 2, word_lm.NO_WORD_LM, ngram.NO_TOKEN_LM]
+    tables.append(automata.NO_AUTOMATON)
     columns: list[list[Tensor]] = [[] for _ in tables]
-    part, weight, flat = np.full(4, NONE), np.ones(4), np.zeros(len(scorers.parts), np.float32)
+    part, weight, flat = np.full(5, NONE), np.ones(5), np.zeros(len(scorers.parts), np.float32)
     for at, (member, state) in enumerate(zip(scorers.scorers, states, strict=False)):
         scorer = member.owner
         if type(scorer) is LengthBonus:
@@ -70,6 +73,9 @@ def compile_scorers(scorers: ScorerSet, states: States, rows: int) -> tuple[Scor
         elif type(scorer) is TokenNgram:
             tables[TOKENS], columns[TOKENS] = ngram.token_lm_of(scorer), [state.context]
             part[TOKENS], weight[TOKENS] = at, member.weight
+        elif isinstance(scorer, TextAutomaton):
+            tables[AUTOMATON], columns[AUTOMATON] = automata.automaton_of(scorer), [state[:, None]]
+            part[AUTOMATON] = at
     offset = np.cumsum([0, *(sum(x.shape[1] for x in own) for own in columns)])
     packed = np.hstack([np.zeros((rows, 0)), *(x.numpy() for own in columns for x in own)])
     return Scorers._make((*tables, part, weight, offset, flat)), packed
@@ -85,6 +91,8 @@ def as_tensors(scorers: ScorerSet, like: States, compiled: Scorers, packed: np.n
             states[at] = word_lm.from_rows(scorer, rows[WORDS])
         elif type(scorer) is TokenNgram:
             states[at] = scorer.state(rows[TOKENS].long())
+        elif isinstance(scorer, TextAutomaton):
+            states[at] = rows[AUTOMATON][:, 0].long()
     return tuple(states)
 
 
@@ -101,7 +109,7 @@ def advance(scorers: Scorers, nodes: Nodes, node: int, token: int, target: int) 
     for at in range(len(scorers.flat)):
         outcome[at] = scorers.flat[at]
         gain += scorers.flat[at]
-    for which in range(4):
+    for which in range(5):
         if scorers.part[which] == NONE:
             continue
         before, after = _own(scorers, old, which), _own(scorers, new, which)
@@ -109,6 +117,8 @@ def advance(scorers: Scorers, nodes: Nodes, node: int, token: int, target: int) 
             own = word_lm.advance(scorers.words, before, token, after)
         elif which == TOKENS:
             own = ngram.advance(scorers.tokens, before, token, after)
+        elif which == AUTOMATON:
+            own = automata.advance(scorers.automaton, before, token, after)
         elif which == FIRST_LIST:
             own = hotwords.advance(scorers.first_list, before, token, after)
         else:
@@ -129,7 +139,16 @@ def _note_keys(scorers: Scorers, state: np.ndarray, outcome: np.ndarray) -> None
         own = _own(scorers, state, SECOND_LIST)
         key = key * len(scorers.second_list.root) + own[hotwords.STATE]
         closing += hotwords.close(scorers.second_list, own)
+    if scorers.part[AUTOMATON] != NONE:
+        place = int(state[scorers.offset[AUTOMATON]])
+        key = key * len(scorers.automaton.first) + place
+        closing += automata.close(scorers.automaton, place)
     outcome[KEY], outcome[CLOSING] = key, closing
+
+
+@inlined
+def has_keys(scorers: Scorers) -> bool:
+    return scorers.part[FIRST_LIST] != NONE or scorers.part[AUTOMATON] != NONE
 
 
 @inlined
@@ -143,6 +162,9 @@ def open_node(scorers: Scorers, nodes: Nodes, node: int, blank: int) -> None:
     """Forget the node's gains, and bound those of the states that it now holds."""
     state, bounds, part = nodes.states[node], nodes.gain[node], scorers.part
     fill(bounds, total(scorers.flat) + _ROUNDING)
+    if part[AUTOMATON] != NONE:
+        place = int(state[scorers.offset[AUTOMATON]])
+        automata.mask(scorers.automaton, place, bounds, nodes.known[node])
     fill(nodes.known[node], False)
     if part[FIRST_LIST] != NONE:
         hotwords.add_bounds(scorers.first_list, _own(scorers, state, FIRST_LIST), bounds)
@@ -167,11 +189,16 @@ def load(scorers: Scorers, nodes: Nodes, node: int, blank: int) -> None:
 
 
 @kernel
-def close(scorers: Scorers, nodes: Nodes, node: int, blank: int, parts: np.ndarray) -> None:
+def close(scorers: Scorers, nodes: Nodes, node: int, parts: np.ndarray) -> None:
     """Add the weighted final scores to `parts`."""
     state, scratch, part = nodes.states[node], nodes.states[-1], scorers.part
     if part[FIRST_LIST] != NONE:
-        parts[part[FIRST_LIST]] += nodes.outcome[node, blank, CLOSING]
+        parts[part[FIRST_LIST]] += hotwords.close(scorers.first_list, _own(scorers, state, 0))
+    if part[SECOND_LIST] != NONE:
+        parts[part[SECOND_LIST]] += hotwords.close(scorers.second_list, _own(scorers, state, 1))
+    if part[AUTOMATON] != NONE:
+        place = int(state[scorers.offset[AUTOMATON]])
+        parts[part[AUTOMATON]] += automata.close(scorers.automaton, place)
     if part[WORDS] != NONE:
         own, spare = _own(scorers, state, WORDS), _own(scorers, scratch, WORDS)
         parts[part[WORDS]] += scorers.weight[WORDS] * word_lm.close(scorers.words, own, spare)

@@ -29,11 +29,11 @@ from asrdecode.runtime.compiled.kernels import (
 from asrdecode.runtime.compiled.pruning import Shortlist, diversify
 from asrdecode.runtime.compiled.scorers import (
     CLOSING,
-    FIRST_LIST,
     KEY,
     Nodes,
     Scorers,
     advance,
+    has_keys,
     open_node,
     work_out,
 )
@@ -108,7 +108,7 @@ def _best_tokens(
             work_out(scorers, nodes, node, token)
             offer(best, token, log_probs[token] + gain[token])
             floor = best.scores[-1]
-    if scorers.part[FIRST_LIST] == NONE or len(best.ids) == 1:
+    if not has_keys(scorers) or len(best.ids) == 1:
         return NONE
     unbiased, most = 0, log_probs[0]
     for token in range(len(log_probs)):
@@ -118,7 +118,7 @@ def _best_tokens(
         if unbiased == blank or unbiased == best.ids[at] and best.scores[at] > NEG_INF:
             return NONE
     work_out(scorers, nodes, node, unbiased)
-    return unbiased
+    return unbiased if nodes.gain[node, unbiased] > NEG_INF else NONE
 
 
 @kernel
@@ -193,7 +193,7 @@ def merge(room: Room, count: int, rule: int) -> None:
 def prune(
     count: int, utterance: int, margin: float, beams: Beams, room: Room, part: int, nodes: Nodes
 ) -> None:
-    """Leave the survivors in `room.kept`. With a `margin`, it looks at the keys of that `part`."""
+    """Leave the survivors in `room.kept`. With a `margin`, keys count. `part` is the hotwords'."""
     found, listed = room.shortlist, 0
     fill(room.kept.scores, NEG_INF)
     for at in range(count):
@@ -204,9 +204,8 @@ def prune(
             outcome = nodes.outcome[beams.whole[utterance, slot, NODE], room.token[at]]
             found.ids[listed], found.keys[listed] = at, outcome[KEY]
             found.scores[listed], found.refunded[listed] = score, score + outcome[CLOSING]
-            found.unbiased[listed] = (
-                score - beams.real[utterance, slot, PARTS + part] - outcome[part]
-            )
+            biased = beams.real[utterance, slot, PARTS + part] + outcome[part]
+            found.unbiased[listed] = score if part == NONE else score - biased
             listed += 1
     if margin:
         diversify(found, listed, margin, room.kept)

@@ -84,9 +84,7 @@ def step_batch(sources: int) -> Callable[..., tuple[int, int]]:
                 rows[at, slot] = NONE
                 if earliest == limits[at]:
                     copy(real[slot, PARTS:], closed[at, slot])
-                    scoring.close(
-                        scorers, nodes, whole[slot, NODE], settings.blank, closed[at, slot]
-                    )
+                    scoring.close(scorers, nodes, whole[slot, NODE], closed[at, slot])
                 elif real[slot, ACOUSTIC] > NEG_INF and whole[slot, FRAME] == earliest:
                     to_join[joined, 0], to_join[joined, 1] = at, earliest
                     to_join[joined, 2], rows[at, slot] = whole[slot, NODE], joined

@@ -8,6 +8,7 @@ byte.
 import re
 import unicodedata
 
+from asrdecode.core.folding import Folding
 from asrdecode.core.script import UNSPACED_LETTER
 
 GAP, APOSTROPHE = b" '"
@@ -18,26 +19,17 @@ _IDLE_MARKS = re.compile(rb"(?<= )[ ']+|(?<=')'+")
 _EDGE_MARKS = re.compile(rb"[ ']* [ ']*")
 
 
-class _Folded(dict[int, str]):
-    """A table for `str.translate` that fills itself."""
-
-    def __missing__(self, code: int) -> str:
-        char = chr(code)
-        category = unicodedata.category(char)
-        if char in "'’ʼ":
-            folded = "'"
-        elif category == "Cf":
-            folded = ""
-        elif category[0] in "PZ" and char not in "#&@%" or category in ("Cc", "So"):
-            folded = " "
-        else:
-            folded = "i" if char == "İ" else unicodedata.normalize("NFC", char.casefold())
-            folded = " " * (_encode(folded)[0] in LONE_LEADS) + folded
-        self[code] = folded
-        return folded
+def _fold(char: str) -> str:
+    category = unicodedata.category(char)
+    if char == "'":
+        return char
+    if category[0] in "PZ" and char not in "#&@%" or category in ("Cc", "So"):
+        return " "
+    folded = "i" if char == "ı" else unicodedata.normalize("NFC", char.casefold())  # of I, too
+    return " " * (_encode(folded)[0] in LONE_LEADS and category != "Mn") + folded
 
 
-_FOLDED = _Folded()
+_FOLDED = Folding(_fold)
 
 
 def _encode(text: str) -> bytes:
@@ -46,7 +38,7 @@ def _encode(text: str) -> bytes:
 
 def fold(text: str) -> bytes:
     """Bytes of incomplete characters are given, and kept, as surrogate escapes."""
-    return _IDLE_MARKS.sub(b"", _encode(unicodedata.normalize("NFC", text).translate(_FOLDED)))
+    return _IDLE_MARKS.sub(b"", _encode(_FOLDED(text)))
 
 
 def pattern(form: str) -> bytes:

@@ -14,7 +14,7 @@ from asrdecode.scorers.ngram.files import write_bytes
 from asrdecode.scorers.ngram.table import Table
 
 FORMAT = "asrdecode-ngram"
-VERSION = "1"  # raise it when the tensors change, or `spelling`, by which words are sorted
+VERSION = "1"  # raise it when the tensors change. The words' order only sharpens the look-ahead
 
 
 def write_compiled(table: Table, path: Path) -> None:

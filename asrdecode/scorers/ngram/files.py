@@ -50,5 +50,5 @@ def write_bytes(path: Path) -> Iterator[BinaryIO]:
         raise InputError(f"{path} is a folder; give the path of a file to write")
     with os_errors(f"cannot write {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with write_whole(path) as file:
+        with write_whole(path, "lm") as file:
             yield file.buffer

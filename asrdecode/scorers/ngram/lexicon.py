@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from asrdecode.core.script import UNSPACED, UNSPACED_LETTER
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.ngram.arpa import UNKNOWN
 from asrdecode.scorers.ngram.spelling import APOSTROPHE, fold, spelled_words
@@ -16,6 +17,8 @@ from asrdecode.scorers.ngram.table import Table
 BETWEEN, LOST = 0, 1  # the nodes for no word yet, and for letters that no word begins with
 _QUOTE = APOSTROPHE.encode()
 
+# Before such a character or its first byte, and between it and a word of another script.
+_CHARACTER_EDGE = re.compile(f"(?=[{UNSPACED}\udce0\udce3-\udce9])|(?<=[{UNSPACED}])(?=.)")
 Arc = tuple[int, bytes, int]  # a node, a run and the node that it leads to
 Runs = tuple[int, ...]
 
@@ -48,7 +51,8 @@ class Lexicon(NamedTuple):
 def build_lexicon(table: Table, vocabulary: Vocabulary) -> Lexicon:
     spelled = spelled_words(table.real_words, table.unigrams.tolist())
     nodes, first, last, word = _trie(spelled, table.ids[UNKNOWN])
-    tokens = [_runs(piece) for piece in vocabulary.pieces]
+    unspaced = [len(letters) for letters in spelled if UNSPACED_LETTER.search(letters)]
+    tokens = [_runs(piece, max(unspaced, default=0) == 1) for piece in vocabulary.pieces]
     written = dict.fromkeys([b"", *(run for token in tokens for run in token)])
 
     opened = {run: nodes.get(run.lstrip(_QUOTE), LOST) for run in written}
@@ -137,11 +141,13 @@ def _reached(arcs: list[Arc], words: list[int], size: int) -> Tensor:
 def _forms(letters: str) -> Iterator[bytes]:
     yield letters.encode()
     if not letters[0].isascii():  # a capital that is split between tokens cannot be folded
-        yield (letters[0].upper() + letters[1:]).encode()
+        yield (letters[0].upper().replace("I", "i") + letters[1:]).encode()  # I is that of ı
 
 
-def _runs(piece: bytes) -> tuple[bytes, ...]:
+def _runs(piece: bytes, by_character: bool) -> tuple[bytes, ...]:
+    """`by_character` is for an LM whose words are the characters of a script without spaces."""
     text = fold(piece.decode(errors="surrogateescape"))
+    text = _CHARACTER_EDGE.sub(" ", text) if by_character else text
     # Apostrophes next to the end of a word are quotation marks.
     runs = re.split(f"{APOSTROPHE}* [ {APOSTROPHE}]*", text)
     return tuple(run.encode(errors="surrogateescape") for run in runs)

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.core.errors import InputError, check_choice, log
+from asrdecode.core.script import UNSPACED_LETTER
 from asrdecode.scorers.base import Scorer, Setup
 from asrdecode.scorers.internal_lm import LessInternalLM
 from asrdecode.scorers.lm_weights import LanguageModel, Weights
@@ -66,6 +67,12 @@ class NgramLM(LanguageModel):
 
     def _check_spellable(self, setup: Setup) -> None:
         table = self._table
+        clauses = [x for x in table.real_words if len(UNSPACED_LETTER.findall(x)) > 1]
+        if len(clauses) > len(table.real_words) / 10:
+            log.warning(
+                f"{self.path} has words such as {clauses[0]!r}, which match only between spaces or "
+                "marks; `asrdecode lm` builds an LM over the characters of such a script"
+            )
         reached = build_lexicon(table, setup.vocabulary).reached
         words = list(table.real_words.values())
         probabilities = table.unigrams[words].double().softmax(0)

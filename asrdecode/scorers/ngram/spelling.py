@@ -2,20 +2,19 @@
 
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
 
-APOSTROPHE = "'"
+from asrdecode.core.folding import APOSTROPHE, Folding
 
 
-@cache
 def _fold(char: str) -> str:
-    if char in "'’":
-        return APOSTROPHE
     # A surrogate (Cs) stands for a byte of a character that is split between tokens.
     category = unicodedata.category(char)
-    if category[0] in "LMN" or category == "Cs" or char in "\u200c\u200d":
+    if category[0] in "LMN" or category == "Cs" or char == APOSTROPHE:
         return char.lower().replace("ς", "σ")
     return " "
+
+
+_FOLDED = Folding(_fold)
 
 
 def fold(text: str) -> str:
@@ -23,7 +22,7 @@ def fold(text: str) -> str:
 
     It goes character by character, so tokens fold as the text that they make up does.
     """
-    return "".join(map(_fold, unicodedata.normalize("NFC", text)))
+    return _FOLDED(text)
 
 
 def spelling(word: str) -> str:

@@ -6,6 +6,7 @@ is the one character `chr(id + 100)`.
 
 import re
 from bisect import bisect_right
+from collections.abc import Collection
 from itertools import pairwise
 from typing import Literal
 
@@ -13,10 +14,12 @@ from asrdecode.core.errors import InputError
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.ngram.table import Table
 
-Form = Literal["words", "tokens", "NeMo tokens"]
+Form = Literal["words", "tokens", "NeMo tokens", "letters", "subwords"]
 
 UNITS = ("auto", "words", "tokens")
 _NEMO_OFFSET = 100
+_BETWEEN_WORDS = {"|", "▁", "_", "<space>", "<sp>", "<SPACE>"}
+_MOST_LETTERS = 300
 _FIRST_CJK = 0x2E80
 
 
@@ -33,6 +36,10 @@ def form_of(table: Table, unit: str, source: object) -> Form:
         return "words"
     if all(re.match(r"[0-9]{1,9}:.", word) for word in words):
         return "tokens"
+    if _are_letters(words):
+        return "letters"
+    if sum(word.startswith("▁") for word in words) > len(words) / 10:
+        return "subwords"
     coded = all(len(word) == 1 and ord(word) >= _NEMO_OFFSET for word in words)
     # An LM over Chinese characters looks the same, but has none of the low code points.
     if coded and (unit == "tokens" or ord(min(words)) < _FIRST_CJK):
@@ -45,8 +52,38 @@ def form_of(table: Table, unit: str, source: object) -> Form:
     return "words"
 
 
+def _are_letters(words: Collection[str]) -> bool:
+    """NeMo's names are single characters too, but from "d" on, and not all are letters."""
+    letters = {*words} - _BETWEEN_WORDS
+    if not 10 <= len(letters) <= _MOST_LETTERS or max(map(len, letters)) > 1:
+        return False
+    spaced = len(letters) < len(words) and all(x.isalpha() or x in "'-" for x in letters)
+    return spaced or ord(min(letters)) < _NEMO_OFFSET and ord(max(letters)) < _FIRST_CJK
+
+
+def _by_text(table: Table, form: Form, vocabulary: Vocabulary, source: object) -> dict[int, int]:
+    """For an LM whose entries are what tokens write. Its letters may be in either case."""
+    texts = [piece.decode(errors="replace") for piece in vocabulary.pieces]
+    named = {
+        " " if name in _BETWEEN_WORDS else name.replace("▁", " "): word
+        for name, word in table.real_words.items()
+    }
+    named = {name.swapcase(): word for name, word in named.items() if form == "letters"} | named
+    words = {token: named[text] for token, text in enumerate(texts) if text in named}
+    written = [text for text in texts if text]
+    fits = 2 * len(words) > len(written) if form == "letters" else True
+    if not fits or len({*words.values()}) < 0.9 * len(table.real_words) and form == "subwords":
+        raise InputError(
+            f"{source} is an LM over {form}, which are not this model's tokens; use a word LM, or "
+            "build one for this model with `asrdecode lm unit=tokens model=MODEL`"
+        )
+    return words
+
+
 def token_words(table: Table, form: Form, vocabulary: Vocabulary, source: object) -> dict[int, int]:
     """The LM's word for each token that it has. Refuses an LM made for another tokenizer."""
+    if form in ("letters", "subwords"):
+        return _by_text(table, form, vocabulary, source)
     nemo = form == "NeMo tokens"
     words = {
         ord(name) - _NEMO_OFFSET if nemo else int(name.partition(":")[0]): word

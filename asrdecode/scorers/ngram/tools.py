@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from asrdecode.core.errors import InputError, check_choice, check_integer
+from asrdecode.core.script import units
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.ngram.arpa import END, START, UNKNOWN, write_arpa
 from asrdecode.scorers.ngram.compiled import write_compiled
@@ -178,13 +179,14 @@ def _lines(path: Path) -> Iterator[str]:
 
 
 def _words(line: str, known: Container[str]) -> list[str]:
-    """A word that the LM has stays as it is. All else is read as a transcript is in decoding."""
+    """A word that the LM has stays as it is. All else is read as a transcript is in decoding,
+    in which each character of a script without spaces is a word."""
     words = []
     for word in line.split():
         if word.lower() == UNKNOWN:
             words.append(UNKNOWN)
         else:
-            words.extend([word] if word in known else split_words(word))
+            words.extend([word] if word in known else units(" ".join(split_words(word))))
     return words
 
 

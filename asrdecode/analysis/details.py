@@ -1,0 +1,43 @@
+"""A run word by word, and hypothesis by hypothesis."""
+
+import pandas as pd
+
+from asrdecode.analysis.listening import aligned
+from asrdecode.harness.folder import Run
+
+
+def alignment_table(run: Run) -> pd.DataFrame:
+    rows = [
+        (row["id"], place, said, written, _kind(said, written))
+        for row in run.rows()
+        if row["text"] is not None
+        for place, (said, written) in enumerate(
+            aligned(row["text"], row["pred_text"], run.metrics["normalizer"])
+        )
+    ]
+    return pd.DataFrame(rows, columns=["id", "place", "reference", "output", "kind"])
+
+
+def _kind(said: str, written: str) -> str:
+    if said and written:
+        return "correct" if said == written else "substitution"
+    return "deletion" if said else "insertion"
+
+
+def commonest_errors(alignment: pd.DataFrame, top: int) -> pd.DataFrame:
+    errors = alignment.loc[alignment["kind"] != "correct", ["kind", "reference", "output"]]
+    counted = (
+        errors.value_counts().reset_index().sort_values("kind", ascending=False, kind="stable")
+    )
+    return counted.groupby("kind").head(top).reset_index(drop=True)
+
+
+def nbest_table(run: Run) -> pd.DataFrame:
+    rows = []
+    for row in run.rows():
+        alone = {"text": row["pred_text"], **{x: row.get(x) for x in ("score", "score_parts")}}
+        for rank, each in enumerate(row.get("nbest") or [alone] * (not row["error"])):
+            parts = {f"score_{name}": x for name, x in (each["score_parts"] or {}).items()}
+            known = {"text": each["text"], "score": each["score"], "count": each.get("count", 1)}
+            rows.append({"id": row["id"], "rank": rank, **known, **parts})
+    return pd.DataFrame(rows)

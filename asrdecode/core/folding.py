@@ -1,0 +1,42 @@
+"""Which characters are the same letter. Scoring, hotwords and LMs all read text through this."""
+
+import unicodedata
+from collections.abc import Callable
+
+APOSTROPHE = "'"
+_TATWEEL = "\u0640"  # which only stretches an Arabic word
+_OTHER_FORMS = ("<wide>", "<narrow>", "<initial>", "<medial>", "<final>", "<isolated>")
+_LIGATURES = range(0xFB00, 0xFB07)
+
+
+def plain(char: str) -> str:
+    """Without its width, its positional form or its ligature, and nothing if it is invisible."""
+    if char in "'’ʼ＇":
+        return APOSTROPHE
+    if char == _TATWEEL or unicodedata.category(char) == "Cf":
+        return ""
+    if unicodedata.decomposition(char).startswith(_OTHER_FORMS) or ord(char) in _LIGATURES:
+        return unicodedata.normalize("NFKC", char).replace(_TATWEEL, "")
+    return "I" if char == "İ" else char  # whose lower case would be an i with a second dot
+
+
+class Folding(dict[int, str]):
+    """A table for `str.translate`, which puts each plain character through `rule`."""
+
+    def __init__(self, rule: Callable[[str], str]) -> None:
+        self.rule = rule
+
+    def __missing__(self, code: int) -> str:
+        return self.setdefault(code, "".join(map(self.rule, plain(chr(code)))))
+
+    def __call__(self, text: str) -> str:
+        if text.isascii():
+            return text.translate(self)
+        # Again afterwards, since a half-width kana and its voicing mark are two characters.
+        folded = unicodedata.normalize("NFC", text).replace("i\u0307", "i").translate(self)
+        return unicodedata.normalize("NFC", folded)
+
+
+def with_turkish_case(text: str) -> str:
+    """There the capital of ı is I, and that of i is İ."""
+    return unicodedata.normalize("NFC", text).replace("I", "ı")

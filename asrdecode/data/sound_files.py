@@ -1,0 +1,159 @@
+"""Audio files as ranges of samples.
+
+libsndfile reads the lossless formats, in which it can seek exactly. FFmpeg decodes all else, and
+any file whose header is wrong, from start to end: only that tells its true length. The latest such
+files are kept, in memory or on disk, for their stretches to be read.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, NamedTuple, Protocol
+
+import av
+import numpy as np
+import soundfile
+
+from asrdecode.core.errors import InputError, log, os_errors
+
+_LOSSY = ("MP3", "OGG")
+_NO_LENGTH = 2**63 - 1
+_IN_MEMORY = 16 << 20  # bytes of one decoded file
+
+
+class Sound(Protocol):
+    @property
+    def rate(self) -> int: ...
+
+    @property
+    def frames(self) -> int: ...
+
+    def read(self, first: int, count: int) -> np.ndarray:
+        """Float32 samples, `[count, channels]`."""
+
+
+class _Seekable:
+    def __init__(self, file: soundfile.SoundFile) -> None:
+        self.file, self.rate, self.frames = file, file.samplerate, file.frames
+
+    def read(self, first: int, count: int) -> np.ndarray:
+        self.file.seek(first)
+        return self.file.read(count, "float32", always_2d=True)
+
+
+class Decoded:
+    def __init__(self, source: IO[bytes], name: str) -> None:
+        self.store = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 - closed with this object
+        self.rate, self.frames, self.channels = 16_000, 0, 1  # for a file without samples
+        try:
+            # A playlist must not make FFmpeg open other files or addresses.
+            with av.open(source, "r", options={"protocol_whitelist": "none"}) as container:
+                if not (stream := container.streams.best("audio")):
+                    raise InputError(f"{name}: holds no audio")
+                for block in self._blocks(_frames(container, stream, name)):
+                    self.store.write(block.to_ndarray().tobytes())
+                    self.frames += block.samples
+        except av.FFmpegError as error:
+            raise InputError(f"{name}: not readable as audio: {error.strerror}") from error
+
+    def _blocks(self, frames: Iterator[Any]) -> Iterator[Any]:
+        """At the first frame's rate and channels, from which those of a joined file may differ."""
+        form = converter = None
+        for frame in frames:
+            if not converter:
+                self.rate, self.channels, layout = (
+                    frame.rate,
+                    frame.layout.nb_channels,
+                    frame.layout,
+                )
+            if form != (form := (frame.format.name, frame.layout.name, frame.rate)):
+                yield from converter.resample(None) if converter else ()
+                converter = av.AudioResampler("flt", layout, self.rate)
+            frame.pts = None
+            yield from converter.resample(frame)  # type: ignore[union-attr]
+        yield from converter.resample(None) if converter else ()
+
+    def read(self, first: int, count: int) -> np.ndarray:
+        self.store.seek(4 * self.channels * first)
+        content = self.store.read(4 * self.channels * count)
+        return np.frombuffer(content, np.float32).reshape(-1, self.channels)
+
+
+def _frames(container: Any, stream: Any, name: str) -> Iterator[Any]:
+    seconds, damaged = 0.0, list[float]()
+    try:
+        for packet in container.demux(stream):
+            try:
+                frames = packet.decode()
+            except av.InvalidDataError:
+                frames, is_tag = [], bytes(packet)[:3] in (b"ID3", b"TAG")  # between joined MP3s
+                damaged += [seconds] * (not is_tag)
+            seconds += sum(frame.samples / frame.rate for frame in frames)
+            yield from frames
+    except av.FFmpegError:
+        if not seconds:
+            raise
+        damaged.append(seconds)
+    # An MP3's length is a guess unless it has an encoder's header, which also delays its start.
+    is_known = container.format.name != "mp3" or bool(stream.start_time)
+    stated = float((stream.duration or 0) * stream.time_base) * is_known
+    if seconds and (damaged or stated > seconds + 0.25):
+        where = damaged[0] if damaged else seconds
+        _warn_once(f"{name} is damaged or cut short at {where:.1f} s, and gives {seconds:.1f} s")
+
+
+_warn_once = lru_cache(maxsize=4096)(log.warning)
+
+
+class _Known(NamedTuple):
+    """A file that FFmpeg has measured, and decodes again if its samples are no longer kept."""
+
+    key: tuple[str, int, int]
+    rate: int
+    frames: int
+
+    def read(self, first: int, count: int) -> np.ndarray:
+        return _decoded(*self.key).read(first, count)
+
+
+@lru_cache(maxsize=16)
+def _decoded(path: str, size: int, changed: int) -> Decoded:
+    with open(path, "rb") as raw:
+        return Decoded(raw, path)
+
+
+@lru_cache(maxsize=1 << 16)
+def _measured(path: str, size: int, changed: int) -> _Known:
+    whole = _decoded(path, size, changed)
+    return _Known((path, size, changed), whole.rate, whole.frames)
+
+
+def _is_sound(file: soundfile.SoundFile) -> bool:
+    """Whether it is lossless, and has the last sample that its header promises."""
+    if file.format in _LOSSY or not file.seekable() or not 0 < file.frames < _NO_LENGTH:
+        return False
+    file.seek(file.frames - 1)
+    return len(file.read(1)) == 1
+
+
+@contextmanager
+def opened(path: str) -> Iterator[Sound]:
+    with os_errors(path):
+        try:
+            status = os.stat(path)
+        except ValueError as error:  # a NUL in the path
+            raise InputError(f"{path!r}: not readable as audio: {error}") from error
+        with open(path, "rb") as raw:
+            file = None
+            with suppress(soundfile.LibsndfileError, TypeError):  # the second for a .raw name
+                file = own if _is_sound(own := soundfile.SoundFile(raw)) else None
+            try:
+                yield (
+                    _Seekable(file)
+                    if file is not None
+                    else _measured(path, status.st_size, status.st_mtime_ns)
+                )
+            except soundfile.LibsndfileError as error:
+                raise InputError(f"{path}: not readable as audio: {error.error_string}") from error

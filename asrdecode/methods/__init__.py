@@ -1,0 +1,1 @@
+"""Methods that are built on a `Recognizer`, as a user's own would be."""
