@@ -2,17 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup demo results test-core test test-slow lint
+.PHONY: setup demo site results test-core test test-slow lint
 
 setup: .venv/installed
 
-.venv/installed: pyproject.toml
+$(BIN)/asrdecode: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[chinese,datasets,dev,granite,lhotse,nemo,optuna,ray,slurm]'
+	$(BIN)/pip install --editable .
 	touch $@
 
-demo: setup
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --editable '.[chinese,datasets,dev,granite,lhotse,nemo,optuna,ray,slurm]'
+	touch $@
+
+demo: $(BIN)/asrdecode
 	$(BIN)/asrdecode run -m experiment=demo
+
+site: setup
+	$(BIN)/mkdocs build --strict
 
 results: setup
 	$(BIN)/python -m study "$(or $(DATA),$(error give DATA=FOLDER, or DATA=demo for a trial))" $(ARGS)
@@ -26,7 +34,7 @@ test: setup
 test-slow: setup
 	$(PYTEST) -m slow
 
-lint: setup
+lint: setup site
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -22,8 +22,10 @@ from asrdecode.data.audio import load_audio
 
 MODELS = {
     "parakeet": "nvidia/parakeet-tdt-0.6b-v3",
+    "parakeet-ctc": "nvidia/parakeet-ctc-0.6b",
     "wav2vec2": "facebook/wav2vec2-base-960h",
     "whisper": "openai/whisper-base",
+    "whisper-small": "openai/whisper-small",
     "whisper-tiny": "openai/whisper-tiny",
     "whisper-tiny.en": "openai/whisper-tiny.en",  # it has GPT-2's tokens
     "canary": "nvidia/canary-1b-v2",

@@ -1,4 +1,4 @@
-"""Scoring 100,000 utterances, and a report over 200 runs. Both are whole commands.
+"""Scoring 100,000 utterances or 100,000 words in one, and a report over 200 runs.
 
 The texts are the published references and hypotheses in `scoring`, repeated under new ids.
 """
@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from itertools import cycle, islice, product
 from pathlib import Path
 
@@ -49,6 +50,17 @@ def sweep_of(runs: list[asrdecode.Run], folder: Path) -> None:
         (own / "provenance.json").write_text(json.dumps(notes))
 
 
+def score_one_text(references: list[list[str]], texts: dict[str, str], folder: Path) -> None:
+    rows = list(islice(cycle(references), 5000))
+    rare = sorted({word for row in rows for word in json.loads(row[2])})
+    ref = {"id": "all", "text": " ".join(row[1] for row in rows), "rare_words": rare}
+    (folder / "ref.jsonl").write_text(json.dumps(ref))
+    (folder / "hyp.txt").write_text(" ".join(["all", *(texts[row[0]] for row in rows)]))
+    files = (folder / name for name in ("ref.jsonl", "hyp.txt", "one"))
+    peak, cost = common.peak_bytes(partial(asrdecode.score, *files))
+    common.print_row(f"One text of {len(ref['text'].split()):,} words, {peak >> 20} MB", cost)
+
+
 def main() -> None:
     data = common.arguments(__doc__).data / "scoring"
     systems = sorted(data.glob("*.hyp.tsv"))
@@ -57,6 +69,7 @@ def main() -> None:
     common.print_head("Work", "Seconds")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        score_one_text(references, texts, folder)
         hyp = repeated([[texts[row[0]]] for row in references], folder / "hyp.tsv")
         for label, columns in ("texts alone", 2), ("rare words", 3), ("100 hotwords each", 4):
             ref = repeated([row[1:columns] for row in references], folder / "ref.tsv")

@@ -1,4 +1,4 @@
-"""A 20-point Parakeet hotword sweep from a cold cache, against one run. Both are whole commands."""
+"""A 20-point hotword sweep from a cold cache, against one run. Both are whole commands."""
 
 import subprocess
 import sys
@@ -9,10 +9,12 @@ import common
 
 import asrdecode
 
+CHOICES = {"parakeet": "parakeet_tdt", "wav2vec2": "wav2vec2"}
+UTTERANCES = 70
 
-def main() -> None:
-    manifest = common.arguments(__doc__).data / "librispeech" / "manifest.jsonl"
-    common.load("parakeet")  # so that no command pays for the download
+
+def measure(model: str, manifest: Path) -> None:
+    common.load(model)  # so that no command pays for the download
     common.load.cache_clear()
     with tempfile.TemporaryDirectory() as folder:
 
@@ -21,7 +23,7 @@ def main() -> None:
             command += [f"data.path={manifest}", f"output_dir={folder}/{name}"]
             return common.timed(subprocess.check_output, [*command, f"cache_dir={folder}/cache"])[1]
 
-        settings = "model=parakeet_tdt", "hotwords=graph", "search=beam"
+        settings = f"model={CHOICES[model]}", "hotwords=graph", f"data.limit={UTTERANCES}"
         single = seconds("single", *settings, "hotwords.weight=1")
         weights = ",".join(str(step / 5) for step in range(1, 21))
         swept = seconds("sweep", "-m", *settings, f"hotwords.weight={weights}")
@@ -30,8 +32,14 @@ def main() -> None:
             [(row["pred_text"], row["score"]) for row in asrdecode.load_run(own).rows()]
             for own in (f"{folder}/single", runs["folder"][runs["hotwords.weight"] == 1].item())
         )
-    common.print_head("Points", "One run s", "Sweep s", "Ratio", "Same texts and scores")
-    common.print_row(len(runs), single, swept, swept / single, alone == point)
+    common.print_row(model, single, swept, swept / single, alone == point)
+
+
+def main() -> None:
+    given = common.arguments(__doc__, list(CHOICES))
+    common.print_head("Model", "One run s", "Sweep s", "Ratio", "Same texts and scores")
+    for model in given.models:
+        measure(model, given.data / "librispeech" / "manifest.jsonl")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """Parakeet TDT's search alone, against NeMo's batched decoders on the same weights and frames.
 
-Both get frames that are already projected for the joint, in the same batches of 32.
+Both get frames that are already projected for the joint, in the same batches of the default size.
+We have the default guard, as `asrdecode run` does.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -14,7 +16,7 @@ import torch
 import asrdecode
 from asrdecode.models.nemo.checkpoint import quiet_nemo
 
-BATCH, BEAM, MAX_SYMBOLS = 32, 4, 10
+BEAM, MAX_SYMBOLS = 4, 10
 ALPHA = 0.5  # the boosting tree's weight, which is not tuned: only its time is compared
 
 
@@ -77,10 +79,20 @@ def run_nemo(model: Any, decoder: Any, batches: Sequence[common.EncodedBatch]) -
 def main() -> None:
     data = common.arguments(__doc__).data
     found, phrases = common.encode("parakeet", data, "librispeech"), common.long_list(data)
-    model, batches = found.model, found.in_batches(BATCH)
+    model, batches = found.model, found.batches
 
     def ours(search: Any, **scorers: Any) -> Callable[[], list[str]]:
-        return partial(common.decode, asrdecode.Recognizer(model, search, scorers=scorers), batches)
+        recognizer = asrdecode.Recognizer(
+            model, search, scorers=scorers, guard=asrdecode.AudioGuard()
+        )
+        recognizer.decode(batches[-1])  # which loads the compiled search
+
+        def decode() -> list[str]:
+            # New clips, since each remembers what the voice detector has heard in it.
+            fresh = (replace(x, clips=list(map(replace, x.clips))) for x in batches)
+            return common.decode(recognizer, fresh)
+
+        return decode
 
     with quiet_nemo():
         peers = nemo_greedy(model), nemo_beam(model), nemo_beam(model, phrases)

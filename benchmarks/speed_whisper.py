@@ -1,7 +1,7 @@
 """Whisper base at beam 5, from samples to text, against transformers and CTranslate2.
 
-All get the same batches of 8, of every fifth utterance, and are told the language. asrdecode also
-times its words, which the peers are not asked to do. Needs the `peers` extra.
+All get the same batches of 8, of every tenth utterance, and are told the language. asrdecode also
+has its guard and times its words, which the peers do not. Needs the `peers` extra.
 """
 
 import tempfile
@@ -25,7 +25,7 @@ Decoder = Callable[[Sequence[np.ndarray]], list[str]]
 
 def ours(dtype: str = "float32") -> Decoder:
     model = asrdecode.load_model(NAME, device="cpu", dtype=dtype)
-    settings = {"language": "en", "batch_size": BATCH, "batch_seconds": 30 * BATCH}
+    settings = {"language": "en", "guard": asrdecode.AudioGuard()}
     recognizer = asrdecode.Recognizer(model, asrdecode.Beam(beam_size=BEAM), **settings)
     return lambda waves: [result.text for result in recognizer.transcribe_all(waves)]
 
@@ -65,7 +65,7 @@ def in_batches(decoder: Decoder, waves: Sequence[np.ndarray]) -> list[str]:
 
 
 def main() -> None:
-    utterances = common.read(common.arguments(__doc__).data, "librispeech")[::5]
+    utterances = common.read(common.arguments(__doc__).data, "librispeech")[::10]
     utterances = [replace(each, audio=common.samples(each)) for each in utterances]
     utterances.sort(key=lambda each: -len(each.audio))
     waves = [each.audio for each in utterances]

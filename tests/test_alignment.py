@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import playback
 import pytest
 import soundfile
@@ -9,8 +10,23 @@ import tiny
 
 import asrdecode
 from asrdecode import Recognizer, align_transcript
+from asrdecode.methods import alignment
 
 PIECES = (" ask", " ann", " for", " twenty", " two", " trees", " now", "")
+
+
+@pytest.fixture
+def on_frames(monkeypatch):
+    """These models' audio names rows, and has no sounds whose changes mean anything."""
+    monkeypatch.setattr(alignment, "with_sharper_starts", lambda words, *_: words)
+
+
+def test_a_start_moves_to_where_the_sound_changes():
+    times = np.arange(16_000) / 16_000
+    samples = np.sin(2 * np.pi * np.where(times < 0.5, 300, 3000) * times)
+    words = [asrdecode.Word("a", 0.2, 0.47, 1), asrdecode.Word("b", 0.47, 0.9, 1)]
+    first, second = alignment.with_sharper_starts(words, samples, 0.02)
+    assert first.end == second.start == pytest.approx(0.5, abs=0.012)
 
 
 def aligned(kind, text, rows=(7, 0, 7, 1, 2, 7, 3, 4, 5, 7)):
@@ -20,7 +36,7 @@ def aligned(kind, text, rows=(7, 0, 7, 1, 2, 7, 3, 4, 5, 7)):
 
 
 @pytest.mark.parametrize("kind", ["ctc", "rnnt", "tdt"])
-def test_words_keep_their_spelling_and_a_numeral_takes_its_spoken_time(kind):
+def test_words_keep_their_spelling_and_a_numeral_takes_its_spoken_time(kind, on_frames):
     result = aligned(kind, '"Ask Ann" for 22 trees!')
     assert [(x.text, x.start, x.end) for x in result.words] == [
         ('"Ask', 0.1, 0.2),
@@ -33,14 +49,14 @@ def test_words_keep_their_spelling_and_a_numeral_takes_its_spoken_time(kind):
 
 
 @pytest.mark.parametrize("kind", ["ctc", "rnnt", "tdt"])
-def test_a_word_that_was_not_said_is_flagged_and_moves_no_other(kind):
+def test_a_word_that_was_not_said_is_flagged_and_moves_no_other(kind, on_frames):
     result = aligned(kind, "ask now ann for twenty two trees")
     assert [x.text for x in result.words if not x.said] == ["now"]
     assert [x.start for x in result.words if x.said] == [0.1, 0.3, 0.4, 0.6, 0.7, 0.8]
     assert result.flags == ("not_said",)
 
 
-def test_speech_that_the_transcript_leaves_out_moves_nothing():
+def test_speech_that_the_transcript_leaves_out_moves_nothing(on_frames):
     assert [x.start for x in aligned("ctc", "ask trees").words] == [0.1, 0.8]
 
 

@@ -105,9 +105,9 @@ def test_the_compiled_search_walks_the_same_automaton(kind):
 
 
 def test_a_run_records_slots_and_the_free_text(cli, wav2vec2, manifest, tmp_path):
-    grammar = ["grammar.pattern='(?P<word>[ab]+)'", "grammar.tolerance=1000"]
+    grammar = ["grammar.pattern='(?P<word>[a-z ]*b)'", "grammar.tolerance=1000"]
     cli("run", *wav2vec2, f"data.path={manifest}", *grammar, "output_dir=out")
     for row in asrdecode.load_run(tmp_path / "out").rows():
-        assert re.fullmatch("[ab]+", row["pred_slots"]["word"])
-        assert row["unconstrained_text"] != row["pred_text"]
+        assert row["pred_slots"] == {"word": row["pred_text"]} and row["pred_text"][-1] == "b"
+        assert row["unconstrained_text"]
         assert [*row["score_parts"]] == ["acoustic"]

@@ -22,6 +22,8 @@ import tiny
 import yaml
 from omegaconf import OmegaConf
 from runs import write_lines
+from test_lm_neural import save_lm
+from transformers import PreTrainedTokenizerFast
 
 import asrdecode
 from asrdecode.commands.main import COMMANDS
@@ -81,7 +83,7 @@ class Reader:
             sys.modules.pop("mine", None)
         elif language == "yaml":
             path = Path(re.findall(r"`(\S+\.yaml)`", before)[-1])
-            path.parent.mkdir(parents=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(code)
         elif code.startswith("# A comment"):
             Path("names.txt").write_text(code)
@@ -105,6 +107,7 @@ class Reader:
             self.python(arguments)
         elif program == "make":
             dry = ["make", "-s", "-n", "-C", ROOT, "-o", ".venv/installed", "DATA=demo", *arguments]
+            dry += ["-o", ".venv/bin/asrdecode"]
             recipe = subprocess.check_output(dry, text=True).splitlines()
             for command in recipe if arguments[0] in ("demo", "results") else ():
                 self.type(command)
@@ -180,12 +183,12 @@ def write_users_files():
         "text": "ask melchizedek",
         "lang": "en",
     }
-    for name in "set/manifest", "manifest", "set", "dev", "large":
+    for name in "set/manifest", "manifest", "set", "dev", "test", "large":
         write_lines(Path(f"{name}.jsonl"), [{"id": "row-17", **row}])
     Path("other.tsv").write_text("row-17\task ann\n")
     Path("names.txt").write_text("Melchizedek\n")
     Path("slides.txt").write_text("Agenda: Zerubbabel asks Melchizedek\n")
-    for name in "corpus.txt", "test.txt":
+    for name in "corpus.txt", "test.txt", "talk.txt":
         Path(name).write_text("ask melchizedek\nask ann\n")
     asrdecode.build_lm("corpus.txt", "lm.arpa")
 
@@ -226,8 +229,12 @@ def test_a_pages_examples_run(page, reader, cli, checkpoints, tmp_path):
     if page.name == "analysis.md":
         cli("run", "-m", "data.path=set.jsonl", "hotwords.weight=0,1", "output_dir=sweep")
         cli("run", "data.path=set.jsonl", "output_dir=out")
-    elif page.name == "extending.md":
+    elif page.name in ("extending.md", "grammars.md"):
         shutil.copytree(ROOT / "examples", "examples")
+    elif page.name == "methods.md":
+        file = str(checkpoints["whisper"] / "tokenizer.json")
+        tokenizer = PreTrainedTokenizerFast(tokenizer_file=file, eos_token="<|endoftext|>")
+        save_lm(Path("HuggingFaceTB/SmolLM2-135M"), tokenizer)
     elif page.name == "nemo.md":
         pytest.importorskip("nemo", reason="needs the nemo extra")
         import tiny_nemo

@@ -12,6 +12,7 @@ from test_lm_neural import save_lm
 
 import asrdecode
 from asrdecode import Beam, Greedy, InputError, Recognizer
+from asrdecode.data.audio import load_audio
 
 pytest.importorskip("nemo", reason="needs the nemo extra")
 import tiny_nemo  # noqa: E402
@@ -93,8 +94,11 @@ def temperature_fallback(model, _):
 
 
 def streaming(model, _):
+    """An attention model decodes only where there is a voice."""
+    first = next(iter(asrdecode.read_manifest(Path(asrdecode.__path__[0], "demo/manifest.jsonl"))))
+    sound = SOUND if model.frame_synchronous else load_audio(first, 16_000)[:24_000]
     for search in Greedy(), Beam():
-        updates = play(Recognizer(model, search), SOUND, sizes=[1000], chunk_ms=320, right_ms=320)
+        updates = play(Recognizer(model, search), sound, sizes=[1000], chunk_ms=320, right_ms=320)
         assert len(updates) > 1 and whole(updates).tokens
 
 

@@ -35,7 +35,7 @@ def checked(config: Any) -> Any:
     """With the defaults for what a choice of `data` leaves out."""
     if isinstance(node := config.get("experiment"), dict) and node.keys() & {*config, "hydra"}:
         raise InputError(NOT_GLOBAL)
-    _warn_of_misspellings("", config, {key for name in _OWN for key in _packaged(name)})
+    _warn_of_misspellings("", config, {"model", *(x for name in _OWN for x in _packaged(name))})
     if isinstance(config.get("data"), dict):
         _warn_of_misspellings("data.", config["data"], _packaged("data/demo"))
         config["data"] = _packaged("data/demo") | config["data"]

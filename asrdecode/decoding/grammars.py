@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from rapidfuzz.distance import Levenshtein
+
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.decoding.batches import EncodedBatch
@@ -12,6 +14,7 @@ from asrdecode.decoding.searcher import Searcher
 from asrdecode.scorers.constraints import EnoughLetters, FewGaps, spoken_letters
 from asrdecode.scorers.defaults import grammar_tolerance
 from asrdecode.scorers.grammar.grammar import Grammar
+from asrdecode.scorers.ngram.spelling import split_words
 from asrdecode.search.strategies import Strategy, for_constraints
 
 OUTSIDE = "outside_grammar"
@@ -19,6 +22,7 @@ _WIDER = 64, 16  # beams for a second try: of a model that reads frames, and of 
 _SPARE_TOKENS, _TOKENS_A_SECOND = 12, 8
 # Shares of the free text's letters: that a text inside is drawn towards, and that it must have.
 _DUE, _ENOUGH = 0.9, 0.6
+_ALIKE, _UNLIKE_SHARE = 0.4, 0.3  # a text with less likeness to the free one has less tolerance
 _LEAST_LETTERS = 10  # that a text counts as, so that a short one may differ by a word
 
 
@@ -80,7 +84,17 @@ class Constrained:
         letters = spoken_letters(free.text)
         if not letters or spoken_letters(inside.text) < _ENOUGH * letters:
             return False
-        return free.nbest[0].score - inside.score <= self.tolerance * max(letters, _LEAST_LETTERS)
+        allowed = self.tolerance * max(letters, _LEAST_LETTERS)
+        if _are_unlike(inside.text, free.text):
+            allowed *= _UNLIKE_SHARE
+        return free.nbest[0].score - inside.score <= allowed
+
+
+def _are_unlike(*texts: str) -> bool:
+    """By their spelling, which says nothing of how a numeral sounds."""
+    first, second = ("".join(split_words(text)) for text in texts)
+    has_numeral = any(map(str.isdigit, first + second))
+    return not has_numeral and Levenshtein.normalized_similarity(first, second) < _ALIKE
 
 
 def _bounded(request: DecodeRequest) -> DecodeRequest:

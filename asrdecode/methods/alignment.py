@@ -18,6 +18,7 @@ from asrdecode.core.hypothesis import WORD, Hypothesis, Word
 from asrdecode.core.result import Result
 from asrdecode.core.script import units
 from asrdecode.data.audio import stretch
+from asrdecode.methods.onsets import with_sharper_starts
 from asrdecode.recognizer import Audio, Recognizer, as_utterance
 from asrdecode.scorers.ngram.spelling import split_words
 
@@ -88,10 +89,12 @@ def align_transcript(recognizer: Recognizer, audio: Audio, text: str) -> Result:
     pieces = [stretch(whole, start, end, rate) if free.pieces else whole for start, end in spans]
     for batch in recognizer.encode(pieces):
         texts = [" ".join(item.letters for item in own[at]) for at in batch.indices]
-        for at, forced in zip(
-            batch.indices, recognizer.align(batch, texts, beam_size=4), strict=True
-        ):
-            for item, word in zip(own[at], _timed(own[at], forced, spans[at][0]), strict=True):
+        forced = recognizer.align(batch, texts, beam_size=4)
+        for row, at in enumerate(batch.indices):
+            start = spans[at][0]
+            timed = _timed(own[at], forced[row], start)
+            timed = with_sharper_starts(timed, batch.audio(row), recognizer.model.frame_seconds)
+            for item, word in zip(own[at], (_moved(x, start) for x in timed), strict=True):
                 for owner, part in zip(item.owners, _shared(word, len(item.owners)), strict=False):
                     found[owner].append((part, item.sure or _is_likely(item, word)))
     words = tuple(_words(written, found))
@@ -136,12 +139,16 @@ def _merged(written: Sequence[str], heard: Sequence[Word], writable: set[int]) -
 
 
 def _timed(items: Sequence[_Item], forced: Hypothesis | None, start: float) -> list[Word]:
-    """Where the model cannot be forced, the free decoding's times stay."""
+    """From the piece's `start`. Where the model cannot be forced, the free times stay."""
     words = [word for word in forced.words for _ in _letters(word.text)] if forced else []
     if len(words) != len(items):
-        return [replace(x.heard, confidence=x.heard.confidence * x.sure) for x in items]
-    times = (x for word, run in groupby(words, id) for x in _shared(next(run), 1 + len([*run])))
-    return [replace(x, start=x.start + start, end=x.end + start) for x in times]
+        heard = (replace(x.heard, confidence=x.heard.confidence * x.sure) for x in items)
+        return [_moved(word, -start) for word in heard]
+    return [x for _, run in groupby(words, id) for x in _shared(next(run), 1 + len([*run]))]
+
+
+def _moved(word: Word, seconds: float) -> Word:
+    return replace(word, start=word.start + seconds, end=word.end + seconds)
 
 
 def _shared(word: Word, count: int) -> list[Word]:

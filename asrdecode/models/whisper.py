@@ -29,6 +29,7 @@ class Whisper(Pretrained, AttentionHead):
     writes_timestamps = reads_padding = True
     greedy_threshold = -0.35
     calibrated = WHISPER
+    time_bias = 0.008, -0.12  # attention leaves a word for the next one well before its end
 
     def __init__(
         self,

@@ -71,7 +71,10 @@ class GrowingClip:
             return final, self.detokenize.empty, endpoint
         ids = [token.id for token in tokens]
         count = max(self.detokenize.last_seam(ids[: self._trusted(tokens) + 1]), known)
-        final, partial = self._written(tokens[known:count]), self._written(tokens[count:])
+        partial = self._written(tokens[count:])
+        final = self._written(
+            tokens[known:count], partial.words[0].start if partial.words else None
+        )
         self.reached = final.tokens[-1].end if final.tokens else self.reached
         self.prefix, self.guess = (*self.prefix, *ids[known:count]), ids[count:]
         if result and self.prefix:
@@ -147,7 +150,7 @@ class GrowingClip:
     def _drop(self, seconds: float) -> None:
         self.buffer.frames += max(int(seconds / self.model.frame_seconds), 0)
 
-    def _written(self, tokens: Sequence[Token]) -> Hypothesis:
+    def _written(self, tokens: Sequence[Token], latest: float | None = None) -> Hypothesis:
         """With times from the stream's start, which never run backwards."""
 
         def at(seconds: float) -> float:
@@ -158,4 +161,4 @@ class GrowingClip:
             for name, gain in ("acoustic", token.log_prob), *token.gains.items():
                 parts[name] = parts.get(name, 0) + gain
         moved = [replace(x, start=at(x.start), end=at(x.end)) for x in tokens]
-        return self.detokenize.written(moved, parts, self.window.seconds)
+        return self.detokenize.written(moved, parts, latest or self.window.seconds)

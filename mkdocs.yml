@@ -1,0 +1,28 @@
+site_name: asrdecode
+theme:
+  name: readthedocs
+  highlightjs: false
+hooks: [docs/site_hooks.py]
+exclude_docs: |
+  /*.py
+  __pycache__/
+validation:
+  omitted_files: warn
+  anchors: warn
+nav:
+  - Home: index.md
+  - tutorial.md
+  - Running: [harness.md, inputs.md, sweeps.md, analysis.md, formats.md]
+  - Models: [search.md, own-model.md, nemo.md]
+  - Methods:
+      - hotwords.md
+      - language-models.md
+      - calibrate-and-explain.md
+      - guards.md
+      - methods.md
+      - grammars.md
+      - alignment.md
+      - streaming.md
+      - long-audio.md
+  - Python: [api.md, extending.md, architecture.md]
+  - Evidence: [study.md, reproducing.md, speed.md, results.md, credits.md]
