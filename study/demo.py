@@ -13,7 +13,12 @@ from asrdecode import Utterance, build_lm, read_manifest
 from study.questions import Grid
 from study.sets import write_manifest
 
-_SMALLER = {"canary": "whisper_tiny", "whisper_base": "whisper_tiny", "parakeet_tdt": "wav2vec2"}
+_SMALLER = {
+    "canary": "whisper_tiny",
+    "whisper_base": "whisper_tiny",
+    "parakeet_tdt": "wav2vec2",
+    "parakeet_ctc": "wav2vec2",
+}
 
 
 def write_data(folder: Path) -> Path:
@@ -22,8 +27,12 @@ def write_data(folder: Path) -> Path:
     hiss = np.random.default_rng(0).normal(0, 0.01, 16_000)
     soundfile.write(folder / "hiss.wav", hiss, 16_000)
     for name, rows in {
-        "librispeech": clips[1:3],
+        "readers": clips[1:3],
         "earnings": clips[:2],
+        "calls": clips[:1],
+        "chapters": clips[1:3],
+        "orders": clips[:1],
+        "an4": [replace(clips[0], text="one two")],
         "fleurs": clips[3:4],
         "repeats": [replace(clips[9], hotwords=())],
         "nonspeech": [Utterance("hiss", folder / "hiss.wav", text="", lang="en")],
@@ -40,4 +49,5 @@ def shrink(grid: Grid) -> None:
     """To small models, and the last value of each other key but the set."""
     for key in grid.keys() - {"model", "set"}:
         grid[key] = grid[key][-1:]
-    grid["model"] = list(dict.fromkeys(_SMALLER.get(name, name) for name in grid["model"]))
+    for key in grid.keys() & {"model", "second_pass.model"}:
+        grid[key] = [_SMALLER.get(name, name) for name in grid[key]]

@@ -12,7 +12,8 @@ import pandas as pd
 
 from asrdecode.analysis.naming import setting_text
 from asrdecode.reporting.figures import COLOURS, MARKERS, STYLE, label_points, saved
-from study.tables import MEASURES, Spec, in_order
+from study.measures import MEASURES
+from study.tables import Spec, in_order
 
 
 def draw(table: pd.DataFrame, spec: Spec) -> bytes:

@@ -5,35 +5,80 @@ import random
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
+from itertools import groupby, zip_longest
 from pathlib import Path
+
+import numpy as np
+import soundfile
 
 from asrdecode import InputError, Utterance, read_manifest
 from asrdecode.core.textfile import read_lines
+from asrdecode.data.audio import load_audio
+from study.measures import DIGITS
 
-# The hotword defaults were tuned on these speakers of test-other.
-_TUNED_ON = {"1688", "1998", "2033", "2414", "2609", "4198"}
+_TUNED_SECONDS = 457.16  # of the long call; its first sentence after them starts here
+_TURNS = 8  # in a joined recording
+_ORDERS = Path(__file__).parents[1] / "examples" / "orders.jsgf"
 
 
 def write_sets(data: Path, folder: Path, held_out: bool) -> None:
-    """What the data folder lacks is left out."""
+    """What the data folder lacks is left out. Defaults were tuned on the first half of a set."""
+
+    def late(rows: list[Utterance]) -> list[Utterance]:
+        return rows[len(rows) // 2 :] if held_out else rows
+
     folder.mkdir(parents=True, exist_ok=True)
-    speech, calls = _read(data / "librispeech"), _read(data / "earnings")
-    if held_out:
-        # Streaming was tuned on the even rows, so a `data.limit` takes the odd ones first.
-        speech = [x for x in (*speech[1::2], *speech[::2]) if x.speaker not in _TUNED_ON]
-        calls = calls[len(calls) // 2 :]  # the LM defaults were tuned on the first half
+    readers, calls = (
+        _read(data / "readers") or _read(data / "librispeech"),
+        _read(data / "earnings"),
+    )
+    speech = _by_turns(late(readers))
+    digits = (x for x in _read(data / "an4") if {*str(x.text).split()} <= DIGITS.keys())
     for name, rows in {
         "speech-100": speech,
-        "calls": calls,
+        "readers": _by_turns(readers),
+        "calls": late(calls),
+        "turns": _joined(calls, folder, len(late(calls))),
+        "talk": [_late_talk(x) if held_out else x for x in _read(data / "calls")],
+        "chapters": [replace(x, rare_words=x.hotwords) for x in late(_read(data / "chapters"))],
+        "orders": _read(data / "orders"),
+        "digits": list(digits),
         "foreign": _read(data / "fleurs"),
         "repeats": _read(data / "repeats"),
         "nonspeech": _read(data / "nonspeech"),
     }.items():
         write_manifest(folder / f"{name}.jsonl", rows)
+    shutil.copyfile(_ORDERS, folder / "orders.jsgf")
+    for chapter in _read(data / "chapters")[:1]:
+        (folder / "names.txt").write_text("\n".join(chapter.hotwords), encoding="utf-8")
     if (lm := data / "lm" / "earnings.3gram.arpa.gz").is_file():
         shutil.copyfile(lm, folder / "calls.arpa.gz")
     if (distractors := data / "text" / "rare_words.txt").is_file():
         _write_longer_lists(speech, distractors, folder)
+
+
+def _by_turns(rows: Sequence[Utterance]) -> list[Utterance]:
+    """The speakers take turns, so that a `data.limit` keeps them all."""
+    speakers = [list(own) for _, own in groupby(rows, lambda row: row.speaker)]
+    return [row for turn in zip_longest(*speakers) for row in turn if row]
+
+
+def _joined(clips: Sequence[Utterance], folder: Path, count: int) -> list[Utterance]:
+    """Recordings of several turns each, which cover the last `count` clips."""
+    recordings = []
+    for first in range((len(clips) - count) // _TURNS * _TURNS, len(clips), _TURNS):
+        own, path = clips[first : first + _TURNS], folder / f"turns-{first}.flac"
+        soundfile.write(path, np.concatenate([load_audio(x, 16_000) for x in own]), 16_000)
+        text = " ".join(str(x.text) for x in own)
+        recordings.append(Utterance(path.stem, path, text=text, lang="en"))
+    return recordings
+
+
+def _late_talk(call: Utterance) -> Utterance:
+    if not (late := [x for x in call.fields.get("segments", ()) if x["end"] > _TUNED_SECONDS]):
+        return call
+    text, seconds = " ".join(x["text"] for x in late), round(late[-1]["end"] - _TUNED_SECONDS, 3)
+    return replace(call, offset=_TUNED_SECONDS, duration=seconds, text=text, fields={})
 
 
 def _write_longer_lists(speech: Sequence[Utterance], distractors: Path, folder: Path) -> None:
@@ -59,7 +104,7 @@ def write_manifest(path: Path, rows: Iterable[Utterance]) -> None:
     with open(path, "w", encoding="utf-8") as file:
         for row in map(asdict, rows):
             row["audio_filepath"] = str(Path(row.pop("audio")).absolute())
-            print(json.dumps(row), file=file)
+            print(json.dumps({**row.pop("fields"), **row}), file=file)
 
 
 def _read(folder: Path) -> list[Utterance]:

@@ -12,36 +12,15 @@ import pandas as pd
 from asrdecode import Sweep
 from asrdecode.analysis.naming import setting_text
 from asrdecode.analysis.rates import RATES
+from study.measures import MEASURES, broken, with_measures
 
 Spec = Mapping[str, Any]
-
-# A measure's heading and format. All but the first four are keys of metrics.json or their changes.
-MEASURES = {
-    "false_per_100": ("False insertions per 100 clips", ".1f"),
-    "search_ms": ("Search, ms per s of audio", ".1f"),
-    "miscounted": ("Clips with a wrong number of words", ".0f"),
-    "words_off": ("Words too many or too few", ".0f"),
-    "wer": ("WER", ".2f"),
-    "u_wer": ("U-WER", ".2f"),
-    "b_wer": ("B-WER", ".1f"),
-    "wer_change": ("WER change", "+z.2f"),
-    "u_wer_change": ("U-WER change", "+z.2f"),
-    "b_wer_change": ("B-WER change", "+z.1f"),
-    "hotword_recall": ("Names recovered (%)", ".1f"),
-    "deletions": ("Deleted", ".0f"),
-    "insertions": ("Inserted", ".0f"),
-    "loops": ("Loops left", ".0f"),
-    "flagged_loop": ("Loops cut", ".0f"),
-    "nonspeech_words_per_minute": ("Words a minute", ".2f"),
-    "emission_delay_p50_ms": ("Shown after, ms", ".0f"),
-    "final_delay_p50_ms": ("Final after, ms", ".0f"),
-}
 
 
 def build_table(sweep: Sweep, spec: Spec) -> pd.DataFrame:
     """A measure with an interval also has the columns `_low` and `_high`."""
     within, labels = spec["within"], [*spec["within"], *spec["by"]]
-    runs = _with_measures(sweep)
+    runs = with_measures(sweep)
     runs = runs.reindex(columns=list(dict.fromkeys([*labels, *runs, *spec["show"]])))
     if "parts" in spec:
         runs = runs[runs.index.str.partition("/").get_level_values(0).isin(spec["parts"])]
@@ -66,25 +45,14 @@ def as_markdown(table: pd.DataFrame, spec: Spec) -> str:
     return "\n".join([spec["caption"], "", *(f"| {' | '.join(row)} |" for row in rows)])
 
 
-def _with_measures(sweep: Sweep) -> pd.DataFrame:
-    runs, clips = sweep.runs, sweep.utterances
-    # Each digit is a word, since Whisper writes "six six six" as 666.
-    said, written = (clips[x].str.count(r"\d|[^\W\d][\w']*") for x in ("text", "pred_text"))
-    off = (written - said).abs()
-    return runs.assign(
-        false_per_100=100 * runs["hotword_false_insertions"] / runs["utterances"],
-        search_ms=1000 * runs["search_s"] / runs["audio_s"],
-        miscounted=(off > 0).groupby(clips["run"]).sum(),
-        words_off=off.groupby(clips["run"]).sum(),
-    )
-
-
 def _compared(sweep: Sweep, group: pd.DataFrame, spec: Spec) -> pd.DataFrame:
     baseline = group.index[0]
     for name in (name for name in spec["show"] if name.endswith("_change")):
         changes = sweep.compare(baseline, name.removesuffix("_change")).reindex(group.index)
         ends = {f"{name}_{end}": changes[end] for end in ("low", "high")}
         group = group.assign(**{name: changes["change"]}, **ends)
+    if "broken" in spec["show"]:
+        group = group.assign(broken=[None, *(broken(sweep, x, baseline) for x in group.index[1:])])
     rest = group.iloc[1:].sort_values(spec["by"], key=in_order, na_position="first")
     return pd.concat([group.iloc[:1], rest])
 

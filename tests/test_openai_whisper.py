@@ -11,11 +11,11 @@ import torch
 import toys
 import whisper
 from fake_cuda import step_on_fake_cuda
-from openai_reference import as_reference
 
 import asrdecode
 from asrdecode import Beam, Greedy, Recognizer
 from asrdecode.data.audio import load_audio
+from study.openai_reference import as_reference
 
 pytestmark = pytest.mark.weights
 

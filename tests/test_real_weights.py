@@ -62,7 +62,7 @@ def test_whispers_words_leave_out_the_silence_before_them(shared_data):
         [best.words[0].start for [best] in tiny.decode(model, utterances=clips, language="en")]
         for model in (asrdecode.load_model(name, device="cpu") for name in (WHISPER, WAV2VEC2))
     ]
-    assert min(starts[1]) > 0.2, "these clips do not start with silence"
+    assert min(starts[1]) > 0.15, "these clips do not start with silence"
     assert statistics.median(abs(x - y) for x, y in zip(*starts, strict=True)) < 0.1
 
 

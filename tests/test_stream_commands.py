@@ -104,10 +104,11 @@ def test_a_mistake_is_explained(cli, model, pipe, arguments, stdin, message):
     assert message in cli("stream", *model, *arguments, fails=True).err
 
 
-def test_an_attention_model_is_refused_before_it_loads(cli, checkpoints, manifest):
-    arguments = f"model.checkpoint={checkpoints['canary']}", f"data.path={manifest}"
+def test_a_model_without_word_times_is_refused_before_it_loads(cli, manifest, tmp_path_factory):
+    checkpoint = tiny.save_checkpoint("qwen3_asr", tmp_path_factory.mktemp("speech_llm"))
+    arguments = f"model.checkpoint={checkpoint}", f"data.path={manifest}"
     printed = cli("run", *arguments, "stream.chunk_ms=500", fails=True).err
-    assert "is an attention model" in printed and "loading" not in printed
+    assert "gives no word times" in printed and "loading" not in printed
 
 
 def test_a_sweep_over_chunks_has_delays_and_an_offline_point(cli, model, manifest, tmp_path):

@@ -176,7 +176,6 @@ def test_a_list_that_no_scorer_reads_is_not_dropped_in_silence(models, caplog):
 @pytest.mark.parametrize(
     ("family", "options", "settings", "message"),
     [
-        ("whisper", {}, {}, "Whisper.* is an attention model"),
         ("wav2vec2", {"fallback": asrdecode.Escalate()}, {}, "use fallback=none"),
         ("wav2vec2", {"search": Beam(nbest=2)}, {}, "use search.nbest=1"),
         ("wav2vec2", {}, {"chunk_ms": 0}, "stream.chunk_ms must be at least 10"),

@@ -34,20 +34,17 @@ def test_the_small_version_answers_every_question(cli, tmp_path, monkeypatch):
     assert loops["wer"].notna().all() and (loops["loops"] == 0).all()
 
 
-def test_the_rows_that_defaults_were_tuned_on_are_held_out(tmp_path):
-    rows = [
-        Utterance(x, "a.wav", text="a", speaker=x[:4]) for x in ("1688a", "3005a", "3005b", "3005c")
-    ]
-    for name in "librispeech", "earnings":
-        write_manifest(tmp_path / name / "manifest.jsonl", rows)
+def test_the_rows_that_defaults_were_tuned_on_are_held_out_and_speakers_take_turns(tmp_path):
+    names = "a1", "a2", "a3", "b1", "b2", "c1"
+    rows = [Utterance(x, "a.wav", text="a", speaker=x[0]) for x in names]
+    write_manifest(tmp_path / "readers" / "manifest.jsonl", rows)
 
     def ids(name, held_out):
         write_sets(tmp_path, tmp_path / "sets", held_out)
         return [row.id for row in read_manifest(tmp_path / "sets" / f"{name}.jsonl")]
 
-    assert ids("speech-100", True) == ["3005a", "3005c", "3005b"]
-    assert ids("calls", True) == ["3005b", "3005c"]
-    assert ids("speech-100", False) == ids("calls", False) == [row.id for row in rows]
+    assert ids("speech-100", True) == ["b1", "c1", "b2"]
+    assert ids("speech-100", False) == ids("readers", True) == ["a1", "b1", "c1", "a2", "b2", "a3"]
 
 
 @pytest.mark.parametrize("name", QUESTIONS)

@@ -98,7 +98,8 @@ def streaming(model, _):
     first = next(iter(asrdecode.read_manifest(Path(asrdecode.__path__[0], "demo/manifest.jsonl"))))
     sound = SOUND if model.frame_synchronous else load_audio(first, 16_000)[:24_000]
     for search in Greedy(), Beam():
-        updates = play(Recognizer(model, search), sound, sizes=[1000], chunk_ms=320, right_ms=320)
+        recognizer = Recognizer(model, search, scorers={"talkative": asrdecode.LengthBonus(5)})
+        updates = play(recognizer, sound, sizes=[1000], chunk_ms=320, right_ms=320)
         assert len(updates) > 1 and whole(updates).tokens
 
 
@@ -135,7 +136,7 @@ def works(models, checkpoints, tmp_path_factory):
         try:
             STRATEGIES[strategy](own[FAMILIES[family]], lms)
         except InputError as error:
-            assert "attention" in str(error) or "does not read" in str(error)
+            assert any(x in str(error) for x in ("attention", "does not read", "no word times"))
             return False
         return True
 

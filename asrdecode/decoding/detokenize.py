@@ -119,15 +119,16 @@ def words_of(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...
 def without_bias(
     words: Sequence[Word], bias: tuple[float, float], latest: float | None
 ) -> tuple[Word, ...]:
-    """No word is made to run into the next."""
+    """A word grows no further than to the next one's start, and keeps at least its length."""
     if not any(bias):
         return tuple(words)
+    last = latest or math.inf
     starts = [max(round(word.start - bias[0], 3), 0.0) for word in words]
-    limits = [*starts[1:], latest or math.inf]
-    return tuple(
-        replace(word, start=start, end=max(min(round(word.end - bias[1], 3), limit), start))
-        for word, start, limit in zip(words, starts, limits, strict=False)
-    )
+    moved = []
+    for word, start, limit in zip(words, starts, [*starts[1:], last], strict=False):
+        end = min(word.end - bias[1], max(limit, start + word.end - word.start))
+        moved.append(replace(word, start=start, end=max(min(round(end, 3), last), start)))
+    return tuple(moved)
 
 
 def respell(hypothesis: Hypothesis, changes: Sequence[tuple[int, int, str]]) -> Hypothesis:

@@ -83,7 +83,10 @@ class Whisper(Pretrained, AttentionHead):
         inputs = self.features(
             [wave.numpy() for wave in waves], sampling_rate=self.sample_rate, return_tensors="pt"
         )
-        frames = self.network.model.encoder(self.place(inputs.input_features)).last_hidden_state
+        # A batch's activations are so large that a CPU spends a tenth of its time mapping them.
+        at_once = 1 if self.device.type == "cpu" else len(waves)
+        parts = self.place(inputs.input_features).split(at_once)
+        frames = torch.cat([self.network.model.encoder(x).last_hidden_state for x in parts])
         hop = round(self.sample_rate * self.frame_seconds)
         lengths = [math.ceil(len(wave) / hop) for wave in waves]
         return Encoded(frames, torch.tensor(lengths, device=self.device))

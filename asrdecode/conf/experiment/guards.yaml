@@ -13,25 +13,19 @@ hydra:
 
 study:
   sets: outputs/study/sets
-  needs: [librispeech/manifest.jsonl, fleurs/manifest.jsonl, repeats/manifest.jsonl, nonspeech/manifest.jsonl]
+  needs: [text/rare_words.txt, fleurs/manifest.jsonl, repeats/manifest.jsonl, nonspeech/manifest.jsonl]
   part: speech_guards
   parts:
-    noise_guards:
-      <<:
-        - &noise {model: whisper_tiny, set: foreign, stress.snr_db: 1, search: greedy}
-        - &guards {guard: "none,tail,no_repeat_ngram,repetition_penalty,default"}
-    noise_fallbacks: {<<: [*noise, &fallbacks {guard: "none,default", fallback: "whisper,escalate"}]}
-    boost_guards:
-      <<: [&boost {model: canary, data.limit: 40, hotwords: canary, hotwords.weight: 5, search: greedy}, *guards]
-    boost_fallbacks: {<<: *boost, guard: none, fallback: whisper}
+    noise_guards: {<<: [&noise {model: whisper_tiny, set: foreign, stress.snr_db: 1, search: greedy}, &guards {guard: "none,tail,no_repeat_ngram,repetition_penalty,default"}]}
+    noise_fallbacks: {<<: [*noise, &fallbacks {guard: "none,default", fallback: whisper}]}
     odd_guards: {<<: [&odd {model: whisper_base, set: "repeats,nonspeech"}, *guards]}
     odd_fallbacks: {<<: [*odd, *fallbacks]}
-    speech_guards: {<<: [&speech {model: whisper_base, data.limit: 67}, *guards]}
+    speech_guards: {<<: &speech {model: whisper_base, data.limit: 40}, guard: "none,default"}
     speech_fallbacks: {<<: *speech, guard: default, fallback: "whisper,escalate"}
   tables:
     loops:
-      caption: Loops in greedy search, provoked by noise in Whisper and by a hotword boost in Canary.
-      parts: [noise_guards, noise_fallbacks, boost_guards, boost_fallbacks]
+      caption: Loops in greedy search, provoked by noise in Whisper tiny.
+      parts: [noise_guards, noise_fallbacks]
       within: [model]
       by: [fallback, guard]
       show: [loops, wer, wer_change, deletions, insertions, search_ms]

@@ -20,8 +20,8 @@ study:
   parts:
     without: {model: "wav2vec2,parakeet_tdt,whisper_base", lm.weight: 0}
     wav2vec2: {model: wav2vec2, lm.insertion_bonus: "0,2,4,6", lm.weight: "0.3,0.7,1.1,1.5,2.2"}
-    parakeet: {model: parakeet_tdt, lm.insertion_bonus: "0,2.5,5,7.5", lm.weight: "0.05,0.1,0.2,0.4"}
-    whisper: {model: whisper_base, lm.insertion_bonus: "0,3,6", lm.weight: "0.1,0.3"}
+    parakeet: {model: parakeet_tdt, lm.insertion_bonus: "0,5,7.5", lm.weight: "0.1,0.2,0.4"}
+    whisper: {model: whisper_base, lm.insertion_bonus: 3, lm.weight: "0.1,0.3"}
   tables:
     weights:
       caption: A word 3-gram of other companies' calls, at beam 4.

@@ -1,6 +1,8 @@
 """Word times against TIMIT's, on the four speakers that no bias was measured on."""
 
-import common
+import argparse
+from pathlib import Path
+
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
@@ -8,6 +10,7 @@ import asrdecode
 from asrdecode.metrics.normalize import basic
 
 TUNED = 40
+MODELS = "facebook/wav2vec2-base-960h", "openai/whisper-base", "nvidia/parakeet-tdt-0.6b-v3"
 
 
 def errors(clip: asrdecode.Utterance, result: asrdecode.Result) -> list[tuple[float, float]]:
@@ -23,16 +26,17 @@ def errors(clip: asrdecode.Utterance, result: asrdecode.Result) -> list[tuple[fl
 
 
 def main() -> None:
-    given = common.arguments(__doc__, ["wav2vec2", "whisper", "parakeet"])
-    clips = common.read(given.data, "timit")[TUNED:]
-    common.print_head("Model", "Times of", "Starts, mean", "Median, signed", "Ends, mean", "Median")
-    for name in given.models:
-        recognizer = asrdecode.Recognizer(asrdecode.cached(common.load(name)))
-        aligned = [asrdecode.align_transcript(recognizer, x, x.text) for x in clips]
+    parser = argparse.ArgumentParser("python -m study.word_times", description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder as in docs/reproducing.md")
+    clips = [*asrdecode.read_manifest(parser.parse_args().data / "timit/manifest.jsonl")][TUNED:]
+    print("Model", "Times of", "Starts, mean", "Median, signed", "Ends, mean", "Median", sep=" | ")
+    for name in MODELS:
+        recognizer = asrdecode.Recognizer(asrdecode.cached(asrdecode.load_model(name)))
+        aligned = [asrdecode.align_transcript(recognizer, x, str(x.text)) for x in clips]
         for label, results in ("decoding", recognizer.transcribe_all(clips)), ("align", aligned):
             late = np.concatenate([x for x in map(errors, clips, results) if x]).T
             cells = (f"{x:.0f}" for own in late for x in (np.abs(own).mean(), np.median(own)))
-            common.print_row(name, label, *cells)
+            print(name, label, *cells, sep=" | ")
 
 
 if __name__ == "__main__":
