@@ -163,10 +163,9 @@ def interleaved(work: Sequence[Callable[[], Any]], turns: int = 3) -> tuple[list
 def race(found: EncodedSet, decoders: Mapping[str, Callable[[], list[str]]]) -> None:
     """Print each decoder's accuracy and median time, and how much faster the first one is."""
     texts, seconds = interleaved(list(decoders.values()))
-    print_head("Decoder", "WER", "B-WER", "Seconds", "To the first row's")
+    print_head("Decoder", "WER", "Seconds", "To the first row's")
     for name, own, times in zip(decoders, texts, seconds.T, strict=True):
-        rates = (float(wer(found.count(own, side))) for side in ("", "b_"))
-        print_row(name, *rates, np.median(times), ratio(times, seconds[:, 0]))
+        print_row(name, wer(found.count(own)), np.median(times), ratio(times, seconds[:, 0]))
 
 
 def ratio(seconds: np.ndarray, baseline: np.ndarray) -> str:

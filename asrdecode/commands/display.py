@@ -83,6 +83,7 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], labels: 
 def print_metrics(labels: Sequence[Mapping[str, str]], runs: Sequence[Mapping[str, Any]]) -> None:
     """A row for each run, after its labels. A failed run has no metrics."""
     absent = {key: (None, 0) if key in _ONLY_IF_ANY else (None,) for key, _, _ in _COLUMNS}
+    runs = [{**x, "insertions": None} if x.get("scored") == 0 else x for x in runs]
     columns = [x for x in _COLUMNS if any(run.get(x[0]) not in absent[x[0]] for run in runs)]
     names = list(dict.fromkeys(name for label in labels for name in label))
     rows = [

@@ -16,7 +16,8 @@ study:
   digits: '((zero|oh|one|two|three|four|five|six|seven|eight|nine|\d) ?)+'
   parts:
     orders: {model: &all "parakeet_tdt,whisper_base,wav2vec2", grammar.file: &orders "${study.sets}/orders.jsgf", stress.snr_db: "null,6"}
-    digits: {model: "wav2vec2,whisper_tiny", set: digits, grammar.pattern: "null,${study.digits}"}
+    free_digits: {<<: &digits {model: "wav2vec2,whisper_tiny", set: digits}, label: free}
+    digits: {<<: *digits, grammar.pattern: "${study.digits}", label: grammar}
     outside_orders: {<<: &read {model: *all, set: readers, data.limit: 20}, grammar.file: *orders, label: orders}
     outside_digits: {<<: *read, grammar.pattern: "${study.digits}", label: digits}
   tables:
@@ -28,7 +29,7 @@ study:
       show: [slots_heard, slots_right, flagged_outside_grammar]
     digits:
       caption: Digit strings. A digit is right as a word or as a numeral.
-      parts: [digits]
+      parts: [free_digits, digits]
       within: [model]
       by: [label]
       show: [digit_errors, flagged_outside_grammar]

@@ -16,10 +16,10 @@ study:
   needs: [text/rare_words.txt, fleurs/manifest.jsonl, repeats/manifest.jsonl, nonspeech/manifest.jsonl]
   part: speech_guards
   parts:
-    noise_guards: {<<: [&noise {model: whisper_tiny, set: foreign, stress.snr_db: 1, search: greedy}, &guards {guard: "none,tail,no_repeat_ngram,repetition_penalty,default"}]}
-    noise_fallbacks: {<<: [*noise, &fallbacks {guard: "none,default", fallback: whisper}]}
-    odd_guards: {<<: [&odd {model: whisper_base, set: "repeats,nonspeech"}, *guards]}
-    odd_fallbacks: {<<: [*odd, *fallbacks]}
+    noise_guards: {<<: &noise {model: whisper_tiny, set: foreign, stress.snr_db: 1, search: greedy}, guard: "none,tail,no_repeat_ngram,repetition_penalty,default"}
+    noise_fallbacks: {<<: *noise, guard: "none,default", fallback: whisper}
+    odd_guards: {<<: &odd {model: whisper_base, set: "repeats,nonspeech"}, guard: "none,tail,default"}
+    odd_fallbacks: {<<: *odd, guard: default, fallback: whisper}
     speech_guards: {<<: &speech {model: whisper_base, data.limit: 40}, guard: "none,default"}
     speech_fallbacks: {<<: *speech, guard: default, fallback: "whisper,escalate"}
   tables:

@@ -16,7 +16,8 @@ study:
   part: parakeet
   parts:
     parakeet: {model: parakeet_tdt, set: "turns,talk,nonspeech", search: "greedy,beam"}
-    whisper: {model: "whisper_tiny,whisper_base", set: "turns,talk", long_audio: "vad,sequential"}
+    whisper_tiny: {model: whisper_tiny, set: "turns,talk", long_audio: "vad,sequential"}
+    whisper_base: {model: whisper_base, set: turns, long_audio: "vad,sequential"}
     plain_greedy: {<<: &fast {model: "parakeet_tdt,wav2vec2"}, search: greedy}
     plain: {<<: [*fast, &widths {search.beam_size: "4,16,64"}]}
     listed_greedy: {<<: [*fast, &names {hotwords: graph, hotwords.file: "${study.sets}/names.txt"}], search: greedy}
@@ -29,12 +30,13 @@ study:
     tiny_listed: {<<: [*tiny, *names, *narrower]}
     parakeet_offline: {model: parakeet_tdt}
     parakeet_streamed: {model: parakeet_tdt, stream.chunk_ms: 2000}
-    whisper_offline: {model: whisper_base, set: &heard "chapters,nonspeech"}
-    whisper_streamed: {model: whisper_base, set: *heard, stream.chunk_ms: 2000}
+    whisper_offline: {<<: &chapter {model: whisper_base, set: chapters, data.limit: 1}}
+    whisper_streamed: {<<: *chapter, stream.chunk_ms: 2000}
+    nonspeech_streamed: {model: "whisper_base,parakeet_tdt", set: nonspeech, stream.chunk_ms: 2000}
   tables:
     pieces:
       caption: Long recordings. On `talk`, judge by substitutions and deletions.
-      parts: [parakeet, whisper]
+      parts: [parakeet, whisper_tiny, whisper_base]
       within: [model, set]
       by: [search, long_audio]
       show: [wer, substitutions, deletions, insertions]
@@ -46,7 +48,7 @@ study:
       show: [wer, wer_change, deletions]
     streams:
       caption: Offline, and streamed in 2-second chunks.
-      parts: [parakeet_offline, parakeet_streamed, whisper_offline, whisper_streamed]
+      parts: [parakeet_offline, parakeet_streamed, whisper_offline, whisper_streamed, nonspeech_streamed]
       within: [model, set]
       by: [stream.chunk_ms]
       show: [wer, deletions, insertions, emission_delay_p50_ms, final_delay_p50_ms]

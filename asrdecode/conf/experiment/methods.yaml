@@ -20,7 +20,7 @@ study:
     systems: {model: "parakeet_tdt,canary,parakeet_ctc"}
     rescored: {model: "whisper_base,wav2vec2", second_pass: rescore, second_pass.model: parakeet_tdt}
     weakest: {model: wav2vec2}
-    llm_none: {<<: &read {model: wav2vec2, set: speech-100, search.beam_size: 8}}
+    llm_none: {<<: &read {model: wav2vec2, set: speech-100, data.limit: 80, search.beam_size: 8}}
     llm: {<<: *read, lm: llm, lm.mode: "rescore,delayed"}
   votes:
     three_models: [systems/0, systems/1, systems/2]

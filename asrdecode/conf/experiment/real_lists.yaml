@@ -18,7 +18,7 @@ study:
     wav2vec2_twice: {model: wav2vec2, hotwords: graph, hotwords.weight: 6}
     parakeet_twice: {model: parakeet_tdt, hotwords: graph, hotwords.weight: 3.5}
     whisper_twice: {model: whisper_base, hotwords: graph, hotwords.weight: 2}
-    greedy: {model: "wav2vec2,parakeet_tdt,whisper_base", search: greedy, hotwords: "none,graph"}
+    greedy: {model: "wav2vec2,parakeet_tdt", search: greedy, hotwords: "none,graph"}
   tables:
     chapters:
       caption: Whole chapters with their books' names. B-WER counts the listed words.
