@@ -15,11 +15,11 @@ study:
   part: orders
   digits: '((zero|oh|one|two|three|four|five|six|seven|eight|nine|\d) ?)+'
   parts:
-    orders: {model: &all "parakeet_tdt,whisper_base,wav2vec2", grammar.file: &orders "${study.sets}/orders.jsgf", stress.snr_db: "null,6"}
+    orders: {model: &all "parakeet_tdt,whisper_base,wav2vec2", grammar.file: &orders "'${study.sets}/orders.jsgf'", stress.snr_db: "null,6"}
     free_digits: {<<: &digits {model: "wav2vec2,whisper_tiny", set: digits}, label: free}
-    digits: {<<: *digits, grammar.pattern: "${study.digits}", label: grammar}
+    digits: {<<: *digits, grammar.pattern: "'${study.digits}'", label: grammar}
     outside_orders: {<<: &read {model: *all, set: readers, data.limit: 20}, grammar.file: *orders, label: orders}
-    outside_digits: {<<: *read, grammar.pattern: "${study.digits}", label: digits}
+    outside_digits: {<<: *read, grammar.pattern: "'${study.digits}'", label: digits}
   tables:
     orders:
       caption: Coffee orders, clean and in white noise.

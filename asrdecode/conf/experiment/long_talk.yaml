@@ -20,9 +20,9 @@ study:
     whisper_base: {model: whisper_base, set: turns, long_audio: "vad,sequential"}
     plain_greedy: {<<: &fast {model: "parakeet_tdt,wav2vec2"}, search: greedy}
     plain: {<<: [*fast, &widths {search.beam_size: "4,16,64"}]}
-    listed_greedy: {<<: [*fast, &names {hotwords: graph, hotwords.file: "${study.sets}/names.txt"}], search: greedy}
+    listed_greedy: {<<: [*fast, &names {hotwords: graph, hotwords.file: "'${study.sets}/names.txt'"}], search: greedy}
     listed: {<<: [*fast, *names, *widths]}
-    lm_greedy: {<<: [*fast, &lm {lm: ngram, lm.path: "${study.sets}/calls.arpa.gz"}], search: greedy}
+    lm_greedy: {<<: [*fast, &lm {lm: ngram, lm.path: "'${study.sets}/calls.arpa.gz'"}], search: greedy}
     lm: {<<: [*fast, *lm, *widths]}
     tiny_greedy: {<<: &tiny {model: whisper_tiny}, search: greedy}
     tiny: {<<: [*tiny, &narrower {search.beam_size: "4,16"}]}
