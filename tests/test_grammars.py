@@ -11,6 +11,7 @@ import torch
 
 import asrdecode
 from asrdecode import Beam, Grammar, Greedy, InputError, Recognizer
+from asrdecode.decoding.grammars import _is_unlike
 
 ORDERS = Path(__file__).parents[1] / "examples" / "orders.jsgf"
 
@@ -79,6 +80,23 @@ def test_speech_outside_is_flagged_and_not_forced():
     assert result.flags == ("outside_grammar",)
     assert (result.text, result.slots) == (result.unconstrained, {})
     assert "an an" in result.text
+
+
+def test_a_word_is_respelled_and_not_dropped():
+    labels = ["<blank>", *"|ehinow"]
+    logits = torch.zeros(12, len(labels))
+    for frame, label in enumerate("one|o__|one_"):
+        logits[frame, labels.index(label) if label != "_" else 0] = 6
+    logits[5, 0], logits[4, 0] = 7, 1  # so writing the h costs a little more than dropping the o
+    model = asrdecode.StoredLogits(labels, blank=0)
+    result = Recognizer(model, grammar=Grammar("((one|oh) )+")).transcribe(logits)
+    assert (result.unconstrained, result.text) == ("one o one", "one oh one")
+
+
+def test_numerals_are_no_way_round_the_test_of_likeness():
+    assert _is_unlike("10,000,000.", "I've seen lots of that kind in my day.")
+    assert _is_unlike("eight eight eight", "In 1908 the princess certainly was beautiful")
+    assert not _is_unlike("1 9 0 8", "one nine oh eight") and not _is_unlike("twelve", "12")
 
 
 def test_a_stream_stays_inside():

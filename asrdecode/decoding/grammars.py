@@ -1,5 +1,6 @@
 """Decoding inside a grammar, and telling speech that lies outside it."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from asrdecode.decoding.searcher import Searcher
 from asrdecode.scorers.constraints import EnoughLetters, FewGaps, spoken_letters
 from asrdecode.scorers.defaults import grammar_tolerance
 from asrdecode.scorers.grammar.grammar import Grammar
+from asrdecode.scorers.length import LengthBonus
 from asrdecode.scorers.ngram.spelling import split_words
 from asrdecode.search.strategies import Strategy, for_constraints
 
@@ -24,6 +26,9 @@ _SPARE_TOKENS, _TOKENS_A_SECOND = 12, 8
 _DUE, _ENOUGH = 0.9, 0.6
 _ALIKE, _UNLIKE_SHARE = 0.4, 0.3  # a text with less likeness to the free one has less tolerance
 _LEAST_LETTERS = 10  # that a text counts as, so that a short one may differ by a word
+_MOST_UNLIKE_LETTERS = 30  # or a long text could pay for a loop, which costs a decoder little
+_TOKEN_BONUS = 0.4  # of the model's default tolerance
+_DIGITS = "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"
 
 
 class Constrained:
@@ -36,6 +41,7 @@ class Constrained:
         self.scorers = {f"{HIDDEN} grammar": grammar.scorer(setup)}
         if not setup.head.frame_synchronous:
             self.scorers[f"{HIDDEN} gaps"] = FewGaps(setup)  # type: ignore[assignment]
+        self.token_bonus = _TOKEN_BONUS * grammar_tolerance(setup)
 
     def searcher(self, free: Searcher) -> Searcher:
         return replace(free, scorers={**free.scorers, **self.scorers})
@@ -51,16 +57,20 @@ class Constrained:
         """`free` has each request's result without the grammar.
 
         A clip whose beam held only dead ends, or no text that is close enough, gets a wider one.
+        Where that is cheap, so does any clip whose words the grammar has changed.
         """
         results = [replace(x, unconstrained=x.text, slots={}) if x.nbest else x for x in free]
         due = [at for at, each in enumerate(free) if each.nbest]
+        outside = set(due)
         wider = _WIDER[not searchers(strategy).setup.head.frame_synchronous]
         for width in strategy.beam_size, *[wider] * (wider > strategy.beam_size):
             if not due:
                 break
             searcher = self.searcher(searchers(for_constraints(strategy, width)))
             scorers, setup = dict(searcher.scorers), searcher.setup
-            if not setup.head.frame_synchronous:
+            if setup.head.frame_synchronous:  # dropping a word costs less than respelling it
+                scorers[f"{HIDDEN} tokens"] = LengthBonus(self.token_bonus)
+            else:
                 letters = [_DUE * spoken_letters(free[at].text) for at in due]
                 scorers[f"{HIDDEN} letters"] = EnoughLetters(letters, setup)
             eager = replace(searcher.engine, graphs=None)
@@ -74,8 +84,11 @@ class Constrained:
                     results[at] = replace(
                         results[at], nbest=inside, slots=slots, flags=flags, gaps=()
                     )
-                    due.remove(at)
-        for at in due:
+                    same = split_words(inside[0].text) == split_words(free[at].text)
+                    outside.discard(at)
+                    if same or not setup.head.frame_synchronous:
+                        due.remove(at)
+        for at in outside:
             results[at] = replace(results[at], flags=(*free[at].flags, OUTSIDE))
         return results
 
@@ -84,17 +97,18 @@ class Constrained:
         letters = spoken_letters(free.text)
         if not letters or spoken_letters(inside.text) < _ENOUGH * letters:
             return False
-        allowed = self.tolerance * max(letters, _LEAST_LETTERS)
-        if _are_unlike(inside.text, free.text):
-            allowed *= _UNLIKE_SHARE
-        return free.nbest[0].score - inside.score <= allowed
+        counted: float = max(letters, _LEAST_LETTERS)
+        if _is_unlike(inside.text, free.text):
+            counted = _UNLIKE_SHARE * min(counted, _MOST_UNLIKE_LETTERS)
+        return free.nbest[0].score - inside.score <= self.tolerance * counted
 
 
-def _are_unlike(*texts: str) -> bool:
-    """By their spelling, which says nothing of how a numeral sounds."""
-    first, second = ("".join(split_words(text)) for text in texts)
-    has_numeral = any(map(str.isdigit, first + second))
-    return not has_numeral and Levenshtein.normalized_similarity(first, second) < _ALIKE
+def _is_unlike(inside: str, free: str) -> bool:
+    """By spelling. A free text that is mostly numerals may sound like anything."""
+    if 2 * spoken_letters("".join(filter(str.isdigit, free))) >= spoken_letters(free):
+        return False
+    spelled = (re.sub(r"\d", lambda digit: _DIGITS[int(digit[0])], x) for x in (inside, free))
+    return Levenshtein.normalized_similarity(*("".join(split_words(x)) for x in spelled)) < _ALIKE
 
 
 def _bounded(request: DecodeRequest) -> DecodeRequest:

@@ -13,7 +13,7 @@ study:
   sets: outputs/study/sets
   needs: [orders/manifest.jsonl, an4/manifest.jsonl, readers/manifest.jsonl]
   part: orders
-  digits: '((zero|oh|one|two|three|four|five|six|seven|eight|nine|\d) ?)+'
+  digits: '((zero|oh|one|two|three|four|five|six|seven|eight|nine) |\d ?)+'
   parts:
     orders: {model: &all "parakeet_tdt,whisper_base,wav2vec2", grammar.file: &orders "'${study.sets}/orders.jsgf'", stress.snr_db: "null,6"}
     free_digits: {<<: &digits {model: "wav2vec2,whisper_tiny", set: digits}, label: free}
