@@ -27,8 +27,6 @@ MODELS = {
     "whisper": "openai/whisper-base",
     "whisper-small": "openai/whisper-small",
     "whisper-tiny": "openai/whisper-tiny",
-    "whisper-tiny.en": "openai/whisper-tiny.en",  # it has GPT-2's tokens
-    "canary": "nvidia/canary-1b-v2",
 }
 
 
@@ -139,8 +137,13 @@ def timed(function: Callable[..., Any], *args: Any) -> tuple[Any, float]:
 
 def peak_bytes(work: Callable[[], Any]) -> tuple[int, float]:
     """By how much resident memory rises at most while a new process does `work`, and its time."""
+    return apart(rise_during, work)
+
+
+def apart(function: Callable[..., Any], *args: Any) -> Any:
+    """In a new process, which has no freed memory to reuse."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(rise_during, [work])
+        return pool.apply(function, args)
 
 
 def rise_during(work: Callable[[], Any]) -> tuple[int, float]:

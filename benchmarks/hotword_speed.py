@@ -21,6 +21,13 @@ def full_names(words: list[str], count: int) -> list[str]:
     return list({f"{draw.choice(first)} {draw.choice(words)}".title() for _ in range(count)})
 
 
+def build_cost(name: str, phrases: list[str]) -> str:
+    model = common.load(name)
+    recognizer(model, phrases[:1])  # which loads the word frequencies
+    peak, seconds = common.rise_during(partial(recognizer, model, phrases))
+    return f"{seconds:.1f} s, {peak >> 20:,} MB"
+
+
 def main() -> None:
     given = common.arguments(__doc__, ["parakeet", "wav2vec2", "whisper"])
     many = common.long_list(given.data)
@@ -37,8 +44,7 @@ def main() -> None:
         search = partial(common.decode, batches=list(plain.encode(utterances)))
         lists = short, recognizer(model, many)
         few_s, many_s = np.min([[common.timed(search, x)[1] for x in lists] for _ in range(3)], 0)
-        builds = (partial(recognizer, model, full_names(pool, x)) for x in (20_000, 500_000))
-        costs = (f"{y:.1f} s, {x >> 20:,} MB" for x, y in map(common.rise_during, builds))
+        costs = (common.apart(build_cost, name, full_names(pool, x)) for x in (20_000, 500_000))
         common.print_row(name, f"{after / before - 1:+.1%}", many_s / few_s, *costs)
 
 

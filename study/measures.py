@@ -49,6 +49,7 @@ def with_measures(sweep: Sweep) -> pd.DataFrame:
     }
     return runs.assign(
         label=sweep.names["method"],
+        model=runs["model"].replace("default", None) if "model" in runs else None,  # of a vote
         set=sweep.names["dataset"].str.removesuffix(" (english)"),
         false_per_100=100 * runs["hotword_false_insertions"] / runs["utterances"],
         search_ms=1000 * runs.get("search_s", pd.NA) / runs["audio_s"],

@@ -35,6 +35,7 @@ def write_results(question: Question, sweep: Sweep, folder: Path) -> None:
 
 def _provenance(sweep: Sweep) -> dict[str, Any]:
     notes = [load_run(folder).provenance for folder in sweep.runs["folder"]]
+    notes = [each for each in notes if "checkpoint" in each]  # a vote has no model
     keys = "commit", "device", "gpu", "threads", "dtype", "data_hash"
     return {
         "cpu": _cpu(),

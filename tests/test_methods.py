@@ -165,6 +165,13 @@ def test_delayed_fusion_gives_a_text_the_total_that_rescoring_does(models, lms, 
                 assert each.parts["lm"] == pytest.approx(0.05 * expected, abs=1e-3)
 
 
+def test_an_unfinished_word_pays_a_deposit_for_each_letter(models, lms):  # noqa: F811
+    lm = asrdecode.NeuralLM(lms["whisper"][0], 0.05, mode="delayed")
+    tokens = tiny.decode(models["wav2vec2"], Beam(), {"lm": lm})[0][0].tokens
+    gains = [token.gains["lm"] for token in tokens if token.text.isalpha()]
+    assert gains and gains == pytest.approx([-0.05] * len(gains), abs=1e-4)
+
+
 def test_a_prompt_takes_a_key_of_the_row(models, lms):  # noqa: F811
     def score(prompt, **fields):
         lm = asrdecode.NeuralLM(lms["whisper"][0], 0.05, mode="delayed", prompt=prompt)

@@ -22,6 +22,9 @@ from asrdecode.scorers.ngram.spelling import split_words
 
 FIELD = re.compile(r"\{(\w+)\}")
 _KEPT_DISTRIBUTIONS, _ROWS_AT_ONCE = 1024, 64
+# Nats for each letter of an unfinished word, which is about what an LM charges. They are given back
+# when it is scored. Without them, a hypothesis that leaves out its spaces would never pay.
+_DEPOSIT = 1.0
 
 
 class _Token:
@@ -114,7 +117,7 @@ class Texts:
 class State(NamedTuple):
     texts: Texts
     place: Tensor
-    paid: Tensor  # the score of its whole words
+    paid: Tensor  # the score of its whole words, less the deposit for an unfinished one
     latest: Tensor  # the part of that which its last token brought
 
 
@@ -168,7 +171,15 @@ class DelayedFusion(Scorer[State]):
         for key, whole, opening in zip(new, found, found, strict=False):
             bonus = self.weights.insertion_bonus * len(split_words(key[1]))
             own.scores[key] = whole - opening + bonus
-        return [own.scores[key] for key in keys]
+        written = (_letters(x.decode(errors="ignore")) for _, x in texts)
+        return [
+            own.scores[key] - _DEPOSIT * (letters - _letters(key[1]))
+            for key, letters in zip(keys, written, strict=True)
+        ]
+
+
+def _letters(text: str) -> int:
+    return sum(map(str.isalnum, text))
 
 
 def _whole_words(written: bytes, ends: bool) -> str:

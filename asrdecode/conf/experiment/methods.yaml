@@ -18,8 +18,8 @@ study:
     beam: {model: whisper_base}
     mbr: {model: whisper_base, search: sample, search.temperature: 1, search.epsilon: 0.01, second_pass: mbr, search.best_of: "4,8,16"}
     systems: {model: "parakeet_tdt,canary,parakeet_ctc"}
-    rescored: {model: "whisper_base,wav2vec2", second_pass: rescore, second_pass.model: parakeet_tdt}
     weakest: {model: wav2vec2}
+    rescored: {model: "whisper_base,wav2vec2", second_pass: rescore, second_pass.model: parakeet_tdt}
     llm_none: {<<: &read {model: wav2vec2, set: speech-100, data.limit: 80, search.beam_size: 8}}
     llm: {<<: *read, lm: llm, lm.mode: "rescore,delayed"}
   votes:
