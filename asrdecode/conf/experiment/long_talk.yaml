@@ -28,8 +28,8 @@ study:
     tiny: {<<: [*tiny, &narrower {search.beam_size: "4,16"}]}
     tiny_listed_greedy: {<<: [*tiny, *names], search: greedy}
     tiny_listed: {<<: [*tiny, *names, *narrower]}
-    parakeet_offline: {model: parakeet_tdt}
-    parakeet_streamed: {model: parakeet_tdt, stream.chunk_ms: 2000}
+    parakeet_offline: {<<: &four {model: parakeet_tdt, data.limit: 4}}
+    parakeet_streamed: {<<: *four, stream.chunk_ms: 2000}
     whisper_offline: {<<: &chapter {model: whisper_base, set: chapters, data.limit: 1}}
     whisper_streamed: {<<: *chapter, stream.chunk_ms: 2000}
     nonspeech_streamed: {model: "whisper_base,parakeet_tdt", set: nonspeech, stream.chunk_ms: 2000}

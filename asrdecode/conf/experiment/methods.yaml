@@ -16,7 +16,8 @@ study:
   part: beam
   parts:
     beam: {model: whisper_base}
-    mbr: {model: whisper_base, search: sample, search.temperature: 1, search.epsilon: 0.01, second_pass: mbr, search.best_of: "4,8,16"}
+    mbr: {model: whisper_base, search: sample, search.temperature: 0.7, search.epsilon: 0.01, second_pass: mbr, search.best_of: "4,8,16"}
+    beam_mbr: {model: whisper_base, search.beam_size: 8, second_pass: mbr}
     systems: {model: "parakeet_tdt,canary,parakeet_ctc"}
     weakest: {model: wav2vec2}
     rescored: {model: "whisper_base,wav2vec2", second_pass: rescore, second_pass.model: parakeet_tdt}
@@ -39,10 +40,10 @@ study:
       by: [second_pass]
       show: [wer, wer_change]
     mbr:
-      caption: Whisper base on segments of a call, by the number of samples.
-      parts: [beam, mbr]
+      caption: Whisper base on segments of a call. MBR is over a beam of 8, or over samples.
+      parts: [beam, beam_mbr, mbr]
       within: [model]
-      by: [search, search.best_of]
+      by: [second_pass, search, search.best_of]
       show: [wer, wer_change, search_ms]
     llm:
       caption: SmolLM2-135M with wav2vec2 at beam 8, on read speech.
