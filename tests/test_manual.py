@@ -195,14 +195,11 @@ def write_users_files():
 
 def write_public_sets():
     """In the layout of the real archives."""
-    for archive, name in {
-        "test-other": "LibriSpeech/test-other/3005/1/3005-1-0000.flac",
-        "musan": "musan/noise/free-sound/noise-free-sound-0000.wav",
-    }.items():
-        (path := Path("public", name)).parent.mkdir(parents=True)
-        soundfile.write(path, tiny.noise(1), 16_000)
-        with tarfile.open(f"public/{archive}.tar.gz", "w:gz") as file:
-            file.add(Path("public", top := name.partition("/")[0]), top)
+    path = Path("public/LibriSpeech/test-other/3005/1/3005-1-0000.flac")
+    path.parent.mkdir(parents=True)
+    soundfile.write(path, tiny.noise(1), 16_000)
+    with tarfile.open("public/test-other.tar.gz", "w:gz") as file:
+        file.add("public/LibriSpeech", "LibriSpeech")
     lists, pool = Path("public/fbai-speech/is21_deep_bias"), demo.write_data(Path("public/demo"))
     for folder in "ref", "words":
         (lists / folder).mkdir(parents=True)
