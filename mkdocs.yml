@@ -25,4 +25,4 @@ nav:
       - streaming.md
       - long-audio.md
   - Python: [api.md, extending.md, architecture.md]
-  - Evidence: [study.md, reproducing.md, speed.md, results.md, credits.md]
+  - Evidence: [study.md, reproducing.md, speed.md, credits.md]

@@ -227,3 +227,10 @@ def test_a_long_reference_gives_the_counts_of_its_parts(tmp_path):
     rows = [{"id": "1", "text": " ".join(said), "rare_words": ["w5"]}]
     metrics = runs.scored(tmp_path / "out", rows, [" ".join(written)]).metrics
     assert metrics["wer"] == pytest.approx(100 * 630 / 30_000)
+
+
+def test_hypotheses_that_lost_their_column_get_a_warning(tmp_path, caplog):
+    (tmp_path / "ref.csv").write_text("id,text\na,ask ann\n")
+    (tmp_path / "hyp.csv").write_text("a\n")
+    run = asrdecode.score(tmp_path / "ref.csv", tmp_path / "hyp.csv", tmp_path / "out")
+    assert run.metrics["wer"] == 100 and "every hypothesis is empty" in caplog.text

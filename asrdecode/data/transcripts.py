@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError
+from asrdecode.core.errors import InputError, log
 from asrdecode.core.textfile import read_lines
 from asrdecode.data.manifest import (
     ALIASES,
@@ -42,7 +42,7 @@ def read_hypotheses(path: Path, column: str | None = None) -> Iterator[Utterance
 
 def _read(path: Path, text_keys: tuple[str, ...], aliases: Aliases) -> Iterator[Utterance]:
     def utterances() -> Iterator[tuple[str, Utterance]]:
-        first_key = None
+        first_key, has_text = None, False
         for place, row in _rows(path, text_keys, aliases):
             key = next((key for key in text_keys if key in row), text_keys[-1])
             if key != (first_key := first_key or key):  # or a reference would pass for the output
@@ -50,7 +50,10 @@ def _read(path: Path, text_keys: tuple[str, ...], aliases: Aliases) -> Iterator[
             unlabelled = key == "text" and row.get(key) is None and aliases is ALIASES
             if not isinstance(row.get(key), str) and not (unlabelled and "counts" in row):
                 raise InputError(f'{place}: "{key}" is missing, or is not text')
+            has_text = has_text or bool(row[key])
             yield place, parse_row(place, {**row, "text": row[key]}, audio_folder(path.parent, row))
+        if first_key and not has_text and aliases is not ALIASES:
+            log.warning(f"{path}: every hypothesis is empty")
 
     return with_unique_ids(path, utterances())
 
