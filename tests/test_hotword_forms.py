@@ -70,3 +70,7 @@ def test_a_language_without_frequencies_is_named(caplog):
     assert "no word frequencies for 'zu'" in caplog.text
     with pytest.raises(InputError, match="true, false or a language"):
         HotwordGraph(frequencies=3)
+
+
+def test_two_kana_earn_less_than_two_han_characters():
+    assert 0 < credit(["ース"], "ケース") < 0.6 * credit(["剑心"], "歌曲剑心")

@@ -11,8 +11,9 @@ from asrdecode.scorers.hotwords.frequencies import WordFrequencies
 
 HEAD_LETTERS = 3
 USUAL_SIZE = 100  # of the lists that weights are calibrated on
-_SYLLABLE_LEADS = range(0xE3, 0xEE)  # kana, Han and Hangul
-_LETTERS_IN_SYLLABLE = 3
+# The letters that a character is worth, by its first byte. Han and Hangul write syllables. Kana
+# write half as much, and any two of them turn up inside other words.
+_WORTH = {GAP: 0.0, 0xE3: 1.5} | dict.fromkeys(range(0xE4, 0xEE), 3.0)
 
 _LISTED = 5e-4  # the share of running words that a phrase of a usual list is taken to have
 _DILUTION = 2.5  # that falls with the list's size, to the power of this times the falloff
@@ -105,7 +106,7 @@ def _by_letters(weight: float, head: float, cap: float, shape: bytes) -> tuple[f
     earned, letters = [], 0.0
     for char in shape.decode(errors="surrogateescape"):
         encoded = char.encode(errors="surrogateescape")
-        worth = 0 if char == " " else _LETTERS_IN_SYLLABLE if encoded[0] in _SYLLABLE_LEADS else 1
+        worth = _WORTH.get(encoded[0], 1.0)
         for _ in encoded:
             letters += worth / len(encoded)
             uncapped = max(letters - 1, 0) + head * min(letters / HEAD_LETTERS, 1)
