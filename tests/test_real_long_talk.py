@@ -40,9 +40,7 @@ def test_parakeets_beam_writes_the_sentences_that_its_best_path_skips(shared_dat
 @pytest.mark.slow
 @pytest.mark.parametrize("size", [4, 16, 64])
 @pytest.mark.parametrize("scorer", [None, "hotwords", "lm"])
-def test_no_beam_of_parakeets_is_worse_than_greedy_search(shared_data, request, scorer, size):
-    if (scorer, size) == ("hotwords", 64):
-        request.applymarker(pytest.mark.xfail(reason="it strings listed names", strict=True))
+def test_no_beam_of_parakeets_is_worse_than_greedy_search(shared_data, scorer, size):
     model = asrdecode.cached(asrdecode.load_model(PARAKEET, device="cpu"))
     chapter = next(iter(asrdecode.read_manifest(shared_data / "chapters" / "manifest.jsonl")))
     scorers = {
