@@ -47,6 +47,17 @@ def test_silence_is_not_decoded_and_the_buffer_stays_short(models, monkeypatch):
 
 
 @pytest.mark.weights
+def test_whisper_streams_no_words_for_music(shared_data):
+    from asrdecode.data.audio import load_audio
+
+    clips = asrdecode.read_manifest(shared_data / "nonspeech" / "manifest.jsonl")
+    [music] = (clip for clip in clips if clip.id == "music-cold_day-2")
+    model = asrdecode.load_model("openai/whisper-base", device="cpu")
+    recognizer = Recognizer(model, guard=asrdecode.AudioGuard(), language="en")
+    assert not playback.whole(playback.play(recognizer, load_audio(music, 16_000))).text
+
+
+@pytest.mark.weights
 def test_whisper_streams_a_chapter_about_as_well_as_it_decodes_it(shared_data):
     from rapidfuzz.distance import Levenshtein
 

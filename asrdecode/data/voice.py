@@ -75,9 +75,11 @@ def has_voice(utterance: Utterance) -> bool:
         voice, energy = detect(utterance)
     except InputError:  # a file that was read whole, but ends before its header says
         return True
-    if moving_mean(voice, _SYLLABLE_FRAMES).max() >= _SURE:
-        return True
-    return bool(voice @ energy > _VOICED_SHARE * energy.sum())
+    return is_surely_voiced(voice) or bool(voice @ energy > _VOICED_SHARE * energy.sum())
+
+
+def is_surely_voiced(voice: np.ndarray) -> bool:
+    return bool(moving_mean(voice, _SYLLABLE_FRAMES).max() >= _SURE)
 
 
 def moving_mean(values: np.ndarray, frames: int) -> np.ndarray:

@@ -15,7 +15,7 @@ import numpy as np
 from asrdecode.core.hypothesis import Hypothesis, Token, concatenate
 from asrdecode.core.result import Result
 from asrdecode.data.utterance import Utterance
-from asrdecode.data.voice import FRAME_SECONDS, has_voice, voiced_seconds
+from asrdecode.data.voice import FRAME_SECONDS, has_voice, is_surely_voiced, voiced_seconds
 from asrdecode.decoding.batches import Clip
 from asrdecode.decoding.detokenize import Detokenizer
 from asrdecode.decoding.streaming.encoder import Buffer
@@ -23,6 +23,7 @@ from asrdecode.decoding.streaming.settings import Streaming
 from asrdecode.models.base import Model
 
 _LEAD = 0.5  # seconds of silence that stay in the buffer, since a word may be starting in them
+_GUESSED = 0.2  # a word's confidence
 
 
 class GrowingClip:
@@ -36,7 +37,9 @@ class GrowingClip:
         detokenize: Detokenizer,
         stream: Utterance,
         language: str | None,
+        guarded: bool,
     ) -> None:
+        self.guarded = guarded
         self.model, self.buffer, self.settings = model, buffer, settings
         self.detokenize, self.stream, self.given_language = detokenize, stream, language
         self.reached = 0.0  # the end of the last token that was handed out
@@ -60,6 +63,7 @@ class GrowingClip:
     def read(self, result: Result | None) -> tuple[Hypothesis, Hypothesis, str | None]:
         """What this pass makes final, what may follow, and the endpoint if there is one."""
         found = result.nbest[0] if result and result.nbest else self.detokenize.empty
+        found = self.detokenize.empty if self._is_invented(found) else found
         known, tokens = len(self.prefix), found.tokens
         self.has_text = self.has_text or bool(tokens)
         if endpoint := self._endpoint(found):
@@ -88,6 +92,12 @@ class GrowingClip:
             self._begin(self.window.seconds)
             return concatenate([final, partial]), self.detokenize.empty, "length"
         return final, partial, None
+
+    def _is_invented(self, found: Hypothesis) -> bool:
+        """A few seconds of music can pass for a voice, though never for a sure one."""
+        guessed = bool(found.words) and all(x.confidence < _GUESSED for x in found.words)
+        opening = self.guarded and not self.prefix
+        return opening and guessed and not is_surely_voiced(self.clip.voice)
 
     def _endpoint(self, found: Hypothesis) -> str | None:
         def passed(seconds: float, milliseconds: float | None) -> bool:

@@ -87,8 +87,9 @@ class Stream:
         detokenize, language = searcher.detokenizer(hotwords), streamer.recognizer.language
         if not model.frame_synchronous:
             code = model.language_code(language) if language else None
+            guarded = getattr(streamer.recognizer.guard, "no_speech", False)
             self._clip = GrowingClip(
-                model, self._buffer, streamer.settings, detokenize, utterance, code
+                model, self._buffer, streamer.settings, detokenize, utterance, code, guarded
             )
             return
         scorers = searcher.scorer_set([Clip(0, utterance, math.inf, None)], model, None)
