@@ -23,7 +23,7 @@ from asrdecode.decoding.streaming.settings import Streaming
 from asrdecode.models.base import Model
 
 _LEAD = 0.5  # seconds of silence that stay in the buffer, since a word may be starting in them
-_GUESSED = 0.2  # a word's confidence
+_GUESSED = 0.5  # a word's confidence
 
 
 class GrowingClip:
