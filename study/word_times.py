@@ -19,9 +19,8 @@ def errors(clip: asrdecode.Utterance, result: asrdecode.Result) -> list[tuple[fl
     steps = Levenshtein.opcodes([basic(x["word"]) for x in said], [basic(x.text) for x in written])
     return [
         (1000 * (ours.start - true["start"]), 1000 * (ours.end - true["end"]))
-        for kind, first, end, own_first, own_end in steps
-        if kind == "equal"
-        for true, ours in zip(said[first:end], written[own_first:own_end], strict=True)
+        for block in steps.as_matching_blocks()
+        for true, ours in zip(said[block.a :], written[block.b :][: block.size], strict=False)
     ]
 
 

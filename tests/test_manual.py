@@ -133,6 +133,8 @@ class Reader:
             self.monkeypatch.setattr(sys, "argv", arguments)
             runpy.run_path(arguments[0], run_name="__main__")
             return
+        if arguments[-1] == "study.openai_reference" or "study.word_times" in arguments:
+            arguments = [arguments[1].replace(".", "/") + ".py"]  # they need the real sets
         if arguments[0] != "-m":
             self.monkeypatch.setattr(sys, "argv", [arguments[0], "--help"])
             with pytest.raises(SystemExit, match="0"):
