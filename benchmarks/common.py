@@ -62,10 +62,10 @@ class EncodedSet:
             [(sum(x[side + kind] for kind in kinds), x[f"{side}reference_words"]) for x in rows]
         )
 
-    def rows(self, texts: Sequence[str], phrases: Iterable[str] = ()) -> list[Mapping[str, int]]:
+    def rows(self, texts: Sequence[str]) -> list[Mapping[str, int]]:
         from asrdecode.metrics.accuracy import Accuracy
 
-        accuracy = Accuracy("basic", phrases)
+        accuracy = Accuracy("basic", ())
         return [
             Counter(accuracy.count(x.text, text, rare_words=x.rare_words, phrases=x.hotwords))
             for x, text in zip(self.utterances, texts, strict=False)

@@ -23,8 +23,8 @@ BEAM = 32
 Decoder = Callable[[Sequence[common.EncodedBatch]], list[str]]
 
 
-def ours(model: Any, path: Path, **settings: Any) -> Decoder:
-    search, scorers = asrdecode.Beam(beam_size=BEAM, **settings), {"lm": asrdecode.NgramLM(path)}
+def ours(model: Any, path: Path) -> Decoder:
+    search, scorers = asrdecode.Beam(beam_size=BEAM), {"lm": asrdecode.NgramLM(path)}
     return partial(common.decode, asrdecode.Recognizer(model, search, scorers=scorers))
 
 

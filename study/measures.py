@@ -6,6 +6,7 @@ import pandas as pd
 from rapidfuzz.distance import Levenshtein
 
 from asrdecode import Run, Sweep, read_manifest
+from asrdecode.decoding.grammars import DIGIT_NAMES
 from asrdecode.metrics.normalize import basic, get_normalizer
 
 # A measure's heading and format. Those up to `wer` are made here.
@@ -35,8 +36,7 @@ MEASURES = {
     "emission_delay_p50_ms": ("Shown after, ms", ".0f"),
     "final_delay_p50_ms": ("Final after, ms", ".0f"),
 }
-_NAMES = "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"
-DIGITS = {"oh": "0", "o": "0"} | {name: str(digit) for digit, name in enumerate(_NAMES)}
+DIGITS = {"oh": "0", "o": "0"} | {name: str(digit) for digit, name in enumerate(DIGIT_NAMES)}
 
 
 def with_measures(sweep: Sweep) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import soundfile
 
 from asrdecode import Utterance, read_manifest
 from study import __main__ as program
@@ -38,12 +39,16 @@ def test_the_rows_that_defaults_were_tuned_on_are_held_out_and_speakers_take_tur
     names = "a1", "a2", "a3", "b1", "b2", "c1"
     rows = [Utterance(x, "a.wav", text="a", speaker=x[0]) for x in names]
     write_manifest(tmp_path / "readers" / "manifest.jsonl", rows)
+    soundfile.write(sound := tmp_path / "a.wav", [0.0] * 1600, 16_000)
+    calls = [Utterance(x, sound, text="a") for x in names]
+    write_manifest(tmp_path / "earnings" / "manifest.jsonl", calls)
 
     def ids(name, held_out):
         write_sets(tmp_path, tmp_path / "sets", held_out)
         return [row.id for row in read_manifest(tmp_path / "sets" / f"{name}.jsonl")]
 
     assert ids("speech-100", True) == ["b1", "c1", "b2"]
+    assert ids("calls", True) == ["b1", "b2", "c1"] and ids("calls", False) == [*names]
     assert ids("speech-100", False) == ids("readers", True) == ["a1", "b1", "c1", "a2", "b2", "a3"]
 
 

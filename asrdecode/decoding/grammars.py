@@ -28,7 +28,7 @@ _ALIKE, _UNLIKE_SHARE = 0.4, 0.3  # a text with less likeness to the free one ha
 _LEAST_LETTERS = 10  # that a text counts as, so that a short one may differ by a word
 _MOST_UNLIKE_LETTERS = 30  # or a long text could pay for a loop, which costs a decoder little
 _TOKEN_BONUS = 0.4  # of the model's default tolerance
-_DIGITS = "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"
+DIGIT_NAMES = "zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"
 
 
 class Constrained:
@@ -107,7 +107,7 @@ def _is_unlike(inside: str, free: str) -> bool:
     """By spelling. A free text that is mostly numerals may sound like anything."""
     if 2 * spoken_letters("".join(filter(str.isdigit, free))) >= spoken_letters(free):
         return False
-    spelled = (re.sub(r"\d", lambda digit: _DIGITS[int(digit[0])], x) for x in (inside, free))
+    spelled = (re.sub(r"\d", lambda digit: DIGIT_NAMES[int(digit[0])], x) for x in (inside, free))
     return Levenshtein.normalized_similarity(*("".join(split_words(x)) for x in spelled)) < _ALIKE
 
 
