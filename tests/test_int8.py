@@ -29,6 +29,17 @@ def test_each_row_is_close_whatever_the_size_of_the_others(bias):
     torch.testing.assert_close(layer(rows[1, 1:2]), found[1, 1:2])
 
 
+@pytest.mark.parametrize("size", [384, 400])
+@pytest.mark.parametrize("bias", [False, True])
+def test_few_rows_get_nearly_their_product_and_many_get_it_exactly(size, bias):
+    torch.manual_seed(0)
+    layer, rows = torch.nn.Linear(size, 301, bias).requires_grad_(False), torch.randn(20, 2, size)
+    expected = layer(rows)
+    int8.round_step_weights(layer)
+    torch.testing.assert_close(layer(rows[:3]), expected[:3], atol=0.03, rtol=0)
+    assert torch.equal(layer(rows), expected)
+
+
 def test_a_cpu_without_vnni_does_not_overflow():
     program = """
 import torch

@@ -209,6 +209,22 @@ def test_a_right_draft_saves_calls_of_the_decoder(models):
     assert len(calls) <= len(best.tokens) / 2
 
 
+def test_a_draft_that_loops_or_cannot_take_the_clip_warns_of_nothing(models, caplog):
+    class Short(asrdecode.ModelWrapper):
+        max_seconds = 0.01
+
+    for draft in models["whisper"], Short(models["wav2vec2"]):
+        fast = Speculative(draft=draft, max_tokens=6)
+        found = tiny.decode(models["canary"], fast)
+        tiny.assert_same(found, tiny.decode(models["canary"], Greedy(max_tokens=6)))
+    assert "loop" not in caplog.text
+
+
+def test_a_wrapper_drafts_itself(models):
+    wrapper = asrdecode.ModelWrapper(models["whisper"])
+    assert wrapper.as_draft() is wrapper
+
+
 def test_each_method_has_an_option(cli, checkpoints, manifest, lms, tmp_path):  # noqa: F811
     common = ["run", f"model.checkpoint={checkpoints['whisper']}", f"data.path={manifest}"]
     methods = [

@@ -22,7 +22,7 @@ from asrdecode import Beam, Greedy, InputError, LengthBonus, Recognizer, Sample,
 from asrdecode.core import states as trees
 from asrdecode.core.heads import Prompt
 from asrdecode.core.scores import NEG_INF
-from asrdecode.models.linear import use_in_steps
+from asrdecode.models.linear import use_onednn
 from asrdecode.models.pretrained import Checkpoint
 from asrdecode.models.transducer_parts import lstm_step
 from asrdecode.models.transformer_decoder import TransformerDecoder
@@ -203,6 +203,12 @@ def test_a_clips_frames_do_not_depend_on_padding(model):
         )
 
 
+def test_whispers_frames_are_those_of_transformers(models):
+    model, waves = models["whisper"], [torch.from_numpy(tiny.noise(x)) for x in (0.3, 1)]
+    expected = model.network.model.encoder(model.log_mel(waves)[0]).last_hidden_state
+    torch.testing.assert_close(model.encode(waves).frames, expected, atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize("family", ["whisper", "canary"])
 def test_utterances_leave_a_batch_in_any_order_and_no_cache_is_copied(models, family):
     model, kept = models[family], torch.arange(7)
@@ -363,11 +369,12 @@ def test_packed_weights_give_an_lstms_steps_and_follow_an_edit(bias):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-def test_a_layer_that_is_used_in_steps_gives_the_same_and_can_still_be_trained(dtype):
-    layer, rows = torch.nn.Linear(400, 300, dtype=dtype), torch.randn(4, 3, 400, dtype=dtype)
+@pytest.mark.parametrize("count", [3, 300])
+def test_a_layer_that_uses_onednn_gives_the_same_and_can_still_be_trained(dtype, count):
+    layer, rows = torch.nn.Linear(400, 300, dtype=dtype), torch.randn(4, count, 400, dtype=dtype)
     rows = rows.transpose(0, 1)
     expected = layer(rows)
-    use_in_steps(layer)
+    use_onednn(layer)
     with torch.inference_mode():
         torch.testing.assert_close(layer(rows), expected, atol=2e-2, rtol=0)
     layer(rows).sum().backward()

@@ -49,6 +49,16 @@ def test_a_lower_precision_hears_nearly_the_same(dtype, letters):
         assert ours.score != theirs.score
 
 
+def test_whisper_as_a_draft_hears_nearly_the_same_and_leaves_the_model_as_it_was():
+    model, clips = asrdecode.load_model(WHISPER, device="cpu"), asrdecode.read_manifest(DEMO)
+    clips = list(clips)[8:11]
+    before = tiny.decode(model, asrdecode.Greedy(), utterances=clips)
+    drafts = tiny.decode(model.as_draft(), asrdecode.Greedy(), utterances=clips)
+    assert tiny.decode(model, asrdecode.Greedy(), utterances=clips) == before
+    for [draft], [exact] in zip(drafts, before, strict=True):
+        assert Levenshtein.normalized_distance(draft.text, exact.text) < 0.1
+
+
 def test_greedy_gives_the_tokens_that_transformers_gives(pretrained, clips):
     found = [tiny.ids(best) for [best] in tiny.decode(pretrained, utterances=clips, language="en")]
     assert len(found) == 3 and all(found)

@@ -123,11 +123,15 @@ class _Drafter:
 
     def __init__(self, small: Model, target: Model) -> None:
         guard = AudioGuard(decode_on=False, no_speech=False)
-        self.recognizer, self.target = Recognizer(small, Greedy(), guard=guard), target
+        self.recognizer, self.target = Recognizer(small.as_draft(), Greedy(), guard=guard), target
         self.same_tokens = small.vocabulary == target.vocabulary
 
     def __call__(self, clips: list[Any]) -> list[list[int]]:
-        return [self._tokens(each) for each in self.recognizer.transcribe_all(clips)]
+        drafts: list[list[int]] = [[] for _ in clips]
+        for batch in self.recognizer.encode(clips, on_error=lambda *_: None):
+            for clip, result in zip(batch.clips, self.recognizer.decode(batch), strict=True):
+                drafts[clip.index] = self._tokens(result)
+        return drafts
 
     def _tokens(self, result: Result) -> list[int]:
         if self.same_tokens and result.nbest:
@@ -159,7 +163,7 @@ class Speculative(Strategy):
     searches = {"attention": SpeculativeSearch}
 
     draft: str | Path | Model
-    draft_tokens: int = 8
+    draft_tokens: int = 12
 
     def __post_init__(self) -> None:
         super().__post_init__()

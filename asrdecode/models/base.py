@@ -146,6 +146,13 @@ class Model(Head, ABC):
         """Give the model's own name for a language to translate into, or raise an `InputError`."""
         raise InputError(f"the row asks for a translation into {language!r}; {self!r} makes none")
 
+    def as_draft(self) -> "Model":
+        """Give the model that drafts in this one's place for speculative decoding.
+
+        The default is itself. A faster one may be less exact, since a draft changes no transcript.
+        """
+        return self
+
     def clip_seconds(self, utterance: Utterance) -> float:
         """Give a clip's length. Override this and `read_clip` for input that is not audio."""
         return audio_seconds(utterance, self.sample_rate)
@@ -172,7 +179,7 @@ class ModelWrapper(Model):
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        for name in {*vars(Head), *vars(Model)} - {"identity"}:
+        for name in {*vars(Head), *vars(Model)} - {"identity", "as_draft"}:
             if name[0] != "_" and getattr(type(self), name) is getattr(Model, name):
                 vars(self)[name] = getattr(model, name)
 

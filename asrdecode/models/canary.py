@@ -10,7 +10,7 @@ from transformers.models.canary.processing_canary import LANGUAGE_CODE_TO_NAME
 
 from asrdecode.core.heads import Prompt
 from asrdecode.models.fastconformer import FastConformer
-from asrdecode.models.linear import use_in_steps
+from asrdecode.models.linear import use_onednn
 from asrdecode.models.multitask import Multitask
 from asrdecode.models.pretrained import Checkpoint
 from asrdecode.models.transformer_decoder import Transformer, layers_of
@@ -48,7 +48,7 @@ class Canary(FastConformer, Multitask):
 
     def _transformer(self) -> Transformer:
         decoder = self.network.model.decoder
-        use_in_steps(decoder, self.network.proj_out)
+        use_onednn(decoder, self.network.proj_out)
         config = decoder.config
 
         def embed(tokens: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:

@@ -15,7 +15,7 @@ from transformers.cache_utils import DynamicLayer
 
 from asrdecode.core.errors import blamed_on
 from asrdecode.core.vocabulary import Vocabulary
-from asrdecode.models.linear import use_in_steps
+from asrdecode.models.linear import use_onednn
 from asrdecode.models.pretrained import Checkpoint
 from asrdecode.models.registry import quiet
 from asrdecode.models.tokenizers import byte_level_vocabulary, sentencepiece_vocabulary
@@ -145,7 +145,7 @@ def _load(name: str, folder: Path, changed: int) -> TransformersLM:
     if tokenizer.eos_token_id is None or not tokenizer.encode("a", add_special_tokens=False):
         raise ValueError("its tokenizer is missing, or has no end-of-text token")
     checkpoint = Checkpoint(name, config, None, torch.device("cpu"), torch.float32)
-    use_in_steps(network := checkpoint.load(AutoModelForCausalLM))
+    use_onednn(network := checkpoint.load(AutoModelForCausalLM))
     if len(tokenizer) > (size := network.get_input_embeddings().num_embeddings):
         raise ValueError(f"its tokenizer has {len(tokenizer)} tokens, and its network {size}")
     return TransformersLM(network, tokenizer)

@@ -1,5 +1,6 @@
-"""Linear layers whose products are taken in 8-bit integers, on a CPU."""
+"""Linear layers with 8-bit weights, on a CPU."""
 
+from collections.abc import Callable
 from functools import cache
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor, nn
 
 _WORTH_ROUNDING = 100_000  # weights
 _ZERO = 128  # inputs are unsigned
+_FEW_ROWS = 8
 
 
 def round_linears(network: nn.Module) -> None:
@@ -14,6 +16,36 @@ def round_linears(network: nn.Module) -> None:
     for layer in network.modules():
         if isinstance(layer, nn.Linear) and layer.weight.numel() >= _WORTH_ROUNDING:
             layer.forward = _Product(layer.weight, layer.bias, _weight_levels())  # type: ignore
+
+
+def round_step_weights(*modules: nn.Module) -> None:
+    """The same for products with few rows alone, which wait for memory and not for arithmetic."""
+    for layer in (x for module in modules for x in module.modules()):
+        if isinstance(layer, nn.Linear) and _suits_few_rows(layer.weight):
+            layer.forward = _FewRows(layer, layer.forward)  # type: ignore
+
+
+def _suits_few_rows(weight: Tensor) -> bool:
+    """PyTorch's kernel reads a row in whole vectors, and does not check its length."""
+    return weight.numel() >= _WORTH_ROUNDING and weight.shape[1] % 64 == 0
+
+
+class _FewRows:
+    """The inputs are rounded to bfloat16, the only type for which PyTorch's kernel is fast."""
+
+    def __init__(self, layer: nn.Linear, otherwise: Callable[[Tensor], Tensor]) -> None:
+        self.scales = _scales(layer.weight, 127).bfloat16()[:, 0]
+        rounded = (layer.weight / self.scales[:, None]).round_().clamp_(-127, 127)
+        self.weight, self.bias, self.otherwise = rounded.to(torch.int8), layer.bias, otherwise
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        size = rows.shape[-1]
+        if rows.numel() > _FEW_ROWS * size:
+            return self.otherwise(rows)
+        halves = rows.reshape(-1, size).bfloat16().contiguous()
+        product = torch._weight_int8pack_mm(halves, self.weight, self.scales)
+        product = product.view(*rows.shape[:-1], -1)
+        return product.float() if self.bias is None else self.bias + product
 
 
 class _Product:

@@ -1,7 +1,8 @@
-"""Linear layers for the few rows of a search step.
+"""Linear layers whose products oneDNN takes, on a CPU.
 
-On a CPU, PyTorch lays a weight out anew for every product, which for a few rows takes longer than
-the arithmetic. oneDNN can do that once, at the cost of a copy.
+PyTorch lays a weight out anew for every product, which for the few rows of a search step takes
+longer than the arithmetic. oneDNN can do that once, at the cost of a copy. For many rows it needs
+no copy, and it uses AMD's AVX-512, which PyTorch's default library leaves idle.
 """
 
 from collections.abc import Callable
@@ -18,24 +19,26 @@ _derived = WeakIdKeyDictionary()  # for a weight: how its sources stood, and wha
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    few = rows.numel() <= _FEW_ROWS * weight.shape[1]
-    if not (few and pays_to_derive(weight) and _can_pack(weight.dtype)):
+    if not (pays_to_derive(weight) and _can_pack(weight.dtype)):
         return nn.functional.linear(rows, weight, bias)
-    packed = derived(lambda x: torch.ops.mkldnn._reorder_linear_weight(x, _TYPICAL_ROWS), weight)
-    return torch.ops.mkldnn._linear_pointwise(rows, packed, bias, "none", [], "")
+    if rows.numel() <= _FEW_ROWS * weight.shape[1]:
+        weight = derived(
+            lambda x: torch.ops.mkldnn._reorder_linear_weight(x, _TYPICAL_ROWS), weight
+        )
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
 
 
-class _StepLinear(nn.Linear):
+class _Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)
 
 
-def use_in_steps(*modules: nn.Module) -> None:
+def use_onednn(*modules: nn.Module) -> None:
     """Make the linear layers in these modules call `linear`."""
     for module in modules:
         for layer in module.modules():
             if type(layer) is nn.Linear:
-                layer.__class__ = _StepLinear
+                layer.__class__ = _Linear
 
 
 def pays_to_derive(weight: Tensor) -> bool:

@@ -5,7 +5,7 @@ from transformers import ParakeetForCTC, ParakeetForRNNT, ParakeetForTDT
 
 from asrdecode.core.heads import CtcHead
 from asrdecode.models.fastconformer import FastConformer
-from asrdecode.models.linear import use_in_steps
+from asrdecode.models.linear import use_onednn
 from asrdecode.models.pretrained import Checkpoint
 from asrdecode.models.transducer_parts import LstmState, LstmTransducer, lstm_step, split_joint
 from asrdecode.scorers.defaults import PARAKEET
@@ -30,7 +30,7 @@ class ParakeetTransducer(FastConformer, LstmTransducer):
         config = checkpoint.config
         self.network = checkpoint.load(self.network_classes[config.model_type])
         self.encoder, self.lstm = self.network.encoder, self.network.decoder.lstm
-        use_in_steps(self.network.decoder, self.network.joint)
+        use_onednn(self.network.decoder, self.network.joint)
         self.blank = config.blank_token_id
         if config.model_type == "parakeet_tdt":
             self.durations, self.calibrated = tuple(config.durations), PARAKEET

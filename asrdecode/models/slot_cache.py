@@ -34,7 +34,7 @@ class Audio(NamedTuple):
     """Encoder frames as cross-attention reads them, if there is any."""
 
     memory: KeysAndValues
-    visible: Tensor | None  # [batch, 1, 1, frames]
+    visible: Tensor | None  # [batch, 1, 1, frames], a mask, or what is added to attention's scores
     left: tuple[range, ...] = ()  # the batch's rows of all keys and values, once some are dropped
 
 

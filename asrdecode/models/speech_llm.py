@@ -12,7 +12,7 @@ from transformers import AttentionInterface, AttentionMaskInterface, AutoProcess
 from asrdecode.core.errors import InputError
 from asrdecode.core.heads import AttentionHead, Decoder, Encoded, Prompt
 from asrdecode.core.scores import NEG_INF
-from asrdecode.models.linear import use_in_steps
+from asrdecode.models.linear import use_onednn
 from asrdecode.models.pretrained import Checkpoint, Pretrained
 from asrdecode.models.slot_cache import Audio, Remember, SlotDecoder, attention
 from asrdecode.models.tokenizers import vocabulary_of
@@ -41,7 +41,7 @@ class SpeechLlm(Pretrained, AttentionHead):
         if {*(getattr(text, "layer_types", None) or ())} - {"full_attention"}:
             raise ValueError("some layers of its LLM are not of full attention")
         self.llm.set_attn_implementation("asrdecode")
-        use_in_steps(self.network.lm_head)
+        use_onednn(self.network.lm_head)
         ends = self.network.generation_config.eos_token_id
         ends = self.tokenizer.eos_token_id if ends is None else ends
         self.ends: list[int] = [ends] if isinstance(ends, int) else list(ends)

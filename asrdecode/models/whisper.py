@@ -12,13 +12,14 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer
 from asrdecode.core.heads import AttentionHead, Decoder, Encoded, Prompt
-from asrdecode.core.states import map_tensors
-from asrdecode.models.linear import use_in_steps
+from asrdecode.models.base import Model
+from asrdecode.models.linear import use_onednn
 from asrdecode.models.pretrained import Checkpoint, Pretrained
 from asrdecode.models.slot_cache import Audio
 from asrdecode.models.tokenizers import byte_level_vocabulary
 from asrdecode.models.transformer_decoder import Transformer, forward, layers_of, read_audio
 from asrdecode.models.whisper_decoder import Controls, TimestampDecoder, WhisperDecoder
+from asrdecode.models.whisper_encoder import embed, run_layers
 from asrdecode.models.whisper_prompt import prompt_tokens
 from asrdecode.scorers.defaults import WHISPER
 
@@ -54,7 +55,6 @@ class Whisper(Pretrained, AttentionHead):
                 "each of model.suppress_tokens", token, 0, checkpoint.config.vocab_size - 1
             )
         self.network = checkpoint.load(WhisperForConditionalGeneration)
-        self.network.model.encoder.layers[0].register_forward_pre_hook(_frames_first)
         self.tokenizer = checkpoint.read_tokenizer(AutoTokenizer)
         self.features = checkpoint.read(AutoFeatureExtractor)
         self.vocabulary = byte_level_vocabulary(self.tokenizer, checkpoint.config.vocab_size)
@@ -77,19 +77,37 @@ class Whisper(Pretrained, AttentionHead):
         if suppress_tokens is not None:  # the control tokens stay masked
             masked = [*suppress_tokens, *(token for token in masked if token >= start)]
         masked_first = getattr(self.generation, "begin_suppress_tokens", None) or []
-        self.transformer = self._transformer(masked, masked_first if suppress_blank else [])
+        use_onednn(self.network)
+        self.transformer = self.transformer_of(
+            self.network, masked, masked_first if suppress_blank else []
+        )
 
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
+        # A batch's activations are so large that a CPU spends a tenth of its time mapping them.
+        at_once, encoder = (
+            1 if self.device.type == "cpu" else len(waves),
+            self.network.model.encoder,
+        )
+        features, lengths = self.log_mel(waves)
+        parts = [run_layers(encoder, embed(encoder, x)) for x in features.split(at_once)]
+        return Encoded(torch.cat(parts), lengths)
+
+    def log_mel(self, waves: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """The features of whole windows, and the number of encoded frames in each clip."""
         inputs = self.features(
             [wave.numpy() for wave in waves], sampling_rate=self.sample_rate, return_tensors="pt"
         )
-        # A batch's activations are so large that a CPU spends a tenth of its time mapping them.
-        at_once = 1 if self.device.type == "cpu" else len(waves)
-        parts = self.place(inputs.input_features).split(at_once)
-        frames = torch.cat([self.network.model.encoder(x).last_hidden_state for x in parts])
         hop = round(self.sample_rate * self.frame_seconds)
         lengths = [math.ceil(len(wave) / hop) for wave in waves]
-        return Encoded(frames, torch.tensor(lengths, device=self.device))
+        return self.place(inputs.input_features), torch.tensor(lengths, device=self.device)
+
+    def read_audio(self, encoded: Encoded) -> Audio:
+        return read_audio(self.transformer, encoded)
+
+    def as_draft(self) -> Model:
+        from asrdecode.models.whisper_draft import WhisperDraft
+
+        return WhisperDraft(self) if self.device.type == "cpu" else self
 
     def tokenize(self, text: str) -> list[int]:
         return super().tokenize(f" {text}") if text else []
@@ -103,7 +121,7 @@ class Whisper(Pretrained, AttentionHead):
         return "en"
 
     def decoder(self, encoded: Encoded, prompts: Sequence[Prompt]) -> Decoder:
-        audio = read_audio(self.transformer, encoded)
+        audio = self.read_audio(encoded)
         languages = [prompt.language or self.language for prompt in prompts]
         if self.languages and None in languages:
             detected = self._detect_languages(audio)
@@ -140,9 +158,10 @@ class Whisper(Pretrained, AttentionHead):
         logits = self.transformer.logits(hidden)[:, 0, list(choices.values())]
         return [list(choices)[best] for best in logits.argmax(1).tolist()]
 
-    def _transformer(self, masked: list[int], masked_first: list[int]) -> Transformer:
-        decoder, config = self.network.model.decoder, self.checkpoint.config
-        use_in_steps(decoder, self.network.proj_out)
+    def transformer_of(
+        self, network: Any, masked: Sequence[int], masked_first: Sequence[int]
+    ) -> Transformer:
+        decoder, config = network.model.decoder, self.checkpoint.config
         # A distilled model keeps its teacher's list, whose numbers then mean nothing.
         heads = getattr(self.generation, "alignment_heads", None) or ()
         fit = all(
@@ -161,7 +180,7 @@ class Whisper(Pretrained, AttentionHead):
                 projections="q_proj k_proj v_proj out_proj",
                 feed_forward="final_layer_norm fc1 activation_fn fc2",
             ),
-            logits=nn.Sequential(decoder.layer_norm, self.network.proj_out),
+            logits=nn.Sequential(decoder.layer_norm, network.proj_out),
             heads=config.decoder_attention_heads,
             positions=config.max_target_positions,
             eos=config.eos_token_id,
@@ -170,8 +189,3 @@ class Whisper(Pretrained, AttentionHead):
             alignment_heads=heads if fit else (),
             reads_padding=self.reads_padding,
         )
-
-
-def _frames_first(layer: nn.Module, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Or the convolutions' layout is handed down the residuals, and every norm has to copy it."""
-    return map_tensors(Tensor.contiguous, arguments)

@@ -9,7 +9,7 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from asrdecode.core.errors import InputError
 from asrdecode.core.heads import Prompt
-from asrdecode.models.linear import use_in_steps
+from asrdecode.models.linear import use_onednn
 from asrdecode.models.multitask import Multitask
 from asrdecode.models.nemo.checkpoint import NemoCheckpoint
 from asrdecode.models.nemo.encoder import NemoModel
@@ -85,7 +85,7 @@ class NemoCanary(NemoModel, Multitask):
 
         classifier = self.network.log_softmax.mlp
         classifier.log_softmax = False  # it is taken in float32, afterwards
-        use_in_steps(decoder, classifier)
+        use_onednn(decoder, classifier)
         return Transformer(
             embed=embed,
             layers=layers_of(

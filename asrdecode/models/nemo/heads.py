@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from asrdecode.core.heads import CtcHead
-from asrdecode.models.linear import use_in_steps
+from asrdecode.models.linear import use_onednn
 from asrdecode.models.nemo.checkpoint import NemoCheckpoint
 from asrdecode.models.nemo.encoder import NemoModel
 from asrdecode.models.transducer_parts import LstmState, LstmTransducer, lstm_step, split_joint
@@ -40,7 +40,7 @@ class NemoTransducer(NemoModel, LstmTransducer):
         super().__init__(checkpoint, lookahead, language)
         self.predictor, self.joiner = self.network.decoder, self.network.joint
         self.joiner.log_softmax = False  # or on a CPU, it takes one over tokens and durations
-        use_in_steps(self.joiner)
+        use_onednn(self.joiner)
         layers: Any = self.predictor.prediction
         self.lstm: Any = getattr(layers, "dec_rnn", None) and getattr(layers.dec_rnn, "lstm", None)
         if not isinstance(self.lstm, nn.LSTM) or self.lstm.proj_size:
