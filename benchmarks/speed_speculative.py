@@ -48,7 +48,9 @@ def main() -> None:
         "greedy": ours(asrdecode.Greedy()),
     }
     with quiet():
-        common.race(found, {**work, "transformers, assisted": assisted(found)})
+        work["transformers, assisted"] = assisted(found)
+        work["speculative"]()  # which lays the weights out for our steps
+        common.race(found, work)
 
 
 if __name__ == "__main__":

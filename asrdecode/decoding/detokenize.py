@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import accumulate
 
 import numpy as np
@@ -54,8 +55,8 @@ class Detokenizer:
                 start,
                 end,
             )
-            for (token, log_prob, gains, _, _), (start, end) in zip(
-                found.emissions, times, strict=True
+            for (token, log_prob, gains, _, _), start, end in zip(
+                found.emissions, *times, strict=True
             )
         )
         parts = {**self.empty.parts, "acoustic": found.acoustic}
@@ -88,13 +89,14 @@ class Detokenizer:
         return 0
 
     def _seconds(self, written: Sequence[Emission], latest: float | None) -> list[list[float]]:
-        """A causal encoder has frames past the audio's end, `latest`. They count as its last."""
-        frames = np.array([each[-2:] for each in written], float).reshape(-1, 2)
+        """The starts, and the ends. A causal encoder has frames past the audio's end, `latest`,
+        which count as its last."""
+        frames = np.array([[x.start for x in written], [x.end for x in written]], float)
         if latest is None or latest == math.inf:
             return (frames * self.frame_seconds).round(3).tolist()
         last = max(math.ceil(round(latest / self.frame_seconds, 6)) - 1, 0)
-        seconds = (np.minimum(frames, [last, math.inf]) * self.frame_seconds).round(3)
-        return np.minimum(seconds, [math.inf, latest]).tolist()
+        seconds = (np.minimum(frames, [[last], [math.inf]]) * self.frame_seconds).round(3)
+        return np.minimum(seconds, [[math.inf], [latest]]).tolist()
 
 
 def words_of(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...]:
@@ -102,18 +104,23 @@ def words_of(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...
     piece_ends = list(accumulate(map(len, pieces)))
     # With surrogate escapes even broken UTF-8 encodes back to as many bytes as it had.
     text = b"".join(pieces).decode(errors="surrogateescape")
-    offsets = [0, *accumulate(len(char.encode(errors="surrogateescape")) for char in text)]
-    words = []
+    words, place, end = [], 0, 0
     for match in WORD.finditer(text):
-        first = bisect_right(piece_ends, offsets[match.start()])
-        last = bisect_right(piece_ends, offsets[match.end()] - 1)
-        own = tokens[first : last + 1]
+        own_bytes = match[0].encode(errors="surrogateescape")
+        start = end + len(text[place : match.start()].encode())
+        place, end = match.end(), start + len(own_bytes)
+        own = tokens[bisect_right(piece_ends, start) : bisect_right(piece_ends, end - 1) + 1]
         # Models often write punctuation late, in the pause after the word.
-        spoken = [token for token in own if any(map(str.isalnum, token.text))] or own
-        written = match[0].encode(errors="surrogateescape").decode(errors="replace")
-        confidence = math.exp(sum(token.log_prob for token in spoken))
+        spoken = [token for token in own if _is_spoken(token.text)] or own
+        confidence = math.exp(sum([token.log_prob for token in spoken]))
+        written = own_bytes.decode(errors="replace")
         words.append(Word(written, spoken[0].start, spoken[-1].end, confidence))
     return tuple(words)
+
+
+@lru_cache(maxsize=1 << 16)
+def _is_spoken(piece: str) -> bool:
+    return any(map(str.isalnum, piece))
 
 
 def without_bias(
@@ -127,7 +134,7 @@ def without_bias(
     moved = []
     for word, start, limit in zip(words, starts, [*starts[1:], last], strict=False):
         end = min(word.end - bias[1], max(limit, start + word.end - word.start))
-        moved.append(replace(word, start=start, end=max(min(round(end, 3), last), start)))
+        moved.append(Word(word.text, start, max(min(round(end, 3), last), start), word.confidence))
     return tuple(moved)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
-from asrdecode.core.scores import NEG_INF, ranked
+from asrdecode.core.scores import NEG_INF
 
 NO_TOKEN = -1
 
@@ -113,8 +113,9 @@ class Trellis:
         return 1 + int((self.pointers.token.numpy() != NO_TOKEN).any(1).sum())
 
     def best_slots(self, count: int | None = None) -> list[int]:
-        order = ranked(self.final.rank[None])[0, :count]
-        return order[self.final.rank[order] > NEG_INF].tolist()
+        rank = self.final.rank.numpy()
+        order = np.argsort(-rank, kind="stable")[:count]
+        return order[rank[order] > NEG_INF].tolist()
 
     def emissions(
         self, slot: int, earlier: Mapping[int, list[Emission]] | None = None

@@ -24,6 +24,7 @@ from asrdecode.runtime.compiled.kernels import (
     place_of,
     total,
 )
+from asrdecode.runtime.compiled.node_pool import Pool, make_room, node_after
 from asrdecode.runtime.compiled.pruning import Shortlist, diversify
 from asrdecode.runtime.compiled.scorers import (
     CLOSING,
@@ -31,8 +32,6 @@ from asrdecode.runtime.compiled.scorers import (
     KEY,
     Nodes,
     Scorers,
-    advance,
-    open_node,
     work_out,
 )
 
@@ -63,7 +62,6 @@ class Room(NamedTuple):
     sibling: np.ndarray
     by_hash: np.ndarray
     labels: np.ndarray  # [vocab], those that may still make the beam
-    busy: np.ndarray  # [nodes]
     kept: Ranking
     grown: Ranking
     shortlist: Shortlist
@@ -71,7 +69,7 @@ class Room(NamedTuple):
     @classmethod
     def of(cls, width: int, vocab: int) -> "Room":
         slots = *np.zeros((5, width), np.float32), *np.zeros((3, width), np.int64)
-        rest = hash_table(width), np.zeros(vocab, np.int64), np.zeros(2 * width, bool)
+        rest = hash_table(width), np.zeros(vocab, np.int64)
         rankings = Ranking.of(width), Ranking.of(2 * width), Shortlist.of(4 * width)
         return cls._make((*slots, *rest, *rankings))
 
@@ -218,15 +216,13 @@ def commit(
     room: Room,
     scorers: Scorers,
     nodes: Nodes,
+    pool: Pool,
     pointers: Pointers,
     step: int,
     frames: tuple[int, int],
 ) -> None:
-    """Write the survivors into `new`, with a free node for each that has grown."""
-    fill(room.busy, False)
-    for slot in range(len(old.last)):
-        room.busy[old.node[slot]] = True
-    free = 0
+    """Write the survivors into `new`."""
+    make_room(pool, old.node)
     for at in range(len(new.last)):
         alive = room.kept.scores[at] > NEG_INF
         slot, label = _slot_and_token(room.kept.ids[at]) if alive else (0, blank)
@@ -240,18 +236,13 @@ def commit(
                 room.in_label[slot],
                 room.stayed[slot],
             )
-            target = NONE if nodes.known[old.node[parent], label] or not emitted else len(room.busy)
+            if emitted:
+                work_out(scorers, nodes, old.node[parent], label)
         else:
-            while room.busy[free]:
-                free += 1
-            emitted, node, target, room.busy[free] = True, free, free, True
+            emitted, node = True, node_after(pool, scorers, nodes, node, label, blank)
             new.hash[at], new.parent_hash[at] = mix(old.hash[slot], label), old.hash[slot]
             in_label = acoustic = _before(old, slot, label) + log_probs[label]
             in_blank = NEG_INF
-        if target != NONE:
-            advance(scorers, nodes, old.node[parent], label, target)
-        if target == node:
-            open_node(scorers, nodes, node, blank)
         if not alive:
             in_blank = in_label = acoustic = NEG_INF
         new.ends_in_blank[at], new.ends_in_label[at], new.acoustic[at] = (

@@ -12,6 +12,7 @@ from asrdecode.runtime.compiled import scorers as scoring
 from asrdecode.runtime.compiled.ctc import Prefixes, Room, commit, prune, stay
 from asrdecode.runtime.compiled.endpoints import ENDPOINT, Segment, follow
 from asrdecode.runtime.compiled.kernels import NEG_INF, Pointers, copy, highest, stored
+from asrdecode.runtime.compiled.node_pool import Pool
 from asrdecode.runtime.compiled.scorers import Nodes, Scorers
 from asrdecode.search import ctc
 from asrdecode.search.backtrace import Backpointers, FinalBeam, Trellis
@@ -32,6 +33,7 @@ def search_frames(sources: int) -> Callable[..., int]:
         room: Room,
         scorers: Scorers,
         nodes: Nodes,
+        pool: Pool,
         pointers: Pointers,
         segment: Segment,
         closed: np.ndarray,
@@ -48,7 +50,8 @@ def search_frames(sources: int) -> Callable[..., int]:
             held, frame = min(held, limit), min(onward, limit)
             stay(log_probs, blank, old, room)
             prune(log_probs, blank, margin, old, room, scorers, nodes)
-            commit(log_probs, blank, old, new, room, scorers, nodes, pointers, step, (start, held))
+            scorer_states = scorers, nodes, pool
+            commit(log_probs, blank, old, new, room, *scorer_states, pointers, step, (start, held))
             for slot in range(len(new.last) if frame > held else 0):  # past a sure blank
                 new.ends_in_blank[slot], new.ends_in_label[slot] = new.acoustic[slot], NEG_INF
             if len(segment.slots):
@@ -104,7 +107,7 @@ class _Batch:
         node = np.arange(width) * (self.fields[-2][row] > NEG_INF)  # empty slots share the first
         start = Prefixes._make((*(np.array(x[row]) for x in self.fields), node))
         beams, closed = (start, Prefixes._make(map(np.copy, start))), np.copy(start.parts)
-        nodes, segment = Nodes.of(2 * width, vocab, self.scorers), self._segment(row)
+        nodes, segment = Nodes.of(Pool.size(width, vocab), vocab, self.scorers), self._segment(row)
         nodes.states[:width] = self.states[row]
         pointers = Pointers.of(max(limit - first, 0), width, closed.shape[1])
         skips, skipped = np.zeros((2, 0), np.int64), 0.0
@@ -112,8 +115,8 @@ class _Batch:
             skips, skipped = np.stack([x[row] for x in planned[:2]]), float(planned.score[row])
 
         given = self.frames[row], int(self.beam.blank), (first, limit), skips, self.margin
-        room = Room.of(width, vocab)
-        steps = search_frames(*given, beams, room, self.scorers, nodes, pointers, segment, closed)
+        work = beams, Room.of(width, vocab), self.scorers, nodes, Pool.of(nodes)
+        steps = search_frames(*given, *work, pointers, segment, closed)
 
         last, taken = (
             beams[steps % 2],

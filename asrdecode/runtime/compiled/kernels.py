@@ -118,7 +118,7 @@ def total(values: np.ndarray) -> Any:
     return found
 
 
-@inlined
+@numba.njit(**_INNER, forceinline=True, fastmath={"nnan", "nsz"})  # so that it is vectorised
 def highest(values: np.ndarray) -> Any:
     found = values[0]
     for at in range(len(values)):
