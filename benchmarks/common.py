@@ -163,9 +163,11 @@ def interleaved(work: Sequence[Callable[[], Any]], turns: int = 3) -> tuple[list
     return [answer for answer, _ in runs[0]], np.array([[x for _, x in turn] for turn in runs])
 
 
-def race(found: EncodedSet, decoders: Mapping[str, Callable[[], list[str]]]) -> None:
+def race(
+    found: EncodedSet, decoders: Mapping[str, Callable[[], list[str]]], turns: int = 3
+) -> None:
     """Print each decoder's accuracy and median time, and how much faster the first one is."""
-    texts, seconds = interleaved(list(decoders.values()))
+    texts, seconds = interleaved(list(decoders.values()), turns)
     print_head("Decoder", "WER", "Seconds", "To the first row's")
     for name, own, times in zip(decoders, texts, seconds.T, strict=True):
         print_row(name, wer(found.count(own)), np.median(times), ratio(times, seconds[:, 0]))

@@ -122,7 +122,7 @@ def race(name: str, data: Path) -> None:
         **dict(map(tuned, GRIDS[name])),
     }
     work[name]()  # which loads the compiled search
-    common.race(found, work)
+    common.race(found, work, turns=11)  # since a turn is short
 
 
 def main() -> None:

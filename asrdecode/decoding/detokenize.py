@@ -95,8 +95,8 @@ class Detokenizer:
         if latest is None or latest == math.inf:
             return (frames * self.frame_seconds).round(3).tolist()
         last = max(math.ceil(round(latest / self.frame_seconds, 6)) - 1, 0)
-        seconds = (np.minimum(frames, [[last], [math.inf]]) * self.frame_seconds).round(3)
-        return np.minimum(seconds, [[math.inf], [latest]]).tolist()
+        seconds = (np.minimum(frames, np.array([[last], [math.inf]])) * self.frame_seconds).round(3)
+        return np.minimum(seconds, np.array([[math.inf], [latest]])).tolist()
 
 
 def words_of(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...]:
