@@ -55,7 +55,8 @@ class Recognizer:
         language: The language of all clips. It overrides each utterance's own.
         context: Text that an attention model takes as said before each clip.
         batch_size: The most clips in a batch.
-        batch_seconds: The most audio in a batch, with its padding.
+        batch_seconds: The most audio in a batch, with its padding. A transducer's search takes up
+            to four times as much, from several passes of its encoder.
         cuda_graphs: Whether a GPU replays the search's steps from CUDA graphs.
         passes: Second passes, which rework each batch's n-best lists one after another.
         grammar: The language that transcripts must stay inside.

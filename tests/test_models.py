@@ -18,7 +18,16 @@ from huggingface_hub.utils import are_progress_bars_disabled
 from pytest import approx
 from safetensors.torch import load_file, save_file
 
-from asrdecode import Beam, Greedy, InputError, LengthBonus, Recognizer, Sample, load_model
+from asrdecode import (
+    Beam,
+    Greedy,
+    InputError,
+    LengthBonus,
+    ModelWrapper,
+    Recognizer,
+    Sample,
+    load_model,
+)
 from asrdecode.core import states as trees
 from asrdecode.core.heads import Prompt
 from asrdecode.core.scores import NEG_INF
@@ -201,6 +210,22 @@ def test_a_clips_frames_do_not_depend_on_padding(model):
         torch.testing.assert_close(
             together.frames[row, :length], frames[0, :length], atol=1e-3, rtol=0
         )
+
+
+@pytest.mark.parametrize(("family", "searches"), [("parakeet_tdt", 1), ("wav2vec2", 3)])
+def test_a_transducer_searches_several_of_its_encoders_batches_at_once(models, family, searches):
+    encoded = []
+
+    class Counted(ModelWrapper):
+        def encode(self, waves):
+            encoded.append(len(waves))
+            return self.model.encode(waves)
+
+    clips = [tiny.noise(seconds) for seconds in (0.7, 1.0, 0.8)]
+    recognizer = Recognizer(Counted(models[family]), batch_seconds=1)
+    together = recognizer.transcribe_all(clips)
+    assert (encoded, recognizer.searchers.engine.used.total()) == ([1, 1, 1], searches)
+    tiny.assert_same([x.nbest for x in together], [recognizer.transcribe(x).nbest for x in clips])
 
 
 def test_whispers_frames_are_those_of_transformers(models):

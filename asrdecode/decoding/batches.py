@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from asrdecode.core.devices import now
 from asrdecode.core.errors import InputError, log
@@ -94,6 +95,15 @@ class EncodedBatch:
             return self
         encoded = select(self.encoded, self.encoded.lengths.new_tensor(rows, dtype=torch.long))
         return EncodedBatch([self.clips[row] for row in rows], encoded, self.encode_s)
+
+
+def merge_batches(batches: Sequence[EncodedBatch]) -> EncodedBatch:
+    if len(batches) == 1:
+        return batches[0]
+    frames = pad_sequence([row for x in batches for row in x.encoded.frames], batch_first=True)
+    encoded = Encoded(frames, torch.cat([x.encoded.lengths for x in batches]))
+    clips = [clip for x in batches for clip in x.clips]
+    return EncodedBatch(clips, encoded, sum(x.encode_s for x in batches))
 
 
 def raise_error(index: int, result: Result) -> None:

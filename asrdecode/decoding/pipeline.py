@@ -10,13 +10,23 @@ from asrdecode.core.devices import now
 from asrdecode.core.errors import InputError, log
 from asrdecode.core.result import Result
 from asrdecode.data.utterance import Utterance
-from asrdecode.decoding.batches import Clip, encode_batches, inspect_clips, plan_batches
+from asrdecode.decoding.batches import (
+    Clip,
+    encode_batches,
+    inspect_clips,
+    merge_batches,
+    plan_batches,
+)
 from asrdecode.decoding.longform.base import Piece
 from asrdecode.decoding.longform.join import join
 from asrdecode.decoding.longform.recordings import decode_recordings
 
 if TYPE_CHECKING:
     from asrdecode.recognizer import Recognizer
+
+# A transducer's step waits for its weights to be read, however few its rows, and needs little
+# memory. So its search takes this many times the audio that its encoder does.
+_SEARCHED_TOGETHER = 4
 
 
 class Decoded(NamedTuple):
@@ -31,6 +41,8 @@ class Pipeline:
     def __init__(self, recognizer: "Recognizer", utterances: Sequence[Utterance]) -> None:
         self.recognizer, self.model = recognizer, recognizer.model
         self.limits = recognizer.batch_size, recognizer.batch_seconds
+        together = _SEARCHED_TOGETHER if self.model.frame_synchronous and self.model.can_loop else 1
+        self.search_limits = recognizer.batch_size, together * recognizer.batch_seconds
         self.failed, self.short, long = dict[int, Result](), list[Clip](), list[Clip]()
         language, size = recognizer.language, recognizer.batch_size
         for clip in inspect_clips(self.model, utterances, language, self.failed.__setitem__):
@@ -39,7 +51,7 @@ class Pipeline:
 
     def plan(self) -> list[list[int]]:
         """The indices that `run` takes together. A group alone is decoded just the same."""
-        batches = plan_batches([clip.seconds for clip in self.short], *self.limits)
+        batches = plan_batches([clip.seconds for clip in self.short], *self.search_limits)
         groups = chain(([self.short[at] for at in batch] for batch in batches), self.long)
         return list(filter(None, [[*self.failed], *([x.index for x in each] for each in groups)]))
 
@@ -76,10 +88,12 @@ class Pipeline:
 
     def _clips(self, clips: Sequence[Clip]) -> Iterator[Decoded]:
         failed: dict[int, Result] = {}
-        for batch in encode_batches(self.model, clips, *self.limits, failed.__setitem__):
-            began = self._clock()
-            results = dict(zip(batch.indices, self.recognizer.decode(batch), strict=True))
-            yield Decoded(results, batch.encode_s, self._clock() - began)
+        for group in plan_batches([clip.seconds for clip in clips], *self.search_limits):
+            own = [clips[at] for at in group]
+            if parts := list(encode_batches(self.model, own, *self.limits, failed.__setitem__)):
+                batch, began = merge_batches(parts), self._clock()
+                results = dict(zip(batch.indices, self.recognizer.decode(batch), strict=True))
+                yield Decoded(results, batch.encode_s, self._clock() - began)
         yield Decoded(failed)
 
     def _clock(self) -> float:

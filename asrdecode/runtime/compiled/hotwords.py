@@ -102,10 +102,12 @@ assert (INNER, OPENING, GAP_ONLY, SILENT) == (0, 1, 2, 3)
 
 @kernel
 def add_bounds(graph: Graph, own: np.ndarray, bounds: np.ndarray) -> None:
-    state, by_kind = int(own[STATE]), _by_kind(graph, own)
+    state, (inner, opening, gap_only, _) = int(own[STATE]), _by_kind(graph, own)
     worth = graph.root_worth[graph.root[state]]
-    for token in range(len(bounds)):
-        bounds[token] += worth[token] + by_kind[graph.kind[token]]
+    for token in range(len(bounds)):  # an index into the tuple would not be vectorised
+        kind = graph.kind[token]
+        with_body, without = inner if kind == INNER else opening, gap_only * (kind == GAP_ONLY)
+        bounds[token] += worth[token] + np.float32(with_body if kind <= OPENING else without)
     for row in graph.rows[state].flat:
         for arc in range(graph.first[row], graph.first[row] + graph.count[row]):
             token = graph.token[arc]

@@ -19,6 +19,7 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy"}
 _INNER = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 kernel: Callable[[Any], Any] = numba.njit(**_INNER)
 inlined: Callable[[Any], Any] = numba.njit(**_INNER, forceinline=True)
+vectorised: Callable[[Any], Any] = numba.njit(**_INNER, forceinline=True, fastmath={"nnan", "nsz"})
 view: Callable[[Any], Any] = numba.njit(**_INNER, inline="always")  # for one that gives an array
 
 
@@ -118,11 +119,19 @@ def total(values: np.ndarray) -> Any:
     return found
 
 
-@numba.njit(**_INNER, forceinline=True, fastmath={"nnan", "nsz"})  # so that it is vectorised
+@vectorised
 def highest(values: np.ndarray) -> Any:
     found = values[0]
     for at in range(len(values)):
         found = max(found, values[at])
+    return found
+
+
+@vectorised
+def highest_sum(first: np.ndarray, second: np.ndarray) -> Any:
+    found = NEG_INF
+    for at in range(len(first)):
+        found = max(found, first[at] + second[at])
     return found
 
 

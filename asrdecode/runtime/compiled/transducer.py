@@ -19,6 +19,8 @@ from asrdecode.runtime.compiled.kernels import (
     copy,
     fill,
     hash_table,
+    highest,
+    highest_sum,
     inlined,
     kernel,
     mix,
@@ -43,6 +45,7 @@ MERGES = ("none", "max", "logsumexp")
 NO_MERGE, _, LOGSUMEXP = range(3)
 NODE, HASH, FRAME, SYMBOLS = range(4)
 ACOUSTIC, COVERED, CLOCK, LATE, PARTS = range(5)
+_BLOCK = 128  # tokens that are passed over at once if none of them can matter
 
 
 class Settings(NamedTuple):
@@ -102,18 +105,22 @@ def _best_tokens(
 ) -> int:
     """Rank the tokens with their gains. It gives the unbiased one if that must be offered too."""
     fill(best.scores, NEG_INF)
-    gain, floor = nodes.gain[node], NEG_INF
-    for token in range(len(log_probs)):
-        if log_probs[token] + gain[token] > floor and token != blank:
-            work_out(scorers, nodes, node, token)
-            offer(best, token, log_probs[token] + gain[token])
-            floor = best.scores[-1]
+    gain, floor, vocab = nodes.gain[node], NEG_INF, len(log_probs)
+    unbiased, most = 0, log_probs[0]
+    for first in range(0, vocab, _BLOCK):
+        end = min(first + _BLOCK, vocab)
+        block = log_probs[first:end]
+        if highest_sum(block, gain[first:end]) <= floor and highest(block) <= most:
+            continue
+        for token in range(first, end):
+            if log_probs[token] > most:
+                unbiased, most = token, log_probs[token]
+            if log_probs[token] + gain[token] > floor and token != blank:
+                work_out(scorers, nodes, node, token)
+                offer(best, token, log_probs[token] + gain[token])
+                floor = best.scores[-1]
     if not has_keys(scorers) or len(best.ids) == 1:
         return NONE
-    unbiased, most = 0, log_probs[0]
-    for token in range(len(log_probs)):
-        if log_probs[token] > most:
-            unbiased, most = token, log_probs[token]
     for at in range(len(best.ids)):
         if unbiased == blank or unbiased == best.ids[at] and best.scores[at] > NEG_INF:
             return NONE
