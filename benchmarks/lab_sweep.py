@@ -1,4 +1,7 @@
-"""A 20-point hotword sweep from a cold cache, against one run. Both are whole commands."""
+"""A 20-point hotword sweep from a cold cache, against one run. Both are whole commands.
+
+The run is the faster of one before the sweep and one after it.
+"""
 
 import subprocess
 import sys
@@ -27,6 +30,7 @@ def measure(model: str, manifest: Path) -> None:
         single = seconds("single", *settings, "hotwords.weight=1")
         weights = ",".join(str(step / 5) for step in range(1, 21))
         swept = seconds("sweep", "-m", *settings, f"hotwords.weight={weights}")
+        single = min(single, seconds("again", *settings, "hotwords.weight=1"))
         runs = asrdecode.load_sweep(f"{folder}/sweep").runs
         alone, point = (
             [(row["pred_text"], row["score"]) for row in asrdecode.load_run(own).rows()]

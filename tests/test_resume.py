@@ -73,6 +73,14 @@ def in_a_process(arguments, folder, kill_at=-1, largest_file=resource.RLIM_INFIN
     return child.exitcode
 
 
+def assert_alike(folder, other):
+    """A kill can leave part of a batch in the cache. The rest is then encoded in a smaller batch,
+    which rounds differently."""
+    own, expected = (json.dumps(results(x)) for x in (folder, other))
+    near = json.loads(expected, parse_float=lambda x: pytest.approx(float(x), abs=1e-4))
+    assert json.loads(own) == near
+
+
 @pytest.mark.slow
 def test_a_sweep_that_is_killed_at_random_points_gives_the_same_files(cli, command, tmp_path):
     sweep = [*command, "-m", "hotwords.weight=0,1,2,3"]
@@ -84,10 +92,11 @@ def test_a_sweep_that_is_killed_at_random_points_gives_the_same_files(cli, comma
         assert status == -signal.SIGKILL
         kills += 1
         for path in tmp_path.glob("out/*/metrics.json"):
-            assert results(path.parent) == results(tmp_path / "whole" / path.parent.name)
+            assert_alike(path.parent, tmp_path / "whole" / path.parent.name)
             assert finished.setdefault(path, path.stat().st_mtime_ns) == path.stat().st_mtime_ns
     assert kills >= 5 and finished and files(tmp_path / "out") == files(tmp_path / "whole")
-    assert all(results(tmp_path / "out" / x) == results(tmp_path / "whole" / x) for x in "0123")
+    for point in "0123":
+        assert_alike(tmp_path / "out" / point, tmp_path / "whole" / point)
 
 
 def test_a_full_disk_is_a_message_and_the_same_command_finishes(cli, command, tmp_path, steps):
