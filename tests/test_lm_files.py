@@ -7,7 +7,9 @@ import random
 import re
 import shutil
 import subprocess
+import tracemalloc
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import pytest
 import safetensors.torch
@@ -320,6 +322,18 @@ def test_a_compiled_file_scores_as_its_source(tmp_path):
     assert log10_scores(tmp_path / "a.safetensors", sentences) == log10_scores(arpa, sentences)
     direct = log10_scores(built(tmp_path, babble(0, 100), 3, "b.safetensors"), sentences)
     assert direct == pytest.approx(log10_scores(arpa, sentences), abs=1e-4)
+
+
+def test_a_compiled_file_is_written_without_a_copy_of_the_table(tmp_path):
+    table = load_table(built(tmp_path, babble(0, 100), 3))
+    values = torch.rand(1_000_000)
+    table = replace(table, keys=torch.arange(len(values)), log_probs=values, backoffs=values)
+    tracemalloc.start()
+    compiled.write_compiled(table, tmp_path / "a.safetensors")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < values.nbytes
+    assert load_table(tmp_path / "a.safetensors").log_probs.equal(values)
 
 
 def test_a_damaged_or_newer_compiled_file_is_refused(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """A table as a safetensors file, which loads without parsing and cannot hold code."""
 
+import json
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
 
 from asrdecode.core.errors import InputError
 from asrdecode.scorers.ngram.files import write_bytes
@@ -18,16 +18,30 @@ VERSION = "1"  # raise it when the tensors change. The words' order only sharpen
 
 
 def write_compiled(table: Table, path: Path) -> None:
-    arrays = {
-        "words": np.frombuffer("\n".join(table.words).encode(), np.uint8),
+    """The library's writers would copy the table twice, or hide the file from other users."""
+    arrays = {  # the widest types first, which keeps each one aligned
         "counts": np.array(table.counts),
-        "widest": np.array(table.widest),
         "keys": table.keys.numpy(),
-        "log_probs": table.log_probs.numpy(),
+        "widest": np.array(table.widest),
         "backoffs": table.backoffs.numpy(),
+        "log_probs": table.log_probs.numpy(),
+        "words": np.frombuffer("\n".join(table.words).encode(), np.uint8),
     }
     with write_bytes(path) as file:
-        file.write(save(arrays, {"format": FORMAT, "version": VERSION, "crc32": _checksum(arrays)}))
+        file.write(_header(arrays))
+        file.writelines(array.data for array in arrays.values())
+
+
+def _header(arrays: Mapping[str, np.ndarray]) -> bytes:
+    about = {"format": FORMAT, "version": VERSION, "crc32": _checksum(arrays)}
+    entries, end = dict[str, object](__metadata__=about), 0
+    for name, array in arrays.items():
+        span = end, (end := end + array.nbytes)
+        dtype = f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        entries[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": span}
+    text = json.dumps(entries).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
 
 
 def read_compiled(path: Path) -> Table:
