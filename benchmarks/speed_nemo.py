@@ -99,9 +99,10 @@ def main() -> None:
     greedy, beam, boosted = (partial(run_nemo, model, peer, batches) for peer in peers)
     graph = asrdecode.HotwordGraph(phrases, per_utterance=False)
     search = asrdecode.Beam(beam_size=BEAM)
-    common.race(found, {"greedy": ours(asrdecode.Greedy()), "NeMo label looping": greedy})
-    common.race(found, {"beam 4": ours(search), "NeMo malsd_batch": beam})
-    common.race(found, {"hotwords": ours(search, hotwords=graph), "NeMo boosting tree": boosted})
+    race = partial(common.race, found, turns=7)
+    race({"greedy": ours(asrdecode.Greedy()), "NeMo label looping": greedy})
+    race({"beam 4": ours(search), "NeMo malsd_batch": beam})
+    race({"hotwords": ours(search, hotwords=graph), "NeMo boosting tree": boosted})
 
 
 if __name__ == "__main__":

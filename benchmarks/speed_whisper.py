@@ -77,6 +77,8 @@ def main() -> None:
             "transformers": transformers(processor),
             "CTranslate2": ctranslate2(processor),
         }
+        for decoder in decoders.values():
+            decoder(waves[-1:])  # a first call also sets things up
         work = {name: partial(in_batches, decoder, waves) for name, decoder in decoders.items()}
         common.race(common.EncodedSet(None, utterances, []), work)
 

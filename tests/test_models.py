@@ -395,7 +395,11 @@ def test_packed_weights_give_an_lstms_steps_and_follow_an_edit(bias):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("count", [3, 300])
-def test_a_layer_that_uses_onednn_gives_the_same_and_can_still_be_trained(dtype, count):
+@pytest.mark.parametrize("avx512", [False, True])
+def test_a_layer_that_uses_onednn_gives_the_same_and_can_still_be_trained(
+    dtype, count, avx512, monkeypatch
+):
+    monkeypatch.setattr("asrdecode.models.linear._HAS_AVX512", avx512)
     layer, rows = torch.nn.Linear(400, 300, dtype=dtype), torch.randn(4, count, 400, dtype=dtype)
     rows = rows.transpose(0, 1)
     expected = layer(rows)

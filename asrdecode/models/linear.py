@@ -2,7 +2,7 @@
 
 PyTorch lays a weight out anew for every product, which for the few rows of a search step takes
 longer than the arithmetic. oneDNN can do that once, at the cost of a copy. For many rows it needs
-no copy, and it uses AMD's AVX-512, which PyTorch's default library leaves idle.
+no copy, and pays only with AVX-512, which PyTorch's default library leaves idle on AMD CPUs.
 """
 
 from collections.abc import Callable
@@ -15,13 +15,15 @@ from asrdecode.core.devices import skips_work
 
 _WORTH_KEEPING = 100_000  # weights
 _TYPICAL_ROWS, _FEW_ROWS = 16, 512
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _derived = WeakIdKeyDictionary()  # for a weight: how its sources stood, and what was made of them
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if not (pays_to_derive(weight) and _can_pack(weight.dtype)):
+    few = rows.numel() <= _FEW_ROWS * weight.shape[1]
+    if not ((few or _HAS_AVX512) and pays_to_derive(weight) and _can_pack(weight.dtype)):
         return nn.functional.linear(rows, weight, bias)
-    if rows.numel() <= _FEW_ROWS * weight.shape[1]:
+    if few:
         weight = derived(
             lambda x: torch.ops.mkldnn._reorder_linear_weight(x, _TYPICAL_ROWS), weight
         )
