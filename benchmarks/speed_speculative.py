@@ -36,7 +36,7 @@ def assisted(found: common.EncodedSet) -> Callable[[], list[str]]:
 
 
 def main() -> None:
-    found = common.encode("whisper-small", common.arguments(__doc__).data, "readers", every=24)
+    found = common.encode("whisper-small", common.arguments(__doc__).data, "readers", every=11)
 
     def ours(search: asrdecode.Strategy) -> Callable[[], list[str]]:
         return partial(
