@@ -70,7 +70,7 @@ def test_ray_joins_a_cluster_that_was_started_elsewhere(settings, tmp_path_facto
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     head = (
-        "from asrdecode.commands.ray_start import start_ray; start_ray({'num_cpus': 1}); "
+        "from asrdecode.commands.workers import start_ray; start_ray({'num_cpus': 1}); "
         "import ray; print(ray.get_runtime_context().gcs_address, flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
