@@ -23,7 +23,7 @@ site: setup
 	$(BIN)/mkdocs build --strict
 
 results: setup
-	$(BIN)/python -m study "$(or $(DATA),$(error give DATA=FOLDER, or DATA=demo for a trial))" $(ARGS)
+	$(BIN)/python -m experiments "$(or $(DATA),$(error give DATA=FOLDER, or DATA=demo for a trial))" $(ARGS)
 
 test-core: setup
 	HF_HUB_OFFLINE=1 $(PYTEST) -m 'not slow and not weights and not long'

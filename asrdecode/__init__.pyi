@@ -1,3 +1,5 @@
+from .alignment.transcript import AlignedWord as AlignedWord
+from .alignment.transcript import align_transcript as align_transcript
 from .analysis.export import export as export
 from .analysis.sweep import Sweep as Sweep
 from .analysis.sweep import load_sweep as load_sweep
@@ -42,16 +44,14 @@ from .harness.folder import Run as Run
 from .harness.folder import load_run as load_run
 from .harness.scoring import score as score
 from .harness.shards import merge as merge
-from .methods.alignment import AlignedWord as AlignedWord
-from .methods.alignment import align_transcript as align_transcript
 from .methods.mbr import MinimumBayesRisk as MinimumBayesRisk
 from .methods.rescoring import ModelRescoring as ModelRescoring
 from .methods.speculative import Speculative as Speculative
 from .models.base import Model as Model
 from .models.base import ModelWrapper as ModelWrapper
 from .models.cache import cached as cached
-from .models.causal_lm import NeuralLM as NeuralLM
-from .models.logits import StoredLogits as StoredLogits
+from .models.ctc.logits import StoredLogits as StoredLogits
+from .models.lm.causal_lm import NeuralLM as NeuralLM
 from .models.registry import load_model as load_model
 from .recognizer import Recognizer as Recognizer
 from .reporting.build import report as report

@@ -10,11 +10,11 @@ from unittest.mock import patch
 import common
 
 import asrdecode
-from asrdecode.models import linear, transducer_parts, transformer_decoder
+from asrdecode.models.layers import linear, transducer, transformer_decoder
 
 PRODUCTS = [
     ("linear", linear, "linear"),
-    ("linear", transducer_parts, "linear"),
+    ("linear", transducer, "linear"),
     ("attention", transformer_decoder, "scaled_dot_product_attention"),
 ]
 

@@ -61,7 +61,7 @@ def test_an_install_decodes_the_demo_with_a_users_config_and_scorer(repository, 
     (work / "conf/search/wide.yaml").write_text("defaults: [beam, _self_]\nbeam_size: 9\n")
     where = "import asrdecode.conf as conf; print(conf.__file__)"
     assert call(home / "bin/python", "-c", where, cwd=work).startswith(str(packages))
-    assert (packages / "asrdecode/conf/experiment/demo.yaml").is_file()
+    assert (packages / "conf/experiment/demo.yaml").is_file()
     tracked = call("git", "ls-files", "asrdecode", cwd=repository).split()
     assert [name for name in tracked if not (packages / name).exists()] == []
     assert list(packages.glob("asrdecode-*.dist-info/**/LICENSE"))

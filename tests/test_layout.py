@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-FOLDERS = "asrdecode", "benchmarks", "examples", "study"
+FOLDERS = "asrdecode", "benchmarks", "examples", "experiments"
 TREES = {
     path.relative_to(ROOT): ast.parse(path.read_text(encoding="utf-8"))
     for folder in FOLDERS

@@ -28,9 +28,9 @@ from transformers import PreTrainedTokenizerFast
 import asrdecode
 from asrdecode.commands.main import COMMANDS
 from asrdecode.models import registry
-from study import __main__ as study
-from study import demo
-from study.questions import Question
+from experiments import __main__ as study
+from experiments import demo
+from experiments.questions import Question
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,7 +40,7 @@ ELSEWHERE = {
     "experiment=ray": "test_launchers.py::test_ray_with_two_workers_on_loopback_equals_serial",
     "experiment=slurm": "test_launchers.py::test_a_slurm_array_of_shards_merges_to_the_whole_run",
     "experiment=optuna": "test_launchers.py::test_optuna_reports_the_best_trial_and_resumes",
-    "study demo": "test_study.py::test_the_small_version_answers_every_question",
+    "experiments demo": "test_study.py::test_the_small_version_answers_every_question",
     "pip install": "test_install.py::test_an_install_decodes_the_demo",
     "--noconftest": "test_cuda.py::test_graphs_give_what_eager_steps_give",
 }
@@ -133,7 +133,7 @@ class Reader:
             self.monkeypatch.setattr(sys, "argv", arguments)
             runpy.run_path(arguments[0], run_name="__main__")
             return
-        if arguments[-1] == "study.openai_reference" or "study.word_times" in arguments:
+        if arguments[-1] == "experiments.openai_reference" or "experiments.word_times" in arguments:
             arguments = [arguments[1].replace(".", "/") + ".py"]  # they need the real sets
         if arguments[0] != "-m":
             self.monkeypatch.setattr(sys, "argv", [arguments[0], "--help"])
@@ -141,7 +141,7 @@ class Reader:
                 runpy.run_path(str(ROOT / arguments[0]), run_name="__main__")
             return
         self.monkeypatch.setattr(sys, "argv", arguments[1:])
-        if arguments[1] == "study":
+        if arguments[1] == "experiments":
             study.main()
             assert sorted(os.listdir("results")) == ["beams", "hotwords"]
         else:

@@ -10,10 +10,10 @@ import pytest
 import soundfile
 
 from asrdecode import Utterance, read_manifest
-from study import __main__ as program
-from study.questions import QUESTIONS, Question
-from study.sets import write_manifest, write_sets
-from study.tables import as_markdown
+from experiments import __main__ as program
+from experiments.questions import QUESTIONS, Question
+from experiments.sets import write_manifest, write_sets
+from experiments.tables import as_markdown
 
 ROOT = Path(__file__).parents[1]
 

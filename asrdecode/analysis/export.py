@@ -7,11 +7,11 @@ from typing import Any
 
 from asrdecode.core.errors import InputError, log
 from asrdecode.core.ownership import locked
-from asrdecode.core.script import units
 from asrdecode.core.textfile import write_whole
 from asrdecode.harness.combine import normalised_words
 from asrdecode.harness.folder import Run, check_writable, load_run, writing
-from asrdecode.metrics.normalize import Normalizer, get_normalizer
+from asrdecode.text.normalizers import Normalizer, get_normalizer
+from asrdecode.text.scripts import units
 
 _SYNTAX = re.compile(r"[%(){}/@;*<>\\]")  # sclite's alternatives, optional words, comments and tags
 _NOT_IN_IDS = re.compile(r"[^a-z0-9.]")  # it folds their case, and splits them at - and _

@@ -12,7 +12,6 @@ import soundfile
 
 from asrdecode.core import markup
 from asrdecode.core.errors import InputError
-from asrdecode.core.script import units
 from asrdecode.data.audio import load_audio
 from asrdecode.data.inputs import read_manifest
 from asrdecode.data.lazy import RATE
@@ -20,7 +19,8 @@ from asrdecode.data.stress import Stress
 from asrdecode.data.utterance import Utterance
 from asrdecode.harness.folder import Run
 from asrdecode.metrics.alignment import align
-from asrdecode.metrics.normalize import get_normalizer
+from asrdecode.text.normalizers import get_normalizer
+from asrdecode.text.scripts import units
 
 
 def aligned(reference: str, hypothesis: str, normalizer: str) -> list[tuple[str, str]]:

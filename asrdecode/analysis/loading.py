@@ -15,7 +15,7 @@ from asrdecode.core.errors import InputError, blamed_on, first_few, log
 from asrdecode.harness.fingerprint import IDLE_KEYS
 from asrdecode.harness.folder import FAILURE, HYPOTHESES, UNFINISHED, Run, read_json, typed_settings
 from asrdecode.metrics.accuracy import ERRORS, Accuracy
-from asrdecode.metrics.normalize import rules_of
+from asrdecode.text.normalizers import rules_of
 
 _TEXTS = ["id", "speaker", "lang", "text", "pred_text", "flags", "error", "fault", "audio_filepath"]
 _COUNTS = [*dict.fromkeys(name for parts, whole in RATES.values() for name in (*parts, whole))]

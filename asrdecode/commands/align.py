@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from asrdecode.alignment.transcript import align_transcript
 from asrdecode.commands.transcribe import SUFFIXES, hand_out, targets_for
 from asrdecode.core.errors import InputError, check_choice, log
 from asrdecode.core.textfile import read_lines
 from asrdecode.harness import configured
-from asrdecode.methods.alignment import align_transcript
 
 _NAMED = 10
 

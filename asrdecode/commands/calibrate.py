@@ -4,7 +4,7 @@ from asrdecode.commands.display import print_metrics, progress_bar
 from asrdecode.commands.saving import saver
 from asrdecode.harness import configured
 from asrdecode.harness.calibrate import Calibration, calibrate, check_grid, labelled_utterances
-from asrdecode.metrics.normalize import get_normalizer
+from asrdecode.text.normalizers import get_normalizer
 
 
 def command(config: configured.Config) -> None:

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from asrdecode.core.errors import InputError, check_number, log
-from asrdecode.core.script import UNSPACED_LETTER
 from asrdecode.core.textfile import read_lines, write_whole
 from asrdecode.harness import configured
 from asrdecode.harness.folder import writing
 from asrdecode.harness.loaded import open_model
 from asrdecode.scorers.defaults import missed_below
 from asrdecode.scorers.hotwords.draft import draft_list
-from asrdecode.scorers.hotwords.frequencies import frequencies_of
+from asrdecode.text.frequencies import frequencies_of
+from asrdecode.text.scripts import UNSPACED_LETTER
 
 
 def command(config: configured.Config) -> None:

@@ -12,11 +12,11 @@ from rich.live import Live
 from rich.text import Text
 
 from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer
-from asrdecode.core.script import join_words
 from asrdecode.data.audio import file_rate, mono, read_blocks
 from asrdecode.data.utterance import Utterance
 from asrdecode.decoding.streaming.streamer import Streamer, Update
 from asrdecode.harness import configured
+from asrdecode.text.scripts import join_words
 
 _BLOCK_SECONDS = 0.02
 _HEADERS = (b"RIFF", b"fLaC", b"OggS", b"ID3")

@@ -10,7 +10,7 @@ import torch
 _as_on_a_gpu = ContextVar("as_on_a_gpu", default=False)
 
 
-def skips_work(device: torch.device) -> bool:
+def can_sync_with_host(device: torch.device) -> bool:
     """Whether to look at the data to avoid work. On a GPU each look stalls the stream."""
     return device.type == "cpu" and not _as_on_a_gpu.get()
 

@@ -1,15 +1,10 @@
 """A finished transcript with its scores and times."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
 
 from asrdecode.core import markup
-from asrdecode.core.script import UNSPACED, join_words
-
-# A run of non-space, but each character of a script without spaces stands alone.
-WORD = re.compile(rf"[^\s\w]*[{UNSPACED}][^\s\w]*|[^\s{UNSPACED}]+")
 
 
 @dataclass(frozen=True)
@@ -102,18 +97,3 @@ class Hypothesis:
         )
         parts = ", ".join(f"{name} {value:.2f}" for name, value in self.parts.items())
         return markup.block(markup.shaded(words), f" <small>({escape(parts)})</small>")
-
-
-def concatenate(pieces: Sequence[Hypothesis]) -> Hypothesis:
-    """One after the other."""
-    totals: dict[str, float] = {}
-    for each in pieces:
-        totals |= {name: totals.get(name, 0) + value for name, value in each.parts.items()}
-    return Hypothesis(
-        join_words(each.text for each in pieces),
-        tuple(word for each in pieces for word in each.words),
-        tuple(token for each in pieces for token in each.tokens),
-        totals,
-        truncated=any(each.truncated for each in pieces),
-        looped=any(each.looped for each in pieces),
-    )

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from asrdecode.core.devices import skips_work
+from asrdecode.core.devices import can_sync_with_host
 
 State = TypeVar("State")
 
@@ -89,7 +89,7 @@ def form(state: Any) -> Hashable:
 
 def may_hold(flags: Tensor) -> bool:
     """False only if no flag is set and the device is one on which it pays to look."""
-    return not skips_work(flags.device) or bool(flags.any())
+    return not can_sync_with_host(flags.device) or bool(flags.any())
 
 
 def flat_rows(slots: Tensor, beam: int) -> Tensor:
@@ -117,7 +117,7 @@ def where_rows(
     A CPU computes the wanted rows alone, and only one of those that have equal `keys`. A GPU
     computes all of them, so shapes never change.
     """
-    if not skips_work(wanted.device):
+    if not can_sync_with_host(wanted.device):
 
         def choose(old: Tensor, new: Tensor) -> Tensor:
             return torch.where(wanted.view(-1, *[1] * (old.dim() - 1)), new, old)

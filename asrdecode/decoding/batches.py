@@ -14,13 +14,13 @@ from torch.nn.utils.rnn import pad_sequence
 from asrdecode.core.devices import now
 from asrdecode.core.errors import InputError, log
 from asrdecode.core.heads import Encoded
-from asrdecode.core.languages import language_of
 from asrdecode.core.result import Result
 from asrdecode.core.states import select
 from asrdecode.data.audio import load_audio, source_name
 from asrdecode.data.utterance import Utterance
 from asrdecode.data.voice import voice_in
 from asrdecode.models.base import Model
+from asrdecode.text.languages import language_of
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")

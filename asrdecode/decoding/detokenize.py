@@ -1,21 +1,18 @@
 """From a search's tokens to text, words and times."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
-from itertools import accumulate
 
 import numpy as np
 
-from asrdecode.core.hypothesis import WORD, Hypothesis, Token, Word
-from asrdecode.core.script import join_words
-from asrdecode.core.vocabulary import Vocabulary
+from asrdecode.core.hypothesis import Hypothesis, Token
 from asrdecode.models.base import Model
 from asrdecode.scorers.base import Rescorer, Scorer
 from asrdecode.scorers.speech import SPEECH
 from asrdecode.search.backtrace import Emission, TokenHypothesis
+from asrdecode.text.scripts import join_words
+from asrdecode.text.words import WORD, respell, without_bias, words_of
 
 HIDDEN = "\0"  # starts the name of a constraint, whose part of a score is not shown
 
@@ -97,62 +94,3 @@ class Detokenizer:
         last = max(math.ceil(round(latest / self.frame_seconds, 6)) - 1, 0)
         seconds = (np.minimum(frames, np.array([[last], [math.inf]])) * self.frame_seconds).round(3)
         return np.minimum(seconds, np.array([[math.inf], [latest]])).tolist()
-
-
-def words_of(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...]:
-    pieces = [vocabulary.pieces[token.id] for token in tokens]
-    piece_ends = list(accumulate(map(len, pieces)))
-    # With surrogate escapes even broken UTF-8 encodes back to as many bytes as it had.
-    text = b"".join(pieces).decode(errors="surrogateescape")
-    words, place, end = [], 0, 0
-    for match in WORD.finditer(text):
-        own_bytes = match[0].encode(errors="surrogateescape")
-        start = end + len(text[place : match.start()].encode())
-        place, end = match.end(), start + len(own_bytes)
-        own = tokens[bisect_right(piece_ends, start) : bisect_right(piece_ends, end - 1) + 1]
-        # Models often write punctuation late, in the pause after the word.
-        spoken = [token for token in own if _is_spoken(token.text)] or own
-        confidence = math.exp(sum([token.log_prob for token in spoken]))
-        written = own_bytes.decode(errors="replace")
-        words.append(Word(written, spoken[0].start, spoken[-1].end, confidence))
-    return tuple(words)
-
-
-@lru_cache(maxsize=1 << 16)
-def _is_spoken(piece: str) -> bool:
-    return any(map(str.isalnum, piece))
-
-
-def without_bias(
-    words: Sequence[Word], bias: tuple[float, float], latest: float | None
-) -> tuple[Word, ...]:
-    """A word grows no further than to the next one's start, and keeps at least its length."""
-    if not any(bias):
-        return tuple(words)
-    last = latest or math.inf
-    starts = [max(round(word.start - bias[0], 3), 0.0) for word in words]
-    moved = []
-    for word, start, limit in zip(words, starts, [*starts[1:], last], strict=False):
-        end = min(word.end - bias[1], max(limit, start + word.end - word.start))
-        moved.append(Word(word.text, start, max(min(round(end, 3), last), start), word.confidence))
-    return tuple(moved)
-
-
-def respell(hypothesis: Hypothesis, changes: Sequence[tuple[int, int, str]]) -> Hypothesis:
-    """`changes` are (start, end, new text), in order. Tokens stay as the model wrote them."""
-    text, words = hypothesis.text, list(hypothesis.words)
-    for start, end, written in reversed(changes):
-        found = list(WORD.finditer(text))
-        touched = [at for at, word in enumerate(found) if word.start() < end and word.end() > start]
-        first, last = touched[0], touched[-1]
-        new = WORD.findall(
-            text[found[first].start() : start] + written + text[end : found[last].end()]
-        )
-        old = words[first : last + 1]
-        if len(new) != len(old):  # then each new word has the whole stretch
-            old = [Word("", old[0].start, old[-1].end, math.prod(x.confidence for x in old))] * len(
-                new
-            )
-        words[first : last + 1] = [replace(x, text=y) for x, y in zip(old, new, strict=True)]
-        text = text[:start] + written + text[end:]
-    return replace(hypothesis, text=text, words=tuple(words))

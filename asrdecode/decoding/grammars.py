@@ -4,8 +4,6 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from rapidfuzz.distance import Levenshtein
-
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.decoding.batches import EncodedBatch
@@ -16,8 +14,8 @@ from asrdecode.scorers.constraints import EnoughLetters, FewGaps, spoken_letters
 from asrdecode.scorers.defaults import grammar_tolerance
 from asrdecode.scorers.grammar.grammar import Grammar
 from asrdecode.scorers.length import LengthBonus
-from asrdecode.scorers.ngram.spelling import split_words
 from asrdecode.search.strategies import Strategy, for_constraints
+from asrdecode.text.plain_words import split_words
 
 OUTSIDE = "outside_grammar"
 _WIDER = 64, 16  # beams for a second try: of a model that reads frames, and of one that does not
@@ -105,6 +103,8 @@ class Constrained:
 
 def _is_unlike(inside: str, free: str) -> bool:
     """By spelling. A free text that is mostly numerals may sound like anything."""
+    from rapidfuzz.distance import Levenshtein
+
     if 2 * spoken_letters("".join(filter(str.isdigit, free))) >= spoken_letters(free):
         return False
     spelled = (re.sub(r"\d", lambda digit: DIGIT_NAMES[int(digit[0])], x) for x in (inside, free))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch.nn.functional import pad
 
-from asrdecode.core.devices import skips_work
+from asrdecode.core.devices import can_sync_with_host
 from asrdecode.core.errors import InputError
 from asrdecode.core.heads import Encoded
 from asrdecode.core.hypothesis import Hypothesis
@@ -86,7 +86,10 @@ class Searcher:
     def run(self, batch: EncodedBatch, requests: Sequence[DecodeRequest]) -> list[NBest]:
         if self.engine.graphs and any(each.prefix for each in requests):  # tables for this run only
             return replace(self, engine=replace(self.engine, graphs=None)).run(batch, requests)
-        graphs, padded = self.engine.graphs and not skips_work(self.setup.device), list(requests)
+        graphs, padded = (
+            self.engine.graphs and not can_sync_with_host(self.setup.device),
+            list(requests),
+        )
         if graphs:
             padded += [requests[-1]] * (bucket(len(requests)) - len(requests))
         frames, lengths = batch.select([each.row for each in padded]).encoded

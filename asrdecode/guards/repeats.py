@@ -6,9 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from asrdecode.core.hypothesis import WORD
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.base import Batch
+from asrdecode.text.words import WORD
 
 COPIES, SPAN = 3, 12  # the copies and tokens that count as a repeat in the published rule
 _PHRASE_WORDS = 3

@@ -7,7 +7,6 @@ from typing import Any
 
 from asrdecode.core.errors import InputError, check_number, first_few
 from asrdecode.core.hypothesis import Word
-from asrdecode.core.script import join_words, units
 from asrdecode.data.manifest import parse_row
 from asrdecode.harness.evaluator import Evaluator
 from asrdecode.harness.folder import Row, Run, check_writable, load_run, write_run
@@ -15,8 +14,9 @@ from asrdecode.harness.provenance import software
 from asrdecode.harness.status import find_runs
 from asrdecode.harness.totals import Totals
 from asrdecode.metrics.alignment import GAP, align
-from asrdecode.metrics.normalize import Normalizer, get_normalizer
 from asrdecode.metrics.voting import vote, word_network
+from asrdecode.text.normalizers import Normalizer, get_normalizer
+from asrdecode.text.scripts import join_words, units
 
 
 def combine(

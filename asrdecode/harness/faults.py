@@ -12,8 +12,8 @@ from asrdecode.data.utterance import Utterance
 from asrdecode.decoding.alignment import check_forceable, force
 from asrdecode.decoding.nbest import requests_for
 from asrdecode.recognizer import Recognizer
-from asrdecode.scorers.ngram.spelling import split_words
 from asrdecode.scorers.speech import SPEECH
+from asrdecode.text.plain_words import split_words
 
 _ROUNDING = 1e-3
 _INTERVENED = {"loop", "no_speech", "token_limit"}  # the output is then not the search's choice

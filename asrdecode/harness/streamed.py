@@ -7,7 +7,7 @@ import numpy as np
 
 from asrdecode.core.devices import now
 from asrdecode.core.errors import InputError
-from asrdecode.core.hypothesis import Hypothesis, concatenate
+from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result, flags_of
 from asrdecode.data.audio import audio_seconds, file_rate, read_blocks
 from asrdecode.data.utterance import Utterance
@@ -15,6 +15,7 @@ from asrdecode.data.voice import has_voice
 from asrdecode.decoding.streaming.streamer import Stream, Streamer
 from asrdecode.metrics.delays import Delays, Display
 from asrdecode.metrics.speed import Speed
+from asrdecode.text.words import concatenate
 
 
 @dataclass

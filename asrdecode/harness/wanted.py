@@ -7,10 +7,10 @@ from rapidfuzz.distance import Levenshtein
 
 from asrdecode.core.errors import InputError
 from asrdecode.core.hypothesis import Hypothesis
-from asrdecode.core.script import join_words, units
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.decoding.longform.base import Piece
-from asrdecode.scorers.ngram.spelling import split_words
+from asrdecode.text.plain_words import split_words
+from asrdecode.text.scripts import join_words, units
 
 _PLACES = 6  # to try a phrase in
 _NEAR_MISS = 0.7  # the likeness of letters from which a stretch counts as the phrase, misspelt

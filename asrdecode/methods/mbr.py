@@ -10,12 +10,12 @@ from rapidfuzz.process import cdist
 from asrdecode.core.errors import check_choice, check_number
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
-from asrdecode.core.script import units
 from asrdecode.decoding.batches import EncodedBatch
 from asrdecode.decoding.passes import Pass
-from asrdecode.metrics.normalize import get_normalizer
 from asrdecode.models.base import Model
 from asrdecode.scorers.base import Setup
+from asrdecode.text.normalizers import get_normalizer
+from asrdecode.text.scripts import units
 
 
 @dataclass(frozen=True)

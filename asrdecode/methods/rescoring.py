@@ -15,8 +15,8 @@ from asrdecode.models.base import Model
 from asrdecode.models.cache import CachedModel
 from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.base import Setup
-from asrdecode.scorers.ngram.spelling import split_words
 from asrdecode.search.strategies import Beam
+from asrdecode.text.plain_words import split_words
 
 _PART = "rescore"
 

@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
-from asrdecode.core.folding import with_turkish_case
-from asrdecode.core.script import units
-from asrdecode.metrics.normalize import basic, get_normalizer, rules_of
 from asrdecode.metrics.phrases import PhraseSet, phrase_counts
 from asrdecode.metrics.words import biased_errors, character_errors, has_loop, word_errors
+from asrdecode.text.folding import with_turkish_case
+from asrdecode.text.normalizers import basic, get_normalizer, rules_of
+from asrdecode.text.scripts import units
 
 Metrics = dict[str, float | int | str | None]
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from operator import itemgetter
 
-from asrdecode.core.script import units
 from asrdecode.metrics.alignment import GAP, align
+from asrdecode.text.scripts import units
 
 
 class PhraseSet:

@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 import kaldialign
 from rapidfuzz.distance import Levenshtein
 
-from asrdecode.core.script import UNSPACED, UNSPACED_LETTER, units
 from asrdecode.metrics.alignment import GAP, align, parts
 from asrdecode.metrics.phrases import PhraseSet, occurrences
+from asrdecode.text.scripts import UNSPACED, UNSPACED_LETTER, units
 
 _IDLE_SPACE = re.compile(rf"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])")
 

@@ -12,8 +12,8 @@ from transformers.utils import cached_file
 
 from asrdecode.core.errors import InputError, import_extra
 from asrdecode.core.hashing import content_hash
-from asrdecode.core.languages import codes_for
 from asrdecode.models.base import Model
+from asrdecode.text.languages import codes_for
 
 ADAPTER_CONFIG = "adapter_config.json"
 _TOKENIZER_FILES = ("tokenizer.json", "vocab.json", "tokenizer.model", "spiece.model")

@@ -18,7 +18,7 @@ from transformers.utils import cached_file, find_adapter_config_file, logging
 
 from asrdecode.core.errors import InputError, blamed_on, check_choice
 from asrdecode.models.base import Model
-from asrdecode.models.int8 import round_linears
+from asrdecode.models.layers.int8 import round_linears
 from asrdecode.models.nemo.archive import CONFIG, WEIGHTS, find_in_folder
 from asrdecode.models.nemo.checkpoint import (
     NGC_NAME,
@@ -30,20 +30,20 @@ from asrdecode.models.pretrained import ADAPTER_CONFIG, Checkpoint, Pretrained
 
 # By the `model_type` in a checkpoint's config.json, or a NeMo model's head. Imported on demand.
 ADAPTERS = {
-    **dict.fromkeys(MODEL_FOR_CTC_MAPPING_NAMES, "asrdecode.models.ctc.Ctc"),
-    "canary": "asrdecode.models.canary.Canary",
-    "cohere_asr": "asrdecode.models.cohere.Cohere",
-    "granite_speech": "asrdecode.models.granite_speech.GraniteSpeech",
-    "granite_speech_plus": "asrdecode.models.granite_speech.GraniteSpeech",
+    **dict.fromkeys(MODEL_FOR_CTC_MAPPING_NAMES, "asrdecode.models.ctc.model.Ctc"),
+    "canary": "asrdecode.models.fastconformer.canary.Canary",
+    "cohere_asr": "asrdecode.models.fastconformer.cohere.Cohere",
+    "granite_speech": "asrdecode.models.speech_llm.granite.GraniteSpeech",
+    "granite_speech_plus": "asrdecode.models.speech_llm.granite.GraniteSpeech",
     "nemo_canary": "asrdecode.models.nemo.canary.NemoCanary",
     "nemo_ctc": "asrdecode.models.nemo.heads.NemoCtc",
     "nemo_transducer": "asrdecode.models.nemo.heads.NemoTransducer",
-    "nemotron_asr_streaming": "asrdecode.models.nemotron.Nemotron",
-    "parakeet_ctc": "asrdecode.models.parakeet.ParakeetCtc",
-    "parakeet_rnnt": "asrdecode.models.parakeet.ParakeetTransducer",
-    "parakeet_tdt": "asrdecode.models.parakeet.ParakeetTransducer",
-    "qwen3_asr": "asrdecode.models.qwen3_asr.Qwen3Asr",
-    "whisper": "asrdecode.models.whisper.Whisper",
+    "nemotron_asr_streaming": "asrdecode.models.fastconformer.nemotron.Nemotron",
+    "parakeet_ctc": "asrdecode.models.fastconformer.parakeet.ParakeetCtc",
+    "parakeet_rnnt": "asrdecode.models.fastconformer.parakeet.ParakeetTransducer",
+    "parakeet_tdt": "asrdecode.models.fastconformer.parakeet.ParakeetTransducer",
+    "qwen3_asr": "asrdecode.models.speech_llm.qwen3.Qwen3Asr",
+    "whisper": "asrdecode.models.whisper.model.Whisper",
 }
 
 

@@ -9,9 +9,10 @@ from dataclasses import replace
 from itertools import pairwise
 
 from asrdecode.core.errors import InputError, check_choice
-from asrdecode.core.hypothesis import WORD, Word
+from asrdecode.core.hypothesis import Word
 from asrdecode.core.result import Result
-from asrdecode.core.script import join_words
+from asrdecode.text.scripts import join_words
+from asrdecode.text.words import WORD
 
 _LINE = 42  # columns, with two lines to a cue
 _LONGEST, _SHORTEST, _PAUSE = 7.0, 1.0, 1.0  # seconds

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from asrdecode.core.devices import skips_work
+from asrdecode.core.devices import can_sync_with_host
 from asrdecode.core.states import one_utterance
 from asrdecode.search.backtrace import Backpointers, FinalBeam, Trellis
 
@@ -23,7 +23,7 @@ def drive(
     """
     state = search.start() if state is None else state
     done = search.done(state)
-    drops, running = skips_work(done.device), torch.arange(len(done))
+    drops, running = can_sync_with_host(done.device), torch.arange(len(done))
     steps, owners, finals = list[Backpointers](), list[Tensor](), dict[int, FinalBeam]()
     while len(running):
         for _ in range(1 if drops else STEPS_BETWEEN_CHECKS):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
-from asrdecode.core.devices import skips_work
+from asrdecode.core.devices import can_sync_with_host
 from asrdecode.core.errors import InputError
 from asrdecode.guards.audio import AudioGuard
 from asrdecode.runtime.driver import drive
@@ -49,7 +49,7 @@ class Engine:
             self.used["compiled"] += 1
             driver = import_module(f"asrdecode.runtime.compiled.{_COMPILED[type(inner)]}")
             return driver.drive(search, state, finished)
-        if self.graphs and state is None and not skips_work(inner.device):
+        if self.graphs and state is None and not can_sync_with_host(inner.device):
             self.used["cuda_graphs"] += 1
             return self.graphs.drive(search)
         self.used["tensors"] += 1
@@ -65,7 +65,7 @@ def _obstacle(search: Search, streams: bool) -> str | None:
     """Why the compiled search cannot serve, as the rest of a sentence about it."""
     if type(search) not in (_STREAMED if streams else _COMPILED):
         return f"has no counterpart of {type(search).__name__}{' in a stream' * streams}"
-    if not skips_work(search.device):
+    if not can_sync_with_host(search.device):
         return "runs only on a CPU"
     if search.strategy.has_own_pruning:
         return "cannot call a strategy's own prune"

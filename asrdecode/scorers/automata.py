@@ -12,7 +12,7 @@ from torch import Tensor
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.arcs import Arcs
 from asrdecode.scorers.base import Batch, Scorer, Setup
-from asrdecode.scorers.ngram.spelling import fold
+from asrdecode.text.plain_words import fold
 
 OFF = 0  # the state of a text that has left the automaton
 GAP = ord(" ")

@@ -11,7 +11,7 @@ from torch import Tensor
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.automata import GAP, TextAutomaton
 from asrdecode.scorers.base import Batch, Scorer, Setup
-from asrdecode.scorers.ngram.spelling import fold, split_words
+from asrdecode.text.plain_words import fold, split_words
 
 _FREE = -1  # in a script, where any token may follow
 

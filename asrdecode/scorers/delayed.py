@@ -14,11 +14,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from asrdecode.core.errors import InputError
-from asrdecode.core.hypothesis import WORD
 from asrdecode.scorers.base import Batch, Scorer
 from asrdecode.scorers.lm_weights import Weights
 from asrdecode.scorers.neural import CausalNetwork, Pairs, prompted
-from asrdecode.scorers.ngram.spelling import split_words
+from asrdecode.text.plain_words import split_words
+from asrdecode.text.words import WORD
 
 FIELD = re.compile(r"\{(\w+)\}")
 _KEPT_DISTRIBUTIONS, _ROWS_AT_ONCE = 1024, 64

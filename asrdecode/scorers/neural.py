@@ -1,4 +1,4 @@
-"""A causal LM in the search, or after it. `asrdecode.models.causal_lm` supplies the network."""
+"""A causal LM in the search, or after it. `asrdecode.models.lm.causal_lm` supplies the network."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from asrdecode.scorers.base import Batch, Rescorer, Scorer
 from asrdecode.scorers.lm_weights import Weights
-from asrdecode.scorers.ngram.spelling import split_words
+from asrdecode.text.plain_words import split_words
 
 Pairs = tuple[
     tuple[Tensor, Tensor], ...

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from asrdecode.core.devices import skips_work
+from asrdecode.core.devices import can_sync_with_host
 from asrdecode.core.errors import InputError
 from asrdecode.core.scores import NEG_INF, mask_undefined, mix, top_columns
 from asrdecode.scorers.base import Batch, Scorer, Step
@@ -73,7 +73,11 @@ class ScorerSet:
     ) -> None:
         self.batch, self.first_control = batch, head.first_control
         self.special: int = head.blank if head.frame_synchronous else head.eos
-        alone = len(batch) * width == 1 and batch.encoded is not None and skips_work(batch.device)
+        alone = (
+            len(batch) * width == 1
+            and batch.encoded is not None
+            and can_sync_with_host(batch.device)
+        )
         self.frame_seconds: float = getattr(head, "frame_seconds", 0.0)
         self.names = [name for name, scorer in scorers.items() if scorer.weight != 0]
         self.scorers = [Member(x, x.weight, batch, alone) for x in scorers.values() if x.weight]
@@ -108,7 +112,7 @@ class ScorerSet:
         fused[:, self.special] = NEG_INF
         if self.first_control is not None:
             fused[:, self.first_control :] = log_probs[:, self.first_control :]
-        if gains and not (skips_work(fused.device) and float(fused.max()) < math.inf):
+        if gains and not (can_sync_with_host(fused.device) and float(fused.max()) < math.inf):
             possible = (log_probs + step.acoustic[:, None])[:, : self.first_control]
             possible[:, self.special] = NEG_INF
             for member, own in zip(self.parts, gains, strict=True):

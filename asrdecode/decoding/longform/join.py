@@ -5,11 +5,12 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any, TypeVar
 
-from asrdecode.core.hypothesis import Hypothesis, Token, Word, concatenate
+from asrdecode.core.hypothesis import Hypothesis, Token, Word
 from asrdecode.core.result import Result, Span, flags_of
-from asrdecode.core.script import join_words
 from asrdecode.decoding.batches import Clip
 from asrdecode.decoding.longform.base import Piece
+from asrdecode.text.scripts import join_words
+from asrdecode.text.words import concatenate
 
 Timed = TypeVar("Timed", Token, Word)
 

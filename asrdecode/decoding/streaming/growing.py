@@ -12,7 +12,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from asrdecode.core.hypothesis import Hypothesis, Token, concatenate
+from asrdecode.core.hypothesis import Hypothesis, Token
 from asrdecode.core.result import Result
 from asrdecode.data.utterance import Utterance
 from asrdecode.data.voice import FRAME_SECONDS, has_voice, is_surely_voiced, voiced_seconds
@@ -21,6 +21,7 @@ from asrdecode.decoding.detokenize import Detokenizer
 from asrdecode.decoding.streaming.encoder import Buffer
 from asrdecode.decoding.streaming.settings import Streaming
 from asrdecode.models.base import Model
+from asrdecode.text.words import concatenate
 
 _LEAD = 0.5  # seconds of silence that stay in the buffer, since a word may be starting in them
 _GUESSED = 0.5  # a word's confidence

@@ -9,12 +9,12 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from asrdecode.core.errors import InputError
 from asrdecode.core.heads import Prompt
-from asrdecode.models.linear import use_onednn
-from asrdecode.models.multitask import Multitask
+from asrdecode.models.fastconformer.multitask import Multitask
+from asrdecode.models.layers.linear import use_onednn
+from asrdecode.models.layers.transformer_decoder import Transformer, layers_of
 from asrdecode.models.nemo.checkpoint import NemoCheckpoint
 from asrdecode.models.nemo.encoder import NemoModel
 from asrdecode.models.nemo.heads import output_rows
-from asrdecode.models.transformer_decoder import Transformer, layers_of
 
 _SLOTS = {
     "decodercontext": "",

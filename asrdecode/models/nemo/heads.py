@@ -7,10 +7,10 @@ from typing import Any
 from torch import Tensor, nn
 
 from asrdecode.core.heads import CtcHead
-from asrdecode.models.linear import use_onednn
+from asrdecode.models.layers.linear import use_onednn
+from asrdecode.models.layers.transducer import LstmState, LstmTransducer, lstm_step, split_joint
 from asrdecode.models.nemo.checkpoint import NemoCheckpoint
 from asrdecode.models.nemo.encoder import NemoModel
-from asrdecode.models.transducer_parts import LstmState, LstmTransducer, lstm_step, split_joint
 
 
 def output_rows(weights: Mapping[str, Tensor], pattern: str) -> int:

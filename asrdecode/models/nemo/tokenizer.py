@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from asrdecode.core.errors import InputError
-from asrdecode.core.languages import codes_for
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.models.nemo.archive import member
 from asrdecode.models.tokenizers import sentencepiece_bytes
+from asrdecode.text.languages import codes_for
 
 
 class Part(NamedTuple):

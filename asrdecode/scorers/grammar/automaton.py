@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from asrdecode.core.errors import InputError
-from asrdecode.core.script import UNSPACED_LETTER
 from asrdecode.scorers.automata import GAP, OFF
 from asrdecode.scorers.grammar.expansions import (
     Characters,
@@ -21,7 +20,8 @@ from asrdecode.scorers.grammar.expansions import (
     Rules,
     Sequence,
 )
-from asrdecode.scorers.ngram.spelling import fold, split_words
+from asrdecode.text.plain_words import fold, split_words
+from asrdecode.text.scripts import UNSPACED_LETTER
 
 MOST_NODES, MOST_STATES = 400_000, 100_000
 _MOST_WORK = 3_000_000  # nodes over all the states' sets, which is some seconds' worth

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NoReturn
 
 from asrdecode.core.errors import InputError, log, os_errors
-from asrdecode.core.script import unspaced_edges
 from asrdecode.core.textfile import numbered_lines
 from asrdecode.scorers.grammar.expansions import (
     Choice,
@@ -18,6 +17,7 @@ from asrdecode.scorers.grammar.expansions import (
     Sequence,
     literal,
 )
+from asrdecode.text.scripts import unspaced_edges
 
 _IDLE = r"\s+|//[^\n]*|/\*.*?\*/|#JSGF[^;\n]*;?|\{(?:\\.|[^}])*\}"
 _TOKEN = re.compile(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from asrdecode.scorers.hotwords.folding import (
+from asrdecode.text.folded_bytes import (
     APOSTROPHE,
     CONTINUATIONS,
     GAP,

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from asrdecode.scorers.hotwords.folding import GAP
-from asrdecode.scorers.hotwords.frequencies import WordFrequencies
+from asrdecode.text.folded_bytes import GAP
+from asrdecode.text.frequencies import WordFrequencies
 
 HEAD_LETTERS = 3
 USUAL_SIZE = 100  # of the lists that weights are calibrated on

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from asrdecode.core.script import UNSPACED_LETTER
 from asrdecode.core.vocabulary import Vocabulary
-from asrdecode.scorers.hotwords.folding import pattern
-from asrdecode.scorers.hotwords.frequencies import WordFrequencies
 from asrdecode.scorers.hotwords.pieces import pieces_of
+from asrdecode.text.folded_bytes import pattern
+from asrdecode.text.frequencies import WordFrequencies
+from asrdecode.text.scripts import UNSPACED_LETTER
 
 _ADDRESS = re.compile(r"\S*(?:://|www\.|@)\S*")
 _WORD = re.compile(r"(?<![\w.])\.?[^\W\d_][^\W_]*(?:['’&-][^\W_]+)*[+#]*")

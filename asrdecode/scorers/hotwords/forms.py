@@ -9,9 +9,9 @@ from collections.abc import Iterator, Mapping
 
 from asrdecode.scorers.hotwords.automaton import Match
 from asrdecode.scorers.hotwords.bonus import Bonus, first_prefixes, words_of
-from asrdecode.scorers.hotwords.folding import GAP, pattern
-from asrdecode.scorers.hotwords.frequencies import WordFrequencies
 from asrdecode.scorers.hotwords.lists import Phrase
+from asrdecode.text.folded_bytes import GAP, pattern
+from asrdecode.text.frequencies import WordFrequencies
 
 _SIBILANTS = (b"s ", b"x ", b"z ", b"ch ", b"sh ")  # which take "es"
 _POSSESSIVE, _PLURALS = (b"'s",), {b"s": (b"'s", b"s", b"s'"), b"es": (b"'s", b"es", b"es'")}

@@ -14,14 +14,14 @@ from asrdecode.scorers.base import Batch, Scorer, Setup
 from asrdecode.scorers.defaults import with_defaults
 from asrdecode.scorers.hotwords.automaton import Match, Patterns, build_automaton
 from asrdecode.scorers.hotwords.bonus import Bonus, Settings
-from asrdecode.scorers.hotwords.folding import pattern
 from asrdecode.scorers.hotwords.forms import matches_of
-from asrdecode.scorers.hotwords.frequencies import frequencies_of
 from asrdecode.scorers.hotwords.lists import MAX_WEIGHT, HotwordLists, Phrase
 from asrdecode.scorers.hotwords.pieces import pieces_of
 from asrdecode.scorers.hotwords.spelling import Speller
 from asrdecode.scorers.hotwords.tables import Tables
 from asrdecode.scorers.hotwords.walks import BoundedWalk, Walk
+from asrdecode.text.folded_bytes import pattern
+from asrdecode.text.frequencies import frequencies_of
 
 Walks = tuple[Walk | BoundedWalk, ...]  # through the shared list, and through utterances' own
 

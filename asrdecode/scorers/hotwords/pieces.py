@@ -4,10 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 
-from asrdecode.core.script import UNSPACED_LETTER
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.hotwords.automaton import Automaton
-from asrdecode.scorers.hotwords.folding import fold
+from asrdecode.text.folded_bytes import fold
+from asrdecode.text.scripts import UNSPACED_LETTER
 
 # Kinds of token. The first two have a body: their text after any gap at its start.
 INNER, OPENING, GAP_ONLY, SILENT = range(4)

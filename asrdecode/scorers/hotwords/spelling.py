@@ -5,9 +5,9 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from asrdecode.core.script import unspaced_edges
-from asrdecode.scorers.hotwords.folding import APOSTROPHE, GAP, LONE_LEADS, fold, pattern
 from asrdecode.scorers.hotwords.lists import Phrase
+from asrdecode.text.folded_bytes import APOSTROPHE, GAP, LONE_LEADS, fold, pattern
+from asrdecode.text.scripts import unspaced_edges
 
 # Those of a possessive and of an elision. No more than two letters follow a contraction's.
 _PARTING_APOSTROPHE = re.compile(rb"'(?=s |[^ ']{3})")

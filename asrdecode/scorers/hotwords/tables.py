@@ -16,8 +16,8 @@ from torch import Tensor
 
 from asrdecode.scorers.arcs import Arcs
 from asrdecode.scorers.hotwords.automaton import Automaton
-from asrdecode.scorers.hotwords.folding import GAP
 from asrdecode.scorers.hotwords.pieces import GAP_ONLY, INNER, OPENING, Pieces, spans
+from asrdecode.text.folded_bytes import GAP
 
 _STATES_AT_ONCE = 1 << 15  # bounds the memory for comparing them
 

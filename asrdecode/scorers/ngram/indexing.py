@@ -8,8 +8,8 @@ from torch import Tensor
 
 from asrdecode.core.errors import InputError
 from asrdecode.scorers.ngram.arpa import UNKNOWN, Arpa, Section
-from asrdecode.scorers.ngram.spelling import spelling
 from asrdecode.scorers.ngram.table import ABSENT, NO_UNKNOWN, ROOT_KEY, Table
+from asrdecode.text.plain_words import spelling
 
 LN_10 = math.log(10)
 _AT_ONCE = 1 << 18  # n-grams. Nothing but the result and one order's ranks is made whole

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from asrdecode.core.script import UNSPACED, UNSPACED_LETTER
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.ngram.arpa import UNKNOWN
-from asrdecode.scorers.ngram.spelling import APOSTROPHE, fold, spelled_words
 from asrdecode.scorers.ngram.table import Table
+from asrdecode.text.plain_words import APOSTROPHE, fold, spelled_words
+from asrdecode.text.scripts import UNSPACED, UNSPACED_LETTER
 
 BETWEEN, LOST = 0, 1  # the nodes for no word yet, and for letters that no word begins with
 _QUOTE = APOSTROPHE.encode()

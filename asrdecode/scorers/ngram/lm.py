@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.core.errors import InputError, check_choice, log
-from asrdecode.core.script import UNSPACED_LETTER
 from asrdecode.scorers.base import Scorer, Setup
 from asrdecode.scorers.internal_lm import LessInternalLM
 from asrdecode.scorers.lm_weights import LanguageModel, Weights
@@ -14,6 +13,7 @@ from asrdecode.scorers.ngram.loading import load_table
 from asrdecode.scorers.ngram.token_scorer import TokenNgram
 from asrdecode.scorers.ngram.tokens import UNITS, form_of, token_words
 from asrdecode.scorers.ngram.word_scorer import WordNgram
+from asrdecode.text.scripts import UNSPACED_LETTER
 
 
 class NgramLM(LanguageModel):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from asrdecode.core.devices import skips_work
+from asrdecode.core.devices import can_sync_with_host
 
 
 def spread(first: Tensor, last: Tensor, widest: int) -> tuple[Tensor, Tensor]:
@@ -11,7 +11,7 @@ def spread(first: Tensor, last: Tensor, widest: int) -> tuple[Tensor, Tensor]:
 
     A CPU lists just those. A GPU pads each row to `widest` with index 0, so shapes never change.
     """
-    if skips_work(first.device):
+    if can_sync_with_host(first.device):
         counts = last - first
         rows = torch.repeat_interleave(counts)
         return rows, torch.arange(len(rows)) + (last - counts.cumsum(0))[rows]

@@ -9,8 +9,8 @@ from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.base import Batch, Scorer, Setup
 from asrdecode.scorers.lm_weights import Weights
 from asrdecode.scorers.ngram.arpa import END, UNKNOWN
-from asrdecode.scorers.ngram.spelling import fold, only_case
 from asrdecode.scorers.ngram.table import Table
+from asrdecode.text.plain_words import fold, only_case
 
 
 class State(NamedTuple):

@@ -12,7 +12,6 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from asrdecode.core.errors import InputError, check_choice, check_integer
-from asrdecode.core.script import units
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.ngram.arpa import END, START, UNKNOWN, write_arpa
 from asrdecode.scorers.ngram.compiled import write_compiled
@@ -20,9 +19,10 @@ from asrdecode.scorers.ngram.files import byte_lines, file_path
 from asrdecode.scorers.ngram.indexing import index
 from asrdecode.scorers.ngram.kneser_ney import estimate
 from asrdecode.scorers.ngram.loading import load_table
-from asrdecode.scorers.ngram.spelling import only_case, spelled_words, split_words
 from asrdecode.scorers.ngram.table import Table
 from asrdecode.scorers.ngram.tokens import UNITS, form_of, token_name, token_words
+from asrdecode.text.plain_words import only_case, spelled_words, split_words
+from asrdecode.text.scripts import units
 
 MAX_ORDER = 32
 

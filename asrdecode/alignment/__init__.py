@@ -1,0 +1,1 @@
+"""Word times for a known transcript, found with a recogniser."""

@@ -1,0 +1,1 @@
+"""CTC checkpoints of transformers, and stored logits."""

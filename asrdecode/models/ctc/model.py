@@ -1,0 +1,94 @@
+"""Any CTC checkpoint of transformers, such as wav2vec2, HuBERT, WavLM, wav2vec2-bert and MMS."""
+
+import inspect
+from collections.abc import Sequence
+from functools import cached_property
+
+import soxr
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
+
+from asrdecode.core.errors import InputError, first_few
+from asrdecode.core.heads import CtcHead, Encoded
+from asrdecode.models.pretrained import Checkpoint, Pretrained
+from asrdecode.models.tokenizers import vocabulary_of
+from asrdecode.scorers.defaults import WAV2VEC2
+from asrdecode.text.languages import codes_for
+
+_TUNED_ON = "facebook/wav2vec2-base-960h"
+_PROBE = 10_240  # samples, which every encoder's stride divides
+
+
+class Ctc(Pretrained, CtcHead):
+    """`language` picks the adapter and the vocabulary of a checkpoint that has several, as MMS."""
+
+    max_seconds = 120.0  # it has no window, but its attention's cost grows with the square
+
+    def __init__(self, checkpoint: Checkpoint, language: str | None = None) -> None:
+        super().__init__(checkpoint)
+        self.features = checkpoint.read(AutoFeatureExtractor)
+        self.tokenizer = checkpoint.read_tokenizer(AutoTokenizer)
+        self.languages = list(self.tokenizer.vocab) if self._has_adapters() else []
+        self.network = checkpoint.load(AutoModelForCTC)
+        config = self.network.config
+        self.blank = getattr(config, "blank_token_id", config.pad_token_id)
+        self.language: str | None = getattr(self.tokenizer, "target_lang", None)
+        if self.languages and language:
+            self._load_adapter(self._adapter_for(language))
+        self.vocabulary = vocabulary_of(self.tokenizer, config.vocab_size)
+        if checkpoint.name == _TUNED_ON:
+            self.calibrated, self.time_bias = WAV2VEC2, (0.048, -0.036)
+
+    @cached_property
+    def frame_seconds(self) -> float:  # type: ignore[override]
+        with torch.inference_mode():  # configs do not all count their subsampling
+            shorter, longer = (len(self._log_probs(torch.zeros(x * _PROBE))) for x in (1, 2))
+        return _PROBE / (longer - shorter) / self.sample_rate
+
+    def _has_adapters(self) -> bool:
+        """Then its vocab.json has a vocabulary for each language."""
+        return any(isinstance(x, dict) for x in getattr(self.tokenizer, "vocab", {}).values())
+
+    def _adapter_for(self, language: str) -> str:
+        found = codes_for(language, self.languages)
+        if len(found) != 1:
+            choices = first_few(found or self.languages)
+            has = "several adapters" if found else "no adapter"
+            raise InputError(f"{self!r} has {has} for {language!r}; name one, such as {choices}")
+        return found[0]
+
+    def _load_adapter(self, language: str) -> None:
+        self.network.load_adapter(language, revision=self.revision)
+        self.network.to(self.device, self.checkpoint.dtype).requires_grad_(False)
+        self.tokenizer = self.checkpoint.read_tokenizer(AutoTokenizer, target_lang=language)
+        self.language, self.blank = language, self.tokenizer.pad_token_id
+
+    def identity(self) -> str:
+        return super().identity() + (f" {self.language}" if self.languages else "")
+
+    def language_code(self, language: str) -> str | None:
+        if self.languages and not codes_for(language, [self.language or ""]):
+            raise InputError(
+                f"the speech is in {language!r}, and {self!r} has its adapter for "
+                f"{self.language!r}; give model.language={language}, or language= to load_model"
+            )
+        return self.language if self.languages else None
+
+    def encode(self, waves: Sequence[Tensor]) -> Encoded:
+        # One clip at a time: many of these normalise over time and take no attention mask, so
+        # padding would change their output.
+        clips = [self._log_probs(wave) for wave in waves]
+        lengths = torch.tensor([len(clip) for clip in clips], device=self.device)
+        return Encoded(pad_sequence(clips, batch_first=True), lengths)
+
+    def _log_probs(self, wave: Tensor) -> Tensor:
+        samples, rate = wave.numpy(), self.features.sampling_rate
+        if rate != self.sample_rate:
+            samples = soxr.resample(samples, self.sample_rate, rate)
+        inputs = self.features(samples, sampling_rate=rate, return_tensors="pt")
+        taken = inputs.keys() & inspect.signature(self.network.forward).parameters
+        inputs = inputs.to(self.device, dtype=self.checkpoint.dtype)
+        logits = self.network(**{name: inputs[name] for name in taken}).logits[0]
+        return logits.float().log_softmax(1)

@@ -1,0 +1,1 @@
+"""The families on a FastConformer encoder: Parakeet, Nemotron, Canary and Cohere."""

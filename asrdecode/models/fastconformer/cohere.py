@@ -1,0 +1,30 @@
+"""Cohere Transcribe, which is built like Canary and takes the same prompt."""
+
+from torch import Tensor
+from transformers import CohereAsrForConditionalGeneration
+from transformers.models.cohere_asr.processing_cohere_asr import LANGUAGES
+from transformers.models.whisper.tokenization_whisper import LANGUAGES as LANGUAGE_NAMES
+
+from asrdecode.core.heads import Prompt
+from asrdecode.models.fastconformer.canary import Canary
+from asrdecode.models.pretrained import Checkpoint, Pretrained
+
+
+class Cohere(Canary):
+    """It neither translates nor detects the language, and takes English unless told another."""
+
+    network_class = CohereAsrForConditionalGeneration
+    language_names = {code: LANGUAGE_NAMES[code] for code in LANGUAGES}
+
+    def __init__(self, checkpoint: Checkpoint, punctuation: bool = True) -> None:
+        super().__init__(checkpoint, punctuation=punctuation)
+        self.max_seconds = float(self.features.max_audio_clip_s)  # past it, they split a clip
+
+    def target_code(self, language: str) -> str | None:
+        return Pretrained.target_code(self, language)
+
+    def project(self, frames: Tensor) -> Tensor:
+        return self.network.model.decoder.proj(frames)
+
+    def prompt_tokens(self, prompt: Prompt) -> list[int]:
+        return [self.tokenizer.convert_tokens_to_ids("▁"), *super().prompt_tokens(prompt)]

@@ -1,0 +1,1 @@
+"""The layers and caches that several families share."""

@@ -1,0 +1,45 @@
+"""What transducer adapters share: an LSTM a token at a time, and reading the joint's output."""
+
+import torch
+from torch import Tensor, nn
+
+from asrdecode.core.heads import TransducerHead
+from asrdecode.models.layers.linear import derived, linear, pays_to_derive
+
+LstmState = tuple[tuple[Tensor, Tensor], ...]  # each layer's hidden and cell state, [rows, size]
+
+
+class LstmTransducer(TransducerHead):
+    lstm: nn.LSTM
+
+    def start_predictor(self, rows: int) -> tuple[Tensor, LstmState]:
+        zeros = self.lstm.all_weights[0][0].new_zeros(rows, self.lstm.hidden_size)
+        blanks = torch.full((rows,), self.blank, device=zeros.device)
+        return self.predict(((zeros, zeros),) * self.lstm.num_layers, blanks)
+
+
+def lstm_step(
+    embedding: nn.Embedding, lstm: nn.LSTM, tokens: Tensor, state: LstmState
+) -> tuple[Tensor, LstmState]:
+    """Cell by cell, since nn.LSTM wants layers first and prepares its weights on every call."""
+    layers: list[tuple[Tensor, Tensor]] = []
+    for (before, cell), (on_input, on_hidden, *biases) in zip(state, lstm.all_weights, strict=True):
+        gates = linear(before, on_hidden, biases[0] + biases[1] if biases else None)
+        if layers:
+            gates += linear(layers[-1][0], on_input, None)
+        elif pays_to_derive(on_input):  # the first layer's input is one of few
+            gates += derived(nn.functional.linear, embedding.weight, on_input)[tokens]
+        else:
+            gates += linear(embedding(tokens), on_input, None)
+        admit, forget, _, show = gates.sigmoid().chunk(4, 1)
+        cell = (forget * cell).addcmul_(admit, gates.chunk(4, 1)[2].tanh())
+        layers.append((show * cell.tanh(), cell))
+    return layers[-1][0], tuple(layers)
+
+
+def split_joint(logits: Tensor, tokens: int) -> tuple[Tensor, Tensor]:
+    """Log-probabilities of tokens and of durations. Only a TDT has outputs after its tokens."""
+    logits = logits.float()
+    if logits.shape[1] == tokens:
+        return logits.log_softmax(1), logits.new_zeros(len(logits), 1)
+    return logits[:, :tokens].log_softmax(1), logits[:, tokens:].log_softmax(1)

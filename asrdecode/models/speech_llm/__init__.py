@@ -1,0 +1,1 @@
+"""Speech LLMs: Qwen3-ASR and Granite Speech."""

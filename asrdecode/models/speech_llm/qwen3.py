@@ -1,0 +1,81 @@
+"""Qwen3-ASR, whose answer starts with the language, as in "language German<asr_text>"."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from transformers import Qwen3ASRForConditionalGeneration
+from transformers.models.qwen3_asr.processing_qwen3_asr import LANGUAGE_CODE_TO_NAME
+
+from asrdecode.core.heads import Decoder, Encoded, Prompt
+from asrdecode.core.states import select
+from asrdecode.models.pretrained import Checkpoint
+from asrdecode.models.speech_llm.model import LlmDecoder, SpeechLlm
+
+_CODES = {name.lower(): code for code, name in LANGUAGE_CODE_TO_NAME.items()}
+_TEXT_FOLLOWS = "<asr_text>"
+_LONGEST_HEADING = 8  # tokens
+
+
+class Qwen3Asr(SpeechLlm):
+    detects_language = True
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__(checkpoint, Qwen3ASRForConditionalGeneration)
+        self.features, self.window = (
+            self.processor.feature_extractor,
+            self.network.config.audio_config.n_window,
+        )
+        # Each chunk of features is subsampled by 8, and rounded up.
+        chunk = 2 * self.window
+        self.frame_seconds = chunk * self.features.hop_length / self.sample_rate / -(-chunk // 8)
+
+    def frames(self, wave: Tensor) -> Tensor:
+        inputs = self.features(
+            wave.numpy(),
+            sampling_rate=self.sample_rate,
+            padding=True,
+            return_attention_mask=True,
+            n_window=self.window,
+        )
+        features, mask = self.place(inputs.input_features), inputs.attention_mask.to(self.device)
+        return self.network.get_audio_features(features, mask).pooler_output
+
+    def language_code(self, language: str) -> str:
+        return self.find_language(language, sorted(LANGUAGE_CODE_TO_NAME), _CODES)
+
+    def prompt_text(self, context: str) -> str:
+        [text] = self.processor.apply_transcription_request(
+            ["audio"], prompt=context or None, tokenize=False
+        )
+        return text
+
+    def decoder(self, encoded: Encoded, prompts: Sequence[Prompt]) -> Decoder:
+        languages = [prompt.language for prompt in prompts]
+        told = [x and f"language {LANGUAGE_CODE_TO_NAME[x]}{_TEXT_FOLLOWS}" for x in languages]
+        tokens = [
+            self.prompt_tokens(x.context, y or "") for x, y in zip(prompts, told, strict=True)
+        ]
+        if untold := [at for at, language in enumerate(languages) if language is None]:
+            rows = select(encoded, encoded.lengths.new_tensor(untold))
+            for at, heading in zip(
+                untold, self._headings(rows, [tokens[x] for x in untold]), strict=True
+            ):
+                name = self.vocabulary.decode(heading).removeprefix("language").strip()
+                languages[at], tokens[at] = _CODES.get(name.lower()), tokens[at] + heading
+        decoder = LlmDecoder(self, encoded, tokens)
+        decoder.languages = languages
+        return decoder
+
+    def _headings(self, encoded: Encoded, prompts: Sequence[list[int]]) -> list[list[int]]:
+        """What greedy search writes up to the transcript, which no scorer should see. A fine-tuned
+        model may write none."""
+        decoder = LlmDecoder(self, encoded, prompts)
+        last = self.tokenizer.convert_tokens_to_ids(_TEXT_FOLLOWS)
+        cache, tokens = decoder.start(1)
+        written = tokens[:, :0]
+        while written.shape[1] < _LONGEST_HEADING and not (written == last).any(1).all():
+            cache, log_probs = decoder.step(cache, tokens[:, :, None])
+            tokens = log_probs[:, :, 0].argmax(2)
+            written = torch.cat([written, tokens], 1)
+        return [row[: row.index(last) + 1] if last in row else [] for row in written.tolist()]

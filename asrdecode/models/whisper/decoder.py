@@ -1,0 +1,85 @@
+"""What Whisper's decoder has beyond others: timestamp tokens and a no-speech probability."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from asrdecode.core.scores import NEG_INF
+from asrdecode.models.layers.slot_cache import Cache
+from asrdecode.models.layers.transformer_decoder import TransformerDecoder, forward
+
+_LATEST_OPENING = 50  # frames. The first timestamp is within a second of the start
+
+
+class Controls(NamedTuple):
+    start: int
+    no_speech: int
+    no_timestamps: int  # the timestamps follow it, one for each frame
+
+
+class WhisperDecoder(TransformerDecoder):
+    def __init__(self, controls: Controls, languages: Sequence[str | None], *rest: Any) -> None:
+        super().__init__(*rest)
+        self.controls, self.languages = controls, languages
+
+    def no_speech_probs(self) -> list[float]:
+        """Whisper writes its no-speech token in place of the language."""
+        openings = [prompt[: prompt.index(self.controls.start) + 1] for prompt in self.prompts]
+        hidden = forward(self.transformer, self.audio, *self.right_aligned(openings))
+        logits = self.transformer.logits(hidden[:, -1]).float()
+        return logits.softmax(1)[:, self.controls.no_speech].tolist()
+
+
+class TimestampDecoder(WhisperDecoder):
+    """Writes segments, each of text between an opening and a closing timestamp."""
+
+    first_control: int
+
+    def __init__(self, *arguments: Any, windows: bool) -> None:
+        """With `windows`, each clip is one of a recording's, and the next begins within it."""
+        super().__init__(*arguments)
+        self.first_control, self.windows = self.controls.no_timestamps + 1, windows
+
+    def step(self, cache: Cache, tokens: Tensor) -> tuple[Cache, Tensor]:
+        first, places = self.first_control, self.places(cache, tokens)
+        cache, log_probs = super().step(cache, tokens)
+        after_text = (places > 1) & (cache.history.gather(2, (places - 1).clamp(min=0)) < first)
+        opening, stamp = places == 0, tokens >= first
+        closed, opened = stamp & after_text, stamp & ~after_text
+        latest = (cache.history * (cache.history >= first)).cummax(2).values.gather(2, places)
+        text, stamps = log_probs[..., :first], log_probs[..., first:]
+
+        # Time runs forward. A segment may open where the last one closed, and cannot be empty.
+        ids = torch.arange(first, log_probs.shape[3], device=self.device)
+        too_early = ids < (latest + ~closed)[..., None]
+        too_late = opening[..., None] & (ids > first + _LATEST_OPENING)
+        stamps.masked_fill_(too_early | too_late | opened[..., None], NEG_INF)
+        text[..., : self.eos].masked_fill_(closed[..., None], NEG_INF)
+        text[..., self.controls.no_timestamps] = NEG_INF
+        # A timestamp's probability is spread over neighbouring times, so their sum competes.
+        due = opening | (stamps.logsumexp(3) > text.amax(3))
+        text.masked_fill_(due[..., None], NEG_INF)
+        return cache, log_probs.log_softmax(3)
+
+    def settled(self, tokens: Sequence[int]) -> int:
+        return whole_segments(tokens, self.first_control) if self.windows else len(tokens)
+
+    def align(self, utterance: int, tokens: Sequence[int]) -> list[tuple[int, int]]:
+        """The text is aligned without its timestamps, each of which is at the time it names."""
+        first, prompt = self.first_control, self.prompts[utterance]
+        plain = [*prompt[prompt.index(self.controls.start) :], self.controls.no_timestamps]
+        spans = iter(self.align_after(plain, utterance, [x for x in tokens if x < first]))
+        return [next(spans) if x < first else (x - first, x - first) for x in tokens]
+
+
+def whole_segments(tokens: Sequence[int], first_timestamp: int) -> int:
+    """How many of a window's tokens stay.
+
+    A last segment that was opened and never closed runs past the window, so the next window
+    decodes it again. Its opening timestamp stays, as the sign of that.
+    """
+    stamps = [token >= first_timestamp for token in tokens]
+    openings = [at for at in range(1, len(stamps)) if stamps[at - 1] and stamps[at]]
+    return openings[-1] + 1 if openings and stamps[-2:] != [False, True] else len(tokens)

@@ -1,0 +1,1 @@
+"""Languages, scripts, folding, normalisers, and the way from tokens to words."""

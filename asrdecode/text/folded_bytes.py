@@ -1,0 +1,64 @@
+"""Text as the hotword graph reads it: case-folded UTF-8 in which a space is any gap between words.
+
+A token may hold part of a character, so all that decides where words end is a fact about single
+bytes. A character of a CJK or symbol block stands as a word of its own: a gap precedes its first
+byte.
+"""
+
+import re
+import unicodedata
+
+from asrdecode.text.folding import Folding
+from asrdecode.text.scripts import UNSPACED_LETTER
+
+GAP, APOSTROPHE = b" '"
+LONE_LEADS = frozenset([0xC2, *range(0xE2, 0xEA), 0xEF, 0xF0])  # first bytes of those blocks
+CONTINUATIONS = range(0x80, 0xC0)
+
+_IDLE_MARKS = re.compile(rb"(?<= )[ ']+|(?<=')'+")
+_EDGE_MARKS = re.compile(rb"[ ']* [ ']*")
+
+
+def _fold(char: str) -> str:
+    category = unicodedata.category(char)
+    if char == "'":
+        return char
+    if category[0] in "PZ" and char not in "#&@%" or category in ("Cc", "So"):
+        return " "
+    folded = "i" if char == "ı" else unicodedata.normalize("NFC", char.casefold())  # of I, too
+    return " " * (_encode(folded)[0] in LONE_LEADS and category != "Mn") + folded
+
+
+_FOLDED = Folding(_fold)
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def fold(text: str) -> bytes:
+    """Bytes of incomplete characters are given, and kept, as surrogate escapes."""
+    return _IDLE_MARKS.sub(b"", _encode(_FOLDED(text)))
+
+
+def pattern(form: str) -> bytes:
+    """What must be read for `form` to match, with the gaps that it needs at its ends."""
+    body = _EDGE_MARKS.sub(b" ", b" " + fold(form) + b" ")
+    if body.isascii():
+        return body
+    letters = body.decode(errors="surrogateescape").strip()
+    starts_anywhere = UNSPACED_LETTER.match(letters[0]) and body[1] not in LONE_LEADS
+    return body[1 if starts_anywhere else 0 : -1 if UNSPACED_LETTER.match(letters[-1]) else None]
+
+
+def other_cases(text: bytes) -> list[tuple[int, int, bytes]]:
+    """Where a pattern may read other bytes, if tokens split a character that cannot be folded."""
+    variants, start = [], 0
+    for char in text.decode(errors="surrogateescape"):
+        end = start + len(_encode(char))
+        others = {char.upper(), char.title(), char.replace("σ", "ς")} - {char}
+        variants += [(start, end, x.encode()) for x in others if len(x) == 1 and not x.isascii()]
+        if text[start : end + 1] == b"ss":
+            variants.append((start, end + 1, "ß".encode()))
+        start = end
+    return variants

@@ -1,0 +1,85 @@
+"""How well a model is likely to know a word, by how common that word is in its language.
+
+The frequencies are those of the wordfreq package (Speer, 2022).
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping
+from functools import cached_property, lru_cache
+from itertools import accumulate
+
+from asrdecode.core.errors import log
+from asrdecode.text.languages import codes_for
+
+_RAREST = 1e-7  # of the words that are kept. No model knows a rarer one
+_COMMON = 3e-6  # of the words that a model writes in place of one like them
+_LONG_WORD, _SHORT_WORD = 2e-5, 1e-3  # of those that it cuts off a longer word, over two letters
+_LAST = "\U0010ffff"
+
+
+class WordFrequencies:
+    """Words are case-folded, and a frequency is a share of running text."""
+
+    def __init__(self, frequencies: Mapping[str, float]) -> None:
+        self.frequencies = frequencies
+        self._words = sorted(frequencies)
+
+    def of(self, word: str) -> float:
+        return self.frequencies.get(word, 0.0)
+
+    def of_prefix(self, prefix: str) -> float:
+        """That of all words that start so."""
+        first, end = (bisect_left(self._words, x) for x in (prefix, prefix + _LAST))
+        return self._totals[end] - self._totals[first]
+
+    def of_look_alike(self, word: str) -> float:
+        """That of the commonest word that is about one letter away, or is this one."""
+        return max(self._look_alikes.get(each, 0.0) for each in _without_a_letter(word))
+
+    def starting_with(self, word: str) -> list[str]:
+        """The longer words that could be cut into this one and another, as "richardson" can."""
+        return [x for x in _longer(self._words, word) if self._stands_alone(x[len(word) :])]
+
+    def ending_with(self, word: str) -> list[str]:
+        longer = (x[::-1] for x in _longer(self._reversed, word[::-1]))
+        return [x for x in longer if self._stands_alone(x[: -len(word)])]
+
+    def _stands_alone(self, word: str) -> bool:
+        return self.of(word) >= (_LONG_WORD if len(word) > 2 else _SHORT_WORD)
+
+    @cached_property
+    def _totals(self) -> list[float]:
+        return [0.0, *accumulate(map(self.of, self._words))]
+
+    @cached_property
+    def _reversed(self) -> list[str]:
+        return sorted(word[::-1] for word in self._words)
+
+    @cached_property
+    def _look_alikes(self) -> dict[str, float]:
+        """Two words are alike if they are equal once each has lost at most one letter."""
+        common = sorted((x for x in self._words if self.of(x) >= _COMMON), key=self.of)
+        return {each: self.of(word) for word in common for each in _without_a_letter(word)}
+
+
+def _without_a_letter(word: str) -> Iterator[str]:
+    return (word[:at] + word[at + 1 :] for at in range(len(word) + 1))
+
+
+def _longer(ordered: list[str], word: str) -> list[str]:
+    return ordered[bisect_left(ordered, word + "\0") : bisect_left(ordered, word + _LAST)]
+
+
+@lru_cache(maxsize=4)
+def frequencies_of(language: str) -> WordFrequencies:
+    import wordfreq
+
+    known = wordfreq.available_languages()
+    serbo_croatian = codes_for(language, ["bs", "hr", "sr"]) and ["sh"]  # which share a list
+    if not (codes := serbo_croatian or codes_for(language, known)):
+        log.warning(f"there are no word frequencies for {language!r}, so all words count as rare")
+        return WordFrequencies({})
+    # The words of each bucket are a hundredth of a power of ten rarer than those of the last.
+    buckets = enumerate(wordfreq.read_cBpack(known[codes[0]]))
+    shares = ((10 ** (-rank / 100), words) for rank, words in buckets)
+    return WordFrequencies({x: share for share, words in shares if share >= _RAREST for x in words})

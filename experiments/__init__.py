@@ -1,0 +1,1 @@
+"""Runs the questions in conf/experiment/, and writes their tables and figures."""

@@ -1,0 +1,72 @@
+"""A table's `figure`: a panel for each model and each of `y`, and a curve for each `line`.
+
+Points are marked with their `label`. `unset` names the runs that lack the key `line`.
+"""
+
+from itertools import cycle
+from typing import Any
+
+import matplotlib
+import matplotlib.figure
+import pandas as pd
+
+from asrdecode.analysis.naming import setting_text
+from asrdecode.reporting.figures import COLOURS, MARKERS, STYLE, label_points, saved
+from experiments.measures import MEASURES
+from experiments.tables import Spec, in_order
+
+
+def draw(table: pd.DataFrame, spec: Spec) -> bytes:
+    """As SVG."""
+    models = list(table.groupby("model", sort=False))
+    names = table[spec["line"]].map(lambda x: spec["unset"] if pd.isna(x) else setting_text(x))
+    ordered = names[in_order(table[spec["line"]]).sort_values(kind="stable").index].unique()
+    styles = dict(zip(ordered, cycle(zip(COLOURS, MARKERS, strict=True)), strict=False))
+    with matplotlib.rc_context(STYLE):
+        size = 0.4 + 2.3 * len(models), 0.6 + 2.1 * len(spec["y"])
+        figure, curves = matplotlib.figure.Figure(size, layout="constrained"), dict[str, Any]()
+        panels = figure.subplots(len(spec["y"]), len(models), squeeze=False)
+        for row, y in zip(panels, spec["y"], strict=True):
+            for axes, (model, own) in zip(row, models, strict=True):
+                curves |= _panel(axes, own.dropna(subset=y), names, styles, y, spec)
+                axes.set_title(model if y == spec["y"][0] else "")
+            row[0].set_ylabel(_heading(y))
+        figure.supxlabel(_heading(spec["x"]), size=9)
+        title = {"title": spec["line"], "title_fontsize": 8, "loc": "outside right center"}
+        shown = [name for name in ordered if name in curves]
+        figure.legend([curves[name] for name in shown], shown, **title)
+        return saved(figure, "svg")
+
+
+def _panel(
+    axes: Any, rows: pd.DataFrame, names: pd.Series, styles: Spec, y: str, spec: Spec
+) -> dict[str, Any]:
+    curves, x, low, high = {}, spec["x"], rows[f"{y}_low"], rows[f"{y}_high"]
+    for name, own in rows.groupby(names, sort=False):
+        colour, marker = styles[name]
+        axes.vlines(own[x], low[own.index], high[own.index], color=colour, lw=0.8, alpha=0.3)
+        [curves[name]] = axes.plot(own[x], own[y], c=colour, marker=marker, lw=1, ms=4)
+    _scale(axes, "x", rows[x])
+    _scale(axes, "y", rows[y])
+    if (reach := 2 * (high - low).median()) > 0:  # one clip that loops can make a bar vast
+        bottom, top = axes.get_ylim()
+        axes.set_ylim(max(bottom, rows[y].min() - reach), min(top, rows[y].max() + reach))
+    axes.grid(color="#eee", lw=0.6)
+    if "label" in spec:
+        named = rows.dropna(subset=spec["label"])
+        texts = list(named[spec["label"]].map(setting_text))
+        label_points(
+            axes, named[x], named[y], texts, [styles[name][0] for name in names[named.index]]
+        )
+    return curves
+
+
+def _scale(axes: Any, name: str, values: pd.Series) -> None:
+    """A run that breaks down must not flatten the others."""
+    if values.max() > max(100, 5 * values.min()):
+        getattr(axes, f"set_{name}scale")("symlog", linthresh=10)
+        getattr(axes, f"{name}axis").set_major_formatter("{x:g}")
+
+
+def _heading(key: str) -> str:
+    return MEASURES[key][0] if key in MEASURES else key.replace("list_size", "Phrases in the list")

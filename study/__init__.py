@@ -1,1 +1,0 @@
-"""Runs the questions in asrdecode/conf/experiment/, and writes their tables and figures."""

@@ -1,0 +1,242 @@
+"""Cutting recordings, joining their results, and subtitles."""
+
+import re
+import tracemalloc
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import scripted
+import soundfile
+import soxr
+from scripted import Attention, hiss, says, speech
+
+import asrdecode
+from asrdecode import Greedy, Recognizer, SequentialWindows, VadSegments, WhisperFallback, Word
+from asrdecode.data.audio import load_audio
+from asrdecode.data.voice import FRAME_SECONDS
+from asrdecode.decoding.batches import Clip
+from asrdecode.models.whisper.decoder import whole_segments
+from asrdecode.text.scripts import join_words
+
+RATE = 16_000
+
+
+def pieces(utterance, seconds, **settings):
+    return next(VadSegments(**settings)._plan(Clip(0, utterance, seconds, None), Attention(None)))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pieces_fit_never_overlap_and_cover_every_voiced_frame(seed):
+    draw = np.random.default_rng(seed)
+    runs = draw.integers(1, draw.choice([20, 300, 2000]), 12)
+    voice = np.repeat(draw.choice([0.0, 0.1, 0.9, 1.0], 12), runs)
+    longest, skip = draw.uniform(1, 30), draw.uniform(1, 3)
+    spans = VadSegments(skip_seconds=skip)._spans(voice, draw.random(len(voice)), longest)
+    covered = np.zeros(len(voice), int)
+    for start, end in spans:
+        assert 0 < (end - start) * FRAME_SECONDS <= longest
+        covered[start:end] += 1
+    assert covered.max(initial=0) <= 1 and covered[voice > 0.3].all()
+
+
+def test_cuts_fall_in_pauses_and_long_silences_are_left_out():
+    clips = [load_audio(clip, RATE) for clip in asrdecode.read_manifest(scripted.DEMO)]
+    gaps = [np.zeros(RATE * (20 if at == 5 else 1), np.float32) for at in range(len(clips))]
+    samples = np.concatenate([part for pair in zip(clips, gaps, strict=True) for part in pair])
+    found = pieces(asrdecode.Utterance("talk", samples), len(samples) / RATE, max_seconds=10)
+    assert len(found) > 4 and sum(each.seconds for each in found) < len(samples) / RATE - 18
+    for each in found[1:]:
+        at = round(each.start * RATE)
+        assert np.abs(samples[at - 800 : at + 800]).max() < 0.01
+    kept = np.concatenate([each.utterance.audio for each in found])
+    assert np.square(kept).sum() == pytest.approx(np.square(samples).sum())
+
+
+@pytest.mark.parametrize("rate", [8000, 44_100])
+def test_a_stretch_of_a_file_is_cut_like_its_samples(tmp_path, rate):
+
+    samples = speech(80).audio
+    soundfile.write(tmp_path / "talk.flac", soxr.resample(samples, RATE, rate) * 0.9, rate)
+    utterance = asrdecode.Utterance("talk", tmp_path / "talk.flac", offset=7.5, duration=70.01)
+    found = pieces(utterance, 70.01, threshold=0)
+    assert sum(each.seconds for each in found) == pytest.approx(70.01, abs=FRAME_SECONDS / 2)
+    joined = np.concatenate([load_audio(each.utterance, RATE) for each in found])[: 70 * RATE]
+    assert np.corrcoef(joined[:RATE], samples[120_000:][:RATE])[0, 1] > 0.9
+    assert abs(len(joined) - 70 * RATE) < FRAME_SECONDS * RATE
+
+
+def test_every_model_decodes_a_recording_as_its_pieces_in_order(model):
+    method, recording = VadSegments(above_seconds=5, max_seconds=4, recuts=0), speech(12)
+    recognizer = Recognizer(model, Greedy(), long_audio=method, language="en")
+    whole, short = recognizer.transcribe_all([recording, speech(1)])
+    found = pieces(recording, 12, max_seconds=4)
+    apart = recognizer.transcribe_all([each.utterance for each in found])
+    assert whole.text == " ".join(filter(None, (each.text for each in apart))) != ""
+    starts = [x.start + word.start for x, y in zip(found, apart, strict=True) for word in y.words]
+    assert [word.start for word in whole.words] == pytest.approx(starts, abs=1e-3)
+    assert whole.nbest[0].score == pytest.approx(sum(x.nbest[0].score for x in apart), abs=0.01)
+    assert (whole.duration, short.text) == (12, recognizer.transcribe(speech(1)).text)
+
+
+def test_a_recordings_nbest_list_gives_up_least_score_first():
+    def script(written):
+        return {"end": 0.99} if written else {"a": 0.6, "b": 0.3, "c": 0.01}
+
+    search, method = asrdecode.Beam(nbest=4), VadSegments(recuts=0)
+    found = Recognizer(Attention(script), search, long_audio=method).transcribe(speech(31)).nbest
+    assert [sorted(each.text.split()) for each in found] == [[*"aa"], [*"ab"], [*"ab"], [*"bb"]]
+
+
+def test_the_language_is_detected_once_for_a_recording():
+    class Detects(Attention):
+        detects_language = True
+
+        def decoder(self, encoded, prompts):
+            decoder = super().decoder(encoded, prompts)
+            decoder.languages = [prompt.language or "de" for prompt in prompts]
+            return decoder
+
+    model = Detects(says("a"))
+    assert Recognizer(model).transcribe(speech(70)).language == "de"
+    assert [x.language for x in model.prompts] == [None] + ["de"] * (len(model.prompts) - 1)
+
+
+def test_a_recording_without_speech_is_not_even_encoded():
+    model = Attention(says("a"))
+    result = Recognizer(model).transcribe(hiss(70))
+    assert (result.text, result.flags, model.encoded_clips) == ("", ("no_speech",), 0)
+
+
+def test_memory_does_not_grow_with_a_files_length(tmp_path):
+    def peak(minutes):
+        soundfile.write(tmp_path / "long.wav", np.tile(minute, minutes), RATE)
+        tracemalloc.start()
+        recognizer.transcribe(tmp_path / "long.wav")
+        found = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return found
+
+    minute, recognizer = speech(61).audio, Recognizer(Attention(says("a")), Greedy())
+    recognizer.transcribe(minute)
+    assert peak(10) < 1.3 * peak(2)
+
+
+def test_a_run_and_a_calibration_take_long_rows(tmp_path):
+    soundfile.write(tmp_path / "long.wav", speech(45).audio, RATE)
+    (tmp_path / "set.jsonl").write_text('{"audio_filepath": "long.wav", "text": "a a a"}')
+    scorers, method = {"length": asrdecode.LengthBonus(0.1)}, VadSegments(recuts=0)
+    recognizer = Recognizer(Attention(says("a")), scorers=scorers, long_audio=method)
+    run = asrdecode.run(recognizer, tmp_path / "set.jsonl", tmp_path / "out")
+    assert (run.metrics["failed"], run.metrics["audio_s"]) == (0, 45)
+    found = asrdecode.calibrate(recognizer, tmp_path / "set.jsonl", grid={"weight": [0.1]})
+    assert found.trials[1].metrics["wer"] == run.metrics["wer"] < 100
+
+
+@pytest.mark.parametrize(
+    ("tokens", "kept"),
+    [
+        ([], 0),
+        ([10, 1, 2], 3),
+        ([10, 1, 11], 3),
+        ([10, 1, 11, 11, 2, 12], 6),
+        ([10, 1, 11, 11], 4),
+        ([10, 1, 11, 11, 2, 12, 12, 3, 4], 7),
+    ],
+)
+def test_a_segment_that_is_left_open_goes_to_the_next_window(tokens, kept):
+    assert whole_segments(tokens, 10) == kept
+
+
+class Windowed(Attention):
+    """The timestamp <1> is at 20 s."""
+
+    writes_timestamps, first_timestamp, frame_seconds = True, scripted.FIRST_TIMESTAMP, 20.0
+
+
+def test_windows_follow_timestamps_and_carry_earlier_text():
+    scripts = {30: says("<0> a b <1> <1> c"), 25: says("<0> d <1>")}
+    for conditioned, lengths in (True, [0, 4, 8]), (False, [0, 0, 0]):
+        model = Windowed(scripts, timestamps=True)
+        method = SequentialWindows(condition_on_earlier=conditioned)
+        assert Recognizer(model, long_audio=method).transcribe(speech(65)).text == "a b a b d"
+        assert [len(prompt.earlier) for prompt in model.prompts] == lengths
+
+
+@pytest.mark.parametrize(("when", "lengths"), [("after", [0, 3, 3, 0]), ("retry", [0, 3, 0, 3])])
+def test_a_hot_attempt_drops_earlier_text(when, lengths):
+    class Wavering(Windowed):  # unsure of the second window, until it is retried
+        def script_for(self, seconds):
+            return says("<0> a <1>", 0.3 if len(self.prompts) == 2 else 0.9999)
+
+    model = Wavering(None, timestamps=True)
+    fallback = WhisperFallback(temperatures=[0, 0.6], drop_earlier=when)
+    Recognizer(model, Greedy(), fallback=fallback, long_audio=SequentialWindows()).transcribe(
+        speech(85)
+    )
+    assert [min(len(prompt.earlier), 3) for prompt in model.prompts] == lengths
+
+
+def test_scripts_without_spaces_get_none_at_a_seam():
+    assert join_words(["你好。", "", "世界", "ok", "then", "好"]) == "你好。世界 ok then 好"
+
+
+def timed(*words, duration=4000):
+    best = asrdecode.Hypothesis("", tuple(Word(*word, 1) for word in words), (), {})
+    return asrdecode.Result("talk", (best,), duration)
+
+
+def test_srt_and_vtt_as_players_read_them():
+    result = timed(
+        ("Fish", 0.5, 0.9), ("&", 1, 1.1), ("<chips>.", 1.2, 2), ("-->", 3599.9996, 3600.2)
+    )
+    assert asrdecode.subtitles(result, "srt") == (
+        "1\n00:00:00,500 --> 00:00:02,000\nFish & <chips>.\n\n"
+        "2\n01:00:00,000 --> 01:00:01,000\n->\n"
+    )
+    assert asrdecode.subtitles(result, "vtt") == (
+        "WEBVTT\n\n00:00:00.500 --> 00:00:02.000\nFish &amp; &lt;chips&gt;.\n\n"
+        "01:00:00.000 --> 01:00:01.000\n--&gt;\n"
+    )
+    assert [asrdecode.subtitles(timed(), form) for form in ("srt", "vtt")] == ["", "WEBVTT\n"]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_cues_hold_every_word_once_in_short_lines_and_never_overlap(seed):
+    draw = np.random.default_rng(seed)
+    starts = np.cumsum(draw.choice([0, 0, 0, 0.3, 0.3, 2], 200) * (seed > 0))
+    texts = ["x" * size + draw.choice(["", "", "."]) for size in draw.integers(1, 14, 200)]
+    srt = asrdecode.subtitles(timed(*zip(texts, starts, starts + 0.4, strict=True)))
+    cues = [block.splitlines() for block in srt.split("\n\n")]
+    assert " ".join(line for cue in cues for line in cue[2:]).split() == texts
+    assert all(len(cue) <= 4 and max(map(len, cue[2:])) <= 42 for cue in cues)
+    times = [cue[1].split(" --> ") for cue in cues]
+    assert all(start < end for start, end in times)
+    assert all(before[1] <= after[0] for before, after in pairwise(times))
+
+
+def test_a_cue_ends_at_a_sentence_but_not_at_a_title():
+    words = ["Good", "day.", "Ask", "old", "Mrs.", "Hale."]
+    srt = asrdecode.subtitles(timed(*((x, at * 0.6, at * 0.6 + 0.5) for at, x in enumerate(words))))
+    assert [cue.splitlines()[2] for cue in srt.split("\n\n")] == ["Good day.", "Ask old Mrs. Hale."]
+
+
+def test_a_long_file_that_is_cut_short_says_so(tmp_path, caplog):
+    path = tmp_path / "talk.mp3"
+    soundfile.write(path, speech(70).audio, RATE)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert 30 < Recognizer(Attention(says("a"))).transcribe(path).duration < 40
+    assert "talk.mp3 is damaged or cut short at 3" in caplog.text
+
+
+def test_transcribe_writes_subtitles(cli, checkpoints, manifest, tmp_path):
+    model = [f"model.checkpoint={checkpoints['wav2vec2']}", "guard=none"]
+    alone = cli("transcribe", "clip0.wav", *model, "format=srt").out
+    assert re.match(r"1\n00:00:00,\d{3} --> 00:00:01,\d{3}\n\w", alone)
+    files = ["clip0.wav", "clip2.wav"]
+    assert cli("transcribe", *files, *model, "format=srt", "output_dir=subs").out == ""
+    assert (tmp_path / "subs" / "clip0.srt").read_text() == alone
+    assert (tmp_path / "subs" / "clip2.srt").exists()
+    assert "add output_dir" in cli("transcribe", *files, *model, "format=vtt", fails=True).err
+    clash = cli("transcribe", "clip0.wav", "x/clip0.mp3", *model, "output_dir=subs", fails=True).err
+    assert "would both be written to" in clash

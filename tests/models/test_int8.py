@@ -1,0 +1,81 @@
+"""Products in 8-bit integers."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import tiny
+import torch
+
+import asrdecode
+from asrdecode.models import registry
+from asrdecode.models.layers import int8
+
+pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+
+
+@pytest.mark.parametrize("bias", [True, False])
+@torch.inference_mode()
+def test_each_row_is_close_whatever_the_size_of_the_others(bias):
+    layer = torch.nn.Linear(400, 300, bias)
+    rows = torch.randn(2, 3, 400) * torch.tensor([1e-3, 1, 1e3])[:, None]
+    rows[0, 0] = 0
+    expected = layer(rows)
+    int8.round_linears(layer)
+    found = layer(rows)
+    assert not found.equal(expected)
+    assert ((found - expected).norm(dim=2) <= 0.02 * expected.norm(dim=2)).all()
+    torch.testing.assert_close(layer(rows[1, 1:2]), found[1, 1:2])
+
+
+@pytest.mark.parametrize("size", [384, 400])
+@pytest.mark.parametrize("bias", [False, True])
+def test_few_rows_get_nearly_their_product_and_many_get_it_exactly(size, bias):
+    torch.manual_seed(0)
+    layer, rows = torch.nn.Linear(size, 301, bias).requires_grad_(False), torch.randn(20, 2, size)
+    expected = layer(rows)
+    int8.round_step_weights(layer)
+    torch.testing.assert_close(layer(rows[:3]), expected[:3], atol=0.03, rtol=0)
+    assert torch.equal(layer(rows), expected)
+
+
+def test_a_cpu_without_vnni_does_not_overflow():
+    program = """
+import torch
+from asrdecode.models.layers.int8 import round_linears
+layer = torch.nn.Linear(400, 300, bias=False).requires_grad_(False)
+layer.weight.fill_(1)
+round_linears(layer)
+torch.testing.assert_close(layer(torch.ones(5, 400)), torch.full((5, 300), 400.0))
+"""
+    environment = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    result = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("family", tiny.FAMILIES)
+def test_every_family_is_rounded_and_gives_nearly_its_frames(
+    monkeypatch, checkpoints, models, family
+):
+    monkeypatch.setattr(int8, "_WORTH_ROUNDING", 0)
+    model, waves = (
+        asrdecode.load_model(checkpoints[family], device="cpu", dtype="int8"),
+        [torch.from_numpy(tiny.noise(1))],
+    )
+    with torch.inference_mode():
+        found, expected = model.encode(waves).frames, models[family].encode(waves).frames
+    assert 0 < (found - expected).norm() < 0.1 * expected.norm()
+    assert all(nbest for nbest in tiny.decode(model, asrdecode.Beam()))
+
+
+def test_a_run_records_its_precision(cli, wav2vec2, manifest, tmp_path):
+    cli("run", *wav2vec2, f"data.path={manifest}", "dtype=int8", "device=cpu", "output_dir=run")
+    assert json.loads((tmp_path / "run" / "provenance.json").read_text())["dtype"] == "int8"
+
+
+def test_it_is_refused_on_a_gpu(monkeypatch, checkpoints):
+    monkeypatch.setattr(registry, "_device", lambda name: torch.device("cuda"))
+    with pytest.raises(asrdecode.InputError, match="dtype=int8 needs device=cpu"):
+        asrdecode.load_model(checkpoints["wav2vec2"], dtype="int8")

@@ -1,0 +1,189 @@
+"""Checkpoints as people train and save them: any CTC class, MMS, and fine-tuned Whisper."""
+
+import json
+import shutil
+from dataclasses import replace
+from itertools import groupby
+
+import pytest
+import tiny
+import torch
+import transformers
+from safetensors.torch import save_file
+
+import asrdecode
+from asrdecode import Greedy, InputError, Prompt, Recognizer, load_model
+from asrdecode.text.languages import codes_for
+
+
+def edit_json(path, **changes):
+    edited = json.loads(path.read_text()) | changes
+    path.write_text(json.dumps({key: x for key, x in edited.items() if x is not None}))
+
+
+def best_paths(folder, **options):
+    """Each clip's tokens by transformers."""
+    network = transformers.AutoModelForCTC.from_pretrained(folder, **options).eval()
+    features, paths = transformers.AutoFeatureExtractor.from_pretrained(folder), []
+    for clip in tiny.clips():
+        with torch.inference_mode():
+            logits = network(
+                **features(clip.audio, sampling_rate=16_000, return_tensors="pt")
+            ).logits
+        paths.append([x for x, _ in groupby(logits[0].argmax(1).tolist()) if x])
+    return paths
+
+
+@pytest.mark.parametrize("family", tiny.CTC_CLASSES)
+def test_any_ctc_class_gives_the_tokens_of_transformers(family, tmp_path):
+    model = load_model(tiny.save_checkpoint(family, tmp_path), device="cpu")
+    found = [tiny.ids(best) for [best] in tiny.decode(model)]
+    assert found == best_paths(tmp_path) and all(found)
+    assert model.frame_seconds == (
+        0.04 if family == "wav2vec2-bert" else 0.02
+    )  # its adapter halves
+
+
+@pytest.fixture(scope="module")
+def mms(tmp_path_factory):
+    """With its weights for English, and adapters for German and for Serbian in two scripts."""
+    folder = tiny.save_checkpoint("mms", tmp_path_factory.mktemp("mms"))
+    english = json.loads((folder / "vocab.json").read_text())
+    vocabularies = {
+        "eng": english,
+        "deu": tiny.numbered([*sorted(english, key=english.get)[:5], *"äöüß"]),
+    }
+    vocabularies |= dict.fromkeys(["srp-script_latin", "srp-script_cyrillic"], english)
+    (folder / "vocab.json").write_text(json.dumps(vocabularies))
+    edit_json(folder / "tokenizer_config.json", target_lang="eng", added_tokens_decoder=None)
+    torch.manual_seed(0)
+    for language, vocabulary in vocabularies.items():
+        config = transformers.AutoConfig.from_pretrained(folder, vocab_size=len(vocabulary))
+        with torch.no_grad():
+            weights = tiny.widen(transformers.Wav2Vec2ForCTC(config))._get_adapters()
+        save_file(weights, folder / f"adapter.{language}.safetensors")
+    return folder
+
+
+@pytest.mark.parametrize("language", ["deu", "de", "de-AT"])
+def test_mms_loads_the_adapter_and_the_letters_of_its_language(mms, language):
+    model = load_model(mms, device="cpu", language=language)
+    found = [best for [best] in tiny.decode(model, language=language)]
+    assert [*map(tiny.ids, found)] == best_paths(
+        mms, target_lang="deu", ignore_mismatched_sizes=True
+    )
+    assert {*found[0].text} & {*"äöüß"} and {*found[0].text} <= {*"äöüß "}
+    assert model.identity() != load_model(mms, device="cpu").identity()
+
+
+def test_mms_never_decodes_with_another_languages_adapter(mms, cli, manifest):
+    german = replace(tiny.clips()[0], lang="de")
+    with pytest.raises(InputError, match="adapter for 'eng'; give model.language=de"):
+        Recognizer(load_model(mms, device="cpu")).transcribe(german)
+    for language, cause in ("sr", "several adapters"), ("fr", "no adapter"):
+        with pytest.raises(InputError, match=cause):
+            load_model(mms, device="cpu", language=language)
+    out = cli(
+        "transcribe", "clip0.wav", "model=ctc", f"model.checkpoint={mms}", "model.language=de"
+    )
+    assert {*out.out} & {*"äöüß"}
+
+
+@pytest.fixture
+def folder(checkpoints, tmp_path):
+    return shutil.copytree(checkpoints["whisper"], tmp_path / "whisper")
+
+
+def assert_as_generate(folder, features_from=None):
+    network = transformers.WhisperForConditionalGeneration.from_pretrained(folder).eval()
+    features = transformers.AutoFeatureExtractor.from_pretrained(features_from or folder)
+    model = load_model(folder, device="cpu")
+    found = [tiny.ids(best) for [best] in tiny.decode(model, Greedy(max_tokens=12))]
+    for clip, tokens in zip(tiny.clips(), found, strict=True):
+        heard = features(clip.audio, sampling_rate=16_000, return_tensors="pt")
+        written = network.generate(**heard, max_new_tokens=12)[0].tolist()
+        assert tokens == [x for x in written if x != network.config.eos_token_id]
+    return found
+
+
+def test_a_folder_without_tokenizer_files_is_refused_with_the_fix(folder):
+    for file in folder.glob("tokenizer*"):
+        file.unlink()
+    with pytest.raises(InputError, match=r"no tokenizer files.*save_pretrained"):
+        load_model(folder)
+
+
+def test_the_generation_configs_language_and_task_hold(folder, models):
+    path, found = folder / "generation_config.json", []
+    for language, task in ("german", "transcribe"), ("<|en|>", None), ("de", "translate"):
+        edit_json(path, language=language, task=task)
+        found.append(assert_as_generate(folder))
+    assert found[0] != found[1] != found[2] != found[0]
+    told = tiny.decode(load_model(folder, device="cpu", task="transcribe"), language="en")
+    tiny.assert_same(told, tiny.decode(models["whisper"], language="en"))
+
+
+@pytest.mark.parametrize("forced", ["de translate notimestamps", "notimestamps"])
+def test_without_a_generation_config_the_forced_tokens_hold(folder, models, forced):
+    ids = models["whisper"].tokenizer.convert_tokens_to_ids([f"<|{x}|>" for x in forced.split()])
+    (folder / "generation_config.json").unlink()
+    edit_json(folder / "config.json", forced_decoder_ids=list(enumerate(ids, start=1)))
+    assert_as_generate(folder)
+
+
+def test_alignment_heads_that_a_distilled_model_lacks_are_not_used(folder, models):
+    edit_json(folder / "generation_config.json", alignment_heads=[[1, 0], [25, 6]])
+    [[found], *_], [[expected], *_] = map(tiny.decode, (load_model(folder), models["whisper"]))
+    assert found.text == expected.text and found.tokens[-1].end > 0
+
+
+def test_a_peft_adapter_decodes_as_in_transformers(folder, tmp_path):
+    peft = pytest.importorskip("peft")
+    edit_json(folder / "generation_config.json", task="transcribe")
+    torch.manual_seed(0)
+    network = transformers.WhisperForConditionalGeneration.from_pretrained(folder)
+    lora = peft.LoraConfig(target_modules=["q_proj", "v_proj"], init_lora_weights=False)
+    peft.get_peft_model(network, lora).save_pretrained(adapter := tmp_path / "adapter")
+    assert assert_as_generate(adapter, folder) != assert_as_generate(folder)
+    before = load_model(adapter).identity()
+    edit_json(folder / "generation_config.json", language="de")
+    assert load_model(adapter).identity() != before
+    shutil.rmtree(folder)
+    with pytest.raises(InputError, match="base_model_name_or_path of .*adapter_config.json"):
+        load_model(adapter)
+
+
+def test_a_revision_is_for_a_pretrained_name(folder):
+    with pytest.raises(InputError, match="model.revision is for a Hugging Face id"):
+        load_model(folder, revision="v1")
+
+
+@pytest.mark.parametrize(
+    ("code", "meant"),
+    [
+        *{"jv": "jw", "nb-NO": "no", "fil_ph": "tl", "eng": "en", "ger": "de"}.items(),
+        *{"cmn_hans_cn": "zh", "yue_hant_hk": "yue", "iw": "he", "nn": "nn", "EN_us": "en"}.items(),
+    ],
+)
+def test_a_standard_language_code_is_the_models_own(code, meant):
+    assert codes_for(code, transformers.models.whisper.tokenization_whisper.LANGUAGES) == [meant]
+
+
+def test_a_manifests_source_and_target_languages_reach_the_prompt(models, checkpoints, manifest):
+    row = {"audio_filepath": "clip0.wav", "source_lang": "deu", "target_lang": "en"}
+    manifest.write_text(json.dumps(row))
+    [clip] = asrdecode.read_manifest(manifest)
+    for family, told in ("canary", {"target_language": "en"}), ("whisper", {"task": "translate"}):
+        translating = load_model(checkpoints[family], device="cpu", **told)
+        expected = tiny.decode(translating, utterances=tiny.clips()[:1], language="de")
+        tiny.assert_same(tiny.decode(models[family], utterances=[clip]), expected)
+    prompts = map(
+        models["canary"].prompt_tokens, (Prompt("de"), Prompt("de", target_language="en"))
+    )
+    assert len({*map(tuple, prompts)}) == 2
+    for family in "wav2vec2", "cohere":
+        with pytest.raises(InputError, match="asks for a translation into 'en'"):
+            Recognizer(models[family]).transcribe(clip)
+        Recognizer(models[family]).transcribe(replace(clip, target_lang="de"))
+    with pytest.raises(InputError, match="only into English"):
+        Recognizer(models["whisper"]).transcribe(replace(clip, lang="en", target_lang="de"))
