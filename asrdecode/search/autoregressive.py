@@ -8,7 +8,7 @@ from torch.nn.functional import pad
 
 from asrdecode.core.scores import NEG_INF, ranked, top_columns
 from asrdecode.core.states import take
-from asrdecode.search.backtrace import NO_TOKEN, Backpointers, FinalBeam
+from asrdecode.search.backtrace import FILLS_LIST, NO_TOKEN, Backpointers, FinalBeam
 from asrdecode.search.base import Search, SearchState
 from asrdecode.search.beam import BeamSearch, Candidates
 from asrdecode.search.pruning import halt
@@ -212,12 +212,13 @@ class AttentionBeam(_DecoderSearch, BeamSearch):
         cache, _, ended, origin, ceiling, *rest = state.own
         room = origin.shape[1]
         untimed = origin.new_zeros(len(origin), room + self.width)
+        decided = (ceiling < torch.inf).expand_as(origin)  # marked on the pool's slots
         pointers = Backpointers(
             torch.cat([origin, kept.parent + room], 1),
             pad(kept.token.masked_fill(~kept.emitted, NO_TOKEN), (room, 0), value=NO_TOKEN),
             pad(kept.log_prob, (room, 0)),
             pad(kept.gains, (0, 0, room, 0)),
-            untimed,
+            pad(decided * FILLS_LIST, (0, self.width)),
             untimed,
         )
         acoustic = kept.acoustic.masked_fill(self.stops(state, kept, self.strategy.nbest), NEG_INF)

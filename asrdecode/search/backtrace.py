@@ -10,6 +10,7 @@ from torch import Tensor
 from asrdecode.core.scores import NEG_INF
 
 NO_TOKEN = -1
+FILLS_LIST = -1  # as the `start` of a slot: this step was taken only to fill a longer n-best list
 
 
 class Backpointers(NamedTuple):
@@ -109,8 +110,14 @@ class Trellis:
 
     @property
     def steps(self) -> int:
-        """The steps that wrote a token, and one to end. A GPU's idle steps do not count."""
-        return 1 + int((self.pointers.token.numpy() != NO_TOKEN).any(1).sum())
+        """The steps that wrote a token until the best text was decided, and one to end.
+
+        A GPU's idle steps do not count, nor do those that only fill a longer n-best list. So a
+        budget of steps is spent alike on any device and for any `nbest`.
+        """
+        wrote = (self.pointers.token.numpy() != NO_TOKEN).any(1)
+        fills_list = (self.pointers.start.numpy() == FILLS_LIST).any(1)
+        return 1 + int((wrote & ~fills_list).sum())
 
     def best_slots(self, count: int | None = None) -> list[int]:
         rank = self.final.rank.numpy()

@@ -10,6 +10,7 @@ import toys
 from pytest import approx
 
 from asrdecode.core.scores import NEG_INF, ranked, top_columns
+from asrdecode.runtime.driver import drive
 from asrdecode.search.pruning import Diversity, diversified, leaders
 from asrdecode.search.strategies import Beam, Greedy, Sample
 
@@ -78,6 +79,21 @@ def test_attention_does_not_stop_before_its_best_transcripts_have_ended(nbest):
         [paths] = network.decode(Beam(beam_size=64, nbest=nbest, length_penalty=0))
         expected = sorted(network.paths(0), key=lambda tokens: -network.score(0, tokens))
         assert [tuple(path.tokens) for path in paths] == expected[:nbest]
+
+
+@with_and_without_scorer
+@pytest.mark.parametrize("dense", [False, True], ids=["cpu", "dense"])
+def test_the_steps_that_a_search_reports_do_not_depend_on_nbest(go_dense, dense, keyed):
+    if dense:
+        go_dense()
+    went_on = 0
+    for seed in range(4):
+        network = toys.make("attention", seed)
+        alone, listed = (drive(network.search(Beam(nbest=n), history(6, keyed))) for n in (1, 4))
+        assert [trellis.steps for trellis in listed] == [trellis.steps for trellis in alone]
+        for short, long in zip(alone, listed, strict=True):
+            went_on += (long.pointers.token >= 0).sum() > (short.pointers.token >= 0).sum()
+    assert went_on, "no search had to go on to fill its list"
 
 
 def test_patience_waits_for_more_transcripts_to_end():
