@@ -4,10 +4,12 @@ import logging
 import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
 log = logging.getLogger("asrdecode")
+warn_once = lru_cache(maxsize=4096)(log.warning)  # since a file or a clip is read several times
 
 
 class InputError(ValueError):
@@ -60,12 +62,13 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
 
 
 def first_few(names: Sequence[str]) -> str:
-    """For a message."""
+    """Quote the first three names for a message, and count the rest."""
     rest = f" and {len(names) - 3} more" if len(names) > 3 else ""
     return ", ".join(map(repr, names[:3])) + rest
 
 
 def import_extra(module: str, extra: str, needed_by: str) -> Any:
+    """Import an optional package, or say which extra installs it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
@@ -78,7 +81,10 @@ def needs_extra(extra: str) -> str:
 
 @contextmanager
 def blamed_on(place: str) -> Iterator[None]:
-    """For a library that reads a user's file, and has exceptions of its own for what is wrong."""
+    """Turn any exception into an `InputError` that starts with `place`.
+
+    It is for a library that reads a user's file, and has exceptions of its own for what is wrong.
+    """
     try:
         yield
     except InputError:
@@ -87,14 +93,15 @@ def blamed_on(place: str) -> Iterator[None]:
         cause = " ".join(str(error).split())
         if not (cause and isinstance(error, OSError | ValueError)):  # those speak for themselves
             cause = f"{type(error).__name__}: {cause}".removesuffix(": ")
-        hidden = " ".join(str(error.__cause__ or "").split())  # as behind "An error occurred"
-        cause += f": {hidden}" * (hidden not in cause and not isinstance(error, OSError))
+        root_cause = " ".join(str(error.__cause__ or "").split())  # as behind "An error occurred"
+        if root_cause not in cause and not isinstance(error, OSError):
+            cause += f": {root_cause}"
         raise InputError(f"{place}: {cause}") from error
 
 
 @contextmanager
 def os_errors(place: object) -> Iterator[None]:
-    """For reading or writing a user's file."""
+    """Turn a failure to read or write a user's file into an `InputError` that names it."""
     try:
         yield
     except OSError as error:

@@ -14,29 +14,31 @@ def value_hash(value: object) -> str:
 
 
 def file_hash(path: str | Path) -> str:
-    """A large file, such as a checkpoint, is read again only once it has changed."""
+    """Give a file's SHA-256. A large one, such as a checkpoint, is reread only after a change."""
     stat = Path(path).stat()
     if stat.st_size < _WORTH_REMEMBERING:
-        return _read.__wrapped__(path)
-    return _read(Path(path).resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        return _digest.__wrapped__(path)
+    return _digest(Path(path).resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
 def content_hash(path: Path) -> str:
-    """Of a file, or of the files that lie directly in a folder."""
+    """Give the digest of a file, or of the files that lie directly in a folder."""
     if not path.is_dir():
         return file_hash(path)
-    return value_hash({x.name: file_hash(x) for x in path.iterdir() if x.is_file()})
+    return value_hash({file.name: file_hash(file) for file in path.iterdir() if file.is_file()})
 
 
 @cache
-def _read(path: str | Path, *stamp: int) -> str:
+def _digest(path: str | Path, *cache_key: int) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def source_hash(item: object) -> str:
-    """Of the file that defines a class or a function, as it was when first asked. An edit during a
-    sweep does not reach its later points."""
+    """Give the digest of the file that defines a class or a function.
+
+    It is taken when first asked for, so an edit during a sweep does not reach its later points.
+    """
     return _module_hash(sys.modules.get(item.__module__))
 
 

@@ -236,7 +236,9 @@ class Decoder(Head, ABC):
         return None
 
 
-HEADS: dict[str, type[Head]] = {x.kind: x for x in (CtcHead, TransducerHead, AttentionHead)}
+HEADS: dict[str, type[Head]] = {
+    head.kind: head for head in (CtcHead, TransducerHead, AttentionHead)
+}
 
 
 def require_kind(what: str, kinds: Collection[str], model: Head | type[Head]) -> None:

@@ -19,7 +19,7 @@ class Html:
 
 
 def block(*parts: str) -> str:
-    """Joins pieces of HTML. Without these classes, Jupyter takes two dollar signs for a formula."""
+    """Join pieces of HTML. Without these classes, Jupyter takes two dollar signs for a formula."""
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
@@ -29,7 +29,7 @@ def paragraph(text: str) -> str:
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     def line(tag: str, cells: Sequence[object]) -> str:
-        texts = (f"{x:.2f}" if isinstance(x, float) else str(x) for x in cells)
+        texts = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells)
         return "<tr>" + "".join(f"<{tag}>{escape(text)}</{tag}>" for text in texts) + "</tr>"
 
     body = "".join(line("td", row) for row in rows)
@@ -37,7 +37,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def diff(pairs: Iterable[tuple[str, str]]) -> str:
-    """Of aligned words, said and written."""
+    """Mark what was lost and what was added in aligned pairs of a said and a written word."""
     words = []
     for said, written in pairs:
         if said == written:
@@ -51,9 +51,9 @@ def diff(pairs: Iterable[tuple[str, str]]) -> str:
 
 
 def shaded(words: Iterable[tuple[str, float, str]]) -> str:
-    """Each word with its confidence and a tooltip. A doubtful one is darker."""
+    """Show words, each given with its confidence and a tooltip. A doubtful one is darker."""
     return " ".join(
-        f'<span title="{escape(tip)}" style="background:rgba(240,150,20,{1 - sure:.2f})">'
+        f'<span title="{escape(tooltip)}" style="background:rgba(240,150,20,{1 - confidence:.2f})">'
         f"{escape(text)}</span>"
-        for text, sure, tip in words
+        for text, confidence, tooltip in words
     )

@@ -26,24 +26,28 @@ def _note_for(path: Path) -> Path:
 
 
 def note_as_own(path: Path, command: str) -> None:
+    """Record that `command` wrote this file, with its present content."""
     with suppress(OSError, RuntimeError):  # the second if there is no home folder
         (note := _note_for(path)).parent.mkdir(parents=True, exist_ok=True)
         note.write_text(f"{command} {file_hash(path)}")
 
 
 def is_own(path: Path, command: str) -> bool:
+    """Say whether `command` wrote this file, and nothing has changed it since."""
     with suppress(OSError, RuntimeError):
         return _note_for(path).read_text() == f"{command} {file_hash(path)}"
     return False
 
 
 def back_up_others(paths: Sequence[Path], command: str) -> None:
-    """If any of these files, which belong together, is not the command's own, rename them all."""
+    """Rename all these files, which belong together, if `command` did not write one of them."""
     paths = [path for path in paths if path.is_file()]
     if all(is_own(path, command) for path in paths):
         return
-    endings = (f".{number}.bak" for number in count(1))
-    ending = next(x for x in endings if not any(os.path.lexists(f"{y}{x}") for y in paths))
+    for number in count(1):
+        ending = f".{number}.bak"
+        if not any(os.path.lexists(f"{path}{ending}") for path in paths):
+            break
     for path in paths:
         path.rename(f"{path}{ending}")
     kept = ", ".join(f"{path.name}{ending}" for path in paths)
@@ -52,7 +56,7 @@ def back_up_others(paths: Sequence[Path], command: str) -> None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """No other process or thread writes to the folder meanwhile. A kill frees it too."""
+    """Keep other processes and threads from writing to a folder. A kill frees it too."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(os.path.realpath(folder / _LOCK), timeout=0, is_singleton=True)

@@ -17,6 +17,7 @@ _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
 def numbered_lines(path: Path, opener: Callable[..., Any] = open) -> Iterator[tuple[int, str]]:
+    """Yield each line of a UTF-8 file after its number, and refuse any other encoding."""
     # Undecodable bytes become lone surrogates, so that the error can name their line.
     with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
         for number, line in enumerate(file, start=1):
@@ -41,17 +42,24 @@ def unquote(cell: str) -> str:
 
 
 def files_under(folder: Path) -> list[Path]:
-    """At any depth, without hidden ones. A folder that links also lead to is listed once."""
-    found, seen, direct, linked = list[Path](), set[str](), [folder], list[Path]()
-    while direct or linked:
-        own = direct.pop() if direct else linked.pop(0)
-        if os.path.isdir(own) and (real := os.path.realpath(own)) not in seen:
-            seen.add(real)
-            for path in (own / name for name in sorted(glob.glob("*", root_dir=own))):
-                (found if not path.is_dir() else linked if path.is_symlink() else direct).append(
-                    path
-                )
-    return sorted(found, key=str)
+    """List the files at any depth, but not hidden ones.
+
+    A folder that links also lead to is listed once, under its real name if that lies within.
+    """
+    files, seen = list[Path](), set[str]()
+    subfolders, links = [folder], list[Path]()
+    while subfolders or links:
+        parent = subfolders.pop() if subfolders else links.pop(0)
+        if not os.path.isdir(parent) or (real_path := os.path.realpath(parent)) in seen:
+            continue
+        seen.add(real_path)
+        for name in sorted(glob.glob("*", root_dir=parent)):
+            path = parent / name
+            if path.is_dir():
+                (links if path.is_symlink() else subfolders).append(path)
+            else:
+                files.append(path)
+    return sorted(files, key=str)
 
 
 @contextmanager

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from asrdecode.core.errors import InputError, blamed_on, log
+from asrdecode.core.errors import InputError, blamed_on, warn_once
 from asrdecode.data.utterance import Utterance
 
 MAX_HOURS = 48  # of one clip; a stream has no limit
@@ -23,7 +22,7 @@ def source_name(utterance: Utterance) -> str:
 
 
 def audio_seconds(utterance: Utterance, sample_rate: int) -> float:
-    """The clip's length, from its file: a manifest's duration may be stale."""
+    """Measure a clip in its file, since a manifest's duration may be stale."""
     if not isinstance(utterance.audio, str | Path):
         seconds = len(given_samples(utterance)) / sample_rate
     else:
@@ -38,7 +37,7 @@ def audio_seconds(utterance: Utterance, sample_rate: int) -> float:
 
 
 def load_audio(utterance: Utterance, sample_rate: int) -> np.ndarray:
-    """Float32 samples at `sample_rate`, with the channels mixed."""
+    """Read a clip as float32 samples at `sample_rate`, with the channels mixed."""
     if isinstance(utterance.audio, str | Path):
         with _opened(utterance) as (file, first, frames):
             samples, rate = file.read(first, frames), file.rate
@@ -56,7 +55,7 @@ def load_audio(utterance: Utterance, sample_rate: int) -> np.ndarray:
 
 
 def read_blocks(utterance: Utterance, seconds: float) -> Iterator[np.ndarray]:
-    """A file's clip in mono blocks of about `seconds`, at the file's own rate."""
+    """Yield a file's clip in mono blocks of about `seconds`, at the file's own rate."""
     with _opened(utterance) as (file, first, frames):
         if not frames:
             raise InputError(f"{source_name(utterance)}: holds no audio")
@@ -72,7 +71,7 @@ def file_rate(utterance: Utterance) -> int:
 
 
 def mono(samples: np.ndarray, name: str, channel: int | None = None) -> np.ndarray:
-    """New float32 samples on the scale of 1, from `[frames]` or `[frames, channels]`."""
+    """Turn `[frames]` or `[frames, channels]` into new mono float32 samples on the scale of 1."""
     scale = 2**15 if samples.dtype == np.int16 else 1
     samples = samples.astype(np.float32).reshape(len(samples), *samples.shape[1:] or [1]) / scale
     if not np.isfinite(samples).all():
@@ -80,7 +79,7 @@ def mono(samples: np.ndarray, name: str, channel: int | None = None) -> np.ndarr
     peak = float(np.abs(samples).max(initial=0))
     if peak > _LOUDEST or peak > 1 and (samples == samples.round()).all():
         bits = 16 if peak <= 2**15 * _LOUDEST else 24 if peak <= 2**23 else 32
-        _warn_once(f"{name}: its samples are past ±1, and are read at {bits}-bit scale")
+        warn_once(f"{name}: its samples are past ±1, and are read at {bits}-bit scale")
         samples /= 2 ** (bits - 1)
     if channel is not None:
         if channel >= samples.shape[1]:
@@ -88,16 +87,13 @@ def mono(samples: np.ndarray, name: str, channel: int | None = None) -> np.ndarr
         return samples[:, channel].copy()
     mixed = samples.mean(1)
     if samples.shape[1] == 2 and len(mixed) and mixed.var() < _CANCELLED * samples.var(0).mean():
-        _warn_once(f"{name}: its channels are in opposite phase, so the second is inverted")
+        warn_once(f"{name}: its channels are in opposite phase, so the second is inverted")
         return (samples[:, 0] - samples[:, 1]) / 2
     return mixed
 
 
-_warn_once = lru_cache(maxsize=4096)(log.warning)
-
-
 def stretch(utterance: Utterance, start: float, end: float, sample_rate: int) -> Utterance:
-    """The part of a clip between two times, without reading it."""
+    """Give the part of a clip between two times, without reading it."""
     if isinstance(utterance.audio, str | Path):
         return replace(utterance, offset=(utterance.offset or 0) + start, duration=end - start)
     samples = given_samples(utterance)
@@ -105,6 +101,7 @@ def stretch(utterance: Utterance, start: float, end: float, sample_rate: int) ->
 
 
 def given_samples(utterance: Utterance) -> np.ndarray:
+    """Check and give the samples of a clip whose audio is not a file."""
     if utterance.audio is None and utterance.logits is not None:
         raise InputError(f"{utterance.id} has logits and no audio; decode it with model=logits")
     with blamed_on(f"{utterance.id}: not readable as audio"):
@@ -118,7 +115,7 @@ def given_samples(utterance: Utterance) -> np.ndarray:
 
 
 def _span(utterance: Utterance, frames: int, rate: int) -> tuple[int, int]:
-    """The clip's first frame in a file of so many, and its length."""
+    """Give the clip's first frame and its length, in a file of so many frames."""
     if utterance.offset is None:
         return 0, frames
     total, end = frames / rate, utterance.offset + (utterance.duration or 0)
@@ -132,7 +129,7 @@ def _span(utterance: Utterance, frames: int, rate: int) -> tuple[int, int]:
 
 @contextmanager
 def _opened(utterance: Utterance) -> Iterator[tuple[Any, int, int]]:
-    """The file, and the clip's first frame and length in it."""
+    """Open a clip's file, and give it with the clip's first frame and length."""
     from asrdecode.data.sound_files import opened
 
     with opened(str(utterance.audio)) as file:

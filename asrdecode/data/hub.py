@@ -28,6 +28,7 @@ def is_dataset(path: Path) -> bool:
 
 
 def read_dataset(path: Path) -> Iterator[tuple[str, Utterance]]:
+    """Yield each row of a dataset as an utterance, after its place for messages."""
     datasets = import_extra("datasets", "datasets", f"{path} (a Hugging Face dataset)")
     with blamed_on(str(path)):
         dataset = _open(datasets, path)
@@ -37,33 +38,35 @@ def read_dataset(path: Path) -> Iterator[tuple[str, Utterance]]:
     sounds = [name for name, kind in dataset.features.items() if isinstance(kind, datasets.Audio)]
     if not (sound := sounds[0] if sounds else columns.get("audio_filepath")):
         raise InputError(f"{path}: no column holds audio; it has {', '.join(dataset.column_names)}")
-    # A ClassLabel's number means nothing as a language.
-    names = {key: getattr(dataset.features[x], "names", ()) for key, x in columns.items()}
+    columns = {key: column for key, column in columns.items() if column != sound}
 
-    seen = Counter[Any]()
+    times_seen = Counter[Any]()
     for number, table in enumerate(dataset.with_format("arrow")):
         [stored], place = table.to_pylist(), f"{path}, row {number}"
-        row = {key: stored[columns[key]] for key in _LABELS if key in columns}
-        row |= {key: names[key][x] for key, x in row.items() if names[key] and x is not None}
-        audio = stored[sound] if isinstance(stored[sound], dict) else {"path": stored[sound]}
+        cells = {key: stored[column] for key, column in columns.items()}
+        row = {key: cell for key, cell in cells.items() if key not in KEYS or key in _LABELS}
+        for key in _LABELS:  # a ClassLabel's number means nothing as a language
+            if row.get(key) is not None and hasattr(
+                kind := dataset.features[columns[key]], "names"
+            ):
+                row[key] = kind.names[row[key]]
         if row.get("id") is None:
             row["id"] = number
-        seen[name := row["id"]] += 1
-        if seen[name] > 1:  # as in FLEURS, where it names the sentence that several speakers read
-            row["id"] = f"{name}#{seen[name]}"
-        row = {key: stored[x] for key, x in columns.items() if key not in KEYS and x != sound} | row
-        if not audio.get("bytes") and stored.get(columns.get("offset")) is not None:
-            row |= {key: stored.get(columns.get(key)) for key in ("offset", "duration")}
-        utterance = parse_row(place, row, Path())
+        times_seen[name := row["id"]] += 1
+        if times_seen[name] > 1:  # as in FLEURS, where it names a sentence that several people read
+            row["id"] = f"{name}#{times_seen[name]}"
+
+        audio = stored[sound] if isinstance(stored[sound], dict) else {"path": stored[sound]}
+        source: LazyAudio | Path
         if audio.get("bytes"):
-            yield (
-                place,
-                replace(utterance, audio=LazyAudio(place, partial(_decode, audio["bytes"]))),
-            )
+            source = LazyAudio(place, partial(_decode, audio["bytes"]))
         elif audio.get("path"):
-            yield place, replace(utterance, audio=Path(audio["path"]))
+            source = Path(audio["path"])
+            if cells.get("offset") is not None:
+                row |= {key: cells.get(key) for key in ("offset", "duration")}
         else:
             raise InputError(f"{place}: the column {sound} holds neither a file nor its bytes")
+        yield place, replace(parse_row(place, row, Path()), audio=source)
 
 
 def _open(datasets: Any, path: Path) -> Any:

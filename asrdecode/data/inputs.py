@@ -4,11 +4,10 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import closing
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError, first_few, log
+from asrdecode.core.errors import InputError, first_few, warn_once
 from asrdecode.core.textfile import files_under, read_lines
 from asrdecode.data import hub, lhotse_cuts
 from asrdecode.data.kaldi import read_kaldi
@@ -44,7 +43,7 @@ def read_manifest(path: str | Path) -> Iterator[Utterance]:
             a Hugging Face dataset. Audio paths in the first two are relative to the file.
 
     Example:
-        >>> [(each.id, each.text) for each in asrdecode.read_manifest("set.jsonl")]
+        >>> [(clip.id, clip.text) for clip in asrdecode.read_manifest("set.jsonl")]
         [('row-17', 'ask melchizedek')]
     """
     path = Path(path)
@@ -52,6 +51,7 @@ def read_manifest(path: str | Path) -> Iterator[Utterance]:
 
 
 def _placed(path: Path) -> Placed:
+    """Yield each utterance after its place for messages, by the reader for the set's form."""
     if hub.is_dataset(path):
         yield from hub.read_dataset(path)
     elif os.path.isfile(path / "wav.scp"):
@@ -76,7 +76,7 @@ def _placed(path: Path) -> Placed:
 
 
 def _metadata(folder: Path) -> Path | None:
-    """The table of an audio folder in Hugging Face's layout."""
+    """Find the table of an audio folder in Hugging Face's layout."""
     for path in folder / "metadata.csv", folder / "metadata.jsonl":
         if os.path.isfile(path) and "file_name" in next(read_lines(path), ("", ""))[1]:
             return path
@@ -84,10 +84,11 @@ def _metadata(folder: Path) -> Path | None:
 
 
 def _with_audio(path: Path, place: str, row: dict[str, Any], folder: Path) -> Utterance:
+    """Parse a row of a set that is to be decoded, which must name a file."""
     if not any(map(row.get, _FILES)):
         raise InputError(f'{place}: no "audio_filepath"')
     if row.get("offset") is None and (unused := row.keys() & _STARTS):
-        _warn_once(
+        warn_once(
             f'{path}: "{min(unused)}" is not used; a stretch of a file is '
             'given by "offset" and "duration", in seconds'
         )
@@ -102,21 +103,18 @@ def _holds_cuts(path: Path) -> bool:
 
 
 def _read_folder(folder: Path) -> Placed:
-    """`a/b.wav` has the id `a/b`, and its reference in `a/b.txt`."""
-    found = files_under(folder)
-    files = [path for path in found if path.suffix.lower() in _AUDIO.split()]
+    """Read a folder of audio, where `a/b.wav` has the id `a/b` and its reference in `a/b.txt`."""
+    listed = files_under(folder)
+    files = [path for path in listed if path.suffix.lower() in _AUDIO.split()]
     known = f"{_AUDIO} {_BESIDE_AUDIO}".split()
-    if others := [x.name for x in found if x.suffix.lower() not in known]:
-        _warn_once(f"{folder}: not taken for audio, by their names: {first_few(others)}")
+    if others := [path.name for path in listed if path.suffix.lower() not in known]:
+        warn_once(f"{folder}: not taken for audio, by their names: {first_few(others)}")
     if not files:
         raise InputError(f"{folder}: the folder holds no audio files")
     if (folder / "manifest.jsonl").exists():
-        _warn_once(f"{folder} is read as a folder of audio; name its manifest.jsonl to use that")
+        warn_once(f"{folder} is read as a folder of audio; name its manifest.jsonl to use that")
     for path in files:
         reference = next(filter(Path.exists, map(path.with_suffix, (".txt", ".TXT"))), None)
-        text = " ".join(x.strip() for _, x in read_lines(reference)) if reference else None
+        text = " ".join(line.strip() for _, line in read_lines(reference)) if reference else None
         name = path.relative_to(folder).with_suffix("").as_posix()
         yield str(path), Utterance(name, path, text=text)
-
-
-_warn_once = cache(log.warning)

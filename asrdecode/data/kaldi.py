@@ -43,6 +43,7 @@ def _read(path: Path) -> Table:
 
 
 def _stretch(place: str, segment: str, recordings: Table) -> dict[str, Any]:
+    """Turn the rest of a line of `segments` into a manifest's keys."""
     try:
         recording, *numbers = segment.split()
         start, end = map(float, numbers[:2])

@@ -12,7 +12,7 @@ from asrdecode.data.utterance import Utterance
 
 
 def read_cuts(path: Path) -> Iterator[tuple[str, Utterance]]:
-    """Each cut is an utterance. As in lhotse, audio paths are relative to the working folder."""
+    """Yield each cut as an utterance. As in lhotse, paths are relative to the working folder."""
     serialization = import_extra("lhotse.serialization", "lhotse", f"{path} (lhotse cuts)")
     with blamed_on(str(path)):
         for number, row in enumerate(serialization.load_jsonl(path.absolute()), start=1):
@@ -25,7 +25,7 @@ def read_cuts(path: Path) -> Iterator[tuple[str, Utterance]]:
 
 
 def _refuse_commands(place: str, node: Any) -> None:
-    """Anywhere in a cut: mixed tracks and impulse responses have sources too."""
+    """Refuse a command anywhere in a cut: mixed tracks and impulse responses have sources too."""
     if isinstance(node, dict):
         if "source" in node and "channels" in node:
             refuse_command(place, "|" if node.get("type") == "command" else str(node["source"]))
@@ -50,14 +50,14 @@ def _utterance(place: str, cut: Any) -> Utterance:
 
 
 def _labels(supervisions: list[Any]) -> dict[str, Any]:
-    """The texts in order of time, and the language and speaker if there is just one."""
-    ordered = sorted(supervisions, key=lambda each: each.start)
-    texts = [each.text for each in ordered]
+    """Join the texts in order of time, and keep the language and speaker if there is just one."""
+    ordered = sorted(supervisions, key=lambda segment: segment.start)
+    texts = [segment.text for segment in ordered]
     labels: dict[str, Any] = {"text": " ".join(texts) if texts and None not in texts else None}
-    for key, name in ("lang", "language"), ("speaker", "speaker"):
-        found = {getattr(each, name) for each in ordered}
-        labels[key] = found.pop() if len(found) == 1 else None
+    for key, attribute in ("lang", "language"), ("speaker", "speaker"):
+        values = {getattr(segment, attribute) for segment in ordered}
+        labels[key] = values.pop() if len(values) == 1 else None
     for key in "rare_words", "hotwords":
-        lists = [each.custom[key] for each in ordered if key in (each.custom or {})]
+        lists = [segment.custom[key] for segment in ordered if key in (segment.custom or {})]
         labels[key] = sum(lists[1:], lists[0]) if lists else None
     return labels

@@ -10,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError, check_integer, check_number
+from asrdecode.core.errors import InputError, check_integer, check_number, os_errors
 from asrdecode.core.textfile import numbered_lines, read_lines
 from asrdecode.data.utterance import Utterance
 from asrdecode.scorers.hotwords.lists import written_forms
@@ -27,9 +27,11 @@ ALIASES = {
 KEYS = {*ALIASES, "offset", "duration", "rare_words", "hotwords", "logits_filepath"} - {"pred_text"}
 KEYS |= {"source_lang", "target_lang"}
 Aliases = Mapping[str, Sequence[str]]
+Rows = Iterator[tuple[str, dict[str, Any]]]  # each after its place ("file, line 3") for messages
 
 
 def read_json_lines(path: Path) -> Generator[tuple[str, dict[str, Any]], None, None]:
+    """Yield the objects of a JSON Lines file or of a JSON array, each after its place."""
     for number, (place, line) in enumerate(read_lines(path)):
         if number == 0 and line.lstrip().startswith("["):
             yield from _read_array(path)
@@ -45,16 +47,23 @@ def read_json_lines(path: Path) -> Generator[tuple[str, dict[str, Any]], None, N
         yield place, row
 
 
-def _read_array(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    rows = parse_json(str(path), "".join(line for _, line in numbered_lines(path)))
-    for number, row in enumerate(rows, start=1):
+def read_json(path: Path) -> Any:
+    with os_errors(path):
+        return parse_json(str(path), "".join(line for _, line in numbered_lines(path)))
+
+
+def _read_array(path: Path) -> Rows:
+    for number, row in enumerate(read_json(path), start=1):
         if not isinstance(row, dict):
             raise InputError(f"{path}, item {number}: a JSON array must hold one object a clip")
         yield f"{path}, item {number}", row
 
 
-def read_rows(path: Path, aliases: Aliases = ALIASES) -> Iterator[tuple[str, dict[str, Any]]]:
-    """With keys in any case, and texts by their other names. The manual's spelling comes first."""
+def read_rows(path: Path, aliases: Aliases = ALIASES) -> Rows:
+    """Yield JSON rows, whose keys may be in any case and whose texts may go by other names.
+
+    Where a row has both, the manual's spelling counts.
+    """
     for place, written in read_json_lines(path):
         row = {key_name(key): value for key, value in written.items()} | written
         for key in "text", "pred_text":
@@ -73,13 +82,15 @@ def parse_json(place: str, text: str) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
-        where = f"line {error.lineno}, " * (error.lineno > 1) + f"column {error.colno}"
+        line = f"line {error.lineno}, " if error.lineno > 1 else ""
+        where = f"{line}column {error.colno}"
         raise InputError(f"{place}: not valid JSON: {error.msg} ({where})") from error
     except (RecursionError, ValueError) as error:
         raise InputError(f"{place}: not valid JSON: {error}") from error
 
 
 def parse_row(place: str, row: dict[str, Any], folder: Path) -> Utterance:
+    """Check a row and make its utterance. Its paths are relative to `folder`."""
     try:
         audio, offset = _text(row, "audio_filepath"), _seconds(row, "offset")
         logits = _text(row, "logits_filepath")
@@ -103,7 +114,7 @@ def parse_row(place: str, row: dict[str, Any], folder: Path) -> Utterance:
             target_lang=_name(row, "target_lang"),
             logits=_audio_path(folder, logits) if logits else None,
             channel=_channel(row),
-            fields={key: x for key, x in row.items() if key_name(key) not in KEYS},
+            fields={key: value for key, value in row.items() if key_name(key) not in KEYS},
         )
     except (InputError, RuntimeError) as error:  # the second from an unknown ~user
         raise InputError(f"{place}: {error}") from error
@@ -117,7 +128,7 @@ def refuse_command(place: str, source: str) -> None:
 
 
 def with_unique_ids(path: Path, placed: Iterable[tuple[str, Utterance]]) -> Iterator[Utterance]:
-    """An id is the same with composed and with decomposed accents."""
+    """Yield the utterances, and refuse an id that comes twice, however its accents are encoded."""
     seen: set[str] = set()
     for place, utterance in placed:
         if (name := composed(utterance.id)) != utterance.id:
@@ -136,9 +147,10 @@ def composed(text: str) -> str:
 
 
 def _audio_path(folder: Path, name: str) -> Path:
-    """A name from Windows has backslashes, and one from macOS may have decomposed accents.
+    """Find the file that a row names, or else give the path as it is written.
 
-    As in NeMo, one that is not beside the manifest may start from the working folder.
+    A name from Windows has backslashes, and one from macOS may have decomposed accents. As in NeMo,
+    one that is not beside the manifest may start from the working folder.
     """
     written = folder / Path(name).expanduser()
     if os.path.exists(written):
@@ -169,9 +181,9 @@ def _seconds(row: dict[str, Any], key: str) -> float | None:
 
 
 def _channel(row: dict[str, Any]) -> int | None:
-    """A name that is no number, such as that of a video channel, picks nothing."""
-    given = _unquoted(row.get("channel", row.get("channel_selector")))
-    channel = {"left": 0, "right": 1, "a": 0, "b": 1}.get(str(given).lower(), given)
+    """Give the row's channel. A name that is no number, such as a video channel's, picks none."""
+    written = _unquoted(row.get("channel", row.get("channel_selector")))
+    channel = {"left": 0, "right": 1, "a": 0, "b": 1}.get(str(written).lower(), written)
     if channel is None or isinstance(channel, str):
         return None
     check_integer('"channel"', channel, 0)

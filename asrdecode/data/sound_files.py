@@ -10,31 +10,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple
 
 import av
 import numpy as np
 import soundfile
 
-from asrdecode.core.errors import InputError, log, os_errors
+from asrdecode.core.errors import InputError, os_errors, warn_once
 
 _LOSSY = ("MP3", "OGG")
 _NO_LENGTH = 2**63 - 1
 _IN_MEMORY = 16 << 20  # bytes of one decoded file
 
 
-class Sound(Protocol):
-    @property
-    def rate(self) -> int: ...
-
-    @property
-    def frames(self) -> int: ...
-
-    def read(self, first: int, count: int) -> np.ndarray:
-        """Float32 samples, `[count, channels]`."""
-
-
 class _Seekable:
+    """A file that libsndfile reads in place."""
+
     def __init__(self, file: soundfile.SoundFile) -> None:
         self.file, self.rate, self.frames = file, file.samplerate, file.frames
 
@@ -44,6 +35,8 @@ class _Seekable:
 
 
 class Decoded:
+    """All samples of a file, as FFmpeg decodes them."""
+
     def __init__(self, source: IO[bytes], name: str) -> None:
         self.store = SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 - closed with this object
         self.rate, self.frames, self.channels = 16_000, 0, 1  # for a file without samples
@@ -59,15 +52,12 @@ class Decoded:
             raise InputError(f"{name}: not readable as audio: {error.strerror}") from error
 
     def _blocks(self, frames: Iterator[Any]) -> Iterator[Any]:
-        """At the first frame's rate and channels, from which those of a joined file may differ."""
+        """Convert to the first frame's rate and channels, which a joined file may later leave."""
         form = converter = None
         for frame in frames:
             if not converter:
-                self.rate, self.channels, layout = (
-                    frame.rate,
-                    frame.layout.nb_channels,
-                    frame.layout,
-                )
+                self.rate, layout = frame.rate, frame.layout
+                self.channels = layout.nb_channels
             if form != (form := (frame.format.name, frame.layout.name, frame.rate)):
                 yield from converter.resample(None) if converter else ()
                 converter = av.AudioResampler("flt", layout, self.rate)
@@ -82,14 +72,16 @@ class Decoded:
 
 
 def _frames(container: Any, stream: Any, name: str) -> Iterator[Any]:
+    """Yield the frames that can be decoded, and warn of damage or of an early end."""
     seconds, damaged = 0.0, list[float]()
     try:
         for packet in container.demux(stream):
             try:
                 frames = packet.decode()
             except av.InvalidDataError:
-                frames, is_tag = [], bytes(packet)[:3] in (b"ID3", b"TAG")  # between joined MP3s
-                damaged += [seconds] * (not is_tag)
+                frames = []
+                if bytes(packet)[:3] not in (b"ID3", b"TAG"):  # which lie between joined MP3s
+                    damaged.append(seconds)
             seconds += sum(frame.samples / frame.rate for frame in frames)
             yield from frames
     except av.FFmpegError:
@@ -98,16 +90,13 @@ def _frames(container: Any, stream: Any, name: str) -> Iterator[Any]:
         damaged.append(seconds)
     # An MP3's length is a guess unless it has an encoder's header, which also delays its start.
     is_known = container.format.name != "mp3" or bool(stream.start_time)
-    stated = float((stream.duration or 0) * stream.time_base) * is_known
+    stated = float((stream.duration or 0) * stream.time_base) if is_known else 0
     if seconds and (damaged or stated > seconds + 0.25):
         where = damaged[0] if damaged else seconds
-        _warn_once(f"{name} is damaged or cut short at {where:.1f} s, and gives {seconds:.1f} s")
+        warn_once(f"{name} is damaged or cut short at {where:.1f} s, and gives {seconds:.1f} s")
 
 
-_warn_once = lru_cache(maxsize=4096)(log.warning)
-
-
-class _Known(NamedTuple):
+class _Measured(NamedTuple):
     """A file that FFmpeg has measured, and decodes again if its samples are no longer kept."""
 
     key: tuple[str, int, int]
@@ -125,35 +114,32 @@ def _decoded(path: str, size: int, changed: int) -> Decoded:
 
 
 @lru_cache(maxsize=1 << 16)
-def _measured(path: str, size: int, changed: int) -> _Known:
+def _measured(path: str, size: int, changed: int) -> _Measured:
     whole = _decoded(path, size, changed)
-    return _Known((path, size, changed), whole.rate, whole.frames)
+    return _Measured((path, size, changed), whole.rate, whole.frames)
 
 
-def _is_sound(file: soundfile.SoundFile) -> bool:
-    """Whether it is lossless, and has the last sample that its header promises."""
-    if file.format in _LOSSY or not file.seekable() or not 0 < file.frames < _NO_LENGTH:
-        return False
-    file.seek(file.frames - 1)
-    return len(file.read(1)) == 1
+def _open_seekable(raw: IO[bytes]) -> _Seekable | None:
+    """Open a file with libsndfile, if it is lossless and has the last sample that it promises."""
+    with suppress(soundfile.LibsndfileError, TypeError):  # the second for a .raw name
+        file = soundfile.SoundFile(raw)
+        if file.format not in _LOSSY and file.seekable() and 0 < file.frames < _NO_LENGTH:
+            file.seek(file.frames - 1)
+            if len(file.read(1)) == 1:
+                return _Seekable(file)
+    return None
 
 
 @contextmanager
-def opened(path: str) -> Iterator[Sound]:
+def opened(path: str) -> Iterator[_Seekable | _Measured]:
+    """Give a file's `rate`, its `frames`, and `read` for float32 samples, `[count, channels]`."""
     with os_errors(path):
         try:
             status = os.stat(path)
         except ValueError as error:  # a NUL in the path
             raise InputError(f"{path!r}: not readable as audio: {error}") from error
         with open(path, "rb") as raw:
-            file = None
-            with suppress(soundfile.LibsndfileError, TypeError):  # the second for a .raw name
-                file = own if _is_sound(own := soundfile.SoundFile(raw)) else None
             try:
-                yield (
-                    _Seekable(file)
-                    if file is not None
-                    else _measured(path, status.st_size, status.st_mtime_ns)
-                )
+                yield _open_seekable(raw) or _measured(path, status.st_size, status.st_mtime_ns)
             except soundfile.LibsndfileError as error:
                 raise InputError(f"{path}: not readable as audio: {error.error_string}") from error

@@ -77,12 +77,14 @@ class Stress:
 
     def _samples(self, utterance: Utterance) -> tuple[np.ndarray, int]:
         clean = load_audio(utterance, RATE)
-        around = round(self.silence_before_s * RATE), round(self.silence_after_s * RATE)
-        samples = np.pad(clean, around)
+        silences = round(self.silence_before_s * RATE), round(self.silence_after_s * RATE)
+        samples = np.pad(clean, silences)
         if self.snr_db is not None:
             noise = self._noise(utterance.id, len(samples))
-            wanted = clean.var(dtype=np.float64) * 10 ** (-self.snr_db / 10)
-            samples = samples + noise * np.sqrt(wanted / (noise.var(dtype=np.float64) or np.inf))
+            noise_power = clean.var(dtype=np.float64) * 10 ** (-self.snr_db / 10)
+            samples = samples + noise * np.sqrt(
+                noise_power / (noise.var(dtype=np.float64) or np.inf)
+            )
         return (_by_phone(samples), _PHONE_RATE) if self.phone else (samples, RATE)
 
     def _noise(self, name: str, size: int) -> np.ndarray:
@@ -94,6 +96,7 @@ class Stress:
 
 
 def _by_phone(samples: np.ndarray) -> np.ndarray:
+    """Send samples through the phone's band and mu-law, and give them at its rate."""
     narrow = soxr.resample(samples, RATE, _PHONE_RATE)
     size = len(narrow) + _PHONE_RATE // 10  # or the clip's end would ring into its start
     response = np.interp(np.fft.rfftfreq(size, 1 / _PHONE_RATE), _PHONE_BAND, (0, 1, 1, 0))

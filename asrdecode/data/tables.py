@@ -5,26 +5,26 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cache
 from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError, log
+from asrdecode.core.errors import InputError, log, warn_once
 from asrdecode.core.textfile import SEPARATOR_HINT, read_lines, unquote
-from asrdecode.data.manifest import ALIASES, Aliases, key_name, parse_json
+from asrdecode.data.manifest import ALIASES, Aliases, Rows, key_name, parse_json
 
 _BEFORE_HEADER = re.compile(rf"{SEPARATOR_HINT.pattern}|[\s,;]*")
 _TITLE_ROWS = 10  # that may stand above a header
 
-Lines = Iterator[tuple[str, str]]
+Lines = Iterator[tuple[str, str]]  # each after its place
 
 
 def column_names(cells: Sequence[str], aliases: Aliases = ALIASES) -> list[str]:
+    """Turn a header's cells into a manifest's keys."""
     names = list(map(key_name, cells))
     for key, others in aliases.items():
-        if found := [name for name in (key, *others) if name in names]:
-            names[names.index(found[0])] = key
+        if present := [name for name in (key, *others) if name in names]:
+            names[names.index(present[0])] = key
     return names
 
 
@@ -33,37 +33,35 @@ def read_table(
     is_header: Callable[[Collection[str]], bool],
     headless: Sequence[str] = (),
     aliases: Aliases = ALIASES,
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The header shows the separator. Without one, tabs part the `headless` columns."""
+) -> Rows:
+    """Yield a table's rows. Its header shows the separator, or tabs part the `headless` columns."""
+    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     lines: Lines = dropwhile(lambda line: _BEFORE_HEADER.fullmatch(line[1]), read_lines(path))
     if not (top := list(islice(lines, _TITLE_ROWS + 1))):
         return
-    if found := _find_header(top, is_header, aliases):
-        at, separator, columns = found
+    if header := _find_header(top, is_header, aliases):
+        index, separator, columns = header
+        _check_header(top[index][0], columns, separator, above=top[:index])
+        top = top[index + 1 :]
     elif headless:
-        at, separator, columns = -1, "\t", list(headless)
+        separator, columns = "\t", list(headless)
     else:
         names = ", ".join(["audio_filepath", *ALIASES["audio_filepath"]])
         raise InputError(f"{top[0][0]}: the header needs a column for the audio: {names}")
-    first, has_header, lines = top[at], at >= 0, chain(top[at + 1 :], lines)
-    for place, line in top[: max(at, 0)]:
-        if all(map(str.strip, cells := line.split(separator))) and len(cells) == len(columns):
-            raise InputError(f"{first[0]}: this is a header, and {place} looks like a row above it")
-    if twice := [name for name in ALIASES if columns.count(name) > 1]:
-        raise InputError(f"{first[0]}: two columns are called {twice[0]!r}")
 
+    lines = chain(top, lines)
     rows = _tabbed(lines) if separator == "\t" else _quoted(lines, separator)
     for number, (place, cells) in enumerate(rows):
         if not any(cells):
             continue
-        if not has_header and number == 0 and {*column_names(cells)} & {"id", "text", "pred_text"}:
+        if not header and number == 0 and {*column_names(cells)} & {"id", "text", "pred_text"}:
             log.warning(f"{place} is read as an utterance; a header names the columns id and text")
         if any(cells[len(columns) :]):
             raise InputError(f"{place}: more than {len(columns)} columns")
         if separator != "\t" and any(columns[len(cells) :]):
             raise InputError(f"{place}: {len(cells)} of the header's {len(columns)} columns")
         if len(cells) == 1 < len(columns) and any(mark in cells[0] for mark in " ,;"):
-            either = "" if has_header or number else ", and no header that names id and text"
+            either = "" if header or number else ", and no header that names id and text"
             raise InputError(
                 f"{place}: no tab between the {columns[0]} and the {columns[1]}{either}"
             )
@@ -74,36 +72,49 @@ def read_table(
 def _find_header(
     top: list[tuple[str, str]], is_header: Callable[[Collection[str]], bool], aliases: Aliases
 ) -> tuple[int, str, list[str]] | None:
-    """Its place among the first lines, its separator and its columns."""
-    for at, (_, line) in enumerate(top):
+    """Give the header's index among the first lines, its separator and its columns."""
+    for index, (_, line) in enumerate(top):
         for separator in "\t,;":
-            columns = column_names([unquote(x.strip()) for x in line.split(separator)], aliases)
+            columns = column_names(_cells(line, separator), aliases)
             if is_header(columns):
-                return at, separator, columns
+                return index, separator, columns
     return None
 
 
-def warning_of_blanks(
-    rows: Iterator[tuple[str, dict[str, Any]]],
-) -> Iterator[tuple[str, dict[str, Any]]]:
-    """A table cannot tell a clip without speech from one that has no reference yet."""
+def _check_header(
+    place: str, columns: list[str], separator: str, above: list[tuple[str, str]]
+) -> None:
+    for earlier, line in above:
+        if all(cells := _cells(line, separator)) and len(cells) == len(columns):
+            raise InputError(f"{place}: this is a header, and {earlier} looks like a row above it")
+    if twice := [name for name in ALIASES if columns.count(name) > 1]:
+        raise InputError(f"{place}: two columns are called {twice[0]!r}")
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if separator == "\t":  # where quotes may be bare
+        return [unquote(cell.strip()) for cell in line.split("\t")]
+    [cells] = csv.reader([line], delimiter=separator, skipinitialspace=True)
+    return [cell.strip() for cell in cells]
+
+
+def warning_of_blanks(rows: Rows) -> Rows:
+    """Yield the rows, and then warn of blank references, which may be silent or not transcribed."""
     blank = []
     for place, row in rows:
-        blank += [place] * (row.get("text") == "")
+        if row.get("text") == "":
+            blank.append(place)
         yield place, row
     if blank:
-        more = f", as are {len(blank) - 1} more" * (len(blank) > 1)
-        _warn_once(
+        more = f", as are {len(blank) - 1} more" if len(blank) > 1 else ""
+        warn_once(
             f"{blank[0]}: the reference is blank{more}. That counts as silence, in which each word "
             "is an insertion; remove a row that is not transcribed"
         )
 
 
-_warn_once = cache(log.warning)
-
-
 def audio_folder(folder: Path, row: dict[str, Any]) -> Path:
-    """For a table in `folder`. Common Voice's name the files that lie in `clips`."""
+    """Give the folder that a row's path starts from: the table's, or Common Voice's `clips`."""
     name = row.get("audio_filepath")
     if name and not os.path.exists(folder / name) and os.path.exists(folder / "clips" / name):
         return folder / "clips"
@@ -111,8 +122,11 @@ def audio_folder(folder: Path, row: dict[str, Any]) -> Path:
 
 
 def _tabbed(lines: Lines) -> Iterator[tuple[str, list[str]]]:
-    """A spreadsheet quotes a cell that has a line break. A corpus leaves a quote open, and has
-    tabs on the next line."""
+    """Yield the cells of each tab-separated row, which may span several lines.
+
+    A spreadsheet quotes a cell that has a line break. A corpus such as Common Voice leaves a quote
+    open, and has tabs on the next line. `csv` reads either kind, but only if it is told which.
+    """
     ahead: deque[tuple[str, str]] = deque()
     while first := ahead.popleft() if ahead else next(lines, None):
         place, row = first
@@ -124,7 +138,7 @@ def _tabbed(lines: Lines) -> Iterator[tuple[str, list[str]]]:
                 break
             row += rest
             ahead.clear()
-        yield place, [unquote(x.strip()) for x in row.split("\t")]
+        yield place, _cells(row, "\t")
 
 
 def _to_a_cells_end(lines: Lines) -> Lines:
@@ -143,6 +157,7 @@ def _is_open(cell: str) -> bool:
 
 
 def _quoted(lines: Lines, separator: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield the cells of each comma- or semicolon-separated row."""
     places: list[str] = []  # of the lines of one row
 
     def texts() -> Iterator[str]:
@@ -150,7 +165,6 @@ def _quoted(lines: Lines, separator: str) -> Iterator[tuple[str, list[str]]]:
             places.append(place)
             yield line.rstrip() + "\n"
 
-    csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
     try:
         for cells in csv.reader(texts(), delimiter=separator, skipinitialspace=True, strict=True):
             yield places[0], [cell.strip() for cell in cells]
@@ -162,6 +176,7 @@ def _quoted(lines: Lines, separator: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def _typed(place: str, row: dict[str, Any]) -> dict[str, Any]:
+    """Parse the cells that hold lists and seconds."""
     for key in "rare_words", "hotwords":
         row[key] = parse_json(f"{place}, column {key}", row[key]) if row.get(key) else None
     for key in "duration", "offset":

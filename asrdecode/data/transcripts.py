@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from asrdecode.core.errors import InputError, log
 from asrdecode.core.textfile import read_lines
 from asrdecode.data.manifest import (
     ALIASES,
     Aliases,
+    Rows,
     key_name,
     parse_row,
     read_rows,
@@ -21,11 +21,9 @@ from asrdecode.data.tables import audio_folder, read_table, warning_of_blanks
 from asrdecode.data.utterance import Utterance
 
 _COLUMNS = ("id", "text", "rare_words", "hotwords")  # of a table without a header
-_IN_HYPOTHESES = ALIASES | {"text": tuple(x for x in ALIASES["text"] if x != "reference")}
+_IN_HYPOTHESES = ALIASES | {"text": tuple(name for name in ALIASES["text"] if name != "reference")}
 _JSON = re.compile(r"""\s*(\{\s*("|$)|\[\s*(\{|$))""")
 _TRN = re.compile(r"(.*)\(([^()\s]+)(?:\s+-?[\d.]+)?\)\s*")
-
-Rows = Iterator[tuple[str, dict[str, Any]]]
 
 
 def read_references(path: Path) -> Iterator[Utterance]:
@@ -33,7 +31,7 @@ def read_references(path: Path) -> Iterator[Utterance]:
 
 
 def read_hypotheses(path: Path, column: str | None = None) -> Iterator[Utterance]:
-    """The `text` is in `column`, or else in "pred_text" in a file that has it, as a run does."""
+    """Yield utterances whose `text` is in `column`, or else in "pred_text" if there is one."""
     if column is None:
         return _read(path, ("pred_text", "text"), _IN_HYPOTHESES)
     others = {key: tuple({*names} - {key_name(column)}) for key, names in ALIASES.items()}
@@ -59,6 +57,8 @@ def _read(path: Path, text_keys: tuple[str, ...], aliases: Aliases) -> Iterator[
 
 
 def _rows(path: Path, text_keys: Collection[str], aliases: Aliases) -> Rows:
+    """Yield a file's rows by the reader for its form, which its name or its first lines show."""
+
     def is_header(names: Collection[str]) -> bool:
         texts = {"text", "pred_text", "reference", *text_keys}
         return bool({"id", "audio_filepath"} & {*names} and texts & {*names})
@@ -70,7 +70,7 @@ def _rows(path: Path, text_keys: Collection[str], aliases: Aliases) -> Rows:
         return _ctm(path)
     if suffix == ".trn" or len(top) > 1 and all(map(_TRN.fullmatch, top)) and "\t" not in top[0]:
         return _trn(path)
-    if suffix not in (".csv", ".tsv") and not any(re.match(r"\S*[,;]|.*\t", x) for x in top):
+    if suffix not in (".csv", ".tsv") and not any(re.match(r"\S*[,;]|.*\t", line) for line in top):
         return _kaldi(path)
     rows = read_table(path, is_header, _COLUMNS, aliases)
     return warning_of_blanks(rows) if aliases is ALIASES else rows
@@ -84,15 +84,15 @@ def _kaldi(path: Path) -> Rows:
 
 def _trn(path: Path) -> Rows:
     for place, line in read_lines(path):
-        if not (found := _TRN.fullmatch(line)):
+        if not (match := _TRN.fullmatch(line)):
             raise InputError(f"{place}: a line of a .trn file ends with its id in brackets")
-        if re.search(r"\{.*/.*\}", found[1]):
+        if re.search(r"\{.*/.*\}", match[1]):
             raise InputError(f"{place}: only sclite scores alternatives such as {{ a / b }}")
-        yield place, {"id": found[2], "text": found[1].strip()}
+        yield place, {"id": match[2], "text": match[1].strip()}
 
 
 def _ctm(path: Path) -> Rows:
-    """A recording with several channels has an id for each, such as `call-A`."""
+    """Join each recording's words. One with several channels has an id for each, as `call-A`."""
     words: dict[tuple[str, str], list[tuple[float, str]]] = defaultdict(list)
     places, channels = dict[tuple[str, str], str](), defaultdict(set)
     for place, line in read_lines(path):
@@ -105,7 +105,7 @@ def _ctm(path: Path) -> Rows:
                 raise InputError(f"{place}: a line of a .ctm file has {fields}") from None
             places.setdefault((name, channel), place)
             channels[name].add(channel)
-    for (name, channel), own in words.items():
-        text = " ".join(word for _, word in sorted(own, key=lambda each: each[0]))
+    for (name, channel), timed_words in words.items():
+        text = " ".join(word for _, word in sorted(timed_words, key=lambda pair: pair[0]))
         row = {"id": f"{name}-{channel}" if len(channels[name]) > 1 else name, "text": text}
         yield places[name, channel], row

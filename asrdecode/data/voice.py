@@ -23,25 +23,25 @@ _SURE, _VOICED_SHARE = 0.95, 0.25
 
 
 class Activity(NamedTuple):
-    """For each frame of `FRAME_SECONDS`."""
+    """What the detector heard in each frame of `FRAME_SECONDS`."""
 
     voice: np.ndarray  # a probability
     energy: np.ndarray
 
 
 def detect(utterance: Utterance) -> Activity:
-    """Reads a minute at a time."""
+    """Run the detector over a clip, of which it reads a minute at a time."""
     seconds, block = audio_seconds(utterance, _RATE), _BLOCK_FRAMES * FRAME_SECONDS
-    frames, found = _frames_in(seconds), []
+    frames, blocks = _frames_in(seconds), []
     for first in range(0, frames, _BLOCK_FRAMES):
         start, count = first * FRAME_SECONDS, min(frames - first, _BLOCK_FRAMES)
         samples = load_audio(stretch(utterance, start, min(start + block, seconds), _RATE), _RATE)
-        found.append(_detect(samples, count))
-    return Activity(*map(np.concatenate, zip(*found, strict=True)))
+        blocks.append(_detect(samples, count))
+    return Activity(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def voice_in(samples: np.ndarray) -> np.ndarray:
-    """Each frame's probability of a voice."""
+    """Give each frame's probability of a voice."""
     return _detect(samples, _frames_in(len(samples) / _RATE)).voice
 
 
@@ -58,19 +58,20 @@ def _detect(samples: np.ndarray, frames: int) -> Activity:
 
 
 def voiced_seconds(voice: np.ndarray, times: ArrayLike) -> np.ndarray:
-    """How much voice lies between each of these times and the next."""
+    """Measure how much voice lies between each of these times and the next."""
     heard = np.append(0, np.cumsum(voice >= _VOICED)) * FRAME_SECONDS
     return np.diff(np.interp(np.asarray(times), np.arange(len(heard)) * FRAME_SECONDS, heard))
 
 
 def voiced_span(voice: np.ndarray, start: float, end: float) -> tuple[float, float]:
-    """A stretch that has some voice, without the silence at its ends."""
+    """Trim the silence from both ends of a stretch that has some voice."""
     times = np.flatnonzero(voice >= _VOICED) * FRAME_SECONDS
     first, last = times[(times + FRAME_SECONDS > start) & (times < end)][[0, -1]].tolist()
     return round(max(first, start), 3), round(min(last + FRAME_SECONDS, end), 3)
 
 
 def has_voice(utterance: Utterance) -> bool:
+    """Say whether a clip has one sure syllable, or a voice in a good share of its energy."""
     try:
         voice, energy = detect(utterance)
     except InputError:  # a file that was read whole, but ends before its header says
@@ -83,7 +84,7 @@ def is_surely_voiced(voice: np.ndarray) -> bool:
 
 
 def moving_mean(values: np.ndarray, frames: int) -> np.ndarray:
-    """Centred, with zeros beyond both ends."""
+    """Give the centred mean over so many frames, with zeros beyond both ends."""
     return np.convolve(values, np.full(frames, 1 / frames))[(frames - 1) // 2 :][: len(values)]
 
 

@@ -19,17 +19,18 @@ _IDLE_MARKS = re.compile(rb"(?<= )[ ']+|(?<=')'+")
 _EDGE_MARKS = re.compile(rb"[ ']* [ ']*")
 
 
-def _fold(char: str) -> str:
+def _fold_char(char: str) -> str:
     category = unicodedata.category(char)
     if char == "'":
         return char
     if category[0] in "PZ" and char not in "#&@%" or category in ("Cc", "So"):
         return " "
     folded = "i" if char == "ı" else unicodedata.normalize("NFC", char.casefold())  # of I, too
-    return " " * (_encode(folded)[0] in LONE_LEADS and category != "Mn") + folded
+    stands_alone = _encode(folded)[0] in LONE_LEADS and category != "Mn"
+    return f" {folded}" if stands_alone else folded
 
 
-_FOLDED = Folding(_fold)
+_FOLDED = Folding(_fold_char)
 
 
 def _encode(text: str) -> bytes:
@@ -37,27 +38,35 @@ def _encode(text: str) -> bytes:
 
 
 def fold(text: str) -> bytes:
-    """Bytes of incomplete characters are given, and kept, as surrogate escapes."""
+    """Fold a text into bytes. Those of incomplete characters come as surrogate escapes."""
     return _IDLE_MARKS.sub(b"", _encode(_FOLDED(text)))
 
 
 def pattern(form: str) -> bytes:
-    """What must be read for `form` to match, with the gaps that it needs at its ends."""
+    """Give the bytes that must be read for `form` to match, with the gaps at its ends."""
     body = _EDGE_MARKS.sub(b" ", b" " + fold(form) + b" ")
     if body.isascii():
         return body
     letters = body.decode(errors="surrogateescape").strip()
-    starts_anywhere = UNSPACED_LETTER.match(letters[0]) and body[1] not in LONE_LEADS
-    return body[1 if starts_anywhere else 0 : -1 if UNSPACED_LETTER.match(letters[-1]) else None]
+    if UNSPACED_LETTER.match(letters[0]) and body[1] not in LONE_LEADS:  # it may start anywhere
+        body = body[1:]
+    return body[:-1] if UNSPACED_LETTER.match(letters[-1]) else body
 
 
 def other_cases(text: bytes) -> list[tuple[int, int, bytes]]:
-    """Where a pattern may read other bytes, if tokens split a character that cannot be folded."""
+    """List the stretches of a pattern that may read other bytes, as (start, end, those bytes).
+
+    A character that is split between tokens cannot be folded, so it arrives in any case.
+    """
     variants, start = [], 0
     for char in text.decode(errors="surrogateescape"):
         end = start + len(_encode(char))
         others = {char.upper(), char.title(), char.replace("σ", "ς")} - {char}
-        variants += [(start, end, x.encode()) for x in others if len(x) == 1 and not x.isascii()]
+        variants += [
+            (start, end, other.encode())
+            for other in others
+            if len(other) == 1 and not other.isascii()
+        ]
         if text[start : end + 1] == b"ss":
             variants.append((start, end + 1, "ß".encode()))
         start = end

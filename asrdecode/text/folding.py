@@ -10,7 +10,7 @@ _LIGATURES = range(0xFB00, 0xFB07)
 
 
 def plain(char: str) -> str:
-    """Without its width, its positional form or its ligature, and nothing if it is invisible."""
+    """Undo a character's width, positional form or ligature, and drop it if it is invisible."""
     if char in "'’ʼ＇":
         return APOSTROPHE
     if char == _TATWEEL or unicodedata.category(char) == "Cf":
@@ -37,6 +37,11 @@ class Folding(dict[int, str]):
         return unicodedata.normalize("NFC", folded)
 
 
+def unquoted_words(folded: str) -> list[str]:
+    """Split a folded text into words. An apostrophe at either end of one is a quotation mark."""
+    return [word for part in folded.split() if (word := part.strip(APOSTROPHE))]
+
+
 def with_turkish_case(text: str) -> str:
-    """There the capital of ı is I, and that of i is İ."""
+    """Prepare a text for lower case in Turkish, where the capital of ı is I and that of i is İ."""
     return unicodedata.normalize("NFC", text).replace("I", "ı")

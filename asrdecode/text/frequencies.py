@@ -18,7 +18,7 @@ _LAST = "\U0010ffff"
 
 
 class WordFrequencies:
-    """Words are case-folded, and a frequency is a share of running text."""
+    """How common each case-folded word is, as a share of running text."""
 
     def __init__(self, frequencies: Mapping[str, float]) -> None:
         self.frequencies = frequencies
@@ -28,21 +28,23 @@ class WordFrequencies:
         return self.frequencies.get(word, 0.0)
 
     def of_prefix(self, prefix: str) -> float:
-        """That of all words that start so."""
-        first, end = (bisect_left(self._words, x) for x in (prefix, prefix + _LAST))
+        """Give the frequency of all words that start so."""
+        first, end = (bisect_left(self._words, bound) for bound in (prefix, prefix + _LAST))
         return self._totals[end] - self._totals[first]
 
     def of_look_alike(self, word: str) -> float:
-        """That of the commonest word that is about one letter away, or is this one."""
-        return max(self._look_alikes.get(each, 0.0) for each in _without_a_letter(word))
+        """Give the frequency of the commonest word that is this one or about one letter away."""
+        return max(self._look_alikes.get(stub, 0.0) for stub in _without_a_letter(word))
 
     def starting_with(self, word: str) -> list[str]:
-        """The longer words that could be cut into this one and another, as "richardson" can."""
-        return [x for x in _longer(self._words, word) if self._stands_alone(x[len(word) :])]
+        """List the words that could be cut into this one and another, as "richardson" can."""
+        return [
+            whole for whole in _longer(self._words, word) if self._stands_alone(whole[len(word) :])
+        ]
 
     def ending_with(self, word: str) -> list[str]:
-        longer = (x[::-1] for x in _longer(self._reversed, word[::-1]))
-        return [x for x in longer if self._stands_alone(x[: -len(word)])]
+        longer = (whole[::-1] for whole in _longer(self._reversed, word[::-1]))
+        return [whole for whole in longer if self._stands_alone(whole[: -len(word)])]
 
     def _stands_alone(self, word: str) -> bool:
         return self.of(word) >= (_LONG_WORD if len(word) > 2 else _SHORT_WORD)
@@ -57,13 +59,13 @@ class WordFrequencies:
 
     @cached_property
     def _look_alikes(self) -> dict[str, float]:
-        """Two words are alike if they are equal once each has lost at most one letter."""
-        common = sorted((x for x in self._words if self.of(x) >= _COMMON), key=self.of)
-        return {each: self.of(word) for word in common for each in _without_a_letter(word)}
+        """Map each common word, less at most one letter, to the highest frequency that gives it."""
+        common = sorted((word for word in self._words if self.of(word) >= _COMMON), key=self.of)
+        return {stub: self.of(word) for word in common for stub in _without_a_letter(word)}
 
 
 def _without_a_letter(word: str) -> Iterator[str]:
-    return (word[:at] + word[at + 1 :] for at in range(len(word) + 1))
+    return (word[:index] + word[index + 1 :] for index in range(len(word) + 1))
 
 
 def _longer(ordered: list[str], word: str) -> list[str]:
@@ -82,4 +84,6 @@ def frequencies_of(language: str) -> WordFrequencies:
     # The words of each bucket are a hundredth of a power of ten rarer than those of the last.
     buckets = enumerate(wordfreq.read_cBpack(known[codes[0]]))
     shares = ((10 ** (-rank / 100), words) for rank, words in buckets)
-    return WordFrequencies({x: share for share, words in shares if share >= _RAREST for x in words})
+    return WordFrequencies(
+        {word: share for share, words in shares if share >= _RAREST for word in words}
+    )

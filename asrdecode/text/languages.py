@@ -7,8 +7,10 @@ from functools import cache
 
 @cache
 def language_of(code: str) -> str:
-    """One name for a language: `nb-NO`, `nob` and `no` all give `no`, and `tl` and `fil_ph` give
-    `fil`. What is no code stays as it is."""
+    """Give a language's one name, or `code` as it is if it is no code.
+
+    `nb-NO`, `nob` and `no` all give `no`, and `tl` and `fil_ph` give `fil`.
+    """
     import langcodes
 
     first = re.split("[-_]", code.strip().lower())[0]
@@ -19,7 +21,7 @@ def language_of(code: str) -> str:
 
 
 def codes_for(language: str, known: Iterable[str]) -> list[str]:
-    """Those of a model's codes that mean this language. One that is written alike stands alone."""
+    """List the `known` codes that mean this language, or only the one that is written alike."""
     alike = [code for code in known if language_of(code) == language_of(language)]
     for written in language.lower(), re.split("[-_]", language.lower())[0]:
         if exact := [code for code in alike if code.lower() == written]:

@@ -13,11 +13,11 @@ from itertools import groupby
 _FILLERS = "hmm mm mhm mmm uh um ah aha ahh ahm eh ehehe em hm huh hum mhum uhm umm uhuh"
 _NOT_EXPANDED = ("kinda", "sorta", "dunno", "cause")
 _TAKE_IS = "it he she what that who here there how when where why this"  # other 's are possessives
+_JOINED = "how ever,wi fi,hi fi,lo fi,sci fi,e mail,e book,e commerce,x ray,t shirt,a m,p m"
 _COMPOUNDS = {
     "et cetera": "etc",
     **dict.fromkeys(["al right", "all right"], "alright"),
-    **{x: x.replace(" ", "") for x in ("how ever", "wi fi", "hi fi", "lo fi", "sci fi", "e mail")},
-    **{x: x.replace(" ", "") for x in ("e book", "e commerce", "x ray", "t shirt", "a m", "p m")},
+    **{apart: apart.replace(" ", "") for apart in _JOINED.split(",")},
     "o k": "okay",
 }
 _AMERICAN = {
@@ -63,7 +63,7 @@ def leaderboard_rules() -> Callable[[str], str]:
 
 
 def _with_acronyms(words: list[str]) -> Iterator[str]:
-    """Single letters and digits in a row are joined, but for a pair with "a" or "i" in it."""
+    """Join single letters and digits in a row, except a pair with "a" or "i" in it."""
     for single, group in groupby(words, lambda word: len(word) == 1 and word.isalnum()):
         run = list(group)
         joins = single and (len(run) > 2 or not {"a", "i"} & {*run})

@@ -7,8 +7,8 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from asrdecode.core.errors import check_choice, import_extra, log
-from asrdecode.text.folding import APOSTROPHE, Folding
+from asrdecode.core.errors import check_choice, import_extra, warn_once
+from asrdecode.text.folding import APOSTROPHE, Folding, unquoted_words
 from asrdecode.text.leaderboard import leaderboard_rules
 
 Normalizer = Callable[[str], str]
@@ -21,15 +21,26 @@ _PACKAGES = {
 _SPELLING_MARK = re.compile("[\u0900-\u109f\u1780-\u17ff\u3041-\u30ff]")  # Indic scripts to kana
 
 
-def get_normalizer(name: str) -> Normalizer:
-    choices = {x.__name__: x for x in (none, basic, english, leaderboard, chinese)}
+def get_normalizer(name: str) -> Callable[[str], str]:
+    """Give the function that normalises references and transcripts before a run compares them.
+
+    Args:
+        name: A value of the setting `normalizer`: none, basic, english, leaderboard or chinese.
+
+    Example:
+        >>> asrdecode.get_normalizer("english")("Mr. Gray won't pay twenty-five dollars.")
+        'mister gray will not pay $25'
+        >>> asrdecode.get_normalizer("basic")("Mr. Gray won't pay!")
+        "mr gray won't pay"
+    """
+    choices = {rule.__name__: rule for rule in (none, basic, english, leaderboard, chinese)}
     check_choice("normalizer", name, choices)
     return choices[name]
 
 
 @cache
 def rules_of(name: str) -> str:
-    """Runs can be compared only if they were scored by the same rules."""
+    """Name the version of a normaliser's rules, which runs must share to be compared."""
     if name == "chinese":
         _simplifier()
     package = _PACKAGES.get(name)
@@ -37,48 +48,47 @@ def rules_of(name: str) -> str:
 
 
 def none(text: str) -> str:
-    """Composed and decomposed accents are the same text, so even here they compare equal."""
+    """Only tidy spaces and compose accents, since a decomposed accent is the same text."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def basic(text: str) -> str:
-    """Lower case without punctuation or symbols. Marks stay, and apostrophes inside a word."""
-    words = (word.strip(APOSTROPHE) for word in _UNPUNCTUATED(text).lower().split())
-    return " ".join(filter(None, words))
+    """Give lower case without punctuation or symbols. Marks stay, and apostrophes inside a word."""
+    return " ".join(unquoted_words(_UNPUNCTUATED(text).lower()))
 
 
 def chinese(text: str) -> str:
-    """As `basic`, in simplified characters."""
+    """Apply `basic`, and write the result in simplified characters."""
     return _simplifier().convert(basic(text))
 
 
 def english(text: str) -> str:
-    """Whisper's English rules, which also unify numbers, contractions and spellings."""
-    return none(_whisper_english()(_QUOTED.sub(r"\1", _checked(_PLAIN(text), "english"))))
+    """Apply Whisper's English rules, which also unify numbers, contractions and spellings."""
+    text = _PLAIN(text)
+    _warn_of_lost_marks(text, "english")
+    return none(_whisper_english()(_QUOTED.sub(r"\1", text)))
 
 
 def leaderboard(text: str) -> str:
-    return none(leaderboard_rules()(_checked(text, "leaderboard")))
+    """Apply the English rules of the Open ASR Leaderboard."""
+    _warn_of_lost_marks(text, "leaderboard")
+    return none(leaderboard_rules()(text))
 
 
 _PLAIN = Folding(str)
 _UNPUNCTUATED = Folding(
-    lambda x: " " if x != APOSTROPHE and unicodedata.category(x)[0] in "PS" else x
+    lambda char: " " if char != APOSTROPHE and unicodedata.category(char)[0] in "PS" else char
 )
 # Whisper's rules would take an opening quotation mark for the start of 's or 't.
 _QUOTED = re.compile(r"(?<![\w'])'(?!(?:s|t|d|m|re|ve|ll)\b)(\w)")
 
 
-def _checked(text: str, name: str) -> str:
+def _warn_of_lost_marks(text: str, name: str) -> None:
     if not text.isascii() and _SPELLING_MARK.search(text):
-        _warn_once(
+        warn_once(
             f"normalizer={name} strips vowel and voicing marks, without which Thai, Hindi and the "
             "like are misspelt and their errors hidden; use normalizer=basic"
         )
-    return text
-
-
-_warn_once = cache(log.warning)
 
 
 @cache

@@ -3,10 +3,10 @@
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from asrdecode.text.folding import APOSTROPHE, Folding
+from asrdecode.text.folding import APOSTROPHE, Folding, unquoted_words
 
 
-def _fold(char: str) -> str:
+def _fold_char(char: str) -> str:
     # A surrogate (Cs) stands for a byte of a character that is split between tokens.
     category = unicodedata.category(char)
     if category[0] in "LMN" or category == "Cs" or char == APOSTROPHE:
@@ -14,28 +14,22 @@ def _fold(char: str) -> str:
     return " "
 
 
-_FOLDED = Folding(_fold)
-
-
-def fold(text: str) -> str:
-    """Lower case, with a space for each character that cannot be part of a word.
-
-    It goes character by character, so tokens fold as the text that they make up does.
-    """
-    return _FOLDED(text)
+fold = Folding(_fold_char)
+"""Gives a text in lower case, with a space for each character that cannot be part of a word. It
+goes character by character, so tokens fold as the text that they make up does."""
 
 
 def spelling(word: str) -> str:
-    """What a model must write for `word`. An apostrophe at either end is a quotation mark."""
+    """Give what a model must write for `word`, which is without quotation marks at its ends."""
     return fold(word).strip(APOSTROPHE)
 
 
 def split_words(text: str) -> list[str]:
-    return [word for part in fold(text).split() if (word := part.strip(APOSTROPHE))]
+    return unquoted_words(fold(text))
 
 
 def spelled_words(ids: Mapping[str, int], log_probs: Sequence[float]) -> dict[str, int]:
-    """An LM's word for each spelling: the likeliest, where several differ only in case.
+    """Map each spelling to an LM's word: the likeliest, where several differ only in case.
 
     A word with punctuation in it is left out, since a transcript is split there.
     """
@@ -45,6 +39,6 @@ def spelled_words(ids: Mapping[str, int], log_probs: Sequence[float]) -> dict[st
 
 
 def only_case(pieces: Iterable[bytes]) -> Callable[[str], str] | None:
-    """`str.lower` or `str.upper` if the pieces are all in that case."""
+    """Give `str.lower` or `str.upper` if the pieces are all in that case, or else None."""
     text = b" ".join(pieces).decode(errors="ignore")
     return str.lower if text.islower() else str.upper if text.isupper() else None

@@ -18,17 +18,17 @@ _STARTS_UNSPACED = re.compile(rf"[^\w\s]*[{UNSPACED}]")
 
 
 def units(text: str) -> list[str]:
-    """Words, but single characters in a script without spaces."""
+    """Split a text into words, but into single characters in a script without spaces."""
     return text.split() if text.isascii() else _UNIT.findall(text)
 
 
 def unspaced_edges(text: str) -> tuple[bool, bool]:
-    """Whether its first and its last letter are in a script without spaces."""
+    """Say whether a text's first and its last letter are in a script without spaces."""
     return bool(_STARTS_UNSPACED.match(text)), bool(_ENDS_UNSPACED.search(text))
 
 
 def join_words(texts: Iterable[str]) -> str:
-    """With a space between two texts, unless both sides are in a script that has none."""
+    """Join texts with spaces, except where both sides are in a script that has none."""
     joined: list[str] = []
     for text in filter(None, texts):
         touch = joined and _STARTS_UNSPACED.match(text) and _ENDS_UNSPACED.search(joined[-1])

@@ -39,6 +39,12 @@ def test_tables_as_people_save_them(tmp_path, name, content):
     assert asrdecode.score(tmp_path / name, tmp_path / name, tmp_path / "out").metrics["wer"] == 0
 
 
+def test_a_quoted_heading_may_hold_the_separator(tmp_path):
+    (tmp_path / "a.csv").write_text('"age, in years",path,text\n31,a.wav,yes\n')
+    [clip] = read_manifest(tmp_path / "a.csv")
+    assert (clip.id, clip.text, clip.fields) == ("a.wav", "yes", {"age,_in_years": "31"})
+
+
 def test_common_voice_has_bare_quotes_and_its_audio_in_clips(tmp_path):
     (tmp_path / "clips").mkdir()
     (tmp_path / "clips/a.mp3").touch()

@@ -110,7 +110,7 @@ def test_forms_of_the_same_words_are_no_errors(tmp_path, said, written, normaliz
 
 
 def test_english_warns_of_a_script_that_it_would_damage(tmp_path, caplog):
-    asrdecode.text.normalizers._warn_once.cache_clear()
+    asrdecode.core.errors.warn_once.cache_clear()
     wer(tmp_path, "नमस्ते", "नमस्ते", normalizer="english")
     assert "use normalizer=basic" in caplog.text
 
