@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
 
 from asrdecode.core.errors import InputError, log
 from asrdecode.core.hashing import source_hash, value_hash
@@ -33,15 +34,15 @@ class CachedEncoder(ABC):
 
     @abstractmethod
     def embed(self, waves: Sequence[Tensor]) -> Encoded:
-        """Features and subsampling, in which no frame depends on audio more than 2 frames back."""
+        """Give subsampled features, in which no frame depends on audio more than 2 frames back."""
 
     @abstractmethod
     def empty_cache(self, lookahead: int) -> Any:
-        """For one stream."""
+        """Give the cache of one new stream."""
 
     @abstractmethod
     def step(self, embedded: Encoded, cache: Any, lookahead: int) -> tuple[Tensor, Any]:
-        """What the search reads, and the next cache. Only a stream's last chunk may be partial."""
+        """Give the frames to search, and the next cache. Only a last chunk may be partial."""
 
 
 class Model(Head, ABC):
@@ -119,14 +120,17 @@ class Model(Head, ABC):
         that are numbers or texts, and the source files of its own classes and of the modules'.
         """
         digest = hashlib.sha256()
-        modules = [x for x in (self, *vars(self).values()) if isinstance(x, nn.Module)]
-        for tensor in (x for module in modules for x in module.state_dict().values()):
-            digest.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
-        classes = {*inspect.getmro(type(self)), *(type(x) for y in modules for x in y.modules())}
-        plain = {
-            k: x for k, x in vars(self).items() if isinstance(x, int | float | str) and k != "name"
+        classes = set(inspect.getmro(type(self)))
+        for network in _own_networks(self):
+            classes.update(map(type, network.modules()))
+            for tensor in network.state_dict().values():
+                digest.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+        settings = {
+            name: value
+            for name, value in vars(self).items()
+            if isinstance(value, int | float | str) and name != "name"
         }
-        return value_hash([digest.hexdigest(), sorted(map(source_hash, classes)), plain])
+        return value_hash([digest.hexdigest(), sorted(map(source_hash, classes)), settings])
 
     def tokenize(self, text: str) -> list[int]:
         """Give the tokens that the model would write for `text`, from the start of a word.
@@ -201,14 +205,28 @@ def long_enough(wave: Tensor) -> Tensor:
     return nn.functional.pad(wave, (0, max(_SHORTEST - len(wave), 0)))
 
 
+def pad_clips(clips: Sequence[Tensor], device: torch.device) -> Encoded:
+    """Make a batch of the frames of clips that were encoded one at a time."""
+    lengths = torch.tensor([len(clip) for clip in clips], device=device)
+    return Encoded(pad_sequence(list(clips), batch_first=True).to(device), lengths)
+
+
 def networks(model: Model) -> list[nn.Module]:
+    """List the modules that a model holds, and those of any model that it wraps."""
     wrapped = networks(model.model) if isinstance(model, ModelWrapper) else []
-    return [*wrapped, *(x for x in (model, *vars(model).values()) if isinstance(x, nn.Module))]
+    return wrapped + _own_networks(model)
+
+
+def _own_networks(model: Model) -> list[nn.Module]:
+    return [part for part in (model, *vars(model).values()) if isinstance(part, nn.Module)]
 
 
 def check_model(model: Model) -> None:
-    """For a user's own, whose mistakes here would give wrong numbers and no error."""
-    for name in "vocabulary", "frame_seconds", *["blank"] * model.frame_synchronous:
+    """Check a user's model for the mistakes that would give wrong numbers and no error."""
+    required = ["vocabulary", "frame_seconds"]
+    if model.frame_synchronous:
+        required.append("blank")
+    for name in required:
         if not hasattr(model, name):
             raise InputError(f"{model!r} must set {name}")
     if model.sample_rate != Model.sample_rate:

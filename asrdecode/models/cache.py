@@ -43,18 +43,18 @@ def cached(model: Model, folder: str | Path | None = None, *, max_gb: float = 20
 
 
 class CachedModel(ModelWrapper):
-    """An entry is one clip's frames. `key` is what `identify` gave for the model."""
+    """A model that stores each clip's frames as one entry, under a `key` from `identify`."""
 
     def __init__(self, model: Model, key: bytes, folder: str | Path | None, max_gb: float) -> None:
         super().__init__(model)
         if folder is None:
             folder = cache_folder() / "frames"
         self.store, self.key = Store(Path(str(folder)).expanduser(), int(max_gb * 1e9)), key
-        self.hits, self.overhead_s, self._place = 0, 0.0, (folder, max_gb)
+        self.hits, self.overhead_s, self._max_gb = 0, 0.0, max_gb
 
     def beside(self, other: Model) -> Model:
-        """Another model, cached in the same place."""
-        return cached(other, self._place[0], max_gb=self._place[1])
+        """Cache another model in the same place."""
+        return cached(other, self.store.folder, max_gb=self._max_gb)
 
     def __repr__(self) -> str:
         return repr(self.model)
@@ -63,23 +63,23 @@ class CachedModel(ModelWrapper):
         return self.model.identity()
 
     def take_usage(self) -> tuple[int, float]:
-        """The clips that were found since the last call, and the time not spent on encoding."""
+        """Give the hits since the last call, and the seconds that went to the cache itself."""
         usage, self.hits, self.overhead_s = (self.hits, self.overhead_s), 0, 0.0
         return usage
 
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
         device, began, encode_s = self.device, now(self.device), 0.0
         keys = [hashlib.sha256(self.key + _bytes(wave)).hexdigest() for wave in waves]
-        stored = {at: x for at, key in enumerate(keys) if (x := self.store.get(key))}
-        entries = {at: safetensors.torch.load(content) for at, content in stored.items()}
-        if missing := [at for at in range(len(waves)) if at not in entries]:
-            encoding = now(device)
-            encoded = Encoded(*self.model.encode([waves[at] for at in missing]))
-            encode_s = now(device) - encoding
-            for at, entry in zip(missing, self._entries(encoded), strict=True):
-                entries[at] = entry
-                self.store.put(keys[at], safetensors.torch.save(entry))
-        ordered = [entries[at] for at in range(len(waves))]
+        stored = {row: content for row, key in enumerate(keys) if (content := self.store.get(key))}
+        entries = {row: safetensors.torch.load(content) for row, content in stored.items()}
+        if missing := [row for row in range(len(waves)) if row not in entries]:
+            encode_began = now(device)
+            encoded = Encoded(*self.model.encode([waves[row] for row in missing]))
+            encode_s = now(device) - encode_began
+            for row, entry in zip(missing, self._entries(encoded), strict=True):
+                entries[row] = entry
+                self.store.put(keys[row], safetensors.torch.save(entry))
+        ordered = [entries[row] for row in range(len(waves))]
         frames = pad_sequence([entry["frames"] for entry in ordered], batch_first=True).to(device)
         lengths = torch.stack([entry["length"] for entry in ordered]).to(device)
         self.hits += len(stored)
@@ -87,20 +87,20 @@ class CachedModel(ModelWrapper):
         return Encoded(frames, lengths)
 
     def _entries(self, encoded: Encoded) -> list[dict[str, Tensor]]:
-        """Padding past the longest clip is kept, since a batch's width decides its rounding."""
+        """Cut a batch into entries. They keep any spare padding, which decides later rounding."""
         frames, lengths = encoded.frames.cpu(), encoded.lengths.cpu()
         spare = frames.shape[1] - (0 if self.model.reads_padding else int(lengths.max()))
         return [
-            {"frames": own[: length + spare].contiguous(), "length": length.clone()}
-            for own, length in zip(frames, lengths, strict=True)
+            {"frames": clip[: length + spare].contiguous(), "length": length.clone()}
+            for clip, length in zip(frames, lengths, strict=True)
         ]
 
 
 @torch.inference_mode()
 def identify(model: Model) -> bytes:
-    """Besides what can be named, the frames of a fixed sound.
+    """Give a model's key: a digest of all that can be named, and of a fixed sound's frames.
 
-    Those change with the front end, the kernels and any edit to the weights or the adapter.
+    Those frames change with the front end, the kernels and any edit to the weights or the adapter.
     """
     if getattr(model.read_clip, "__func__", None) is not Model.read_clip:  # its input is no sound
         return model.identity().encode()

@@ -19,7 +19,7 @@ _SURVEYS = 20  # while the limit's worth is written; they show what other proces
 
 
 class Store:
-    """Entries that were unused the longest make room, but never those used since it was opened.
+    """Keeps entries, and drops those unused the longest, but none used since it was opened.
 
     Otherwise a sweep over a set that does not fit would drop each entry just before it is needed.
     """
@@ -69,6 +69,7 @@ class Store:
         log.warning(f"the cache {self.folder} {why}; the rest is encoded but not stored")
 
     def _make_room(self, size: int) -> bool:
+        """Survey the folder, drop old entries, and say whether `size` bytes now fit."""
         entries = []
         with suppress(OSError), os.scandir(self.folder) as listing:
             for entry in listing:

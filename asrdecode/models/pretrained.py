@@ -31,18 +31,18 @@ class Checkpoint:
     base: "Checkpoint | None" = field(default=None, kw_only=True)  # of a PEFT adapter
 
     def family(self, head: str | None = None) -> str:
-        """Its key in `ADAPTERS`. `head` chooses between a hybrid's."""
+        """Give its key in `ADAPTERS`. `head` chooses between a hybrid's."""
         if head is not None:
             raise InputError(f"model.head is for NeMo's hybrids, and {self.name} has one head")
         return self.config.model_type
 
     def identity(self) -> str:
-        """It changes whenever the checkpoint's files do."""
-        own = f"{self.name}@{self.revision}" if self.revision else content_hash(Path(self.name))
-        return f"{own} on {self.base.identity()}" if self.base else own
+        """Give a text that changes whenever the checkpoint's files do."""
+        version = f"{self.name}@{self.revision}" if self.revision else content_hash(Path(self.name))
+        return f"{version} on {self.base.identity()}" if self.base else version
 
     def read(self, part: Any, **options: Any) -> Any:
-        """A feature extractor, a processor or a tokenizer. An adapter's folder may have none."""
+        """Read a feature extractor or a processor, from the base model if an adapter lacks it."""
         try:
             return part.from_pretrained(self.name, revision=self.revision, **options)
         except (OSError, ValueError):
@@ -51,7 +51,7 @@ class Checkpoint:
             raise
 
     def read_tokenizer(self, part: Any, **options: Any) -> Any:
-        """Where the files are missing, transformers may make an empty one and say nothing."""
+        """Read a tokenizer. Without its files, transformers may silently make an empty one."""
         if any(self._has(name) for name in _TOKENIZER_FILES):
             return self.read(part, **options)
         if self.base:
@@ -70,6 +70,7 @@ class Checkpoint:
         return cached_file(self.name, file, revision=self.revision, **optional) is not None
 
     def load(self, network_class: Any) -> Any:
+        """Load the network, and refuse it if any weights are missing or misshapen."""
         if self._has(ADAPTER_CONFIG):  # which transformers would otherwise leave out
             import_extra("peft", "peft", f"{self.name} has a PEFT adapter, which")
         network, report = network_class.from_pretrained(
@@ -91,17 +92,15 @@ class Checkpoint:
 
 
 class Pretrained(Model):
-    """An adapter knows its checkpoint, prompt and tokenizer."""
+    """The base of the adapters, each of which knows its network, prompt and tokenizer."""
 
     network: Any
     tokenizer: Any
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.checkpoint, self.name, self.revision = checkpoint, checkpoint.name, checkpoint.revision
-        self.device, self.precision = (
-            checkpoint.device,
-            str(checkpoint.dtype).removeprefix("torch."),
-        )
+        self.device = checkpoint.device
+        self.precision = str(checkpoint.dtype).removeprefix("torch.")
 
     def identity(self) -> str:
         return self.checkpoint.identity()
@@ -115,14 +114,15 @@ class Pretrained(Model):
         return features.to(self.device, self.checkpoint.dtype)
 
     def find_language(self, language: str, known: Sequence[str], codes: Mapping[str, str]) -> str:
-        """One of the `known` codes. `codes` has those of languages' names, in lower case."""
+        """Give the `known` code for a language. `codes` has one for each name in lower case."""
         name = re.split("[-_]", language.lower())[0]
-        if not (found := codes_for(codes.get(name, language), known)):
+        if not (matches := codes_for(codes.get(name, language), known)):
             raise InputError(f"{self!r} has no language {language!r}; it has {' '.join(known)}")
-        return found[0]
+        return matches[0]
 
 
 def choose_lookaheads(wanted: int | None, trained: Sequence[int]) -> Sequence[int]:
+    """Give the look-aheads that streams may use: the wanted one, or else all trained ones."""
     if wanted is None:
         return trained
     if type(wanted) is not int or wanted not in trained:

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import pkgutil
 import re
 from collections.abc import Callable, Iterator
@@ -82,15 +83,15 @@ def load_model(
 
 
 def registered(name: object) -> str | None:
-    """The class or function of the entry point with this name in the group asrdecode.models."""
-    found = () if "/" in str(name) else entry_points(group="asrdecode.models", name=str(name))
-    return next((each.value.replace(":", ".") for each in found), None)
+    """Give the target of the entry point with this name in the group asrdecode.models, if any."""
+    entries = () if "/" in str(name) else entry_points(group="asrdecode.models", name=str(name))
+    return next((entry.value.replace(":", ".") for entry in entries), None)
 
 
 def placement(factory: Callable[..., Any], device: str, dtype: str) -> dict[str, str]:
-    """The arguments that put a user's model on `device` in `dtype`, of those that it takes."""
+    """Give the arguments for `device` and `dtype`, as far as a user's model takes them."""
     parameters = inspect.signature(factory).parameters
-    takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    takes_all = any(argument.kind is argument.VAR_KEYWORD for argument in parameters.values())
     for name, value, usual in ("device", device, ("auto", "cpu")), ("dtype", dtype, ("float32",)):
         if value not in usual and name not in parameters and not takes_all:
             raise InputError(f"{name}={value}, but {factory.__name__} has no argument {name}")
@@ -101,18 +102,17 @@ def placement(factory: Callable[..., Any], device: str, dtype: str) -> dict[str,
 def open_checkpoint(
     checkpoint: str | Path, device: str, dtype: str, revision: object = None
 ) -> Checkpoint:
+    """Find a checkpoint and read its configuration, but not yet its weights."""
     check_choice("dtype", dtype, ("float32", "float16", "bfloat16", "int8"))
     chosen = _device(device)
     if dtype == "int8" and not (chosen.type == "cpu" and torch.backends.mkldnn.is_available()):
         raise InputError("dtype=int8 needs device=cpu and a PyTorch with oneDNN; try bfloat16")
-    name = (
-        str(Path(checkpoint).expanduser()) if str(checkpoint).startswith("~") else str(checkpoint)
-    )
-    place = chosen, torch.float32 if dtype == "int8" else getattr(torch, dtype)
+    name = os.path.expanduser(str(checkpoint))
+    loaded_as = torch.float32 if dtype == "int8" else getattr(torch, dtype)
     if not isinstance(revision, str | None):
         raise InputError(f"model.revision must be text; on a command line, write \"'{revision}'\"")
     with _explained(name), quiet():
-        return _open(name, revision, *place)
+        return _open(name, revision, chosen, loaded_as)
 
 
 def _open(name: str, revision: str | None, device: torch.device, dtype: torch.dtype) -> Checkpoint:
@@ -143,6 +143,7 @@ def _open_path(name: str, device: torch.device, dtype: torch.dtype) -> Checkpoin
 
 
 def _open_adapter(name: str, file: Path, commit: str | None, *place: Any) -> Checkpoint:
+    """Open a PEFT adapter, whose configuration is that of its base model."""
     base = json.loads(file.read_bytes()).get("base_model_name_or_path")
     with blamed_on(f"cannot load {base!r}, the base_model_name_or_path of {file}"):
         opened = _open(str(base), None, *place)
@@ -150,7 +151,10 @@ def _open_adapter(name: str, file: Path, commit: str | None, *place: Any) -> Che
 
 
 def _open_on_hub(name: str, revision: str | None, *place: Any) -> Checkpoint:
-    """In transformers' format if it can be. The hub's cache names a folder after its commit."""
+    """Open a repository, in transformers' format if it can be, or else as a .nemo file.
+
+    The commit is read from a path, since the hub's cache names a folder after it.
+    """
     try:
         commit = Path(str(cached_file(name, "config.json", revision=revision))).parent.name
         config = AutoConfig.from_pretrained(name, revision=commit, trust_remote_code=False)
@@ -180,8 +184,8 @@ def _device(name: str) -> torch.device:
     match = re.fullmatch(r"cpu|cuda(?::(0|[1-9]\d*))?", str(name))
     if not match:
         raise InputError(f"device must be auto, cpu, cuda or cuda:N, not {name!r}")
-    if name != "cpu" and int(match[1] or 0) >= (found := torch.cuda.device_count()):
-        raise InputError(f"device={name}, but PyTorch finds {found or 'no'} GPU; use device=cpu")
+    if name != "cpu" and int(match[1] or 0) >= (gpus := torch.cuda.device_count()):
+        raise InputError(f"device={name}, but PyTorch finds {gpus or 'no'} GPU; use device=cpu")
     return torch.device(name)
 
 

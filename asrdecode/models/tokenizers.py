@@ -1,14 +1,15 @@
-"""The bytes that a transformers tokenizer's tokens write."""
+"""The bytes that a tokenizer's tokens write, and the tokens of a text."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
+from asrdecode.core.errors import InputError
 from asrdecode.core.vocabulary import Vocabulary
 
-BYTE_OF = {shown: bytes([value]) for value, shown in bytes_to_unicode().items()}
+_BYTE_OF = {shown: bytes([value]) for value, shown in bytes_to_unicode().items()}
 
 
 def _vocabulary(tokenizer: Any, size: int, spell: Callable[[str], bytes]) -> Vocabulary:
@@ -20,11 +21,13 @@ def _vocabulary(tokenizer: Any, size: int, spell: Callable[[str], bytes]) -> Voc
     return Vocabulary(tuple(b"" if token in silent else spell(token) for token in tokens))
 
 
+def byte_level_bytes(token: str) -> bytes:
+    """Spell a token of GPT-2's kind, in which each byte is shown as a printable character."""
+    return b"".join(_BYTE_OF.get(char, char.encode()) for char in token)
+
+
 def byte_level_vocabulary(tokenizer: Any, size: int) -> Vocabulary:
-    """GPT-2's kind, in which each byte is shown as a printable character."""
-    return _vocabulary(
-        tokenizer, size, lambda token: b"".join(BYTE_OF.get(char, char.encode()) for char in token)
-    )
+    return _vocabulary(tokenizer, size, byte_level_bytes)
 
 
 def sentencepiece_bytes(piece: str) -> bytes:
@@ -38,7 +41,7 @@ def sentencepiece_vocabulary(tokenizer: Any, size: int) -> Vocabulary:
 
 
 def vocabulary_of(tokenizer: Any, size: int) -> Vocabulary:
-    """For a family whose checkpoints come with any kind of tokenizer."""
+    """Give the vocabulary of any kind of transformers tokenizer."""
     if backend := getattr(tokenizer, "backend_tokenizer", None):
         byte_level = "ByteLevel" in repr(backend.decoder)
         return (byte_level_vocabulary if byte_level else sentencepiece_vocabulary)(tokenizer, size)
@@ -51,3 +54,25 @@ def vocabulary_of(tokenizer: Any, size: int) -> Vocabulary:
         return (token.lower() if tokenizer.do_lower_case else token).encode()
 
     return _vocabulary(tokenizer, size, spell)
+
+
+def load_sentencepiece(content: bytes, complaint: str) -> Any:
+    """Load the bytes of a SentencePiece .model file, or raise `complaint` as an `InputError`."""
+    from sentencepiece import SentencePieceProcessor
+
+    processor = SentencePieceProcessor()
+    try:
+        processor.load_from_serialized_proto(content)
+    except RuntimeError as error:
+        raise InputError(complaint) from error
+    return processor
+
+
+def sentencepiece_labels(processor: Any) -> list[str]:
+    return processor.id_to_piece(list(range(len(processor))))
+
+
+def letter_tokens(text: str, ids: Mapping[str, int]) -> list[int]:
+    """Tokenize letter by letter, in the case that the model has. Other characters are left out."""
+    letters = (char if char in ids else char.swapcase() for char in text)
+    return [ids[letter] for letter in letters if letter in ids]

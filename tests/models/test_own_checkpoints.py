@@ -177,10 +177,10 @@ def test_a_manifests_source_and_target_languages_reach_the_prompt(models, checkp
         translating = load_model(checkpoints[family], device="cpu", **told)
         expected = tiny.decode(translating, utterances=tiny.clips()[:1], language="de")
         tiny.assert_same(tiny.decode(models[family], utterances=[clip]), expected)
-    prompts = map(
-        models["canary"].prompt_tokens, (Prompt("de"), Prompt("de", target_language="en"))
-    )
-    assert len({*map(tuple, prompts)}) == 2
+    [batch] = Recognizer(models["canary"]).encode(tiny.clips()[:1] * 2)
+    told = [Prompt("de"), Prompt("de", target_language="en")]
+    transcribes, translates = models["canary"].decoder(batch.encoded, told).prompts
+    assert transcribes != translates
     for family in "wav2vec2", "cohere":
         with pytest.raises(InputError, match="asks for a translation into 'en'"):
             Recognizer(models[family]).transcribe(clip)

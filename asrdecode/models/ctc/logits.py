@@ -10,7 +10,6 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 from torch.nn.functional import pad
-from torch.nn.utils.rnn import pad_sequence
 
 from asrdecode.core.errors import InputError, blamed_on, check_number, first_few
 from asrdecode.core.hashing import value_hash
@@ -18,8 +17,15 @@ from asrdecode.core.heads import CtcHead, Encoded
 from asrdecode.core.scores import NEG_INF
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.data.utterance import Utterance
-from asrdecode.models.base import Model
-from asrdecode.models.ctc.labels import BLANKS, added_labels, pieces_of, read_labels, sentencepiece
+from asrdecode.models.base import Model, pad_clips
+from asrdecode.models.ctc.labels import (
+    BLANKS,
+    added_labels,
+    pieces_of,
+    read_labels,
+    read_sentencepiece,
+)
+from asrdecode.models.tokenizers import letter_tokens
 
 _ENDS = {"first": 0, "last": -1}
 _ENOUGH_FRAMES = 25  # to judge from a clip which token is its blank
@@ -63,19 +69,22 @@ class StoredLogits(Model, CtcHead):
         labels: Any = read_labels(self._file) if self._file else vocabulary
         if not isinstance(labels, Sequence) or {*map(type, labels)} != {str}:
             raise InputError(f"{self._file or 'model.vocabulary'} must be a list of tokens")
-        self._listed, self._given = len(labels), blank
+        self._listed, self._blank_setting = len(labels), blank
         self._labels = [*labels, *(added_labels(self._file, len(labels)) if self._file else ())]
         self.blank = self._find_blank(blank)
-        self._extra = self.blank == len(self._labels)  # a column that the vocabulary does not list
+        self._blank_unlisted = self.blank == len(self._labels)
         self._labels[self.blank : self.blank + 1] = ["<blank>"]
         self.vocabulary = Vocabulary(tuple(pieces_of(self._labels)))
         self.name = f"logits of {self._file.name}" if self._file else "logits"
 
     def _find_blank(self, blank: int | str | None) -> int:
+        """Give the blank's id, which is one past the labels if they do not list it."""
         labels = self._labels
         if blank is None:
             named = [labels.index(name) for name in BLANKS if name in labels]
-            return (named or [0] * (labels[0] in ("-", "_")) or [len(labels)])[0]
+            if named:
+                return named[0]
+            return 0 if labels[0] in ("-", "_") else len(labels)
         if blank in _ENDS:
             end = _ENDS[str(blank)] % len(labels)
             return end if labels[end] in (*BLANKS, "-", "_") else len(labels)
@@ -90,18 +99,19 @@ class StoredLogits(Model, CtcHead):
 
     def identity(self) -> str:
         """Give a digest of the vocabulary and the settings."""
-        return value_hash([self._labels, self._given, self.frame_seconds])
+        return value_hash([self._labels, self._blank_setting, self.frame_seconds])
 
     def tokenize(self, text: str) -> list[int]:
         """Give the tokens of a text, by a SentencePiece model or else letter by letter."""
         if self._file and self._file.suffix.lower() == ".model":
             if not hasattr(self, "_processor"):
-                self._processor = sentencepiece(self._file)
+                self._processor = read_sentencepiece(self._file)
             return self._processor.encode(text)
-        ids = {x.decode(errors="replace"): at for at, x in enumerate(self.vocabulary.pieces)}
+        pieces = self.vocabulary.pieces
+        ids = {piece.decode(errors="replace"): token for token, piece in enumerate(pieces)}
         if max(map(len, ids)) > 1:
             raise InputError("this needs the model's tokenizer; give its .model as the vocabulary")
-        return [ids[x] for x in (y if y in ids else y.swapcase() for y in text) if x in ids]
+        return letter_tokens(text, ids)
 
     def clip_seconds(self, utterance: Utterance) -> float:
         """Give the time that a clip's frames cover."""
@@ -117,10 +127,11 @@ class StoredLogits(Model, CtcHead):
             scores = scores.log()
         log_probs = scores.log_softmax(1)
         shares = log_probs.exp().mean(0)
-        if self._extra and self._blank_is_first(name, shares):
+        if self._blank_unlisted and self._blank_is_first(name, shares):
             log_probs = log_probs.roll(-1, 1)
-        by_name = not self._extra and self._given is None and len(scores) >= _ENOUGH_FRAMES
-        if by_name and shares[self.blank] < 0.005 and shares.max() > 0.3:
+        guessed = not self._blank_unlisted and self._blank_setting is None
+        implausible = shares[self.blank] < 0.005 and shares.max() > 0.3
+        if guessed and implausible and len(scores) >= _ENOUGH_FRAMES:
             raise InputError(
                 f"{name}: token {self.blank} is taken for blank and hardly occurs, while token "
                 f"{int(shares.argmax())} has {shares.max():.0%} of the frames; set model.blank"
@@ -128,8 +139,8 @@ class StoredLogits(Model, CtcHead):
         return pad(log_probs, (0, len(self.vocabulary) - len(shares)), value=NEG_INF)
 
     def _blank_is_first(self, name: str, shares: Tensor) -> bool:
-        if self._given is not None:
-            return self._given == "first"
+        if self._blank_setting is not None:
+            return self._blank_setting == "first"
         first, last = shares[[0, -1]].tolist()
         if max(first, last) < max(0.1, 3 * min(first, last)):
             raise InputError(f"{name}: cannot tell which column is blank; set model.blank")
@@ -137,11 +148,10 @@ class StoredLogits(Model, CtcHead):
 
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
         """Pad what `read_clip` gave into a batch."""
-        lengths = torch.tensor([len(clip) for clip in waves], device=self.device)
-        return Encoded(pad_sequence(list(waves), batch_first=True).to(self.device), lengths)
+        return pad_clips(waves, self.device)
 
     def _scores(self, utterance: Utterance) -> tuple[str, Any]:
-        """A name for messages, and the clip's scores, whose shape has been checked."""
+        """Give a clip's name for messages, and its scores, whose shape has been checked."""
         source = utterance.audio if utterance.logits is None else utterance.logits
         name = str(source) if isinstance(source, str | Path) else utterance.id
         with blamed_on(f"{name}: not readable as logits"):
@@ -166,19 +176,19 @@ class StoredLogits(Model, CtcHead):
         return name, scores[first : first + count]
 
     def _check_size(self, name: str, frames: int, columns: int) -> None:
-        sizes = len(self._labels), len(self._labels) if self._extra else self._listed
+        sizes = len(self._labels), len(self._labels) if self._blank_unlisted else self._listed
         if columns in sizes and self.blank < columns:
             return
         hint = ""
         if frames in sizes:
             hint = "; they look transposed, and must be [frames, tokens]"
-        elif columns == sizes[0] + 1 and not self._extra:
+        elif columns == sizes[0] + 1 and not self._blank_unlisted:
             hint = "; if the one more is blank, give model.blank=first or last"
-        elif columns == sizes[0] - 1 and self._extra:
+        elif columns == sizes[0] - 1 and self._blank_unlisted:
             hint = "; if one of those tokens is blank, give its id as model.blank"
         raise InputError(
             f"{name} has {columns} scores a frame, and {self._file or 'the vocabulary'} has "
-            f"{self._listed} tokens{' and a blank' * self._extra}{hint}"
+            f"{self._listed} tokens{' and a blank' if self._blank_unlisted else ''}{hint}"
         )
 
 
@@ -192,7 +202,9 @@ def _read(path: Path) -> Any:
         )
     with safe_open(path, "pt") as file:
         names = file.keys()
-        usual = names if len(names) == 1 else [x for x in ("logits", "log_probs") if x in names]
+        usual = [name for name in ("logits", "log_probs") if name in names]
+        if len(names) == 1:
+            usual = names
         if not usual:
             raise InputError(f"{path} holds {first_few(names)}; name the one to read 'logits'")
         return file.get_tensor(usual[0])

@@ -7,11 +7,11 @@ from functools import cached_property
 import soxr
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
 
 from asrdecode.core.errors import InputError, first_few
 from asrdecode.core.heads import CtcHead, Encoded
+from asrdecode.models.base import pad_clips
 from asrdecode.models.pretrained import Checkpoint, Pretrained
 from asrdecode.models.tokenizers import vocabulary_of
 from asrdecode.scorers.defaults import WAV2VEC2
@@ -22,7 +22,7 @@ _PROBE = 10_240  # samples, which every encoder's stride divides
 
 
 class Ctc(Pretrained, CtcHead):
-    """`language` picks the adapter and the vocabulary of a checkpoint that has several, as MMS."""
+    """Any `AutoModelForCTC`. `language` picks the adapter of one that has several, as MMS does."""
 
     max_seconds = 120.0  # it has no window, but its attention's cost grows with the square
 
@@ -44,20 +44,21 @@ class Ctc(Pretrained, CtcHead):
     @cached_property
     def frame_seconds(self) -> float:  # type: ignore[override]
         with torch.inference_mode():  # configs do not all count their subsampling
-            shorter, longer = (len(self._log_probs(torch.zeros(x * _PROBE))) for x in (1, 2))
+            shorter, longer = (len(self._log_probs(torch.zeros(n * _PROBE))) for n in (1, 2))
         return _PROBE / (longer - shorter) / self.sample_rate
 
     def _has_adapters(self) -> bool:
-        """Then its vocab.json has a vocabulary for each language."""
-        return any(isinstance(x, dict) for x in getattr(self.tokenizer, "vocab", {}).values())
+        """Say whether its vocab.json has a vocabulary for each language."""
+        vocab = getattr(self.tokenizer, "vocab", {})
+        return any(isinstance(entry, dict) for entry in vocab.values())
 
     def _adapter_for(self, language: str) -> str:
-        found = codes_for(language, self.languages)
-        if len(found) != 1:
-            choices = first_few(found or self.languages)
-            has = "several adapters" if found else "no adapter"
+        matches = codes_for(language, self.languages)
+        if len(matches) != 1:
+            choices = first_few(matches or self.languages)
+            has = "several adapters" if matches else "no adapter"
             raise InputError(f"{self!r} has {has} for {language!r}; name one, such as {choices}")
-        return found[0]
+        return matches[0]
 
     def _load_adapter(self, language: str) -> None:
         self.network.load_adapter(language, revision=self.revision)
@@ -79,9 +80,7 @@ class Ctc(Pretrained, CtcHead):
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
         # One clip at a time: many of these normalise over time and take no attention mask, so
         # padding would change their output.
-        clips = [self._log_probs(wave) for wave in waves]
-        lengths = torch.tensor([len(clip) for clip in clips], device=self.device)
-        return Encoded(pad_sequence(clips, batch_first=True), lengths)
+        return pad_clips([self._log_probs(wave) for wave in waves], self.device)
 
     def _log_probs(self, wave: Tensor) -> Tensor:
         samples, rate = wave.numpy(), self.features.sampling_rate

@@ -8,7 +8,6 @@ from torch import nn
 from transformers import CanaryForConditionalGeneration
 from transformers.models.canary.processing_canary import LANGUAGE_CODE_TO_NAME
 
-from asrdecode.core.heads import Prompt
 from asrdecode.models.fastconformer.encoder import FastConformer
 from asrdecode.models.fastconformer.multitask import Multitask
 from asrdecode.models.layers.linear import use_onednn
@@ -33,18 +32,11 @@ class Canary(FastConformer, Multitask):
         codes = {name.lower(): code for code, name in self.language_names.items()}
         return self.find_language(language, sorted(self.language_names), codes)
 
-    def prompt_tokens(self, prompt: Prompt) -> list[int]:
-        source, marks = prompt.language or "en", "pnc" if self.punctuation else "nopnc"
-        names = ["startofcontext", "startoftranscript", "emo:undefined", source]
-        names += [
-            self.target or prompt.target_language or source,
-            marks,
-            "noitn",
-            "notimestamp",
-            "nodiarize",
-        ]
+    def prompt_tokens(self, source: str, target: str, context: str) -> list[int]:
+        names = ["startofcontext", "startoftranscript", "emo:undefined", source, target]
+        names += ["pnc" if self.punctuation else "nopnc", "noitn", "notimestamp", "nodiarize"]
         first, *rest = self.tokenizer.convert_tokens_to_ids([f"<|{name}|>" for name in names])
-        return [first, *self.transformer.fit_context(self.tokenize(prompt.context)), *rest]
+        return [first, *self.transformer.fit_context(self.tokenize(context)), *rest]
 
     def _transformer(self) -> Transformer:
         decoder = self.network.model.decoder
@@ -59,8 +51,8 @@ class Canary(FastConformer, Multitask):
             embed=embed,
             layers=layers_of(
                 decoder.layers,
-                own="input_layernorm self_attn",
-                cross="post_attention_layernorm encoder_attn",
+                self_attention="input_layernorm self_attn",
+                cross_attention="post_attention_layernorm encoder_attn",
                 projections="q_proj k_proj v_proj o_proj",
                 feed_forward="final_layernorm mlp",
             ),

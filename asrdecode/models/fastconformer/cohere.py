@@ -5,7 +5,6 @@ from transformers import CohereAsrForConditionalGeneration
 from transformers.models.cohere_asr.processing_cohere_asr import LANGUAGES
 from transformers.models.whisper.tokenization_whisper import LANGUAGES as LANGUAGE_NAMES
 
-from asrdecode.core.heads import Prompt
 from asrdecode.models.fastconformer.canary import Canary
 from asrdecode.models.pretrained import Checkpoint, Pretrained
 
@@ -26,5 +25,6 @@ class Cohere(Canary):
     def project(self, frames: Tensor) -> Tensor:
         return self.network.model.decoder.proj(frames)
 
-    def prompt_tokens(self, prompt: Prompt) -> list[int]:
-        return [self.tokenizer.convert_tokens_to_ids("▁"), *super().prompt_tokens(prompt)]
+    def prompt_tokens(self, source: str, target: str, context: str) -> list[int]:
+        space = self.tokenizer.convert_tokens_to_ids("▁")
+        return [space, *super().prompt_tokens(source, target, context)]

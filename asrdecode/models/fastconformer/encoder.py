@@ -26,11 +26,11 @@ class FastConformer(Pretrained):
         self.max_seconds = config.encoder_config.max_position_embeddings * self.frame_seconds
 
     def project(self, frames: Tensor) -> Tensor:
-        """What the search reads, made from the encoder's frames."""
+        """Turn the encoder's frames into what the search reads."""
         return frames
 
     def mel_features(self, waves: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """And which of them hold audio."""
+        """Give the clips' padded features, and which of them hold audio."""
         inputs = self.features(
             [wave.numpy() for wave in waves], sampling_rate=self.sample_rate, return_tensors="pt"
         )

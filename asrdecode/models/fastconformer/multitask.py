@@ -10,7 +10,7 @@ from asrdecode.models.pretrained import Pretrained
 
 
 class Multitask(Pretrained, AttentionHead):
-    """It cannot detect the language, and takes English unless it is told another."""
+    """The task of a Canary, which cannot detect the language, and takes English by default."""
 
     transformer: Transformer
 
@@ -24,8 +24,14 @@ class Multitask(Pretrained, AttentionHead):
         return self.language_code(language)
 
     @abstractmethod
-    def prompt_tokens(self, prompt: Prompt) -> list[int]: ...
+    def prompt_tokens(self, source: str, target: str, context: str) -> list[int]:
+        """Give the prompt for speech in `source` that is to be written in `target`."""
 
     def decoder(self, encoded: Encoded, prompts: Sequence[Prompt]) -> Decoder:
-        audio, tokens = read_audio(self.transformer, encoded), [*map(self.prompt_tokens, prompts)]
+        tokens = []
+        for prompt in prompts:
+            source = prompt.language or "en"
+            target = self.target or prompt.target_language or source
+            tokens.append(self.prompt_tokens(source, target, prompt.context))
+        audio = read_audio(self.transformer, encoded)
         return TransformerDecoder(self.transformer, audio, encoded.lengths, tokens)

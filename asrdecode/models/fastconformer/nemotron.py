@@ -14,30 +14,31 @@ from asrdecode.models.pretrained import Checkpoint, choose_lookaheads
 
 
 class Nemotron(ParakeetTransducer):
-    """`lookahead` is the frames after the first that a chunk holds."""
+    """The adapter. `lookahead` is the frames after the first that a chunk holds."""
 
     network_classes = {"nemotron_asr_streaming": NemotronAsrStreamingForRNNT}
 
     def __init__(self, checkpoint: Checkpoint, lookahead: int | None = None) -> None:
         processor = checkpoint.read(AutoProcessor)
-        trained = [processor.default_num_lookahead_tokens]
-        trained += [x for x in processor.supported_num_lookahead_tokens if x not in trained]
-        lookaheads = choose_lookaheads(lookahead, trained)
+        trained = processor.default_num_lookahead_tokens, *processor.supported_num_lookahead_tokens
+        lookaheads = choose_lookaheads(lookahead, list(dict.fromkeys(trained)))
         super().__init__(checkpoint)
         self.encoder_options = {"num_lookahead_tokens": lookaheads[0], "use_cache": False}
         self.cached_encoder = _Chunks(self, lookaheads)
 
 
 class _Cache(NamedTuple):
-    """transformers' own caches give all rows one position, so streams could not join or leave."""
+    """The past of each stream. In transformers' caches, streams could not join or leave."""
 
     filled: Tensor  # [streams], of the frames below, counted from the right
     layers: tuple[tuple[Tensor, Tensor, Tensor], ...]  # keys, values, the convolution's input
 
 
 class _Past:
-    """Stands in for a cache in a layer's call: puts the past before what is new, and keeps the
-    end of both. Time is dimension 2."""
+    """Stands in for transformers' cache in one call of a layer.
+
+    It puts the past before what is new, and keeps the end of both. Time is dimension 2.
+    """
 
     def __init__(self, *tensors: Tensor) -> None:
         self.tensors = tensors

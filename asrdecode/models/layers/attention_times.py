@@ -9,7 +9,7 @@ _ONSET_SHARE = 0.2  # with less, Whisper's first word still starts in the silenc
 
 
 def align_by_attention(weights: Tensor) -> list[tuple[int, int]]:
-    """Each token's first frame and the frame after its last.
+    """Give each token's first frame and the frame after its last.
 
     `weights` is `[heads, tokens + 1, frames]`; the last row belongs to the end of text.
     """
@@ -26,7 +26,7 @@ def align_by_attention(weights: Tensor) -> list[tuple[int, int]]:
 
 
 def _onset(weights: Tensor) -> int:
-    """The frames of a token's stretch that pass before it is spoken.
+    """Count the frames of a token's stretch that pass before it is spoken.
 
     Warping gives every frame to some token, so a pause goes to the token after it. Attention is
     thin over the pause and peaks on the speech; squaring lets the peak outweigh a long pause.
@@ -36,7 +36,7 @@ def _onset(weights: Tensor) -> int:
 
 
 def _warp(affinity: Tensor) -> list[int]:
-    """The frame at which each row takes over, on the monotonic path with the most affinity."""
+    """Give the frame at which each row takes over, on the monotonic path of most affinity."""
     # before[r, f] sums row r over the frames before f.
     before = torch.nn.functional.pad(affinity.cumsum(1), (1, 0))
     best = torch.zeros_like(before[0])  # of the rows so far, handing over at each frame
@@ -54,5 +54,5 @@ def _warp(affinity: Tensor) -> list[int]:
 
 
 def upper_heads(layers: int, heads: int) -> list[tuple[int, int]]:
-    """All heads of the upper half of the layers, for a checkpoint that names no better ones."""
+    """List all heads of the upper half of the layers, for a checkpoint that names none."""
     return [(layer, head) for layer in range(layers // 2, layers) for head in range(heads)]

@@ -1,4 +1,7 @@
-"""Linear layers with 8-bit weights, on a CPU."""
+"""Linear layers with 8-bit weights, on a CPU.
+
+torchao's are not used, since without `torch.compile` they are slower than float32 on AVX2.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -19,19 +22,19 @@ def round_linears(network: nn.Module) -> None:
 
 
 def round_step_weights(*modules: nn.Module) -> None:
-    """The same for products with few rows alone, which wait for memory and not for arithmetic."""
-    for layer in (x for module in modules for x in module.modules()):
+    """Round weights only for products with few rows, which wait for memory, not arithmetic."""
+    for layer in (part for module in modules for part in module.modules()):
         if isinstance(layer, nn.Linear) and _suits_few_rows(layer.weight):
             layer.forward = _FewRows(layer, layer.forward)  # type: ignore
 
 
 def _suits_few_rows(weight: Tensor) -> bool:
-    """PyTorch's kernel reads a row in whole vectors, and does not check its length."""
+    """Say whether a weight is large, with rows of whole vectors, as PyTorch's kernel assumes."""
     return weight.numel() >= _WORTH_ROUNDING and weight.shape[1] % 64 == 0
 
 
 class _FewRows:
-    """The inputs are rounded to bfloat16, the only type for which PyTorch's kernel is fast."""
+    """A product of 8-bit weights and bfloat16 inputs, the only type that PyTorch does fast."""
 
     def __init__(self, layer: nn.Linear, otherwise: Callable[[Tensor], Tensor]) -> None:
         self.scales = _scales(layer.weight, 127).bfloat16()[:, 0]
@@ -49,8 +52,11 @@ class _FewRows:
 
 
 class _Product:
-    """Each output's weights and each row of the input have a scale of their own, so no row
-    depends on the others in its batch."""
+    """A product of 8-bit weights and 8-bit inputs.
+
+    Each output's weights and each row of the input have a scale of their own, so no row depends on
+    the others in its batch.
+    """
 
     def __init__(self, weight: Tensor, bias: Tensor | None, levels: int) -> None:
         scales = _scales(weight, levels)
@@ -78,6 +84,6 @@ def _scales(values: Tensor, levels: int) -> Tensor:
 
 @cache
 def _weight_levels() -> int:
-    """A CPU without VNNI adds pairs of products in 16 bits, which leaves 7 bits for a weight."""
+    """Give the largest safe weight. Without VNNI, pairs of products are added in 16 bits."""
     ones = torch.ones(64, 64)
     return 127 if torch.allclose(_Product(ones, None, 127)(ones), ones @ ones) else 63

@@ -20,14 +20,17 @@ _derived = WeakIdKeyDictionary()  # for a weight: how its sources stood, and wha
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Compute `nn.functional.linear`, with oneDNN where that is faster."""
     few = rows.numel() <= _FEW_ROWS * weight.shape[1]
     if not ((few or _HAS_AVX512) and pays_to_derive(weight) and _can_pack(weight.dtype)):
         return nn.functional.linear(rows, weight, bias)
     if few:
-        weight = derived(
-            lambda x: torch.ops.mkldnn._reorder_linear_weight(x, _TYPICAL_ROWS), weight
-        )
+        weight = derived(_packed, weight)
     return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+
+def _packed(weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
 
 
 class _Linear(nn.Linear):
@@ -44,14 +47,18 @@ def use_onednn(*modules: nn.Module) -> None:
 
 
 def pays_to_derive(weight: Tensor) -> bool:
-    """Nor is it safe with gradients, or for a weight whose changes PyTorch does not count."""
+    """Say whether to keep a faster form of a weight: a large one, in a search on a CPU.
+
+    That is not safe with gradients, or for a weight whose changes PyTorch does not count.
+    """
     searching = torch.is_inference_mode_enabled() and not weight.is_inference()
     return searching and can_sync_with_host(weight.device) and weight.numel() >= _WORTH_KEEPING
 
 
 def derived(make: Callable[..., Tensor], *sources: Tensor) -> Tensor:
-    """`make(*sources)`, kept with the first source until any of them changes."""
-    stamp, known = [(x.data_ptr(), x._version) for x in sources], _derived.get(sources[0])
+    """Give `make(*sources)`, which is kept with the first source until any of them changes."""
+    stamp = [(source.data_ptr(), source._version) for source in sources]
+    known = _derived.get(sources[0])
     if known is None or known[0] != stamp:
         _derived[sources[0]] = known = stamp, make(*sources)
     return known[1]

@@ -35,7 +35,7 @@ class Audio(NamedTuple):
 
     memory: KeysAndValues
     visible: Tensor | None  # [batch, 1, 1, frames], a mask, or what is added to attention's scores
-    left: tuple[range, ...] = ()  # the batch's rows of all keys and values, once some are dropped
+    live_rows: tuple[range, ...] = ()  # of all keys and values, once some utterances are dropped
 
 
 class Cache(NamedTuple):
@@ -55,19 +55,20 @@ def attention(
     keys: Tensor,
     values: Tensor,
     mask: Tensor | None,
-    left: Sequence[range],
+    live_rows: Sequence[range],
     scale: float | None = None,
 ) -> Tensor:
-    if not left:
+    """Attend to the `live_rows` of the keys and values without copying them, or else to all."""
+    if not live_rows:
         return scaled_dot_product_attention(query, keys, values, mask, scale=scale)
-    sizes = [len(run) for run in left]
-    masks = [None] * len(left) if mask is None else mask.split(sizes)
-    stored = ([each[run.start : run.stop] for run in left] for each in (keys, values))
+    sizes = [len(run) for run in live_rows]
+    masks = [None] * len(sizes) if mask is None else mask.split(sizes)
+    stored = ([tensor[run.start : run.stop] for run in live_rows] for tensor in (keys, values))
     runs = zip(query.split(sizes), *stored, masks, strict=True)
     return torch.cat([scaled_dot_product_attention(q, k, v, m, scale=scale) for q, k, v, m in runs])
 
 
-def consecutive(numbers: Sequence[int]) -> tuple[range, ...]:
+def _consecutive_runs(numbers: Sequence[int]) -> tuple[range, ...]:
     runs: list[range] = []
     for number in numbers:
         first = runs.pop().start if runs and runs[-1].stop == number else number
@@ -76,25 +77,24 @@ def consecutive(numbers: Sequence[int]) -> tuple[range, ...]:
 
 
 class SlotDecoder(Decoder):
-    """A subclass runs the network. In its calls, `tokens` and their `positions` are `[batch, n]`,
-    and `seen`, `[batch, n, slots]`, says which slots each token attends to."""
+    """A decoder that keeps the cache, while a subclass runs the network.
+
+    In the subclass's calls, `tokens` and their `positions` are `[batch, n]`, and `seen`, `[batch,
+    n, slots]`, says which slots each token attends to.
+    """
 
     def __init__(
         self, audio: Audio, lengths: Tensor, prompts: Sequence[list[int]], limits: Sequence[int]
     ) -> None:
-        self.audio, self.lengths, self.prompts, self.device = (
-            audio,
-            lengths,
-            prompts,
-            lengths.device,
-        )
+        self.audio, self.lengths, self.prompts = audio, lengths, prompts
+        self.device = lengths.device
         self.token_limits = torch.tensor(limits, device=self.device)
         self.steps = max(limits) + 1  # beam search takes one more to close at the limit
         self.prefilled = max(map(len, prompts)) - 1
 
     @abstractmethod
     def slots_like(self) -> list[Tensor]:
-        """For each layer, a tensor with the type, the heads and the size of its keys."""
+        """Give for each layer a tensor with the type, the heads and the size of its keys."""
 
     @abstractmethod
     def prefill(self, tokens: Tensor, positions: Tensor, seen: Tensor, remember: Remember) -> None:
@@ -104,10 +104,10 @@ class SlotDecoder(Decoder):
     def logits(
         self, audio: Audio, tokens: Tensor, positions: Tensor, seen: Tensor, remember: Remember
     ) -> Tensor:
-        """In float32, `[batch, n, vocab]`."""
+        """Run the network, and give float32 logits, `[batch, n, vocab]`."""
 
     def mask(self, logits: Tensor, places: Tensor) -> Tensor:
-        """Without the tokens that may not follow those at these `places`, `[batch, n]`."""
+        """Rule out the tokens that may not follow those at these `places`, `[batch, n]`."""
         return logits
 
     def allocate(self, batch: int, slots: int) -> KeysAndValues:
@@ -121,11 +121,12 @@ class SlotDecoder(Decoder):
     def right_aligned(
         self, prompts: Sequence[list[int]], width: int = 0
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Tokens, their positions (negative in the padding), and which of them each one sees."""
+        """Pad prompts on the left: give tokens, positions (negative in padding) and a mask."""
         width = width or max(map(len, prompts))
+        padding = [width - len(prompt) for prompt in prompts]
         padded = [[self.eos] * (width - len(prompt)) + prompt for prompt in prompts]
         slots = torch.arange(width, device=self.device)
-        positions = slots + torch.tensor([[len(x) - width] for x in prompts], device=self.device)
+        positions = slots - torch.tensor(padding, device=self.device)[:, None]
         earlier = (slots[:, None] > slots) & (positions >= 0)[:, None]
         causal = earlier | (slots[:, None] == slots)
         return torch.tensor(padded, device=self.device), positions, causal
@@ -147,11 +148,9 @@ class SlotDecoder(Decoder):
         unused = torch.zeros(batch, room, dtype=torch.bool, device=self.device)
         visible = torch.cat([positions >= 0, unused], 1)[:, None].repeat(1, beam, 1)
         history = tokens.new_zeros(batch, beam, self.steps)
-        row, cleared = (
-            torch.arange(batch, device=self.device)[:, None],
-            not can_sync_with_host(self.device),
-        )
-        cache = Cache(self.audio, past, visible, history, row, position, row * 0, cleared, _Count())
+        row = torch.arange(batch, device=self.device)[:, None]
+        fed, cleared = torch.zeros_like(row), not can_sync_with_host(self.device)
+        cache = Cache(self.audio, past, visible, history, row, position, fed, cleared, _Count())
         return cache, tokens[:, -1:].repeat(1, beam)
 
     def reserve(self, cache: Cache, tokens: int) -> Cache:
@@ -163,8 +162,11 @@ class SlotDecoder(Decoder):
         return cache._replace(past=past, visible=pad(cache.visible, (0, more)))
 
     def places(self, cache: Cache, tokens: Tensor) -> Tensor:
-        """Which of all that are fed each of `tokens` is. A GPU may take a few steps past the limit
-        before it is asked whether all is done."""
+        """Give the index of each of `tokens` among all that its hypothesis is fed.
+
+        It is clamped, since a GPU may take a few steps past the limit before it is asked whether
+        all is done.
+        """
         ahead = cache.fed + torch.arange(tokens.shape[2], device=self.device)
         return ahead.clamp(max=self.steps - 1)[:, None].expand_as(tokens)
 
@@ -182,8 +184,8 @@ class SlotDecoder(Decoder):
             seen = (seen[:, :, None] & causal).flatten(1, 2)
 
         def remember(layer: int, *new: Tensor) -> Sequence[Tensor]:
-            for stored, own in zip(cache.past[layer], new, strict=True):
-                stored[cache.row, :, slots.flatten(1)] = own.transpose(1, 2)
+            for stored, added in zip(cache.past[layer], new, strict=True):
+                stored[cache.row, :, slots.flatten(1)] = added.transpose(1, 2)
             return [stored[:, :, :used] for stored in cache.past[layer]]
 
         positions = cache.position + places.flatten(1)
@@ -194,13 +196,14 @@ class SlotDecoder(Decoder):
         return cache, log_probs.unflatten(1, (beam, count))
 
     def reorder(self, cache: Cache, parents: Tensor) -> Cache:
-        visible, history = (trees.take(x, parents) for x in (cache.visible, cache.history))
+        visible, history = trees.take(cache.visible, parents), trees.take(cache.history, parents)
         return cache._replace(visible=visible, history=history)
 
     def select(self, cache: Cache, utterances: Tensor) -> Cache:
         rest = Cache(cache.audio, cache.past, *trees.select(cache[2:], utterances))
-        visible, left = trees.select(cache.audio.visible, utterances), rest.row[:, 0].tolist()
-        return rest._replace(audio=Audio(cache.audio.memory, visible, consecutive(left)))
+        visible = trees.select(cache.audio.visible, utterances)
+        live_rows = _consecutive_runs(rest.row[:, 0].tolist())
+        return rest._replace(audio=Audio(cache.audio.memory, visible, live_rows))
 
     def rewind(self, cache: Cache, counts: Tensor) -> Cache:
         (_, beam, capacity), fed = cache.visible.shape, (cache.fed - counts[:, None]).clamp(min=0)

@@ -21,24 +21,27 @@ class LstmTransducer(TransducerHead):
 def lstm_step(
     embedding: nn.Embedding, lstm: nn.LSTM, tokens: Tensor, state: LstmState
 ) -> tuple[Tensor, LstmState]:
-    """Cell by cell, since nn.LSTM wants layers first and prepares its weights on every call."""
+    """Feed an LSTM one token a row, and give its output and its new state.
+
+    It goes cell by cell, since nn.LSTM wants layers first and prepares its weights on every call.
+    """
     layers: list[tuple[Tensor, Tensor]] = []
-    for (before, cell), (on_input, on_hidden, *biases) in zip(state, lstm.all_weights, strict=True):
-        gates = linear(before, on_hidden, biases[0] + biases[1] if biases else None)
+    for (hidden, cell), (on_input, on_hidden, *biases) in zip(state, lstm.all_weights, strict=True):
+        gates = linear(hidden, on_hidden, biases[0] + biases[1] if biases else None)
         if layers:
             gates += linear(layers[-1][0], on_input, None)
         elif pays_to_derive(on_input):  # the first layer's input is one of few
             gates += derived(nn.functional.linear, embedding.weight, on_input)[tokens]
         else:
             gates += linear(embedding(tokens), on_input, None)
-        admit, forget, _, show = gates.sigmoid().chunk(4, 1)
-        cell = (forget * cell).addcmul_(admit, gates.chunk(4, 1)[2].tanh())
-        layers.append((show * cell.tanh(), cell))
+        input_gate, forget_gate, _, output_gate = gates.sigmoid().chunk(4, 1)
+        cell = (forget_gate * cell).addcmul_(input_gate, gates.chunk(4, 1)[2].tanh())
+        layers.append((output_gate * cell.tanh(), cell))
     return layers[-1][0], tuple(layers)
 
 
 def split_joint(logits: Tensor, tokens: int) -> tuple[Tensor, Tensor]:
-    """Log-probabilities of tokens and of durations. Only a TDT has outputs after its tokens."""
+    """Give log-probabilities of tokens and of durations, which only a TDT has outputs for."""
     logits = logits.float()
     if logits.shape[1] == tokens:
         return logits.log_softmax(1), logits.new_zeros(len(logits), 1)

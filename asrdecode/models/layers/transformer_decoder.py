@@ -26,23 +26,39 @@ class Attention(NamedTuple):
 
 
 class Layer(NamedTuple):
-    own: Attention
-    cross: Attention
+    self_attention: Attention
+    cross_attention: Attention
     feed_forward: Module  # with its norm
 
 
 def layers_of(
-    modules: Iterable[Any], own: str, cross: str, projections: str, feed_forward: str
+    modules: Iterable[Any],
+    self_attention: str,
+    cross_attention: str,
+    projections: str,
+    feed_forward: str,
 ) -> list[Layer]:
-    """Each text has names of attributes. `own` and `cross` name a layer's norm and its attention,
-    `projections` that one's query, key, value and output, and `feed_forward` the layer's rest."""
+    """Find the parts of a checkpoint's layers by the names of their attributes.
+
+    `self_attention` and `cross_attention` each name a norm and an attention module, `projections`
+    that module's query, key, value and output, and `feed_forward` the rest of the layer.
+    """
+
+    def parts(module: Any, names: str) -> tuple[Any, ...]:
+        return attrgetter(*names.split())(module)
 
     def attention(layer: Any, names: str) -> Attention:
-        norm, module = attrgetter(*names.split())(layer)
-        return Attention(norm, *attrgetter(*projections.split())(module))
+        norm, module = parts(layer, names)
+        return Attention(norm, *parts(module, projections))
 
-    rest = attrgetter(*feed_forward.split())
-    return [Layer(attention(x, own), attention(x, cross), nn.Sequential(*rest(x))) for x in modules]
+    return [
+        Layer(
+            attention(layer, self_attention),
+            attention(layer, cross_attention),
+            nn.Sequential(*parts(layer, feed_forward)),
+        )
+        for layer in modules
+    ]
 
 
 @dataclass(frozen=True)
@@ -61,7 +77,7 @@ class Transformer:
     reads_padding: bool = False  # trained on a whole window, silence included
 
     def fit_context(self, tokens: list[int]) -> list[int]:
-        """The end of a prompt's text, so that about half the positions stay for the transcript."""
+        """Keep the end of a context, so that about half the positions stay for the transcript."""
         return tokens[-(self.positions // 2 - 1) :]
 
     def split_heads(self, hidden: Tensor) -> Tensor:
@@ -69,6 +85,7 @@ class Transformer:
 
 
 def read_audio(transformer: Transformer, encoded: Encoded) -> Audio:
+    """Compute each layer's keys and values of the frames, once for the whole search."""
     frames, split = encoded.frames, transformer.split_heads
     memory = tuple(
         (split(cross.key(frames)).contiguous(), split(cross.value(frames)).contiguous())
@@ -89,25 +106,27 @@ def forward(
     remember: Remember | None = None,
     cross_queries: list[Tensor] | None = None,
 ) -> Tensor:
-    """Hidden states for `tokens`, `[batch, n]`, each of which sees the `visible` slots.
+    """Give hidden states for `tokens`, `[batch, n]`, each of which sees the `visible` slots.
 
     Without `remember`, the tokens are the only slots.
     """
     split = transformer.split_heads
 
     def attend(
-        part: Attention, query: Tensor, pair: Sequence[Tensor], mask: Tensor | None
+        part: Attention, query: Tensor, keys_and_values: Sequence[Tensor], mask: Tensor | None
     ) -> Tensor:
-        mixed = attention(query, pair[0], pair[1], mask, audio.left)
+        mixed = attention(query, keys_and_values[0], keys_and_values[1], mask, audio.live_rows)
         return part.out(mixed.transpose(1, 2).flatten(2))
 
     hidden = transformer.embed(tokens, positions.clamp(0, transformer.positions - 1))
-    for index, (own, cross, feed_forward) in enumerate(transformer.layers):
-        normed = own.norm(hidden)
-        pair: Sequence[Tensor] = split(own.key(normed)), split(own.value(normed))
+    for index, (causal, cross, feed_forward) in enumerate(transformer.layers):
+        normed = causal.norm(hidden)
+        keys_and_values: Sequence[Tensor] = split(causal.key(normed)), split(causal.value(normed))
         if remember:
-            pair = remember(index, *pair)
-        hidden = hidden + attend(own, split(own.query(normed)), pair, visible[:, None])
+            keys_and_values = remember(index, *keys_and_values)
+        hidden = hidden + attend(
+            causal, split(causal.query(normed)), keys_and_values, visible[:, None]
+        )
         query = split(cross.query(cross.norm(hidden)))
         if cross_queries is not None:
             cross_queries.append(query)
@@ -120,12 +139,12 @@ class TransformerDecoder(SlotDecoder):
     def __init__(
         self, transformer: Transformer, audio: Audio, lengths: Tensor, prompts: Sequence[list[int]]
     ) -> None:
-        super().__init__(audio, lengths, prompts, [transformer.positions - len(x) for x in prompts])
+        limits = [transformer.positions - len(prompt) for prompt in prompts]
+        super().__init__(audio, lengths, prompts, limits)
         self.transformer = transformer
         self.eos, self.max_steps = transformer.eos, transformer.positions
-        self.masked, self.masked_first = map(
-            lengths.new_tensor, (transformer.masked, transformer.masked_first)
-        )
+        self.masked = lengths.new_tensor(transformer.masked)
+        self.masked_first = lengths.new_tensor(transformer.masked_first)
 
     def slots_like(self) -> list[Tensor]:
         return [keys for keys, _ in self.audio.memory]
@@ -150,6 +169,7 @@ class TransformerDecoder(SlotDecoder):
     def align_after(
         self, prompt: Sequence[int], utterance: int, tokens: Sequence[int]
     ) -> list[tuple[int, int]]:
+        """Force `tokens` after `prompt`, and time them by the cross-attention that they get."""
         if not tokens:
             return []
         audio = trees.map_tensors(lambda tensor: tensor[utterance : utterance + 1], self.audio)

@@ -108,5 +108,5 @@ class NeuralLM(LanguageModel):
 
 
 def _recase(setup: Setup) -> Callable[[str], str]:
-    """An LM of ordinary text reads lower case far better than capitals."""
+    """Lower a one-case model's text, since an LM reads lower case far better than capitals."""
     return str.lower if only_case(setup.vocabulary.pieces) else str

@@ -49,6 +49,7 @@ class TransformersLM:
     def read(
         self, tokens: Tensor, positions: Tensor, past: Pairs, visible: Tensor
     ) -> tuple[Tensor, Pairs]:
+        """Feed `tokens`, `[rows, n]`, after the `visible` slots of the past, and extend that."""
         cache = DynamicCache()
         for keys, values in past:
             # Filled by hand, since `update` would copy the whole cache once more.
@@ -69,11 +70,11 @@ class TransformersLM:
         return logits.float().log_softmax(2), pairs
 
     def log_probs(self, texts: Sequence[str], ends: bool = True) -> list[float]:
-        # A text past the LM's window is scored in parts, which overlap by one token.
+        """Score whole texts. One past the LM's window goes in parts that overlap by a token."""
         owners, parts = [], []
         for owner, text in enumerate(texts):
-            own = [self.start_token, *self.encode(text), *[self.end_token] * ends]
-            tokens = torch.tensor(own, device=self.device)
+            end = [self.end_token] if ends else []
+            tokens = torch.tensor([self.start_token, *self.encode(text), *end], device=self.device)
             for first in range(0, len(tokens) - 1, self.positions):
                 owners.append(owner)
                 parts.append(tokens[first : first + self.positions + 1])
@@ -95,10 +96,10 @@ class TransformersLM:
         return logits.float().log_softmax(2)
 
     def shared_tokens(self, vocabulary: Vocabulary) -> Tensor | None:
-        """The LM's id for each token that writes something, and -1 for the others.
+        """Give the LM's id for each token that writes something, and -1 for the others.
 
-        None unless both have nearly the same tokens. An LM with more, such as one whose subwords
-        include a character model's letters, has never seen text cut up as the model cuts it.
+        It is None unless both have nearly the same tokens. An LM with more, such as one whose
+        subwords include a character model's letters, has never seen text cut up that way.
         """
         for spell in (byte_level_vocabulary, sentencepiece_vocabulary):
             pieces = spell(self.tokenizer, len(self.tokenizer)).pieces
@@ -109,7 +110,7 @@ class TransformersLM:
         return None
 
     def cache_obstacle(self) -> str | None:
-        """Why `step` will not do for this architecture, found by trying it with an unused slot."""
+        """Say why `step` will not do for this architecture, by trying it with an unused slot."""
         tokens = torch.tensor([self.start_token, len(self.tokenizer) // 2])
         positions, visible = torch.arange(2), torch.tensor([[True, False]])
         try:
@@ -124,7 +125,7 @@ class TransformersLM:
 
 
 def load_causal_lm(name: str) -> TransformersLM:
-    """On the CPU, in float32. The last one stays in memory, so a sweep loads it once."""
+    """Load an LM on the CPU, in float32. The last one stays in memory, for a sweep."""
     folder = Path(name)
     changed = max((file.lstat().st_mtime_ns for file in folder.glob("*")), default=0)
     forms = "the Hugging Face id or the folder of a causal LM, such as distilbert/distilgpt2"

@@ -22,18 +22,20 @@ _REMEDY = "download, copy or save it again"
 
 
 def find_in_folder(folder: Path) -> Path | None:
-    """The folder itself if it is an unpacked checkpoint, or else the one .nemo file in it."""
+    """Give the folder itself if it is an unpacked checkpoint, or else its one .nemo file."""
     if (folder / CONFIG).exists() or (folder / WEIGHTS).exists():
         return folder
     files = sorted(folder.glob("[!.]*.nemo"))
     if len(files) > 1:
-        raise InputError(f"{folder} holds {', '.join(x.name for x in files)}; name one of them")
+        raise InputError(
+            f"{folder} holds {', '.join(file.name for file in files)}; name one of them"
+        )
     return files[0] if files else None
 
 
 @contextmanager
 def member(path: Path, name: str) -> Iterator[IO[bytes]]:
-    """One of a checkpoint's files. Nothing is unpacked, so no name in an archive is trusted."""
+    """Open one of a checkpoint's files. Nothing is unpacked, so no name in it is trusted."""
     lacking = InputError(f"{path} has no {name}, so it is not a whole NeMo checkpoint; {_REMEDY}")
     if path.is_dir():
         if not (path / name).is_file():
@@ -43,10 +45,10 @@ def member(path: Path, name: str) -> Iterator[IO[bytes]]:
         return
     try:
         with tarfile.open(path) as archive:
-            found = [x for x in archive if not x.isdir() and PurePosixPath(x.name).name == name]
+            files = {PurePosixPath(info.name).name: info for info in archive if not info.isdir()}
             while archive.fileobj.read(2**20):  # gzip checks its sum only at the very end
                 pass
-            if not found or not (packed := archive.extractfile(found[-1])):
+            if name not in files or not (packed := archive.extractfile(files[name])):
                 raise lacking
             yield packed
     except (tarfile.TarError, EOFError, gzip.BadGzipFile, zlib.error) as error:

@@ -8,7 +8,6 @@ from torch import Tensor, nn
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from asrdecode.core.errors import InputError
-from asrdecode.core.heads import Prompt
 from asrdecode.models.fastconformer.multitask import Multitask
 from asrdecode.models.layers.linear import use_onednn
 from asrdecode.models.layers.transformer_decoder import Transformer, layers_of
@@ -50,26 +49,25 @@ class NemoCanary(NemoModel, Multitask):
         return self.network.transf_encoder(encoder_states=frames, encoder_mask=is_audio.to(frames))
 
     def language_code(self, language: str) -> str:
-        known = {x[2:4] for x in self.tokenizer.pieces if re.fullmatch(r"<\|[a-z]{2}\|>", x)}
+        pieces = self.tokenizer.pieces
+        known = {piece[2:4] for piece in pieces if re.fullmatch(r"<\|[a-z]{2}\|>", piece)}
         if len(self.tokenizer.parts) > 1:  # its control tokens name many more than it can spell
             known &= {name[:2] for name in self.tokenizer.parts}
         return self.find_language(language, sorted(known), TO_LANGUAGE_CODE)
 
-    def prompt_tokens(self, prompt: Prompt) -> list[int]:
-        """By the checkpoint's own formatter, since each generation of Canary has its template."""
-        formatter, source = self.network.prompt, prompt.language or "en"
-        target = self.target or prompt.target_language or source
+    def prompt_tokens(self, source: str, target: str, context: str) -> list[int]:
+        """Ask the checkpoint's own formatter, since each generation of Canary has its template."""
         slots = {**_SLOTS, "source_lang": source, "target_lang": target}
         slots["task"] = "asr" if source == target else "ast"
         slots["pnc"] = "yes" if self.punctuation else "no"
-        turn = {"role": "user", "slots": {x: slots[x] for x in formatter.get_slots("user")}}
-        tokens = formatter.encode_dialog([turn])["context_ids"].tolist()
-        if prompt.context:
-            if "decodercontext" not in turn["slots"]:
+        formatter = self.network.prompt
+        slots = {name: slots[name] for name in formatter.get_slots("user")}
+        tokens = formatter.encode_dialog([{"role": "user", "slots": slots}])["context_ids"].tolist()
+        if context:
+            if "decodercontext" not in slots:
                 raise InputError(f"{self!r} takes no context; for hotwords, use hotwords=graph")
-            at = tokens.index(self.network.tokenizer.bos_id)
-            context = self.tokenizer.encode(prompt.context, target)
-            tokens[at:at] = self.transformer.fit_context(context)
+            start = tokens.index(self.network.tokenizer.bos_id)
+            tokens[start:start] = self.transformer.fit_context(self.tokenize(context, target))
         return tokens
 
     def _transformer(self) -> Transformer:
@@ -90,8 +88,8 @@ class NemoCanary(NemoModel, Multitask):
             embed=embed,
             layers=layers_of(
                 decoder.layers,
-                own="layer_norm_1 first_sub_layer",
-                cross="layer_norm_2 second_sub_layer",
+                self_attention="layer_norm_1 first_sub_layer",
+                cross_attention="layer_norm_2 second_sub_layer",
                 projections="query_net key_net value_net out_projection",
                 feed_forward="layer_norm_3 third_sub_layer",
             ),

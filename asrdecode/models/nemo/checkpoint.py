@@ -54,7 +54,7 @@ class NemoCheckpoint(Checkpoint):
         return super().identity() if self.revision else content_hash(self.path)
 
     def build(self, tokenizer: NemoTokenizer, weights: Mapping[str, Tensor]) -> Any:
-        """NeMo's class for the config's parts, so that a user's subclass of it is not needed."""
+        """Build the network by NeMo's class for the config's parts, so no subclass is needed."""
         config = copy.deepcopy(self.config)
         for key in "target", "train_ds", "validation_ds", "test_ds":
             config.pop(key, None)
@@ -67,10 +67,8 @@ class NemoCheckpoint(Checkpoint):
                 file = Path(folder, f"{number}.model")
                 file.write_bytes(tokenizer.parts[language].processor.serialized_model_proto())
                 # NeMo wants the other two files to exist, but does not read them.
-                files = dict.fromkeys(
-                    ("model_path", "vocab_path", "spe_tokenizer_vocab"), str(file)
-                )
-                node.update(files, dir=folder)
+                keys = "model_path", "vocab_path", "spe_tokenizer_vocab"
+                node.update(dict.fromkeys(keys, str(file)), dir=folder)
             network_class = getattr(import_module("nemo.collections.asr.models"), _class(config))
             with no_init_weights():  # random values take longer to draw than the real to read
                 network = network_class(OmegaConf.create(config))
@@ -87,7 +85,7 @@ class NemoCheckpoint(Checkpoint):
 
 
 def _drop_lms(config: Mapping[str, Any]) -> None:
-    """NeMo would load those of its own search, from paths on the machine that saved the model."""
+    """Remove the LMs of NeMo's search, whose paths are on the machine that saved the model."""
     for head in config, config.get("aux_ctc") or {}:
         for search in (head.get("decoding") or {}).values():
             if isinstance(search, dict):
@@ -113,7 +111,7 @@ def open_nemo(
 
 
 def download_from_hub(name: str, revision: str | None = None) -> Path | None:
-    """A repository's .nemo file, in a folder that is named after its commit."""
+    """Fetch a repository's .nemo file, into a folder that is named after its commit."""
     folder = Path(snapshot_download(name, revision=revision, allow_patterns="*.nemo"))
     usual = folder / f"{name.rpartition('/')[2]}.nemo"
     return usual if usual.exists() else find_in_folder(folder)
@@ -135,7 +133,7 @@ def _require_nemo(name: str) -> None:
 
 @contextmanager
 def quiet_nemo() -> Iterator[None]:
-    """NeMo logs to stdout, where transcripts go, and on import takes over Python's warnings."""
+    """Silence NeMo, which logs to stdout, where transcripts go, and takes over warnings."""
     disabled = logging.root.manager.disable
     logging.disable(logging.ERROR)  # it logs as errors what it then recovers from
     try:

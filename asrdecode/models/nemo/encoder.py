@@ -22,8 +22,11 @@ _PROBE = 64  # features, which every encoder's subsampling divides
 
 
 class NemoModel(Pretrained):
-    """`lookahead`, for a cache-aware encoder, is the frames after the first that a chunk holds.
-    `language` is that of the text, for a tokenizer that has a part for each."""
+    """The base of NeMo's adapters.
+
+    `lookahead`, for a cache-aware encoder, is the frames after the first that a chunk holds.
+    `language` is that of the text, for a tokenizer that has a part for each.
+    """
 
     tokenizer: NemoTokenizer
 
@@ -51,11 +54,11 @@ class NemoModel(Pretrained):
 
     @abstractmethod
     def checked_outputs(self, weights: Mapping[str, Tensor]) -> int:
-        """The tokens that the search chooses among, once the tokenizer is found to fit them."""
+        """Count the tokens that the search chooses among, and check that the tokenizer fits."""
 
     @abstractmethod
     def project(self, frames: Tensor, lengths: Tensor) -> Tensor:
-        """What the search reads, made from the encoder's frames, `[batch, time, features]`."""
+        """Turn the encoder's frames, `[batch, time, features]`, into what the search reads."""
 
     def tokenize(self, text: str, language: str | None = None) -> list[int]:
         return self.tokenizer.encode(text, language or self.language)
@@ -81,19 +84,23 @@ class NemoModel(Pretrained):
         return Encoded(self.project(frames, lengths), lengths)
 
 
-def _exact_contexts(encoder: Any) -> list[list[int]]:
-    """Of attention's trained (left, right) frames, those that no layer's look-ahead adds to."""
+def _exact_contexts(encoder: Any) -> dict[int, list[int]]:
+    """Give attention's trained [left, right] frames that no layer adds to, by their look-ahead."""
     in_chunks = encoder.att_context_style == "chunked_limited"
-    bounded = (x for x in encoder.att_context_size_all if len(x) == 2 and x[0] > 0)
-    return [x for x in bounded if x[1] == 0 or (in_chunks and x[1] > 0)]
+    pairs = (context for context in encoder.att_context_size_all if len(context) == 2)
+    return {
+        right: [left, right]
+        for left, right in pairs
+        if left > 0 and (right == 0 or (in_chunks and right > 0))
+    }
 
 
 def _is_causal(encoder: Any, features: Any) -> bool:
-    """Whether a frame is the same in chunks as in one pass."""
+    """Say whether a frame is the same in chunks as in one pass."""
     if type(encoder).__name__.removesuffix("Adapter") != "ConformerEncoder":
         return False
     return (
-        encoder.att_context_size in _exact_contexts(encoder)
+        encoder.att_context_size in _exact_contexts(encoder).values()
         and encoder.self_attention_model == "rel_pos"
         and encoder.conv_context_size[1] == 0
         and encoder.reduction_position is None
@@ -105,11 +112,11 @@ def _is_causal(encoder: Any, features: Any) -> bool:
 
 
 class _Chunks(CachedEncoder):
-    """A cache is NeMo's, with the streams first: attention's inputs, convolutions', and a count."""
+    """Streams with NeMo's cache: attention's inputs, the convolutions' inputs, and a count."""
 
     def __init__(self, model: NemoModel, lookahead: int | None) -> None:
         self.model, self.encoder = model, model.encoder
-        self.contexts = {x[1]: x for x in _exact_contexts(self.encoder)}
+        self.contexts = _exact_contexts(self.encoder)
         self.lookaheads = choose_lookaheads(lookahead, list(self.contexts))
         self.margin = model.network.preprocessor.featurizer.n_fft // 2
 
@@ -134,4 +141,5 @@ class _Chunks(CachedEncoder):
 
 
 def _turned(cache: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """Swap a cache's layers and streams. NeMo has the layers first, and a state its rows."""
     return cache[0].transpose(0, 1), cache[1].transpose(0, 1), cache[2]

@@ -14,6 +14,7 @@ from asrdecode.models.nemo.encoder import NemoModel
 
 
 def output_rows(weights: Mapping[str, Tensor], pattern: str) -> int:
+    """Count the outputs of the layer whose weight's name matches `pattern`."""
     for name, tensor in weights.items():
         if re.fullmatch(pattern, name):
             return len(tensor)

@@ -12,7 +12,12 @@ from typing import Any, NamedTuple
 from asrdecode.core.errors import InputError
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.models.nemo.archive import member
-from asrdecode.models.tokenizers import sentencepiece_bytes
+from asrdecode.models.tokenizers import (
+    letter_tokens,
+    load_sentencepiece,
+    sentencepiece_bytes,
+    sentencepiece_labels,
+)
 from asrdecode.text.languages import codes_for
 
 
@@ -25,7 +30,7 @@ class Part(NamedTuple):
 
 
 def tokenizer_nodes(config: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    """The config's entry for each SentencePiece model, by language. A lone one's is ""."""
+    """Give the config's entry for each SentencePiece model, by language. A lone one has none."""
     node = config.get("tokenizer")
     if not node:
         return {}
@@ -33,7 +38,7 @@ def tokenizer_nodes(config: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 class NemoTokenizer:
-    """A model without a tokenizer writes the letters that its config lists."""
+    """A checkpoint's SentencePiece models, or without any the letters that its config lists."""
 
     def __init__(self, path: Path, config: Mapping[str, Any]) -> None:
         self.path = path
@@ -41,12 +46,12 @@ class NemoTokenizer:
         self.pieces: list[str] = []
         for language, node in tokenizer_nodes(config).items():
             part = self.parts[language] = Part(*_read(path, node), len(self.pieces))
-            self.pieces += part.processor.id_to_piece(list(range(len(part.processor))))
+            self.pieces += sentencepiece_labels(part.processor)
         if not self.parts:
             self.pieces = list(config.get("labels") or config["decoder"]["vocabulary"])
 
     def check_size(self, size: int, rounded_to: int = 1) -> None:
-        """`size` is the network's outputs, less blank and durations."""
+        """Refuse a network whose `size` outputs, less blank and durations, are not the pieces."""
         if -(-len(self.pieces) // rounded_to) * rounded_to != size:
             files = " and ".join(part.file for part in self.parts.values()) or "the list of labels"
             raise InputError(
@@ -55,7 +60,7 @@ class NemoTokenizer:
             )
 
     def vocabulary(self, outputs: int) -> Vocabulary:
-        """Outputs past the last piece, such as blank, write nothing. Nor do control tokens."""
+        """Give what each output writes: nothing for a control token, or past the last piece."""
         written = [
             b"" if re.fullmatch("<(?!0x).+>", piece) else sentencepiece_bytes(piece)
             for piece in self.pieces
@@ -63,25 +68,23 @@ class NemoTokenizer:
         return Vocabulary((*written, *[b""] * (outputs - len(written))))
 
     def encode(self, text: str, language: str | None = None) -> list[int]:
-        """Without a language, by the model that needs the fewest pieces and knows most letters."""
+        """Tokenize by the language's part, or else by the one that spells the text best."""
         if not self.parts:
-            letters = (x if x in self.pieces else x.swapcase() for x in text)
-            return [self.pieces.index(x) for x in letters if x in self.pieces]
-        own = [self.parts[name] for name in codes_for(language, self.parts)] if language else []
-        if language and not own and len(self.parts) > 1:
+            return letter_tokens(text, {char: self.pieces.index(char) for char in self.pieces})
+        named = [self.parts[code] for code in codes_for(language, self.parts)] if language else []
+        if language and not named and len(self.parts) > 1:
             raise InputError(f"{self.path} has no tokenizer for {language!r}, but {[*self.parts]}")
 
         def cost(part: Part) -> tuple[int, int]:
             ids = part.processor.encode(text)
             return ids.count(part.processor.unk_id()), len(ids)
 
-        part = min(own or self.parts.values(), key=cost)
+        part = min(named or self.parts.values(), key=cost)
         return [part.first + token for token in part.processor.encode(text)]
 
 
 def _read(path: Path, node: Mapping[str, Any]) -> tuple[str, Any]:
-    from sentencepiece import SentencePieceProcessor
-
+    """Give the file's name and the SentencePiece model of one entry of the config."""
     if str(node.get("type")).lower() != "bpe":
         raise InputError(
             f"{path}: its tokenizer is of type {node.get('type')}; only SentencePiece (bpe) loads"
@@ -89,10 +92,5 @@ def _read(path: Path, node: Mapping[str, Any]) -> tuple[str, Any]:
     # An old checkpoint has the path on the machine that trained it, and that file's name inside.
     name = Path(str(node.get("model_path") or "tokenizer.model").removeprefix("nemo:")).name
     with member(path, name) as file:
-        proto = file.read()
-    processor = SentencePieceProcessor()
-    try:
-        processor.load_from_serialized_proto(proto)
-    except RuntimeError as error:
-        raise InputError(f"{path}: {name} is damaged, or is not a SentencePiece model") from error
-    return name, processor
+        complaint = f"{path}: {name} is damaged, or is not a SentencePiece model"
+        return name, load_sentencepiece(file.read(), complaint)

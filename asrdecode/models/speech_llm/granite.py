@@ -16,7 +16,7 @@ _NOW = re.compile(r"strftime_now\((['\"])(.*?)\1\)")
 
 
 class GraniteSpeech(SpeechLlm):
-    """`instruction` replaces the request to transcribe."""
+    """The adapter. `instruction` replaces the request to transcribe."""
 
     def __init__(self, checkpoint: Checkpoint, instruction: str = _TRANSCRIBE) -> None:
         import_extra("torchaudio", "granite", "Granite Speech")

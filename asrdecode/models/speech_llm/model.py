@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 from transformers import AttentionInterface, AttentionMaskInterface, AutoProcessor, AutoTokenizer
 
 from asrdecode.core.errors import InputError
 from asrdecode.core.heads import AttentionHead, Decoder, Encoded, Prompt
 from asrdecode.core.scores import NEG_INF
+from asrdecode.models.base import pad_clips
 from asrdecode.models.layers.linear import use_onednn
 from asrdecode.models.layers.slot_cache import Audio, Remember, SlotDecoder, attention
 from asrdecode.models.pretrained import Checkpoint, Pretrained
@@ -34,10 +34,8 @@ class SpeechLlm(Pretrained, AttentionHead):
         self.processor, text = checkpoint.read(AutoProcessor), checkpoint.config.text_config
         self.vocabulary = vocabulary_of(self.tokenizer, text.vocab_size)
         self.network = checkpoint.load(network_class)
-        self.llm, self.audio_token = (
-            self.network.model.language_model,
-            self.network.config.audio_token_id,
-        )
+        self.llm = self.network.model.language_model
+        self.audio_token = self.network.config.audio_token_id
         if {*(getattr(text, "layer_types", None) or ())} - {"full_attention"}:
             raise ValueError("some layers of its LLM are not of full attention")
         self.llm.set_attn_implementation("asrdecode")
@@ -48,25 +46,24 @@ class SpeechLlm(Pretrained, AttentionHead):
 
     @abstractmethod
     def frames(self, wave: Tensor) -> Tensor:
-        """One clip as the LLM reads it, `[frames, size]`."""
+        """Encode one clip as the LLM reads it, `[frames, size]`."""
 
     @abstractmethod
     def prompt_text(self, context: str) -> str:
-        """All that comes before the answer, with one audio token."""
+        """Give all that comes before the answer, with one audio token."""
 
     def logits(self, hidden: Tensor) -> Tensor:
         return self.network.lm_head(hidden)
 
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
         clips = [self.frames(wave) for wave in waves]  # their features depend on any padding
-        lengths = torch.tensor([len(clip) for clip in clips], device=self.device)
-        return Encoded(pad_sequence(clips, batch_first=True), lengths)
+        return pad_clips(clips, self.device)
 
     def tokenize(self, text: str) -> list[int]:
         return super().tokenize(f" {text}") if text else []
 
     def prompt_tokens(self, context: str, answer: str = "") -> list[int]:
-        """`answer` is the start of what the model writes."""
+        """Tokenize the prompt, followed by `answer`, the start of what the model writes."""
         context = self.tokenizer.decode(super().tokenize(context)[-_CONTEXT_TOKENS:])
         tokens = self.tokenizer.encode(self.prompt_text(context) + answer, add_special_tokens=False)
         if (count := tokens.count(self.audio_token)) != 1:
@@ -74,7 +71,7 @@ class SpeechLlm(Pretrained, AttentionHead):
         return tokens
 
     def decoder(self, encoded: Encoded, prompts: Sequence[Prompt]) -> Decoder:
-        return LlmDecoder(self, encoded, [self.prompt_tokens(each.context) for each in prompts])
+        return LlmDecoder(self, encoded, [self.prompt_tokens(prompt.context) for prompt in prompts])
 
 
 class LlmDecoder(SlotDecoder):
@@ -90,8 +87,8 @@ class LlmDecoder(SlotDecoder):
 
         filled = []
         for tokens, length in zip(prompts, lengths.tolist(), strict=True):
-            at = tokens.index(model.audio_token)
-            filled.append([*tokens[:at], *[model.audio_token] * length, *tokens[at + 1 :]])
+            index = tokens.index(model.audio_token)
+            filled.append([*tokens[:index], *[model.audio_token] * length, *tokens[index + 1 :]])
         super().__init__(Audio((), None), lengths, filled, [*map(limit, lengths.tolist())])
         # By the padded frames, so that batches of one shape have caches of one shape.
         self.steps = limit(self.frames.shape[1]) + 1
@@ -105,8 +102,7 @@ class LlmDecoder(SlotDecoder):
         return [empty] * config.num_hidden_layers
 
     def prefill(self, tokens: Tensor, positions: Tensor, seen: Tensor, remember: Remember) -> None:
-        is_audio = tokens == self.model.audio_token
-        embedded = self.model.llm.get_input_embeddings()(tokens.masked_fill(is_audio, 0))
+        is_audio, embedded = tokens == self.model.audio_token, self._embed(tokens)
         frame = (is_audio.cumsum(1) - 1).clamp(min=0)[:, :, None].expand_as(embedded)
         embedded = torch.where(is_audio[:, :, None], self.frames.gather(1, frame), embedded)
         self._run(self.audio, embedded, positions, seen, remember)
@@ -114,16 +110,17 @@ class LlmDecoder(SlotDecoder):
     def logits(
         self, audio: Audio, tokens: Tensor, positions: Tensor, seen: Tensor, remember: Remember
     ) -> Tensor:
-        text = tokens.masked_fill(
-            tokens == self.model.audio_token, 0
-        )  # which may have no embedding
-        embedded = self.model.llm.get_input_embeddings()(text)
-        logits = self.model.logits(self._run(audio, embedded, positions, seen, remember)).float()
+        hidden = self._run(audio, self._embed(tokens), positions, seen, remember)
+        logits = self.model.logits(hidden).float()
         if len(self.other_ends):  # a search knows one end of text, which stands for them all
             others = logits.index_select(2, self.other_ends).amax(2)
             logits[:, :, self.eos] = logits[:, :, self.eos].maximum(others)
             logits.index_fill_(2, self.other_ends, NEG_INF)
         return logits
+
+    def _embed(self, tokens: Tensor) -> Tensor:
+        text = tokens.masked_fill(tokens == self.model.audio_token, 0)  # it may have no embedding
+        return self.model.llm.get_input_embeddings()(text)
 
     def _run(
         self, audio: Audio, embedded: Tensor, positions: Tensor, seen: Tensor, remember: Remember
@@ -134,7 +131,7 @@ class LlmDecoder(SlotDecoder):
             grouped = query.unflatten(1, (-1, groups)).flatten(2, 3)
             keys, values = remember(layer, keys, values)
             mask = seen.repeat(1, groups, 1)[:, None]
-            mixed = attention(grouped, keys, values, mask, audio.left, scale)
+            mixed = attention(grouped, keys, values, mask, audio.live_rows, scale)
             return mixed.reshape(query.shape).transpose(1, 2)
 
         return self.model.llm(
@@ -146,12 +143,12 @@ class LlmDecoder(SlotDecoder):
         ).last_hidden_state
 
     def align(self, utterance: int, tokens: Sequence[int]) -> list[tuple[int, int]]:
-        """All that is known of a token's time is that it lies within the clip."""
+        """Give each token the whole clip, since nothing more is known of its time."""
         return [(0, int(self.lengths[utterance]))] * len(tokens)
 
 
 def _attention(module: Any, *tensors: Tensor, attend: Any = None, **rest: Any) -> Any:
-    """Outside a search, as in `generate`, it is transformers' usual attention."""
+    """Attend as a search says, or outside one, as in `generate`, in transformers' usual way."""
     if attend is None:
         return AttentionInterface()["sdpa"](module, *tensors, **rest)
     return attend(module.layer_idx, *tensors[:3], rest["scaling"]), None

@@ -22,10 +22,8 @@ class Qwen3Asr(SpeechLlm):
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint, Qwen3ASRForConditionalGeneration)
-        self.features, self.window = (
-            self.processor.feature_extractor,
-            self.network.config.audio_config.n_window,
-        )
+        self.features = self.processor.feature_extractor
+        self.window = self.network.config.audio_config.n_window
         # Each chunk of features is subsampled by 8, and rounded up.
         chunk = 2 * self.window
         self.frame_seconds = chunk * self.features.hop_length / self.sample_rate / -(-chunk // 8)
@@ -52,24 +50,25 @@ class Qwen3Asr(SpeechLlm):
 
     def decoder(self, encoded: Encoded, prompts: Sequence[Prompt]) -> Decoder:
         languages = [prompt.language for prompt in prompts]
-        told = [x and f"language {LANGUAGE_CODE_TO_NAME[x]}{_TEXT_FOLLOWS}" for x in languages]
         tokens = [
-            self.prompt_tokens(x.context, y or "") for x, y in zip(prompts, told, strict=True)
+            self.prompt_tokens(prompt.context, _heading(prompt.language)) for prompt in prompts
         ]
-        if untold := [at for at, language in enumerate(languages) if language is None]:
-            rows = select(encoded, encoded.lengths.new_tensor(untold))
-            for at, heading in zip(
-                untold, self._headings(rows, [tokens[x] for x in untold]), strict=True
-            ):
+        if untold := [row for row, language in enumerate(languages) if language is None]:
+            clips = select(encoded, encoded.lengths.new_tensor(untold))
+            headings = self._write_headings(clips, [tokens[row] for row in untold])
+            for row, heading in zip(untold, headings, strict=True):
                 name = self.vocabulary.decode(heading).removeprefix("language").strip()
-                languages[at], tokens[at] = _CODES.get(name.lower()), tokens[at] + heading
+                languages[row] = _CODES.get(name.lower())
+                tokens[row] += heading
         decoder = LlmDecoder(self, encoded, tokens)
         decoder.languages = languages
         return decoder
 
-    def _headings(self, encoded: Encoded, prompts: Sequence[list[int]]) -> list[list[int]]:
-        """What greedy search writes up to the transcript, which no scorer should see. A fine-tuned
-        model may write none."""
+    def _write_headings(self, encoded: Encoded, prompts: Sequence[list[int]]) -> list[list[int]]:
+        """Write greedily what comes before each transcript, which no scorer should see.
+
+        A fine-tuned model may write nothing there.
+        """
         decoder = LlmDecoder(self, encoded, prompts)
         last = self.tokenizer.convert_tokens_to_ids(_TEXT_FOLLOWS)
         cache, tokens = decoder.start(1)
@@ -79,3 +78,7 @@ class Qwen3Asr(SpeechLlm):
             tokens = log_probs[:, :, 0].argmax(2)
             written = torch.cat([written, tokens], 1)
         return [row[: row.index(last) + 1] if last in row else [] for row in written.tolist()]
+
+
+def _heading(language: str | None) -> str:
+    return f"language {LANGUAGE_CODE_TO_NAME[language]}{_TEXT_FOLLOWS}" if language else ""

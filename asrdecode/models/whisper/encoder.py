@@ -10,14 +10,14 @@ _HIGHEST = torch.finfo(torch.float16).max - 1000
 
 
 def embed(encoder: Any, features: Tensor) -> Tensor:
-    """From log-mel features, `[batch, bins, 2 * frames]`, to `[batch, frames, size]`."""
+    """Turn log-mel features, `[batch, bins, 2 * frames]`, into `[batch, frames, size]`."""
     # Or the convolutions' layout is handed down the residuals, and every norm has to copy it.
     hidden = gelu(encoder.conv2(gelu(encoder.conv1(features)))).mT.contiguous()
     return hidden.add_(encoder.embed_positions.weight)
 
 
 def run_layers(encoder: Any, hidden: Tensor, bias: Tensor | None = None) -> Tensor:
-    """It overwrites `hidden`. `bias`, `[batch, 1, 1, frames]`, is added to attention's scores."""
+    """Run the layers over `hidden` in place. Attention adds `bias`, `[batch, 1, 1, frames]`."""
     for layer in encoder.layers:
         hidden += _attend(layer.self_attn, layer.self_attn_layer_norm(hidden), bias)
         hidden += layer.fc2(layer.activation_fn(layer.fc1(layer.final_layer_norm(hidden))))
@@ -29,7 +29,8 @@ def run_layers(encoder: Any, hidden: Tensor, bias: Tensor | None = None) -> Tens
 def _attend(attention: Any, hidden: Tensor, bias: Tensor | None) -> Tensor:
     projections = attention.q_proj, attention.k_proj, attention.v_proj
     query, keys, values = (
-        x(hidden).unflatten(2, (attention.num_heads, -1)).transpose(1, 2) for x in projections
+        project(hidden).unflatten(2, (attention.num_heads, -1)).transpose(1, 2)
+        for project in projections
     )
     mixed = scaled_dot_product_attention(query, keys, values, bias)
     return attention.out_proj(mixed.transpose(1, 2).flatten(2))

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import AutoFeatureExtractor, AutoTokenizer, WhisperForConditionalGeneration
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
@@ -15,17 +15,23 @@ from asrdecode.core.heads import AttentionHead, Decoder, Encoded, Prompt
 from asrdecode.models.base import Model
 from asrdecode.models.layers.linear import use_onednn
 from asrdecode.models.layers.slot_cache import Audio
-from asrdecode.models.layers.transformer_decoder import Transformer, forward, layers_of, read_audio
+from asrdecode.models.layers.transformer_decoder import Transformer, forward, read_audio
 from asrdecode.models.pretrained import Checkpoint, Pretrained
 from asrdecode.models.tokenizers import byte_level_vocabulary
-from asrdecode.models.whisper.decoder import Controls, TimestampDecoder, WhisperDecoder
+from asrdecode.models.whisper.decoder import (
+    Controls,
+    TimestampDecoder,
+    WhisperDecoder,
+    whisper_transformer,
+)
+from asrdecode.models.whisper.draft import WhisperDraft
 from asrdecode.models.whisper.encoder import embed, run_layers
 from asrdecode.models.whisper.prompt import prompt_tokens
 from asrdecode.scorers.defaults import WHISPER
 
 
 class Whisper(Pretrained, AttentionHead):
-    """`suppress_tokens` replaces the checkpoint's list of symbols that it may not write."""
+    """The adapter. `suppress_tokens` replaces the checkpoint's list of symbols not to write."""
 
     writes_timestamps = reads_padding = True
     greedy_threshold = -0.35
@@ -41,59 +47,56 @@ class Whisper(Pretrained, AttentionHead):
         suppress_blank: bool = True,
     ) -> None:
         super().__init__(checkpoint)
-        check_choice(
-            "model.task", "transcribe" if task is None else task, ("transcribe", "translate")
-        )
+        if task is not None:
+            check_choice("model.task", task, ("transcribe", "translate"))
         check_flag("model.timestamps", timestamps)
         check_flag("model.suppress_blank", suppress_blank)
         if isinstance(suppress_tokens, str) or not isinstance(suppress_tokens, Sequence | None):
             raise InputError(
                 f"model.suppress_tokens must be a list of ids, not {suppress_tokens!r}"
             )
+        config = checkpoint.config
         for token in suppress_tokens or ():
-            check_integer(
-                "each of model.suppress_tokens", token, 0, checkpoint.config.vocab_size - 1
-            )
+            check_integer("each of model.suppress_tokens", token, 0, config.vocab_size - 1)
+
         self.network = checkpoint.load(WhisperForConditionalGeneration)
         self.tokenizer = checkpoint.read_tokenizer(AutoTokenizer)
         self.features = checkpoint.read(AutoFeatureExtractor)
-        self.vocabulary = byte_level_vocabulary(self.tokenizer, checkpoint.config.vocab_size)
+        self.vocabulary = byte_level_vocabulary(self.tokenizer, config.vocab_size)
         self.max_seconds = float(self.features.chunk_length)
-        self.frame_seconds = self.max_seconds / checkpoint.config.max_source_positions
-        self.generation = self.network.generation_config
-        self.tokens = prompt_tokens(self.generation, self.network.config, self.tokenizer)
-        self.languages, own = self.tokens.languages, self.tokens.language
-        self.language = self.language_code(own) if own and self.languages else None
+        self.frame_seconds = self.max_seconds / config.max_source_positions
+
+        generation = self.network.generation_config
+        self.tokens = prompt_tokens(generation, self.network.config, self.tokenizer)
+        self.languages, tuned_for = self.tokens.languages, self.tokens.language
+        self.language = self.language_code(tuned_for) if tuned_for and self.languages else None
         self.detects_language = bool(self.languages) and not self.language
         self.task, self.timestamps = task or self.tokens.task, timestamps
         if self.task == "translate" and not self.languages:
             raise InputError(f"{self!r} knows only English, and cannot translate")
-        no_timestamps = self.tokens.no_timestamps
-        start = self.generation.decoder_start_token_id
+        start, no_timestamps = generation.decoder_start_token_id, self.tokens.no_timestamps
         self.controls = Controls(start, no_timestamps - 1, no_timestamps)
         self.first_timestamp = no_timestamps + 1
 
-        masked = getattr(self.generation, "suppress_tokens", None) or []
+        masked = getattr(generation, "suppress_tokens", None) or []
         if suppress_tokens is not None:  # the control tokens stay masked
             masked = [*suppress_tokens, *(token for token in masked if token >= start)]
-        masked_first = getattr(self.generation, "begin_suppress_tokens", None) or []
+        blanks = getattr(generation, "begin_suppress_tokens", None) if suppress_blank else None
         use_onednn(self.network)
-        self.transformer = self.transformer_of(
-            self.network, masked, masked_first if suppress_blank else []
-        )
+        self.transformer = whisper_transformer(self.network, masked, blanks or [])
 
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
         # A batch's activations are so large that a CPU spends a tenth of its time mapping them.
-        at_once, encoder = (
-            1 if self.device.type == "cpu" else len(waves),
-            self.network.model.encoder,
-        )
+        at_once = 1 if self.device.type == "cpu" else len(waves)
+        encoder = self.network.model.encoder
         features, lengths = self.log_mel(waves)
-        parts = [run_layers(encoder, embed(encoder, x)) for x in features.split(at_once)]
+        parts = [
+            run_layers(encoder, embed(encoder, windows)) for windows in features.split(at_once)
+        ]
         return Encoded(torch.cat(parts), lengths)
 
     def log_mel(self, waves: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """The features of whole windows, and the number of encoded frames in each clip."""
+        """Give the features of whole windows, and the number of encoded frames in each clip."""
         inputs = self.features(
             [wave.numpy() for wave in waves], sampling_rate=self.sample_rate, return_tensors="pt"
         )
@@ -101,12 +104,7 @@ class Whisper(Pretrained, AttentionHead):
         lengths = [math.ceil(len(wave) / hop) for wave in waves]
         return self.place(inputs.input_features), torch.tensor(lengths, device=self.device)
 
-    def read_audio(self, encoded: Encoded) -> Audio:
-        return read_audio(self.transformer, encoded)
-
     def as_draft(self) -> Model:
-        from asrdecode.models.whisper.draft import WhisperDraft
-
         return WhisperDraft(self) if self.device.type == "cpu" else self
 
     def tokenize(self, text: str) -> list[int]:
@@ -121,11 +119,17 @@ class Whisper(Pretrained, AttentionHead):
         return "en"
 
     def decoder(self, encoded: Encoded, prompts: Sequence[Prompt]) -> Decoder:
-        audio = self.read_audio(encoded)
+        audio = read_audio(self.transformer, encoded)
+        return self.decoder_on(self.transformer, audio, encoded.lengths, prompts)
+
+    def decoder_on(
+        self, transformer: Transformer, audio: Audio, lengths: Tensor, prompts: Sequence[Prompt]
+    ) -> Decoder:
+        """Make a decoder of these layers and this audio, which a draft has cheaper forms of."""
         languages = [prompt.language or self.language for prompt in prompts]
         if self.languages and None in languages:
-            detected = self._detect_languages(audio)
-            languages = [given or found for given, found in zip(languages, detected, strict=True)]
+            detected = self._detect_languages(transformer, audio)
+            languages = [told or heard for told, heard in zip(languages, detected, strict=True)]
         windows = any(prompt.timestamps for prompt in prompts)
         timestamps = self.timestamps or windows
         if timestamps and self.first_timestamp >= len(self.vocabulary):
@@ -135,7 +139,7 @@ class Whisper(Pretrained, AttentionHead):
             for language, prompt in zip(languages, prompts, strict=True)
         ]
         decoder: Any = partial(TimestampDecoder, windows=windows) if timestamps else WhisperDecoder
-        return decoder(self.controls, languages, self.transformer, audio, encoded.lengths, tokens)
+        return decoder(self.controls, languages, transformer, audio, lengths, tokens)
 
     def _prompt(self, prompt: Prompt) -> list[int]:
         tokens, fit = [self.controls.start], self.transformer.fit_context
@@ -147,45 +151,16 @@ class Whisper(Pretrained, AttentionHead):
             tokens += [self.languages[prompt.language], self.tokens.tasks[task]]
         return tokens if prompt.timestamps else [*tokens, self.controls.no_timestamps]
 
-    def _detect_languages(self, audio: Audio) -> list[str | None]:
-        """None if a model that may have been fine-tuned without any goes straight to the text."""
+    def _detect_languages(self, transformer: Transformer, audio: Audio) -> list[str | None]:
+        """Give each clip's likeliest language.
+
+        It is None where a model that may have been fine-tuned without any goes straight to text.
+        """
         choices = dict[str | None, int](self.languages.items())
         if self.tokens.guessed:
             choices[None] = self.controls.no_timestamps
         zeros = torch.zeros(len(audio.memory[0][0]), 1, dtype=torch.long, device=self.device)
-        start = zeros + self.generation.decoder_start_token_id
-        hidden = forward(self.transformer, audio, start, zeros, (zeros == 0)[:, None])
-        logits = self.transformer.logits(hidden)[:, 0, list(choices.values())]
+        start, visible = zeros + self.controls.start, (zeros == 0)[:, None]
+        hidden = forward(transformer, audio, start, zeros, visible)
+        logits = transformer.logits(hidden)[:, 0, list(choices.values())]
         return [list(choices)[best] for best in logits.argmax(1).tolist()]
-
-    def transformer_of(
-        self, network: Any, masked: Sequence[int], masked_first: Sequence[int]
-    ) -> Transformer:
-        decoder, config = network.model.decoder, self.checkpoint.config
-        # A distilled model keeps its teacher's list, whose numbers then mean nothing.
-        heads = getattr(self.generation, "alignment_heads", None) or ()
-        fit = all(
-            x < config.decoder_layers and y < config.decoder_attention_heads for x, y in heads
-        )
-
-        return Transformer(
-            embed=lambda tokens, positions: (
-                decoder.embed_tokens(tokens)
-                + nn.functional.embedding(positions, decoder.embed_positions.weight)
-            ),
-            layers=layers_of(
-                decoder.layers,
-                own="self_attn_layer_norm self_attn",
-                cross="encoder_attn_layer_norm encoder_attn",
-                projections="q_proj k_proj v_proj out_proj",
-                feed_forward="final_layer_norm fc1 activation_fn fc2",
-            ),
-            logits=nn.Sequential(decoder.layer_norm, network.proj_out),
-            heads=config.decoder_attention_heads,
-            positions=config.max_target_positions,
-            eos=config.eos_token_id,
-            masked=masked,
-            masked_first=masked_first,
-            alignment_heads=heads if fit else (),
-            reads_padding=self.reads_padding,
-        )

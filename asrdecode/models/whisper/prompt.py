@@ -17,7 +17,7 @@ class PromptTokens(NamedTuple):
 
 
 def prompt_tokens(generation: Any, config: Any, tokenizer: Any) -> PromptTokens:
-    """As `generate` reads them: generation_config.json, or else config.json's forced tokens."""
+    """Read them as `generate` does: from generation_config.json, or config.json's forced tokens."""
     ids = tokenizer.get_added_vocab()
     language, task = (getattr(generation, name, None) for name in ("language", "task"))
     pairs = getattr(generation, "forced_decoder_ids", None)
@@ -30,13 +30,14 @@ def prompt_tokens(generation: Any, config: Any, tokenizer: Any) -> PromptTokens:
     if not listed and not english_only and getattr(generation, "is_multilingual", True):
         listed = {name: token for name, token in ids.items() if names[token] in LANGUAGES}
     languages = {name.strip("<|>"): token for name, token in listed.items()}
-    tasks = {x: ids[f"<|{x}|>"] for x in ("transcribe", "translate") if f"<|{x}|>" in ids}
+    tasks = {name: token for token, name in names.items() if name in ("transcribe", "translate")}
+    forced_language = next((name for name in forced if name in languages), None)
     no_timestamps = getattr(generation, "no_timestamps_token_id", None)
     return PromptTokens(
-        languages,
-        getattr(generation, "task_to_id", None) or tasks,
-        no_timestamps or ids["<|notimestamps|>"],
-        language.strip("<|>") if language else next((x for x in forced if x in languages), None),
-        task or ("translate" if "translate" in forced else "transcribe"),
-        not pairs and not hasattr(generation, "lang_to_id"),
+        languages=languages,
+        tasks=getattr(generation, "task_to_id", None) or tasks,
+        no_timestamps=no_timestamps or ids["<|notimestamps|>"],
+        language=language.strip("<|>") if language else forced_language,
+        task=task or ("translate" if "translate" in forced else "transcribe"),
+        guessed=not pairs and not hasattr(generation, "lang_to_id"),
     )
