@@ -68,12 +68,21 @@ def test_greedy_gives_the_tokens_that_transformers_gives(pretrained, clips):
 def test_whispers_words_leave_out_the_silence_before_them(shared_data):
     utterances = asrdecode.read_manifest(shared_data / "librispeech" / "manifest.jsonl")
     clips = [clip for clip in utterances if 2 < clip.duration < 6][:3]
-    starts = [
-        [best.words[0].start for [best] in tiny.decode(model, utterances=clips, language="en")]
-        for model in (asrdecode.load_model(name, device="cpu") for name in (WHISPER, WAV2VEC2))
-    ]
-    assert min(starts[1]) > 0.15, "these clips do not start with silence"
-    assert statistics.median(abs(x - y) for x, y in zip(*starts, strict=True)) < 0.1
+    whisper, wav2vec2 = (asrdecode.load_model(name, device="cpu") for name in (WHISPER, WAV2VEC2))
+
+    def best_of(model, clips):
+        return [best for [best] in tiny.decode(model, utterances=clips, language="en")]
+
+    by_ctc = best_of(wav2vec2, clips)
+    # Tokens keep their frames, so no change to a model's time bias moves this.
+    assert min(best.tokens[0].start for best in by_ctc) > 0.2, "the clips must start with silence"
+    starts = [best.words[0].start for best in best_of(whisper, clips)]
+    errors = [abs(start - best.words[0].start) for start, best in zip(starts, by_ctc, strict=True)]
+    assert statistics.median(errors) < 0.1 and min(starts) > 0.2
+
+    delayed = [asrdecode.Stress(silence_before_s=1).apply(clip) for clip in clips]
+    later = [best.words[0].start for best in best_of(whisper, delayed)]
+    assert later == pytest.approx([start + 1 for start in starts], abs=0.05)
 
 
 def without_and_with(model, clips, **scorers):

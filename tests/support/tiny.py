@@ -47,10 +47,10 @@ def clips():
     ]
 
 
-def decode(model, strategy=None, scorers=None, utterances=None, **options):
-    """Each utterance's n-best list, by greedy search unless told otherwise."""
+def decode(model, strategy=None, scorers=None, utterances=None, guard=None, **options):
+    """Give each utterance's n-best list, by the bare greedy search unless told otherwise."""
     recognizer = asrdecode.Recognizer(
-        model, strategy or asrdecode.Greedy(), scorers=scorers, **options
+        model, strategy or asrdecode.Greedy(), scorers=scorers, guard=guard, **options
     )
     results = recognizer.transcribe_all(utterances or clips())
     assert [result.error for result in results] == [None] * len(results)
