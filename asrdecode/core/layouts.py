@@ -19,18 +19,22 @@ Path = tuple[Any, ...]  # keys, indices and names of attributes
 
 
 def leaves(node: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """An object that is no container is a leaf, and so is each tensor among its attributes."""
+    """Walk a state, and yield each leaf with its path.
+
+    An object that is no container is a leaf, and so is each tensor among its attributes.
+    """
     children = _children(node)
     for key, child in children.items():
         yield from leaves(child, (*path, key))
     if not children:
         yield path, node
-        held = getattr(node, "__dict__", {}).items()
-        yield from (((*path, name), x) for name, x in held if isinstance(x, Tensor))
+        for name, attribute in getattr(node, "__dict__", {}).items():
+            if isinstance(attribute, Tensor):
+                yield (*path, name), attribute
 
 
 def changed_leaves(before: dict[Path, Any], after: Any) -> list[Path]:
-    """Of `before`, which was `dict(leaves(state))` until the state was advanced to `after`."""
+    """List the leaves that differ in the state `after`. `before` is an earlier one's `leaves`."""
 
     def is_same(path: Path, old: Any) -> bool:
         with suppress(LookupError, AttributeError):
@@ -42,25 +46,28 @@ def changed_leaves(before: dict[Path, Any], after: Any) -> list[Path]:
     return [path for path, old in before.items() if not is_same(path, old)]
 
 
-def reachable(found: dict[Path, Any]) -> dict[Path, Tensor]:
-    """Of a state's leaves, the tensors that lie in containers alone."""
-    held = {path: x for path, x in found.items() if not path or path[:-1] not in found}
-    return {path: x for path, x in held.items() if isinstance(x, Tensor)}
+def reachable(state_leaves: dict[Path, Any]) -> dict[Path, Tensor]:
+    """Keep the tensors that lie in containers alone, and are no attribute of another leaf."""
+    return {
+        path: leaf
+        for path, leaf in state_leaves.items()
+        if isinstance(leaf, Tensor) and (not path or path[:-1] not in state_leaves)
+    }
 
 
 def row_paths(state: Any, rows: int, advance: Callable[[Any], Any]) -> list[Path]:
-    """Where the state has its rows. A container that `advance` leaves alone is shared."""
+    """Find where the state has its rows. A container that `advance` leaves alone is shared."""
     before, in_tuples = dict(leaves(state)), {*map(id, tensors(state))}
     changing = {(), *(path[:-1] for path in changed_leaves(before, advance(state)))}
     return [
         path
-        for path, x in reachable(before).items()
-        if id(x) in in_tuples or (path[:-1] in changing and _has_rows(x, rows))
+        for path, tensor in reachable(before).items()
+        if id(tensor) in in_tuples or (path[:-1] in changing and _has_rows(tensor, rows))
     ]
 
 
 def _has_rows(leaf: Tensor, rows: int) -> bool:
-    """A table that was made before the batch has none, whatever its length."""
+    """Whether a tensor has these rows. One made before the batch has none, whatever its length."""
     return leaf.shape[:1] == (rows,) and leaf.is_inference() == torch.is_inference_mode_enabled()
 
 
@@ -71,16 +78,19 @@ class Layout:
         self.template, self.paths = template, paths
 
     def pack(self, state: Any) -> "Packed":
+        """Take the rows out of a state that has this layout."""
         return Packed(self, tuple(_get(state, path) for path in self.paths))
 
 
 class Packed(NamedTuple):
+    """A state as the search sees it: its rows, and the way to put them back."""
+
     layout: Layout
     rows: tuple[Tensor, ...]
 
 
 def unpack(state: Any) -> Any:
-    """The state as its author knows it."""
+    """Give the state as its author knows it."""
     if type(state) is not Packed:
         return state
     filled = state.layout.template
@@ -90,6 +100,7 @@ def unpack(state: Any) -> Any:
 
 
 def _children(node: Any) -> dict[Any, Any]:
+    """Give a container's items by their keys, or none for anything else."""
     if isinstance(node, tuple | list):
         return dict(enumerate(node))
     if is_dataclass(node):
@@ -104,7 +115,7 @@ def _get(node: Any, path: Path) -> Any:
 
 
 def _put(node: Any, path: Path, value: Any) -> Any:
-    """A copy of `node` with `value` at `path`."""
+    """Give a copy of `node` with `value` at `path`."""
     if not path:
         return value
     key, child = path[0], _put(_get(node, path[:1]), path[1:], value)

@@ -23,7 +23,7 @@ def mix(hashes: Tensor, values: Tensor) -> Tensor:
 
 
 def top_columns(scores: Tensor, count: int, block: int = 64) -> tuple[Tensor, Tensor]:
-    """`scores.topk(count)` for `[rows, columns]`, faster where there are many columns.
+    """Give `scores.topk(count)` for `[rows, columns]`, faster where there are many columns.
 
     The best columns lie in the blocks with the best maxima, and a maximum is vectorised where
     top-k and argmax are not. With a `count` of 1 it is the first of equals, as from argmax.
@@ -45,5 +45,5 @@ def top_columns(scores: Tensor, count: int, block: int = 64) -> tuple[Tensor, Te
 
 
 def ranked(scores: Tensor) -> Tensor:
-    """Candidates from best to worst; of equals, the earlier comes first."""
+    """Order the candidates from best to worst; of equals, the earlier comes first."""
     return scores.argsort(dim=1, descending=True, stable=True)

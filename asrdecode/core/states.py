@@ -1,4 +1,7 @@
-"""States as nested tuples of tensors whose first dimension is rows."""
+"""States as nested tuples of tensors whose first dimension is rows.
+
+A step walks its states many times, and torch's pytrees take over twice as long for that.
+"""
 
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
@@ -12,6 +15,7 @@ State = TypeVar("State")
 
 
 def map_tensors(function: Callable[..., Tensor], state: Any, *others: Any) -> Any:
+    """Apply `function` to each tensor, with its counterparts in `others`. All else is kept."""
     if isinstance(state, Tensor):
         return function(state, *others)
     if not isinstance(state, tuple):
@@ -19,23 +23,28 @@ def map_tensors(function: Callable[..., Tensor], state: Any, *others: Any) -> An
     if others:
         fields = [map_tensors(function, *field) for field in zip(state, *others, strict=True)]
     else:  # the usual case in a step, where the time of each call shows
-        fields = [function(x) if isinstance(x, Tensor) else map_tensors(function, x) for x in state]
+        fields = [
+            function(field) if isinstance(field, Tensor) else map_tensors(function, field)
+            for field in state
+        ]
     return tuple.__new__(type(state), fields)
 
 
 def tensors(state: Any) -> list[Tensor]:
+    """List a state's tensors, in order."""
     if isinstance(state, tuple):
         return [tensor for field in state for tensor in tensors(field)]
     return [state] if isinstance(state, Tensor) else []
 
 
 def refilled(state: State, replacements: Sequence[Tensor]) -> State:
-    """The state with other `tensors`."""
+    """Put other tensors in the place of a state's `tensors`."""
     remaining = iter(replacements)
     return map_tensors(lambda _: next(remaining), state)
 
 
 def select(state: State, rows: Tensor) -> State:
+    """Pick these rows of each tensor."""
     return map_tensors(lambda tensor: tensor.index_select(0, rows), state)
 
 
@@ -54,17 +63,17 @@ def keep_utterances(state: State, kept: Tensor, batch: int) -> State:
 
 
 def one_utterance(state: State, row: int, batch: int) -> State:
-    """A view of one utterance's rows."""
+    """Give a view of one utterance's rows."""
 
     def view(tensor: Tensor) -> Tensor:
-        each = tensor.shape[0] // batch
-        return tensor[row * each : (row + 1) * each]
+        width = tensor.shape[0] // batch
+        return tensor[row * width : (row + 1) * width]
 
     return state if batch == 1 else map_tensors(view, state)
 
 
 def where_utterances(wanted: Tensor, state: State, otherwise: State) -> State:
-    """Each utterance's rows from one state or the other. `wanted` is `[batch]`."""
+    """Take each utterance's rows from one state or the other. `wanted` is `[batch]`."""
 
     def choose(new: Tensor, old: Tensor) -> Tensor:
         rows = wanted[:, None].expand(-1, len(new) // len(wanted))
@@ -74,12 +83,12 @@ def where_utterances(wanted: Tensor, state: State, otherwise: State) -> State:
 
 
 def concatenate(states: Sequence[State]) -> State:
-    """One batch of states that have the same `form`."""
-    return states[0] if len(states) == 1 else map_tensors(lambda *x: torch.cat(x), *states)
+    """Join states that have the same `form` into one batch."""
+    return states[0] if len(states) == 1 else map_tensors(lambda *parts: torch.cat(parts), *states)
 
 
 def form(state: Any) -> Hashable:
-    """Equal for states that differ only in the values in their tensors."""
+    """Give a key that is equal for states that differ only in the values in their tensors."""
     if isinstance(state, Tensor):
         return state.shape, state.dtype
     if isinstance(state, tuple):
@@ -88,7 +97,7 @@ def form(state: Any) -> Hashable:
 
 
 def may_hold(flags: Tensor) -> bool:
-    """False only if no flag is set and the device is one on which it pays to look."""
+    """Whether any flag may be set. On a device where it costs to look, the answer is yes."""
     return not can_sync_with_host(flags.device) or bool(flags.any())
 
 
@@ -112,7 +121,7 @@ def where_rows(
     otherwise: State,
     keys: Callable[[], Tensor | None] | None = None,
 ) -> State:
-    """`function(*arguments)` for the wanted rows and `otherwise` for the rest.
+    """Give `function(*arguments)` for the wanted rows and `otherwise` for the rest.
 
     A CPU computes the wanted rows alone, and only one of those that have equal `keys`. A GPU
     computes all of them, so shapes never change.
@@ -126,8 +135,8 @@ def where_rows(
     [rows] = wanted.nonzero(as_tuple=True)
     if not (count := rows.shape[0]):
         return otherwise
-    if keys and count > 1 and (found := keys()) is not None:
-        distinct, group = found.take(rows).unique(sorted=False, return_inverse=True)
+    if keys and count > 1 and (row_keys := keys()) is not None:
+        distinct, group = row_keys.take(rows).unique(sorted=False, return_inverse=True)
         examples = torch.empty_like(distinct).scatter_(0, group, rows)
         computed = select(function(*select(arguments, examples)), group)
     elif count == wanted.shape[0]:

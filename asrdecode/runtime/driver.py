@@ -23,27 +23,33 @@ def drive(
     """
     state = search.start() if state is None else state
     done = search.done(state)
-    drops, running = can_sync_with_host(done.device), torch.arange(len(done))
-    steps, owners, finals = list[Backpointers](), list[Tensor](), dict[int, FinalBeam]()
+    drops_done = can_sync_with_host(done.device)
+    running = torch.arange(len(done))  # the utterance in each row of the state
+    steps, running_by_step, finals = list[Backpointers](), list[Tensor](), dict[int, FinalBeam]()
     while len(running):
-        for _ in range(1 if drops else STEPS_BETWEEN_CHECKS):
+        for _ in range(1 if drops_done else STEPS_BETWEEN_CHECKS):
             state, pointers = search.step(state)
             steps.append(pointers)
-            owners.append(running)
+            running_by_step.append(running)
         done = search.done(state)
-        if not (done.any() if drops else done.all()):
+        if not (done.any() if drops_done else done.all()):
             continue
         final, done = [field.cpu() for field in search.finalize(state)], done.cpu()
         for row in done.nonzero()[:, 0].tolist():
             finals[int(running[row])] = FinalBeam(*(field[row] for field in final))
             if finished:
                 finished(int(running[row]), one_utterance(state, row, len(done)))
-        if len(running := running[~done]):
+        running = running[~done]
+        if len(running):
             state = search.select(state, (~done).nonzero()[:, 0])
     search.scorers.check()
+    by_utterance = _by_utterance(steps, running_by_step)
+    return [Trellis(pointers, finals[index]) for index, pointers in enumerate(by_utterance)]
 
-    utterances, order = torch.cat(owners).sort(stable=True)
+
+def _by_utterance(steps: list[Backpointers], running_by_step: list[Tensor]) -> list[Backpointers]:
+    """Regroup the back-pointers of a shrinking batch, from one for a step to one for a clip."""
+    utterances, order = torch.cat(running_by_step).sort(stable=True)
     counts, columns = utterances.bincount().tolist(), zip(*steps, strict=True)
-    fields = (torch.cat(field).cpu().index_select(0, order).split(counts) for field in columns)
-    each = map(Backpointers._make, zip(*fields, strict=True))
-    return [Trellis(pointers, finals[at]) for at, pointers in enumerate(each)]
+    fields = (torch.cat(column).cpu().index_select(0, order).split(counts) for column in columns)
+    return [Backpointers(*pointers) for pointers in zip(*fields, strict=True)]

@@ -35,9 +35,6 @@ class Arcs:
         arcs = self.first[states][..., None] + self.offsets
         return arcs.masked_fill(self.offsets >= self.count[states][..., None], self.none)
 
-    def source(self, arcs: Tensor) -> Tensor:
-        return self.key[arcs] // self.vocab
-
     def find(self, states: Tensor, tokens: Tensor) -> Tensor:
         keys = states * self.vocab + tokens
         arcs = torch.searchsorted(self.key, keys)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,9 +13,6 @@ from asrdecode.core.errors import InputError
 from asrdecode.core.scores import NEG_INF, mask_undefined, mix, top_columns
 from asrdecode.scorers.base import Batch, Scorer, Step
 from asrdecode.scorers.member import Member
-
-if TYPE_CHECKING:
-    from asrdecode.guards.base import Guard
 
 States = tuple[Any, ...]  # one for each scorer, then the guard's
 
@@ -50,7 +47,7 @@ class ScorerSet:
         scorers: The prepared scorers, by name.
         batch: The utterances to start them for.
         head: The model, or for an attention model its `Decoder` for this batch.
-        guard: The prepared guard, or None.
+        guard: The prepared `Guard`, or None.
         width: How many hypotheses the search holds for each utterance.
 
     Example:
@@ -64,33 +61,27 @@ class ScorerSet:
     """
 
     def __init__(
-        self,
-        scorers: Mapping[str, Scorer[Any]],
-        batch: Batch,
-        head: Any,
-        guard: "Guard[Any] | None",
-        width: int,
+        self, scorers: Mapping[str, Scorer[Any]], batch: Batch, head: Any, guard: Any, width: int
     ) -> None:
         self.batch, self.first_control = batch, head.first_control
         self.special: int = head.blank if head.frame_synchronous else head.eos
-        alone = (
-            len(batch) * width == 1
-            and batch.encoded is not None
-            and can_sync_with_host(batch.device)
-        )
         self.frame_seconds: float = getattr(head, "frame_seconds", 0.0)
-        self.names = [name for name, scorer in scorers.items() if scorer.weight != 0]
-        self.scorers = [Member(x, x.weight, batch, alone) for x in scorers.values() if x.weight]
+        offline = batch.encoded is not None
+        alone = len(batch) * width == 1 and offline and can_sync_with_host(batch.device)
+        active = {name: scorer for name, scorer in scorers.items() if scorer.weight != 0}
+        self.names = list(active)
+        self.scorers = [Member(scorer, scorer.weight, batch, alone) for scorer in active.values()]
         self.guard = Member(guard, 1.0, batch, alone) if guard else None
         self.members = [*self.scorers, self.guard] if self.guard else self.scorers
         self.parts = self.members if guard and guard.defines("gains") else self.scorers
         self.timed = bool(guard) or any(member.timed for member in self.scorers)
         self.initial: States = tuple(member.initial for member in self.members)
-        keys = (x.ask("key", (len(batch),), x.initial) for x in self.scorers)
-        self.keyed = [at for at, key in enumerate(keys) if key is not None]
-        self.delayed = [at for at, x in enumerate(self.scorers) if x.delays]
-        self._pre_beams = [getattr(x.owner, "pre_beam_size", None) for x in self.parts]
-        self._order = sorted(range(len(self.parts)), key=lambda at: bool(self._pre_beams[at]))
+        # The indices of the scorers that have keys, and of those that have delayed gains.
+        keys = (member.ask("key", (len(batch),), member.initial) for member in self.scorers)
+        self.keyed = [index for index, key in enumerate(keys) if key is not None]
+        self.delayed = [index for index, member in enumerate(self.scorers) if member.delays]
+        # A scorer with a pre-beam comes last, since the others choose its candidates.
+        self._in_order = sorted(enumerate(self.parts), key=lambda pair: bool(pair[1].pre_beam_size))
 
     def zeros(self, *shape: int) -> Tensor:
         """Give no gain in any part, `[*shape, parts]`."""
@@ -105,32 +96,33 @@ class ScorerSet:
         `frame` and `acoustic` are as in a `Step`, in any shape.
         """
         step = Step(log_probs, frame.flatten(), acoustic.flatten(), self.frame_seconds)
-        fused, gains = log_probs if self.parts else log_probs.clone(), [log_probs] * len(self.parts)
-        for at in self._order:
-            gains[at] = self._gains(at, states[at], step, fused)
-            fused = fused.add(gains[at], alpha=self.parts[at].weight)
+        fused = log_probs if self.parts else log_probs.clone()  # each `add` below makes a copy
+        gains = [log_probs] * len(self.parts)
+        for index, member in self._in_order:
+            gains[index] = self._gains(member, states[index], step, fused)
+            fused = fused.add(gains[index], alpha=member.weight)
         fused[:, self.special] = NEG_INF
         if self.first_control is not None:
             fused[:, self.first_control :] = log_probs[:, self.first_control :]
         if gains and not (can_sync_with_host(fused.device) and float(fused.max()) < math.inf):
             possible = (log_probs + step.acoustic[:, None])[:, : self.first_control]
             possible[:, self.special] = NEG_INF
-            for member, own in zip(self.parts, gains, strict=True):
-                member.note_nan(own[:, : self.first_control], possible)
+            for member, gain in zip(self.parts, gains, strict=True):
+                member.note_nan(gain[:, : self.first_control], possible)
             mask_undefined(fused)
         return fused, gains
 
-    def _gains(self, at: int, state: Any, step: Step, fused: Tensor) -> Tensor:
-        member, size = self.parts[at], self._pre_beams[at]
+    def _gains(self, member: Member, state: Any, step: Step, fused: Tensor) -> Tensor:
+        """Ask a member for its gains. With a pre-beam, only the best tokens by `fused` get any."""
         if member is self.guard:
             return member.ask("gains", fused.shape, state, step.log_probs)
-        if not size:
+        if not member.pre_beam_size:
             return member.ask("gains_at", fused.shape, state, step)
         text = mask_undefined(fused[:, : self.first_control].clone())
         text[:, self.special] = NEG_INF
-        _, tokens = top_columns(text, min(size, text.shape[1]))
-        own = member.ask("gains_at", tokens.shape, state, step._replace(candidates=tokens))
-        return torch.full_like(fused, NEG_INF).scatter_(1, tokens, own.float())
+        _, tokens = top_columns(text, min(member.pre_beam_size, text.shape[1]))
+        gains = member.ask("gains_at", tokens.shape, state, step._replace(candidates=tokens))
+        return torch.full_like(fused, NEG_INF).scatter_(1, tokens, gains.float())
 
     def gather(self, gains: list[Tensor], tokens: Tensor, slots: Tensor | None = None) -> Tensor:
         """Give the weighted gains of `tokens`, `[rows, n]`, as `[rows, n, parts]`.
@@ -140,11 +132,14 @@ class ScorerSet:
         if not gains:
             return self.zeros(*tokens.shape)
         places = tokens if slots is None else torch.add(tokens, slots, alpha=gains[0].shape[1])
-        picked = [each.reshape(len(tokens), -1).gather(1, places).float() for each in gains]
-        found = torch.stack([x.weight * y for x, y in zip(self.parts, picked, strict=True)], -1)
+        by_part = [
+            member.weight * gain.reshape(len(tokens), -1).gather(1, places).float()
+            for member, gain in zip(self.parts, gains, strict=True)
+        ]
+        weighted = torch.stack(by_part, -1)
         if self.first_control is not None:
-            found = found.masked_fill((tokens >= self.first_control)[..., None], 0)
-        return mask_undefined(found)
+            weighted = weighted.masked_fill((tokens >= self.first_control)[..., None], 0)
+        return mask_undefined(weighted)
 
     def guarded(self, log_probs: Tensor, gains: list[Tensor]) -> Tensor:
         """Give `log_probs` with the guard's gains alone."""
@@ -174,36 +169,45 @@ class ScorerSet:
         )
 
     def advance(
-        self, at: int, state: Any, tokens: Tensor, log_probs: Tensor, emitted: Tensor, frame: Tensor
+        self,
+        index: int,
+        state: Any,
+        tokens: Tensor,
+        log_probs: Tensor,
+        emitted: Tensor,
+        frame: Tensor,
     ) -> Any:
-        """Give the state of member `at` once the rows that `emitted` have written their `tokens`.
+        """Give the state of member `index` once the rows that `emitted` have written their `tokens`.
 
         The tensors have one element per row, in any shape.
         """
-        member = self.members[at]
+        member = self.members[index]
         if self.first_control is not None:
             emitted = emitted & (tokens < self.first_control)
-        told = [frame * self.frame_seconds if member is self.guard else log_probs]
-        told += [frame] * member.timed
-        return member.advance(state, *map(Tensor.flatten, (emitted, tokens, *told)))
+        arguments = [tokens, frame * self.frame_seconds if member is self.guard else log_probs]
+        if member.timed:
+            arguments.append(frame)
+        return member.advance(state, emitted.flatten(), *map(Tensor.flatten, arguments))
 
     def delayed_gains(self, states: States, tokens: Tensor, emitted: Tensor) -> Tensor:
-        """Give the weighted gains that `advance` has found for the tokens that were just written,
-        `[batch, beam, parts]`."""
-        gains = self.zeros(rows := emitted.numel())
-        for at in self.delayed:
-            if (gain := self.scorers[at].ask("delayed_gain", (rows,), states[at])) is not None:
-                gains[:, at] = self.scorers[at].weight * gain
+        """Give the weighted delayed gains of the tokens just written, `[batch, beam, parts]`."""
+        rows = emitted.numel()
+        gains = self.zeros(rows)
+        for index in self.delayed:
+            member = self.scorers[index]
+            if (gain := member.ask("delayed_gain", (rows,), states[index])) is not None:
+                gains[:, index] = member.weight * gain
         wrote = emitted if self.first_control is None else emitted & (tokens < self.first_control)
         return mask_undefined(gains).unflatten(0, wrote.shape).masked_fill(~wrote[:, :, None], 0)
 
     def close(self, states: States, acoustic: Tensor) -> Tensor:
         """Give the weighted final scores of a beam with these scores, `[batch, beam, parts]`."""
-        closing = self.zeros(rows := acoustic.numel())
-        for at, member in enumerate(self.scorers):
-            if (gain := member.ask("close", (rows,), states[at])) is not None:
+        rows = acoustic.numel()
+        closing = self.zeros(rows)
+        for index, member in enumerate(self.scorers):
+            if (gain := member.ask("close", (rows,), states[index])) is not None:
                 member.note_nan(gain, acoustic.flatten())
-                closing[:, at] = member.weight * gain
+                closing[:, index] = member.weight * gain
         return mask_undefined(closing).unflatten(0, acoustic.shape)
 
     def stopped(self, states: States, like: Tensor) -> Tensor | None:
@@ -215,10 +219,11 @@ class ScorerSet:
         """Give what pruning needs to know of candidates with these states and parts."""
         gained = closing = torch.zeros_like(parts[:, :, 0])
         keys = gained.long()
-        for at in self.keyed:
-            member = self.scorers[at]
-            key, gain = (member.ask(x, (keys.numel(),), states[at]) for x in ("key", "close"))
-            keys, gained = mix(keys, key.view_as(keys)), gained + parts[:, :, at]
+        for index in self.keyed:
+            member = self.scorers[index]
+            key = member.ask("key", (keys.numel(),), states[index])
+            gain = member.ask("close", (keys.numel(),), states[index])
+            keys, gained = mix(keys, key.view_as(keys)), gained + parts[:, :, index]
             if gain is not None:
                 closing = closing.add(gain.view_as(keys), alpha=member.weight)
         return Diversity(keys, gained, mask_undefined(closing))

@@ -12,10 +12,12 @@ from asrdecode.search.backtrace import FILLS_LIST, NO_TOKEN, Backpointers, Final
 from asrdecode.search.base import Search, SearchState
 from asrdecode.search.beam import BeamSearch, Candidates
 from asrdecode.search.pruning import halt
-from asrdecode.search.sampling import LAST, pick, seed_of, tempered
+from asrdecode.search.sampling import LOOP_PENALTY, pick, seed_of, tempered
 
 
 class Rollouts(NamedTuple):
+    """What greedy search and sampling keep, as the state's `own`."""
+
     cache: Any
     token: Tensor  # [batch, beam], to feed next
     length: Tensor  # [batch, beam]
@@ -23,33 +25,35 @@ class Rollouts(NamedTuple):
 
 
 class Beams(NamedTuple):
+    """What beam search keeps, as the state's `own`: the live slots and the pool."""
+
     cache: Any
     token: Tensor  # [batch, beam], to feed next
     ended: FinalBeam  # the best hypotheses that have ended
     origin: Tensor  # [batch, ended], the slot that each of those was in before this step
-    ceiling: Tensor  # [batch, 1], the rank of the best once that is decided
+    ceiling: Tensor  # [batch, 1], the rank of the best once that is decided, and inf until then
     length: Tensor  # [batch, ended]
-    level: Tensor  # [batch, 1], which their ranks leave out
+    shared_gain: Tensor  # [batch, 1], from hotwords, which their ranks leave out
 
 
 class _DecoderSearch(Search):
+    """What all searches of a decoder share: feeding it, and looking after its cache."""
+
     def start_decoder(self) -> SearchState:
-        """A state whose `own` is the decoder's cache and its first tokens."""
+        """Give a state whose `own` is the decoder's cache and its first tokens."""
         limits = self.head.token_limits.clamp(max=self.strategy.max_tokens or self.head.max_steps)
         return self.initial_state(self.head.start(self.width), limits)
 
     def feed(self, state: SearchState) -> tuple[Any, Tensor]:
-        """The new cache, and the next token's log-probabilities, `[rows, vocab]`."""
+        """Run the decoder, and give its cache and the log-probabilities, `[rows, vocab]`."""
         cache, log_probs = self.head.step(state.own.cache, state.own.token[:, :, None])
         return cache, log_probs.flatten(0, 2)
 
     def reserve(self, state: SearchState, steps: int) -> SearchState:
-        return state._replace(
-            own=state.own._replace(cache=self.head.reserve(state.own.cache, steps))
-        )
+        return _with_cache(state, self.head.reserve(state.own.cache, steps))
 
-    def level(self, ended: FinalBeam) -> Tensor | float:
-        """What the best of these texts has gained from hotwords, `[batch, 1]`.
+    def shared_gain(self, ended: FinalBeam) -> Tensor | float:
+        """Give what the best of these texts has gained from hotwords, `[batch, 1]`.
 
         It is taken off all scores before they are divided by their lengths. Otherwise a text that
         ends just after a name would outrank the whole text, which has that name too.
@@ -57,13 +61,16 @@ class _DecoderSearch(Search):
         if not self.scorers.keyed:
             return 0.0
         best, slot = (ended.acoustic + ended.parts.sum(2)).max(1, keepdim=True)
-        gained = sum(ended.parts[:, :, at].gather(1, slot) for at in self.scorers.keyed)
+        gained = sum(ended.parts[:, :, part].gather(1, slot) for part in self.scorers.keyed)
         return torch.where(best > NEG_INF, gained, 0).clamp(min=0)
 
     def select(self, state: SearchState, utterances: Tensor) -> SearchState:
-        rest = super().select(state._replace(own=state.own._replace(cache=None)), utterances)
-        cache = self.head.select(state.own.cache, utterances)
-        return rest._replace(own=rest.own._replace(cache=cache))
+        kept = super().select(_with_cache(state, None), utterances)
+        return _with_cache(kept, self.head.select(state.own.cache, utterances))
+
+
+def _with_cache(state: SearchState, cache: Any) -> SearchState:
+    return state._replace(own=state.own._replace(cache=cache))
 
 
 class AttentionGreedy(_DecoderSearch):
@@ -71,9 +78,11 @@ class AttentionGreedy(_DecoderSearch):
 
     def start(self) -> SearchState:
         state = self.start_decoder()
-        return state._replace(own=Rollouts._make((*state.own, state.frame, state.frame.bool())))
+        (cache, token), zeros = state.own, state.frame
+        return state._replace(own=Rollouts(cache, token, length=zeros, ended=zeros.bool()))
 
     def choose(self, fused: Tensor, state: SearchState) -> Tensor:
+        """Pick each row's next token from its fused scores, `[rows, vocab]`."""
         return top_columns(fused, 1)[1]
 
     def step(self, state: SearchState) -> tuple[SearchState, Backpointers]:
@@ -82,30 +91,33 @@ class AttentionGreedy(_DecoderSearch):
     def write(
         self, state: SearchState, cache: Any, log_probs: Tensor, ready: Tensor
     ) -> tuple[SearchState, Backpointers]:
-        """The rest of a step, for the slots that are `ready`. The others wait."""
-        own, eos = state.own, self.head.eos
+        """Choose and append a token for the slots that are `ready`. The others wait."""
+        rollouts, eos = state.own, self.head.eos
         fused, gains = self.scorers.fuse(state.scorers, log_probs, state.frame, state.acoustic)
         closing = self.scorers.close(state.scorers, state.acoustic).sum(2)
         fused[:, eos] = log_probs[:, eos] + closing.flatten()
         token = self.choose(fused, state).view_as(state.frame)
 
-        active = ready & ~own.ended & (state.frame < state.limit)
+        active = ready & ~rollouts.ended & (state.frame < state.limit)
         emitted = active & (token != eos)
         log_prob = log_probs.gather(1, token.view(-1, 1)).view_as(token).masked_fill(~active, 0)
-        state, pointers = self.append(state, token, log_prob, gains, emitted, untimed := token * 0)
-        ended = own.ended | (active & ~emitted)
+        untimed = torch.zeros_like(token)
+        state, pointers = self.append(state, token, log_prob, gains, emitted, untimed)
+        ended = rollouts.ended | (active & ~emitted)
         if (stopped := self.scorers.stopped(state.scorers, ended)) is not None:
             ended = ended | stopped
-        own = Rollouts(cache, token.where(ready, own.token), own.length + emitted, ended)
-        return state._replace(frame=state.frame + ready, own=own), pointers._replace(start=untimed)
+        to_feed = token.where(ready, rollouts.token)
+        rollouts = Rollouts(cache, to_feed, rollouts.length + emitted, ended)
+        state = state._replace(frame=state.frame + ready, own=rollouts)
+        return state, pointers._replace(start=untimed)
 
     def done(self, state: SearchState) -> Tensor:
         return (state.own.ended | (state.frame >= state.limit)).all(1)
 
     def finalize(self, state: SearchState) -> FinalBeam:
         final = super().finalize(state)
-        rank = self.strategy.rank(self.head, final.rank - self.level(final), state.own.length)
-        return final._replace(rank=rank - LAST * final.stopped, truncated=~state.own.ended)
+        rank = self.strategy.rank(self.head, final.rank - self.shared_gain(final), state.own.length)
+        return final._replace(rank=rank - LOOP_PENALTY * final.stopped, truncated=~state.own.ended)
 
 
 class AttentionSampling(AttentionGreedy):
@@ -147,87 +159,96 @@ class AttentionBeam(_DecoderSearch, BeamSearch):
     def start(self) -> SearchState:
         state = self.start_decoder()
         shape = len(state.frame), round(self.width * (self.strategy.patience or 1))
-        empty = torch.full(shape, NEG_INF, device=self.device)
-        ended = FinalBeam(empty, self.scorers.zeros(*shape), empty, empty > 0, empty > 0)
-        origin, ceiling = state.frame.new_zeros(shape), -empty[:, :1]
-        return state._replace(
-            own=Beams._make((*state.own, ended, origin, ceiling, origin, empty[:, :1].exp()))
-        )
+        empty, zeros = torch.full(shape, NEG_INF, device=self.device), state.frame.new_zeros(shape)
+        ended = FinalBeam(empty, self.scorers.zeros(*shape), empty, zeros.bool(), zeros.bool())
+        cache, token = state.own
+        ceiling, no_gain = -empty[:, :1], zeros[:, :1].float()
+        return state._replace(own=Beams(cache, token, ended, zeros, ceiling, zeros, no_gain))
 
     def expand(self, state: SearchState) -> tuple[SearchState, Candidates]:
         halted = torch.zeros_like(state.frame, dtype=torch.bool)
         if (stopped := self.scorers.stopped(state.scorers, state.frame)) is not None:
             acoustic, halted = halt(state.acoustic, state.parts, stopped)
             state = state._replace(acoustic=acoustic)
-        full = halted | (state.frame >= state.limit)  # then all must end here, at no cost
+        must_end = halted | (state.frame >= state.limit)  # and then does so at no cost
         cache, log_probs = self.feed(state)
-        found = self.scorers.next_tokens(
+        offered = self.scorers.next_tokens(
             state.scorers, log_probs, state.frame, state.acoustic, self.width
         )
-        token, log_probs, gains = (field.unflatten(0, full.shape) for field in found)
+        token, log_probs, gains = (field.unflatten(0, must_end.shape) for field in offered)
 
+        # Column 0 is the end of text, which leads to the pool. The others stay in the beam.
         parent = self.slots.repeat_interleave(token.shape[2] - 1).expand(len(token), -1)
-        token, log_prob, gains = (x[:, :, 1:].flatten(1, 2) for x in (token, log_probs, gains))
-        acoustic = take(state.acoustic.masked_fill(full, NEG_INF), parent) + log_prob
+        token, log_prob, gains = (
+            field[:, :, 1:].flatten(1, 2) for field in (token, log_probs, gains)
+        )
+        acoustic = take(state.acoustic.masked_fill(must_end, NEG_INF), parent) + log_prob
         parts = take(state.parts, parent) + gains
         score = acoustic + parts.sum(2)
 
-        own = self.pool(state, self.endings(state, log_probs, score, full, halted))
-        state = state._replace(own=own._replace(cache=cache))
+        beams = self.pool(state, self.endings(state, log_probs, score, must_end, halted))
+        state = state._replace(own=beams._replace(cache=cache))
         emitted = score > NEG_INF
         return state, Candidates(parent, token, log_prob, emitted, gains, parts, acoustic, score)
 
     def endings(
-        self, state: SearchState, log_probs: Tensor, rivals: Tensor, full: Tensor, halted: Tensor
+        self,
+        state: SearchState,
+        log_probs: Tensor,
+        rivals: Tensor,
+        must_end: Tensor,
+        halted: Tensor,
     ) -> FinalBeam:
-        """Each hypothesis if it ends here. That competes for the beam like any other token."""
-        acoustic = state.acoustic + log_probs[:, :, 0].masked_fill(full, 0)
+        """Score each hypothesis as if it ends here. To count, that must beat enough `rivals`."""
+        acoustic = state.acoustic + log_probs[:, :, 0].masked_fill(must_end, 0)
         parts = state.parts + self.scorers.close(state.scorers, state.acoustic)
-        entry, gained = rivals.topk(self.width).values[:, -1:], parts.sum(2)
+        to_beat, gained = rivals.topk(self.width).values[:, -1:], parts.sum(2)
         if self.diverse:  # but partial matches must not keep the unbiased reading from ending
-            entry = torch.where(log_probs.argmax(2) == 0, NEG_INF, entry)
-        acoustic = acoustic.masked_fill(acoustic + gained < entry, NEG_INF)
-        rank = self.strategy.rank(self.head, acoustic + gained - state.own.level, state.frame)
+            to_beat = torch.where(log_probs.argmax(2) == 0, NEG_INF, to_beat)
+        acoustic = acoustic.masked_fill(acoustic + gained < to_beat, NEG_INF)
+        rank = self.strategy.rank(self.head, acoustic + gained - state.own.shared_gain, state.frame)
         rank = rank.minimum(state.own.ceiling)
-        return FinalBeam(acoustic, parts, rank, full & ~halted, halted.expand_as(full))
+        return FinalBeam(acoustic, parts, rank, must_end & ~halted, halted.expand_as(must_end))
 
     def pool(self, state: SearchState, new: FinalBeam) -> Beams:
-        """With the `new` endings that have a place in the pool, and the slot that each had."""
-        own, old, level = state.own, state.own.ended, state.own.level
+        """Admit the `new` endings that have a place in the pool, and note where each came from."""
+        beams, old, shared_gain = state.own, state.own.ended, state.own.shared_gain
         both = FinalBeam(*(torch.cat(pair, 1) for pair in zip(old, new, strict=True)))
-        length = torch.cat([own.length, state.frame], 1)
+        length = torch.cat([beams.length, state.frame], 1)
         if self.scorers.keyed:
-            undecided = own.ceiling == -NEG_INF
-            level = torch.where(undecided, self.level(both), level)
-            rank = self.strategy.rank(self.head, both.acoustic + both.parts.sum(2) - level, length)
+            undecided = beams.ceiling == torch.inf
+            shared_gain = torch.where(undecided, self.shared_gain(both), shared_gain)
+            score = both.acoustic + both.parts.sum(2) - shared_gain
+            rank = self.strategy.rank(self.head, score, length)
             both = both._replace(rank=rank.where(undecided, both.rank))
         priority = both.rank
         if self.strategy.patience is not None:  # first come, first served
-            priority = torch.cat([old.rank.masked_fill(old.rank > NEG_INF, -NEG_INF), new.rank], 1)
+            priority = torch.cat([old.rank.masked_fill(old.rank > NEG_INF, torch.inf), new.rank], 1)
         origin = ranked(priority)[:, : old.rank.shape[1]]
-        ended = FinalBeam(*(take(field, origin) for field in both))
-        return own._replace(ended=ended, origin=origin, length=take(length, origin), level=level)
+        ended, length = FinalBeam(*(take(field, origin) for field in both)), take(length, origin)
+        return beams._replace(ended=ended, origin=origin, length=length, shared_gain=shared_gain)
 
     def commit(self, state: SearchState, kept: Candidates) -> tuple[SearchState, Backpointers]:
-        cache, _, ended, origin, ceiling, *rest = state.own
-        room = origin.shape[1]
-        untimed = origin.new_zeros(len(origin), room + self.width)
-        decided = (ceiling < torch.inf).expand_as(origin)  # marked on the pool's slots
+        beams = state.own
+        batch, pool_size = beams.origin.shape
+        decided = (beams.ceiling < torch.inf).expand(batch, pool_size)
+        token = kept.token.masked_fill(~kept.emitted, NO_TOKEN)
         pointers = Backpointers(
-            torch.cat([origin, kept.parent + room], 1),
-            pad(kept.token.masked_fill(~kept.emitted, NO_TOKEN), (room, 0), value=NO_TOKEN),
-            pad(kept.log_prob, (room, 0)),
-            pad(kept.gains, (0, 0, room, 0)),
-            pad(decided * FILLS_LIST, (0, self.width)),
-            untimed,
+            parent=torch.cat([beams.origin, kept.parent + pool_size], 1),
+            token=pad(token, (pool_size, 0), value=NO_TOKEN),
+            log_prob=pad(kept.log_prob, (pool_size, 0)),
+            gains=pad(kept.gains, (0, 0, pool_size, 0)),
+            start=pad(decided * FILLS_LIST, (0, self.width)),  # the pool's slots write no token
+            end=token.new_zeros(batch, pool_size + self.width),
         )
         acoustic = kept.acoustic.masked_fill(self.stops(state, kept, self.strategy.nbest), NEG_INF)
+        ceiling = beams.ceiling
         if self.strategy.nbest > 1:
-            ceiling = ended.rank.amax(1, keepdim=True).where(self.stops(state, kept, 1), ceiling)
-        own = Beams(
-            self.head.reorder(cache, kept.parent), kept.token, ended, origin, ceiling, *rest
-        )
-        return state._replace(frame=state.frame + 1, acoustic=acoustic, own=own), pointers
+            best = beams.ended.rank.amax(1, keepdim=True)
+            ceiling = torch.where(self.stops(state, kept, 1), best, ceiling)
+        cache = self.head.reorder(beams.cache, kept.parent)
+        beams = beams._replace(cache=cache, token=kept.token, ceiling=ceiling)
+        return state._replace(frame=state.frame + 1, acoustic=acoustic, own=beams), pointers
 
     def stops(self, state: SearchState, live: Candidates, nbest: int) -> Tensor:
         """Whether a search for so many hypotheses ends here, `[batch, 1]`."""
@@ -235,7 +256,7 @@ class AttentionBeam(_DecoderSearch, BeamSearch):
         if self.strategy.patience is not None:
             return (ended.rank > NEG_INF).all(1, keepdim=True)
         # By rank: on plain scores, a short wrong ending would stop a long right text part-way.
-        best = live.score.amax(1, keepdim=True) - state.own.level
+        best = live.score.amax(1, keepdim=True) - state.own.shared_gain
         best = self.strategy.rank(self.head, best, state.frame[:, :1])
         stops = ended.rank.topk(nbest).values[:, -1:] >= best
         if self.diverse:  # a hypothesis that skips words collects its gains early, and ends early

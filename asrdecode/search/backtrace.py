@@ -89,16 +89,17 @@ class TokenHypothesis:
 
     @property
     def tokens(self) -> list[int]:
-        return [each.token for each in self.emissions]
+        return [emission.token for emission in self.emissions]
 
     def cut(self, count: int) -> "TokenHypothesis":
-        """Its first `count` tokens. The totals stay those by which the search ranked it."""
+        """Keep its first `count` tokens. The totals stay those by which the search ranked it."""
         return replace(self, emissions=self.emissions[:count])
 
     def timed(self, frames: Sequence[tuple[int, int]]) -> "TokenHypothesis":
-        """With these frames for its tokens."""
+        """Give its tokens these start and end frames."""
         pairs = zip(self.emissions, frames, strict=True)
-        return replace(self, emissions=[x._replace(start=a, end=b) for x, (a, b) in pairs])
+        emissions = [emission._replace(start=start, end=end) for emission, (start, end) in pairs]
+        return replace(self, emissions=emissions)
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,7 @@ class Trellis:
         return 1 + int((wrote & ~fills_list).sum())
 
     def best_slots(self, count: int | None = None) -> list[int]:
+        """List the `count` best slots that hold a hypothesis, best first."""
         rank = self.final.rank.numpy()
         order = np.argsort(-rank, kind="stable")[:count]
         return order[rank[order] > NEG_INF].tolist()
@@ -127,23 +129,26 @@ class Trellis:
     def emissions(
         self, slot: int, earlier: Mapping[int, list[Emission]] | None = None
     ) -> list[Emission]:
-        """The tokens that led to `slot`. In a stream, each slot began with its `earlier` ones."""
+        """List the tokens that led to `slot`. In a stream, each slot began with `earlier` ones."""
         parents = self.pointers.parent.numpy()
         slots = [0] * len(parents)
         for step in reversed(range(len(parents))):
             slots[step], slot = slot, parents.item(step, slot)
-        fields, path = [x.numpy() for x in self.pointers[1:]], np.array(slots, int)
-        where = np.arange(len(path)), path
-        [steps] = ((fields[0][where] != NO_TOKEN) | (fields[-1][where] != 0)).nonzero()
-        written = list(earlier[slot]) if earlier else []
-        for token, *rest in zip(*(x[steps, path[steps]].tolist() for x in fields), strict=True):
+        path = np.arange(len(slots)), np.array(slots, int)
+        tokens, log_probs, gains, starts, ends = (
+            field.numpy()[path] for field in self.pointers[1:]
+        )
+        sounds = (tokens != NO_TOKEN) | (ends != 0)
+        columns = (field[sounds].tolist() for field in (tokens, log_probs, gains, starts, ends))
+        emissions = list(earlier[slot]) if earlier else []
+        for token, log_prob, token_gains, start, end in zip(*columns, strict=True):
             if token != NO_TOKEN:
-                written.append(Emission(token, *rest))
-            elif rest[-1] and written:  # a CTC label that is held
-                written[-1] = written[-1]._replace(end=rest[-1])
-        return written
+                emissions.append(Emission(token, log_prob, token_gains, start, end))
+            elif emissions:  # a CTC label goes on
+                emissions[-1] = emissions[-1]._replace(end=end)
+        return emissions
 
     def hypothesis(self, slot: int) -> TokenHypothesis:
-        return TokenHypothesis(
-            self.emissions(slot), *(x.numpy()[slot].tolist() for x in self.final)
-        )
+        """Give the transcript in `slot`, with its final scores."""
+        final = (field.numpy()[slot].tolist() for field in self.final)
+        return TokenHypothesis(self.emissions(slot), *final)

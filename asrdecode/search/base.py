@@ -1,7 +1,7 @@
 """The search interface, and the state that every search keeps."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,9 +11,6 @@ from asrdecode.core.scores import NEG_INF
 from asrdecode.core.states import keep_utterances, repeat
 from asrdecode.scorers.scorer_set import ScorerSet, States
 from asrdecode.search.backtrace import NO_TOKEN, Backpointers, FinalBeam
-
-if TYPE_CHECKING:
-    from asrdecode.search.strategies import Strategy
 
 
 class SearchState(NamedTuple):
@@ -61,7 +58,7 @@ class Search(ABC):
         head: The model, or for an attention model its `Decoder` for this batch.
         encoded: The encoder's output.
         scorers: The scorers and the guard, started for this batch.
-        strategy: The settings.
+        strategy: The `Strategy` that built it, with whatever settings its class defines.
 
     Example:
         >>> class Mute(asrdecode.Search):  # It reads every frame, and writes nothing.
@@ -78,11 +75,8 @@ class Search(ABC):
         ''
     """
 
-    def __init__(
-        self, head: Any, encoded: Encoded, scorers: ScorerSet, strategy: "Strategy"
-    ) -> None:
-        self.head, self.encoded, self.scorers = head, encoded, scorers
-        self.strategy: Any = strategy
+    def __init__(self, head: Any, encoded: Encoded, scorers: ScorerSet, strategy: Any) -> None:
+        self.head, self.encoded, self.scorers, self.strategy = head, encoded, scorers, strategy
         self.width, self.device = strategy.width, encoded.lengths.device
         self.slots = torch.arange(self.width, device=self.device)
 
@@ -101,9 +95,10 @@ class Search(ABC):
     def finalize(self, state: SearchState) -> FinalBeam:
         """Add the scorers' final scores, and rank the slots."""
         parts = state.parts + self.scorers.close(state.scorers, state.acoustic)
-        rank, none = state.acoustic + parts.sum(2), torch.zeros_like(state.frame, dtype=torch.bool)
+        rank = state.acoustic + parts.sum(2)
+        never = torch.zeros_like(state.frame, dtype=torch.bool)
         stopped = self.scorers.stopped(state.scorers, rank)
-        return FinalBeam(state.acoustic, parts, rank, none, none if stopped is None else stopped)
+        return FinalBeam(state.acoustic, parts, rank, never, never if stopped is None else stopped)
 
     def select(self, state: SearchState, utterances: Tensor) -> SearchState:
         """Drop all other utterances from the state."""
@@ -135,13 +130,16 @@ class Search(ABC):
         emitted: Tensor,
         end: Tensor,
     ) -> tuple[SearchState, Backpointers]:
-        """Take the scoring half of a step in which each slot goes on from itself, as in greedy
-        search. `gains` come from `ScorerSet.fuse`, and the other tensors are `[batch, beam]`."""
+        """Add one token to each slot that `emitted`, with its scores, and advance the scorers.
+
+        It serves a step in which each slot goes on from itself, as in greedy search. `gains` come
+        from `ScorerSet.fuse`, and the other tensors are `[batch, beam]`.
+        """
         gain = self.scorers.gather(gains, token.view(-1, 1)).view_as(state.parts)
         gain = gain.masked_fill(~emitted[:, :, None], 0)
         scorers = tuple(
-            self.scorers.advance(at, own, token, log_prob, emitted, state.frame)
-            for at, own in enumerate(state.scorers)
+            self.scorers.advance(index, scorer_state, token, log_prob, emitted, state.frame)
+            for index, scorer_state in enumerate(state.scorers)
         )
         if self.scorers.delayed:
             gain = gain + self.scorers.delayed_gains(scorers, token, emitted)

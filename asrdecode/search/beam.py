@@ -34,10 +34,10 @@ class Candidates(NamedTuple):
     Example:
         >>> class Terse(asrdecode.Beam.searches["transducer"]):
         ...     def expand(self, state):
-        ...         state, found = super().expand(state)
-        ...         each = found.score.shape[1] // found.emitted.shape[1]  # a TDT's durations
-        ...         writes = found.emitted.repeat_interleave(each, 1)
-        ...         return state, found._replace(score=found.score - 0.5 * writes)
+        ...         state, candidates = super().expand(state)
+        ...         durations = candidates.score.shape[1] // candidates.emitted.shape[1]
+        ...         writes = candidates.emitted.repeat_interleave(durations, 1)
+        ...         return state, candidates._replace(score=candidates.score - 0.5 * writes)
         >>> class TerseBeam(asrdecode.Beam):
         ...     searches = {"transducer": Terse}
         >>> result = asrdecode.Recognizer(model, TerseBeam()).transcribe("call.wav")
@@ -103,26 +103,26 @@ class BeamSearch(Search):
     def step(self, state: SearchState) -> tuple[SearchState, Backpointers]:
         """Expand the beam, prune the candidates, advance the survivors' scorers, and commit."""
         state, candidates = self.expand(state)
-        known = self._advance(state, candidates, self.scorers.keyed if self.diverse else [])
-        kept, columns = self.prune(candidates, known)
-        count = candidates.parent.shape[1]
-        known = {at: select(own, flat_rows(columns, count)) for at, own in known.items()}
-        rest = [at for at in range(len(state.scorers)) if at not in known]
-        known |= self._advance(state, kept, rest)
-        scorers = tuple(known[at] for at in range(len(known)))
+        # Pruning reads the keys, so the scorers that have them advance first, for all candidates.
+        keyed = self._advance(state, candidates, self.scorers.keyed if self.diverse else [])
+        kept, keyed = self._prune(candidates, keyed)
+        members = range(len(state.scorers))
+        advanced = keyed | self._advance(state, kept, [i for i in members if i not in keyed])
+        scorers = tuple(advanced[index] for index in members)
         if self.scorers.delayed:
-            late = self.scorers.delayed_gains(scorers, kept.token, kept.emitted)
-            scores = {"parts": kept.parts + late, "score": kept.score + late.sum(2)}
-            kept = kept._replace(gains=kept.gains + late, **scores)  # type: ignore[arg-type]
+            gains = self.scorers.delayed_gains(scorers, kept.token, kept.emitted)
+            kept = kept._replace(
+                gains=kept.gains + gains, parts=kept.parts + gains, score=kept.score + gains.sum(2)
+            )
         state = state._replace(acoustic=kept.acoustic, parts=kept.parts, scorers=scorers)
         return self.commit(state, kept)
 
-    def prune(self, candidates: Candidates, states: dict[int, Any]) -> tuple[Candidates, Tensor]:
-        """Give the `width` candidates that survive, and the columns of `parent` that they had.
-
-        `states` holds every candidate's state of each scorer that has keys.
-        """
-        alignments = candidates.score.shape[1] // candidates.parent.shape[1]
+    def _prune(
+        self, candidates: Candidates, keyed: dict[int, Any]
+    ) -> tuple[Candidates, dict[int, Any]]:
+        """Keep the `width` best candidates, and their rows of the `keyed` scorers' states."""
+        extensions = candidates.parent.shape[1]
+        alignments = candidates.score.shape[1] // extensions
 
         def widened(tensor: Tensor) -> Tensor:
             return tensor if alignments == 1 else tensor.repeat_interleave(alignments, 1)
@@ -133,33 +133,47 @@ class BeamSearch(Search):
             ruled = self.strategy.prune(priority, widened(candidates.parent), widened(tokens))
             priority = mask_undefined(ruled.masked_fill(priority == NEG_INF, NEG_INF))
             candidates = _without(candidates, priority == NEG_INF)
-        if states and margin > 0:
-            diversity = map_tensors(widened, self.scorers.diversity(states, candidates.parts))
+        if keyed and margin > 0:
+            diversity = map_tensors(widened, self.scorers.diversity(keyed, candidates.parts))
             priority = diversified(priority, diversity, self.width, margin)
-        best = ranked(priority)[:, : self.width]
-        columns = best if alignments == 1 else best // alignments
-        extensions = [take(field, columns) for field in candidates[:-3]]
-        scores = take(candidates.acoustic, best), take(candidates.score, best)
-        own = (take(x, best if x.shape == priority.shape else columns) for x in candidates.own)
-        kept = Candidates._make((*extensions, *scores, tuple(own)))
-        return kept._replace(emitted=kept.emitted & (kept.acoustic > NEG_INF)), columns
 
-    def _advance(self, state: SearchState, by: Candidates, members: list[int]) -> dict[int, Any]:
-        """These members' states for each candidate."""
+        best = ranked(priority)[:, : self.width]
+        best_extension = best if alignments == 1 else best // alignments
+
+        def survivors(field: Tensor) -> Tensor:
+            return take(field, best_extension if field.shape[1] == extensions else best)
+
+        kept = map_tensors(survivors, candidates)
+        kept = kept._replace(emitted=kept.emitted & (kept.acoustic > NEG_INF))
+        return kept, {
+            index: select(scorer_state, flat_rows(best_extension, extensions))
+            for index, scorer_state in keyed.items()
+        }
+
+    def _advance(
+        self, state: SearchState, candidates: Candidates, members: list[int]
+    ) -> dict[int, Any]:
+        """Give the state of each of these members of the scorers after each candidate."""
         if not members:
             return {}
-        rows = flat_rows(by.parent, self.width)
-        frame = take(state.frame, by.parent) if self.scorers.timed else state.frame  # or unread
-        written = by.token, by.log_prob, by.emitted, frame
+        rows = flat_rows(candidates.parent, self.width)
+        # Unless a member is timed, none reads the frames.
+        frame = take(state.frame, candidates.parent) if self.scorers.timed else state.frame
+        written = candidates.token, candidates.log_prob, candidates.emitted, frame
         return {
-            at: self.scorers.advance(at, select(state.scorers[at], rows), *written)
-            for at in members
+            index: self.scorers.advance(index, select(state.scorers[index], rows), *written)
+            for index in members
         }
 
 
 def _without(candidates: Candidates, dropped: Tensor) -> Candidates:
+    """Make the `dropped` candidates impossible, by all their scores."""
+
     def masked(tensor: Tensor) -> Tensor:
         return torch.where(dropped, NEG_INF, tensor) if tensor.is_floating_point() else tensor
 
-    acoustic, score, own = map_tensors(masked, candidates[-3:])
-    return candidates._replace(acoustic=acoustic, score=score, own=own)
+    return candidates._replace(
+        acoustic=masked(candidates.acoustic),
+        score=masked(candidates.score),
+        own=map_tensors(masked, candidates.own),
+    )

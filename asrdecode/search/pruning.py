@@ -8,14 +8,14 @@ from asrdecode.scorers.scorer_set import Diversity
 
 
 def first_slot_alive(batch: int, width: int, device: torch.device) -> Tensor:
-    """The scores of a beam that holds the empty transcript alone."""
+    """Give the scores of a beam that holds the empty transcript alone."""
     scores = torch.full((batch, width), NEG_INF, device=device)
     scores[:, 0] = 0
     return scores
 
 
 def leaders(keys: Tensor, scores: Tensor) -> Tensor:
-    """For each candidate, `[batch, candidates]`, the best candidate that has its key."""
+    """Find the best candidate that has the same key as each one, `[batch, candidates]`."""
     by_score = ranked(scores)
     sorted_keys, by_key = keys.gather(1, by_score).sort(dim=1, stable=True)
     order = by_score.gather(1, by_key)
@@ -24,18 +24,19 @@ def leaders(keys: Tensor, scores: Tensor) -> Tensor:
 
 
 def find(wanted: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
-    """Where each wanted key is in its row of `keys`, and whether it is missing."""
+    """Find where each wanted key is in its row of `keys`, and whether it is missing."""
     sorted_keys, order = keys.sort(dim=1)
     places = torch.searchsorted(sorted_keys, wanted).clamp_(max=keys.shape[1] - 1)
     return order.gather(1, places), sorted_keys.gather(1, places) != wanted
 
 
 def is_leader(leader: Tensor) -> Tensor:
+    """Whether each candidate is its own leader, given the result of `leaders`."""
     return leader == torch.arange(leader.shape[1], device=leader.device)
 
 
 def merge(keys: Tensor, acoustic: Tensor, total: Tensor, rule: str) -> Tensor:
-    """Acoustic scores once candidates with equal keys have merged into the best by `total`."""
+    """Merge candidates with equal keys into the best by `total`, and give the acoustic scores."""
     if rule == "none":
         return acoustic
     leader = leaders(keys, total)
@@ -46,7 +47,7 @@ def merge(keys: Tensor, acoustic: Tensor, total: Tensor, rule: str) -> Tensor:
 
 
 def halt(acoustic: Tensor, parts: Tensor, stopped: Tensor) -> tuple[Tensor, Tensor]:
-    """A beam's acoustic scores once a guard has `stopped` some of it, and whether its search ends.
+    """Give a beam's acoustic scores once a guard has `stopped` some of it, and whether it ends.
 
     A stopped hypothesis pays for no more audio, so it cannot compete with those that go on.
     It is dropped, unless it leads: then it alone stays.
@@ -58,7 +59,7 @@ def halt(acoustic: Tensor, parts: Tensor, stopped: Tensor) -> tuple[Tensor, Tens
 
 
 def diversified(scores: Tensor, diversity: Diversity, width: int, margin: float) -> Tensor:
-    """Priorities under which a beam of `width` does not fill with variants of one boosted word.
+    """Give priorities under which a beam of `width` does not fill with variants of one boosted word.
 
     The best candidate of each key comes first if it is within `margin` of the best of all. Two
     come before them all, to fall back on: the best once partial scores are refunded, and the best

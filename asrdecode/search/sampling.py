@@ -15,48 +15,57 @@ from asrdecode.core.scores import mix
 from asrdecode.search.backtrace import Backpointers, FinalBeam
 from asrdecode.search.base import Search, SearchState
 from asrdecode.search.ctc import CtcSearch
-from asrdecode.search.transducer import Own, TransducerSearch
+from asrdecode.search.transducer import Histories, TransducerSearch
 
-LAST = 1e4  # a loop may score well, but must rank behind the samples that end
+LOOP_PENALTY = 1e4  # a loop may score well, but must rank behind the samples that end
 _BITS = 24  # of a random number, which is what float32 holds
 
 
 def seed_of(strategy: Any, utterance: str) -> int:
+    """Give the seed of the utterance with this id, which is the same in any batch."""
     return zlib.crc32(f"{strategy.seed} {utterance!a}".encode())
 
 
 def pick(logits: Tensor, draws: Tensor) -> Tensor:
-    """By the inverse of the distribution. `draws`, `[rows, 1]`, are uniform from 0 up to 1."""
+    """Draw a column of each row, by the inverse of the distribution.
+
+    `draws`, `[rows, 1]`, are uniform from 0 up to 1.
+    """
     cumulative = logits.softmax(1).cumsum(1)
     target = (1 - draws) * cumulative[:, -1:]  # above 0, so that what is masked is never drawn
     return torch.searchsorted(cumulative, target).clamp(max=logits.shape[1] - 1)
 
 
 def tempered(logits: Tensor, temperature: float) -> Tensor:
+    """Divide the logits by the temperature."""
     return logits / max(temperature, 1e-20)  # any lower overflows float32
 
 
 class _FrameSampling(Search):
+    """The draws of a search that reads frames."""
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        seeds = [seed_of(self.strategy, each) for each in self.scorers.batch.ids]
+        seeds = [seed_of(self.strategy, utterance) for utterance in self.scorers.batch.ids]
         self.seeds = torch.tensor(seeds, device=self.device)
 
     def draw(
         self, logits: Tensor, state: SearchState, place: Tensor, filtered: bool = True
     ) -> Tensor:
-        """A column of each row. The draw is a hash of the seed, the slot and the path's `place`."""
+        """Draw a column of each row, by a hash of the seed, the slot and the path's `place`."""
         if not self.strategy.temperature:
             return logits.argmax(1).view_as(place)
         hashed = mix(mix(mix(self.seeds[state.utterance] << 20, self.slots), place), place)
         draws = (hashed >> 8 & (1 << _BITS) - 1).view(-1, 1) / (1 << _BITS)
         logits = tempered(logits, self.strategy.temperature)
-        return pick(self.strategy.filter_logits(logits) if filtered else logits, draws).view_as(
-            place
-        )
+        if filtered:
+            logits = self.strategy.filter_logits(logits)
+        return pick(logits, draws).view_as(place)
 
 
 class CtcSampling(CtcSearch, _FrameSampling):
+    """Draws a label for each frame. The state's `own` is the last frame's label."""
+
     def start(self) -> SearchState:
         state = self.initial_state(None)
         return state._replace(own=state.frame + self.blank)
@@ -65,7 +74,7 @@ class CtcSampling(CtcSearch, _FrameSampling):
         log_probs, last = self.read(state).repeat_interleave(self.width, 0), state.own.view(-1, 1)
         fused, gains = self.scorers.fuse(state.scorers, log_probs, state.frame, state.acoustic)
         fused[:, self.blank] = log_probs[:, self.blank]
-        fused.scatter_(1, last, log_probs.gather(1, last))  # which is held, and gains nothing
+        fused.scatter_(1, last, log_probs.gather(1, last))  # a repeat gains nothing
         label = self.draw(fused, state, state.frame)
         sounds, after = label != self.blank, state.frame + 1
         log_prob = log_probs.gather(1, label.view(-1, 1)).view_as(label)
@@ -75,30 +84,32 @@ class CtcSampling(CtcSearch, _FrameSampling):
 
 
 class TransducerSampling(TransducerSearch, _FrameSampling):
+    """Draws a token or blank, and a duration, at each step."""
+
     def step(self, state: SearchState) -> tuple[SearchState, Backpointers]:
-        own, active = state.own, state.frame < state.limit
-        where = state.utterance.flatten(), state.frame.flatten()
-        log_probs, duration_log_probs = self.joint(*where, own.predictor[0])
+        histories, active = state.own, state.frame < state.limit
+        log_probs, duration_log_probs = self.joint(
+            state.utterance.flatten(), state.frame.flatten(), histories.predictor[0]
+        )
         fused, gains = self.scorers.fuse(state.scorers, log_probs, state.frame, state.acoustic)
         fused[:, self.blank] = log_probs[:, self.blank]
-        place = 2 * (state.frame * self.strategy.max_symbols + own.symbols)
+        place = 2 * (state.frame * self.strategy.max_symbols + histories.symbols)
         token = self.draw(fused, state, place).masked_fill(~active, self.blank)
         duration = self.draw(duration_log_probs, state, place + 1, filtered=False)
-        log_prob, duration_log_prob = (
-            scores.gather(1, chosen.view(-1, 1)).view_as(chosen)
-            for scores, chosen in ((log_probs, token), (duration_log_probs, duration))
-        )
+        log_prob = log_probs.gather(1, token.view(-1, 1)).view_as(token)
+        duration_log_prob = duration_log_probs.gather(1, duration.view(-1, 1)).view_as(token)
         emitted = token != self.blank
-        jump, symbols = self.move_on(own.symbols, emitted, self.durations[duration])
+        jump, symbols = self.move_on(histories.symbols, emitted, self.durations[duration])
         acoustic = state.acoustic + (log_prob + duration_log_prob).masked_fill(~active, 0)
         end = (state.frame + jump.clamp(min=1)) * emitted
         state, pointers = self.append(state, token, log_prob, gains, emitted, end)
         frame = state.frame + jump * active
         if (stopped := self.scorers.stopped(state.scorers, frame)) is not None:
             frame = torch.where(stopped, state.limit, frame)
-        own = Own(symbols, own.hash, self.predict(own.predictor, token, emitted))
-        return state._replace(frame=frame, acoustic=acoustic, own=own), pointers
+        predictor = self.predict(histories.predictor, token, emitted)
+        histories = Histories(symbols, histories.hash, predictor)
+        return state._replace(frame=frame, acoustic=acoustic, own=histories), pointers
 
     def finalize(self, state: SearchState) -> FinalBeam:
         final = super().finalize(state)
-        return final._replace(rank=final.rank - LAST * final.stopped)
+        return final._replace(rank=final.rank - LOOP_PENALTY * final.stopped)

@@ -9,17 +9,21 @@ from torch.nn.functional import pad
 
 
 class Skips(NamedTuple):
-    """After a frame that is read come any repeats of its label, then any blanks."""
+    """What follows each frame that is read: any repeats of its label, and then any blanks."""
 
-    held: Tensor  # [batch, time + 1], where those repeats end
-    onward: Tensor  # [batch, time + 1], where the blanks end: the next frame to read
+    repeats_end: Tensor  # [batch, time + 1], where those repeats end
+    blanks_end: Tensor  # [batch, time + 1], where the blanks end: the next frame to read
     score: Tensor  # [batch], of the best tokens on the frames that are never read
 
 
 def plan_skips(log_probs: Tensor, lengths: Tensor, blank: int, probability: float) -> Skips:
-    """`log_probs` is `[batch, time, vocab]`. The first frame is always read."""
+    """Find the frames that give more than `probability` to blank or to a repeated label.
+
+    `log_probs` is `[batch, time, vocab]`. The first frame is always read.
+    """
     best, token = log_probs.max(2)
-    frames = torch.arange(time := best.shape[1], device=best.device)
+    time = best.shape[1]
+    frames = torch.arange(time, device=best.device)
     sure = (best > math.log(probability)) & (frames < lengths[:, None])
     blanks = sure & (token == blank) & (frames > 0)
     repeats = pad(sure[:, 1:] & sure[:, :-1] & (token[:, 1:] == token[:, :-1]), (1, 0)) & ~blanks

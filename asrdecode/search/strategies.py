@@ -5,7 +5,7 @@ Types of strategy are told apart here and nowhere else.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
 import torch
@@ -77,9 +77,8 @@ class Strategy:
     def build(self, head: Any, encoded: Encoded, scorers: ScorerSet) -> Search:
         """Give the search for one batch, or raise an `InputError` if there is none for `head`."""
         require_kind(f"the search {type(self).__name__}", self.searches, head)
-        if issubclass(search := self.searches[head.kind], BeamSearch) and not isinstance(
-            self, Beam
-        ):
+        search = self.searches[head.kind]
+        if issubclass(search, BeamSearch) and not isinstance(self, Beam):
             raise InputError(f"{type(self).__name__} runs a BeamSearch, so it must subclass Beam")
         return search(head, encoded, scorers, self)
 
@@ -98,8 +97,9 @@ class Strategy:
 
     def whole_beam(self) -> "Strategy":
         """Give the same strategy with every hypothesis in its n-best list, for a second pass."""
-        wider: Any = {"nbest": self.width} if "nbest" in self.__dataclass_fields__ else {}
-        return replace(self, **wider)
+        if "nbest" not in self.__dataclass_fields__:
+            return self
+        return replace(self, nbest=self.width)  # type: ignore[call-arg]
 
     def escalated(self) -> "Strategy":
         """Give the strategy that a fallback turns to where greedy search fails."""
@@ -128,10 +128,13 @@ class Greedy(Strategy):
 
 @dataclass(frozen=True, kw_only=True)
 class _Ranked(Strategy):
+    """A strategy that ends with several hypotheses, and ranks them."""
+
     nbest: int = 1
     length_penalty: float | None = None
 
     def _check_ranking(self, width_name: str, width: int) -> None:
+        """Refuse a bad width, `nbest` or `length_penalty`."""
         check_integer(width_name, width, 1, MAX_BEAM)
         check_integer("search.nbest", self.nbest)
         if self.nbest > width:
@@ -183,7 +186,7 @@ class Beam(_Ranked):
     Example:
         >>> search = asrdecode.Beam(beam_size=8, nbest=3)
         >>> result = asrdecode.Recognizer(model, search).transcribe("call.wav")
-        >>> ranked = [(each.score, each.text) for each in result.nbest]
+        >>> ranked = [(hypothesis.score, hypothesis.text) for hypothesis in result.nbest]
     """
 
     searches = {"ctc": CtcBeam, "transducer": TransducerBeam, "attention": AttentionBeam}
@@ -246,7 +249,7 @@ class Sample(_Ranked):
     Example:
         >>> search = asrdecode.Sample(temperature=0.7, best_of=4, nbest=4)
         >>> result = asrdecode.Recognizer(whisper, search).transcribe("call.wav")
-        >>> sum(each.count for each in result.nbest)
+        >>> sum(hypothesis.count for hypothesis in result.nbest)
         4
     """
 
@@ -267,10 +270,9 @@ class Sample(_Ranked):
         self._check_ranking("search.best_of", self.best_of)
         check_number("search.temperature", self.temperature, 0)
         check_integer("seed", self.seed, 0)
-        if type(self).filter_logits is Sample.filter_logits:  # or they may be a subclass's own
-            check_integer("search.top_k", self.top_k, or_none=True)
-            check_number("search.top_p", self.top_p, 0, 1, or_none=True)
-            check_number("search.epsilon", self.epsilon, 0, 1, or_none=True)
+        check_integer("search.top_k", self.top_k, or_none=True)
+        check_number("search.top_p", self.top_p, 0, 1, or_none=True)
+        check_number("search.epsilon", self.epsilon, 0, 1, or_none=True)
 
     def check(self, model: Head | type[Head], streams: bool = False) -> None:
         """Refuse what `Strategy.check` does, and a stream."""
@@ -307,19 +309,25 @@ class Sample(_Ranked):
 
 
 def limits_of(strategy: Strategy) -> dict[str, Any]:
-    """The settings that every strategy has."""
-    return {x: getattr(strategy, x) for x in ("max_symbols", "max_tokens", "blank_penalty")}
+    """Give the settings that every strategy has, by name."""
+    return {field.name: getattr(strategy, field.name) for field in fields(Strategy)}
 
 
 def for_constraints(strategy: Strategy, width: int) -> Strategy:
-    """Ranked by the plain score, since one for each token would reward going round a loop."""
+    """Give a strategy of this width for a search under a grammar or another constraint.
+
+    It ranks by the plain score, since a score per token would reward going round a loop.
+    """
     if isinstance(strategy, Beam):
         return replace(strategy, beam_size=width, length_penalty=0)
-    return (
-        strategy if width == 1 else Beam(beam_size=width, length_penalty=0, **limits_of(strategy))
-    )
+    if width == 1:
+        return strategy
+    return Beam(beam_size=width, length_penalty=0, **limits_of(strategy))
 
 
 def has_speech_bonus(strategy: Strategy, head: Head) -> bool:
-    """Only a beam weighs writing against skipping, and a CTC beam gains nothing by the bonus."""
+    """Whether this search may add the speech bonus, which is for a transducer's beam.
+
+    Only a beam weighs writing against skipping, and a CTC beam gains nothing by the bonus.
+    """
     return bool(strategy.speech_bonus) and strategy.beam_size > 1 and head.kind == "transducer"

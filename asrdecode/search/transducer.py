@@ -1,4 +1,8 @@
-"""Greedy and modified beam search for RNN-T and TDT. A step takes one token or blank."""
+"""Greedy and modified beam search for RNN-T and TDT. A step takes one token or blank.
+
+Offline, a CPU runs the beam's twin in `runtime/compiled/transducer.py`, so an edit to
+`TransducerBeam` changes nothing there. To try one, subclass it or set `search.compiled=false`.
+"""
 
 from typing import Any, NamedTuple
 
@@ -15,13 +19,17 @@ from asrdecode.search.frames import frames_at, penalise_blank
 from asrdecode.search.pruning import first_slot_alive, halt, merge
 
 
-class Own(NamedTuple):
+class Histories(NamedTuple):
+    """What a transducer search keeps of each hypothesis, as the state's `own`."""
+
     symbols: Tensor  # [batch, beam], tokens so far on this frame
     hash: Tensor  # [batch, beam], of all its tokens
     predictor: tuple[Tensor, Any]  # its last output and its state, with `batch * beam` rows
 
 
 class TransducerSearch(Search):
+    """What all transducer searches share: the two networks, and moving through the frames."""
+
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.blank: int = self.head.blank
@@ -30,14 +38,15 @@ class TransducerSearch(Search):
     def start(self) -> SearchState:
         state = self.initial_state(None)
         predictor = self.head.start_predictor(state.frame.numel())
-        return state._replace(own=Own(state.frame, state.frame, predictor))
+        return state._replace(own=Histories(state.frame, state.frame, predictor))
 
     def joint(self, utterance: Tensor, frame: Tensor, predicted: Tensor) -> tuple[Tensor, Tensor]:
+        """Give the log-probabilities of the tokens, and of the durations, at these frames."""
         log_probs, durations = self.head.joint(frames_at(self.encoded, utterance, frame), predicted)
         return penalise_blank(log_probs, self.blank, self.strategy.blank_penalty), durations
 
     def move_on(self, symbols: Tensor, emitted: Tensor, duration: Tensor) -> tuple[Tensor, Tensor]:
-        """The frames to jump, and the tokens on the frame after that.
+        """Give the frames to jump, and the number of tokens on the frame that is reached.
 
         A blank moves on whatever its duration, and so does the last token that a frame may hold.
         """
@@ -47,20 +56,23 @@ class TransducerSearch(Search):
     def predict(
         self, predictor: Any, tokens: Tensor, emitted: Tensor, hashes: Tensor | None = None
     ) -> Any:
-        """Hypotheses that differ only in their times have equal `hashes`, and one predictor."""
+        """Feed their tokens to the predictors of the rows that emitted.
+
+        Hypotheses that differ only in their times have equal `hashes`, and are computed once.
+        """
         arguments = predictor[1], tokens.flatten()
         return where_rows(
             emitted.flatten(), self.head.predict, arguments, predictor, lambda: hashes
         )
 
-    def moved(self, state: SearchState, frame: Tensor, own: Own) -> SearchState:
-        """The state at its new frames, or at its last where the guard ends the search."""
+    def moved(self, state: SearchState, frame: Tensor, histories: Histories) -> SearchState:
+        """Move the state to its new frames, or to its last where the guard ends the search."""
         acoustic = state.acoustic
         if (stopped := self.scorers.stopped(state.scorers, frame)) is not None:
             if self.width > 1:
                 acoustic, stopped = halt(acoustic, state.parts, stopped)
             frame = torch.where(stopped, state.limit, frame)
-        return state._replace(frame=frame, acoustic=acoustic, own=own)
+        return state._replace(frame=frame, acoustic=acoustic, own=histories)
 
 
 class TransducerGreedy(TransducerSearch):
@@ -72,23 +84,25 @@ class TransducerGreedy(TransducerSearch):
     """
 
     def step(self, state: SearchState) -> tuple[SearchState, Backpointers]:
-        own, active = state.own, state.frame < state.limit  # [batch, 1]
-        where = state.utterance[:, 0], state.frame[:, 0]
-        log_probs, duration_log_probs = self.joint(*where, own.predictor[0])
+        histories, active = state.own, state.frame < state.limit  # [batch, 1]
+        log_probs, duration_log_probs = self.joint(
+            state.utterance[:, 0], state.frame[:, 0], histories.predictor[0]
+        )
         fused, gains = self.scorers.fuse(state.scorers, log_probs, state.frame, state.acoustic)
         best, token = top_columns(fused, 1)
         _, likeliest = top_columns(self.scorers.guarded(log_probs, gains), 1)
         emitted = active & (best > NEG_INF) & (likeliest != self.blank)
         token = token.masked_fill(~emitted, self.blank)
         duration_log_prob, duration = duration_log_probs.max(1, keepdim=True)
-        jump, symbols = self.move_on(own.symbols, emitted, self.durations[duration])
+        jump, symbols = self.move_on(histories.symbols, emitted, self.durations[duration])
 
         log_prob, end = log_probs.gather(1, token), (state.frame + jump.clamp(min=1)) * emitted
         acoustic = state.acoustic + (log_prob + duration_log_prob).masked_fill(~active, 0)
         state, pointers = self.append(state, token, log_prob, gains, emitted, end)
-        own = Own(symbols, own.hash, self.predict(own.predictor, token, emitted))
+        predictor = self.predict(histories.predictor, token, emitted)
+        histories = Histories(symbols, histories.hash, predictor)
         frame = state.frame + jump * active
-        return self.moved(state._replace(acoustic=acoustic), frame, own), pointers
+        return self.moved(state._replace(acoustic=acoustic), frame, histories), pointers
 
 
 class TransducerBeam(TransducerSearch, BeamSearch):
@@ -98,9 +112,6 @@ class TransducerBeam(TransducerSearch, BeamSearch):
     A step expands an utterance's earliest hypotheses, each by blank and by its best tokens, and
     each of those by every duration. Hypotheses that have jumped ahead wait as they are. Candidates
     that agree in text, frame and symbols on that frame have the same future, and are merged.
-
-    Offline, a CPU runs `runtime/compiled/transducer.py` in its place. To try a change here,
-    subclass it or set `search.compiled=false`.
     """
 
     def __init__(self, *arguments: Any) -> None:
@@ -110,26 +121,27 @@ class TransducerBeam(TransducerSearch, BeamSearch):
     def next_tokens(
         self, utterance: Tensor, frame: Tensor, acoustic: Tensor, predicted: Tensor, states: States
     ) -> tuple[NextTokens, Tensor]:
+        """Give each row's blank and best tokens, and its durations' log-probabilities."""
         log_probs, duration_log_probs = self.joint(utterance, frame, predicted)
-        found = self.scorers.next_tokens(states, log_probs, frame, acoustic, self.width)
-        return found, duration_log_probs
+        offered = self.scorers.next_tokens(states, log_probs, frame, acoustic, self.width)
+        return offered, duration_log_probs
 
     def free_blank(self) -> tuple[NextTokens, Tensor]:
-        """One row of what `next_tokens` gives, in which all that is possible is a free blank."""
+        """Give a row like those of `next_tokens` for a hypothesis that waits: a free blank."""
         certain = torch.full((1, len(self.scorers.batch.vocabulary)), NEG_INF, device=self.device)
         certain[:, self.blank] = 0
         zero = self.slots[:1]
         states = select(self.scorers.initial, zero)
-        found = self.scorers.next_tokens(states, certain, zero, zero.float(), self.width)
-        found = found._replace(gains=torch.zeros_like(found.gains))
-        return found, first_slot_alive(1, len(self.durations), self.device)
+        offered = self.scorers.next_tokens(states, certain, zero, zero.float(), self.width)
+        offered = offered._replace(gains=torch.zeros_like(offered.gains))
+        return offered, first_slot_alive(1, len(self.durations), self.device)
 
     def expand(self, state: SearchState) -> tuple[SearchState, Candidates]:
         unfinished = (state.acoustic > NEG_INF) & (state.frame < state.limit)
         earliest = torch.where(unfinished, state.frame, state.limit).amin(1, keepdim=True)
         active = unfinished & (state.frame == earliest)
         rows = [field.flatten() for field in (state.utterance, state.frame, state.acoustic)]
-        found, duration_log_probs = where_rows(
+        offered, duration_log_probs = where_rows(
             active.flatten(),
             self.next_tokens,
             (*rows, state.own.predictor[0], state.scorers),
@@ -137,10 +149,11 @@ class TransducerBeam(TransducerSearch, BeamSearch):
         )
 
         # Each hypothesis with each token, [batch, beam, tokens].
-        token, log_prob, gains = (field.unflatten(0, active.shape) for field in found)
+        token, log_prob, gains = (field.unflatten(0, active.shape) for field in offered)
         emitted = (torch.arange(token.shape[2], device=self.device) > 0).expand_as(token)
-        parent, old = self.slots[:, None].expand_as(token), state.own.hash[:, :, None]
-        parts, hashes = state.parts[:, :, None] + gains, torch.where(emitted, mix(old, token), old)
+        parent, old_hash = self.slots[:, None].expand_as(token), state.own.hash[:, :, None]
+        parts = state.parts[:, :, None] + gains
+        hashes = torch.where(emitted, mix(old_hash, token), old_hash)
 
         # Each of those with each duration, [batch, beam, tokens, durations].
         symbols = state.own.symbols[:, :, None, None]
@@ -153,21 +166,22 @@ class TransducerBeam(TransducerSearch, BeamSearch):
         acoustic = merge(future, acoustic, acoustic + gained, self.strategy.merge)
 
         flat = (field.flatten(1, 2) for field in (parent, token, log_prob, emitted, gains, parts))
-        own = frame.flatten(1), symbols.flatten(1), hashes.flatten(1)
-        return state, Candidates._make((*flat, acoustic, acoustic + gained, own))
+        for_commit = frame.flatten(1), symbols.flatten(1), hashes.flatten(1)
+        return state, Candidates._make((*flat, acoustic, acoustic + gained, for_commit))
 
     def commit(self, state: SearchState, kept: Candidates) -> tuple[SearchState, Backpointers]:
         (frame, symbols, hashes), start = kept.own, take(state.frame, kept.parent)
         predictor = select(state.own.predictor, flat_rows(kept.parent, self.width))
-        own = Own(symbols, hashes, self.predict(predictor, kept.token, kept.emitted, hashes))
+        predictor = self.predict(predictor, kept.token, kept.emitted, hashes)
         end = torch.maximum(frame, start + 1) * kept.emitted
-        return self.moved(state, frame, own), kept.backpointers(start, end)
+        state = self.moved(state, frame, Histories(symbols, hashes, predictor))
+        return state, kept.backpointers(start, end)
 
     def finalize(self, state: SearchState) -> FinalBeam:
         return self.merged(super().finalize(state), state.own.hash)
 
     def merged(self, final: FinalBeam, hashes: Tensor) -> FinalBeam:
-        """Paths to one text may have jumped past the last frame by different amounts."""
+        """Merge the paths to one text, which may have jumped past the last frame unequally."""
         rule = "max" if self.strategy.merge == "none" else self.strategy.merge
         acoustic = merge(hashes, final.acoustic, final.rank, rule)
         return final._replace(acoustic=acoustic, rank=acoustic + final.parts.sum(2))

@@ -12,5 +12,4 @@ falloff: null  # past 100 phrases, credit is divided by 1 + falloff * ln(size / 
 frequencies: true  # a common word earns less; a code names the language, and false counts only letters
 rarity: null  # credit for each nat by which a phrase is likelier on the list than in its language
 confusion: null  # the share of a look-alike's frequency that counts as a word's own
-bounded: false  # a match gains no more than it cost
 respell: false  # write every match as the list does; a spoken form always is

@@ -13,6 +13,8 @@ import toys
 import asrdecode
 from asrdecode import Beam, HotwordGraph, InputError, LengthBonus, NgramLM, Recognizer, Utterance
 from asrdecode.decoding import batches
+from asrdecode.runtime import engine
+from asrdecode.scorers.constraints import PrefixConstraint
 from asrdecode.scorers.ngram.arpa import read_arpa, write_arpa
 
 VOCABULARIES = {
@@ -203,7 +205,6 @@ class Longer(LengthBonus):
     ("scorers", "cause"),
     [
         ({"own": Longer()}, "cannot call Longer"),
-        ({"names": HotwordGraph(["ab"], bounded=True)}, "hotwords.bounded"),
         ({"a": HotwordGraph(["ab"]), "b": HotwordGraph(["ba"])}, "two of HotwordGraph"),
     ],
 )
@@ -213,6 +214,57 @@ def test_what_it_cannot_serve_takes_tensor_steps_or_is_refused(scorers, cause):
     assert recognizer.transcribe(clip).text and [*recognizer.searchers.engine.used] == ["tensors"]
     with pytest.raises(InputError, match=cause):
         Recognizer(model, Beam(compiled=True), scorers=scorers).transcribe(clip)
+
+
+class Pickier(Beam):
+    def prune(self, scores, parents, tokens):
+        return scores
+
+
+class WatchedCtc(Beam.searches["ctc"]):
+    pass
+
+
+class Watching(Beam):
+    searches = {"ctc": WatchedCtc}
+
+
+@pytest.fixture
+def notes(caplog):
+    """A function that gives what has been logged about the tensor step."""
+    engine._log_once.cache_clear()
+    caplog.set_level("INFO", "asrdecode")
+    return lambda: [message for message in caplog.messages if "slower tensor step" in message]
+
+
+@pytest.mark.parametrize(
+    ("search", "scorers", "parts"),
+    [
+        (Beam(), {"longer": Longer()}, ["Longer"]),
+        (Pickier(), {"longer": Longer()}, ["Pickier.prune", "Longer"]),
+        (Watching(), {}, ["WatchedCtc"]),
+    ],
+)
+def test_a_part_that_bars_the_kernels_is_named_once(notes, search, scorers, parts):
+    recognizer = Recognizer(model_of("letters", 0), search, scorers=scorers)
+    for seed in range(2):
+        recognizer.transcribe(audio(seed))
+    assert len(notes()) == len(parts)
+    assert all(part in note for part, note in zip(parts, notes(), strict=True))
+
+
+def test_a_tensor_step_that_no_part_of_the_users_causes_goes_unremarked(notes, models):
+    model = model_of("letters", 0)
+    for search in Beam(compiled=False), asrdecode.Greedy():
+        Recognizer(model, search, scorers={"longer": Longer()}).transcribe(audio(0))
+    tiny.decode(models["whisper"], Beam(), {"longer": Longer()})
+    setup = asrdecode.Setup(model.vocabulary, model.device, model.kind, greedy=False)
+    held_to_a_prefix = Recognizer(model, scorers={"prefix": PrefixConstraint([[0]], setup)})
+    assert held_to_a_prefix.transcribe(audio(0)).text.startswith("a")
+    recognizer = Recognizer(model)
+    [batch] = recognizer.encode([audio(0)])
+    assert recognizer.align(batch, ["ab"])[0].text.strip() == "ab"
+    assert notes() == []
 
 
 def test_a_run_records_which_search_ran(models, manifest, tmp_path):

@@ -118,30 +118,9 @@ def test_without_spaces_each_token_counts_toward_the_cooldown():
     assert credit(["北京"], "北京很大很大北京", cooldown=4) == pytest.approx(2 * once)
 
 
-@seeded
-@given(cases(), st.randoms(use_true_random=False))
-def test_a_bounded_gain_exceeds_neither_the_credit_nor_the_cost(case, random):
-    phrases, text, tokens = case
-    log_probs = [-random.choice([0.0, 0.01, 0.5, 3.0, 40.0, 200.0]) for _ in tokens]
-    totals = walk(tokens, phrases, log_probs=log_probs, bounded=True)
-    assert -1e-3 <= totals[-1] <= plain_credit(phrases, text) + 1e-3
-    for length, total in enumerate(totals, start=1):
-        assert total <= -sum(log_probs[:length]) + 1e-3
-
-
-def test_a_bounded_gain_multiplies_the_odds_of_the_match_alone():
-    tokens = [b" the", b" an", b"n", b" ar", b"bor", b"."]
-    totals = walk(
-        tokens, ["ann arbor"], log_probs=[-9.0, -1.0, -0.5, -2.0, -1.0, -7.0], bounded=True
-    )
-    p, lift = torch.tensor(-4.5).exp(), torch.tensor(WEIGHT * (7 + HEAD)).exp()
-    assert totals[-1] == pytest.approx(-float(torch.log(p + (1 - p) / lift)), abs=1e-4)
-
-
-@pytest.mark.parametrize("bounded", [False, True])
 @pytest.mark.parametrize("text", ["annual", "an", "joann", "ann'll", "new", "new yorker", "new x"])
-def test_a_transcript_without_a_complete_phrase_gains_nothing(text, bounded):
-    assert credit(["Ann", "New York"], text, bounded=bounded) == pytest.approx(0, abs=1e-4)
+def test_a_transcript_without_a_complete_phrase_gains_nothing(text):
+    assert credit(["Ann", "New York"], text) == pytest.approx(0, abs=1e-4)
 
 
 @pytest.mark.parametrize("text", ["ANN", "ann-marie", "'Ann', he", "so—Ann…", "«ann»", "我ann的"])

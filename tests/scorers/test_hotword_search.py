@@ -60,11 +60,10 @@ def test_a_heavy_weight_writes_the_phrase(model):
 
 
 @strategies
-@pytest.mark.parametrize("bounded", [False, True])
-def test_each_row_of_a_batch_has_its_own_list_on_both_paths(go_dense, model, strategy, bounded):
+def test_each_row_of_a_batch_has_its_own_list_on_both_paths(go_dense, model, strategy):
     lists = [("a", "he :3"), (), ("on", "at e")]
     clips = [replace(x, hotwords=own) for x, own in zip(tiny.clips(), lists, strict=True)]
-    scorers = graph(["the", "in"], bounded=bounded, cooldown=2)
+    scorers = graph(["the", "in"], cooldown=2)
     alone = [tiny.decode(model, strategy, scorers, [clip])[0] for clip in clips]
     tiny.assert_same(tiny.decode(model, strategy, scorers, clips), alone)
     go_dense()
@@ -74,7 +73,7 @@ def test_each_row_of_a_batch_has_its_own_list_on_both_paths(go_dense, model, str
 @strategies
 @pytest.mark.parametrize("family", ["wav2vec2", "parakeet_tdt", "whisper", "canary"])
 def test_a_step_stays_on_the_device(models, family, strategy):
-    scorers = {"graph": HotwordGraph(SHORT), "bounded": HotwordGraph(SHORT, bounded=True)}
+    scorers = {"graph": HotwordGraph(SHORT)}
     if family == "canary":
         scorers["boost"] = CanaryBoost(SHORT)
     assert step_on_fake_cuda(models[family], strategy, scorers).scorers.names == [*scorers]

@@ -9,6 +9,7 @@ import torch
 import toys
 from pytest import approx
 
+from asrdecode.core.errors import InputError
 from asrdecode.core.scores import NEG_INF, ranked, top_columns
 from asrdecode.runtime.driver import drive
 from asrdecode.search.pruning import Diversity, diversified, leaders
@@ -270,6 +271,15 @@ def test_samples_follow_the_tempered_distribution(temperature):
     expected = (probabilities.log() / temperature).softmax(0)
     assert (counts / 1000).tolist() == approx(expected.tolist(), abs=0.04)
     assert counts[1] == 0
+
+
+def test_a_sampler_with_its_own_filter_has_its_settings_checked():
+    class Unfiltered(Sample):
+        def filter_logits(self, logits):
+            return logits
+
+    with pytest.raises(InputError, match="search.top_p"):
+        Unfiltered(top_p=2)
 
 
 def test_the_seed_and_the_utterances_id_fix_the_draws():

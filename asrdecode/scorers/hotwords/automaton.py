@@ -40,7 +40,6 @@ class Automaton:
     byte: np.ndarray  # [symbols], one of each symbol's bytes
     earned: np.ndarray  # for complete matches, on entering
     ahead: np.ndarray  # the partial score of a match in progress
-    depth: np.ndarray
     root: np.ndarray  # the state that it falls back to in the end
     base: np.ndarray  # the one that it falls back to before that, or else its root
     family: np.ndarray  # for a complete match, the state of the pattern that it is a form of
@@ -115,9 +114,7 @@ def build_automaton(lists: Sequence[Patterns], split_letters: bool) -> Automaton
     ahead = np.maximum(np.array(trie.partial, np.float32) - banked, 0)
     family = np.arange(len(root))
     family[list(forms)] = list(forms.values())
-    return Automaton(
-        table, symbol, byte, earned, ahead, np.array(trie.depth), root, base, family, lists
-    )
+    return Automaton(table, symbol, byte, earned, ahead, root, base, family, lists)
 
 
 def _own_moves(trie: _Trie) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

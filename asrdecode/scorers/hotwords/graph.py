@@ -19,11 +19,11 @@ from asrdecode.scorers.hotwords.lists import MAX_WEIGHT, HotwordLists, Phrase
 from asrdecode.scorers.hotwords.pieces import pieces_of
 from asrdecode.scorers.hotwords.spelling import Speller
 from asrdecode.scorers.hotwords.tables import Tables
-from asrdecode.scorers.hotwords.walks import BoundedWalk, Walk
+from asrdecode.scorers.hotwords.walks import Walk
 from asrdecode.text.folded_bytes import pattern
 from asrdecode.text.frequencies import frequencies_of
 
-Walks = tuple[Walk | BoundedWalk, ...]  # through the shared list, and through utterances' own
+Walks = tuple[Walk, ...]  # through the shared list, and through utterances' own
 
 
 _HIGHEST = Settings(
@@ -47,7 +47,6 @@ class HotwordGraph(Scorer[Walks]):
         lend: The share of its bonus that a match holds until it is complete.
         cooldown: A phrase earns nothing again within this many words.
         falloff: Past 100 phrases, all that is divided by `1 + falloff * ln(size / 100)`.
-        bounded: Whether a match gains no more than it cost acoustically, in place of the cooldown.
         respell: Whether every match is written as the list has it. A spoken form always is.
         frequencies: The language whose word frequencies count. True takes the recogniser's, or else
             English. With False, only letters count, as they do for a phrase with its own weight.
@@ -75,7 +74,6 @@ class HotwordGraph(Scorer[Walks]):
         lend: float | None = None,
         cooldown: int | None = None,
         falloff: float | None = None,
-        bounded: bool = False,
         respell: bool = False,
         frequencies: bool | str = True,
         rarity: float | None = None,
@@ -90,10 +88,9 @@ class HotwordGraph(Scorer[Walks]):
                 f"hotwords.frequencies must be true, false or a language, not {frequencies!r}"
             )
         self._check()
-        check_flag("hotwords.bounded", bounded)
         check_flag("hotwords.respell", respell)
         self.lists = HotwordLists(phrases, file=file, per_utterance=per_utterance)
-        self._bounded, self._respell = bounded, respell
+        self._respell = respell
 
     def _check(self) -> None:
         for name, highest in _HIGHEST._asdict().items():
@@ -162,11 +159,9 @@ class HotwordGraph(Scorer[Walks]):
     def respeller(self, hotwords: Sequence[str]) -> Speller:
         return Speller(self._by_pattern(self.lists.own(hotwords)), self._respell, self._speller)
 
-    def _walk(self, tables: Tables, lists: list[int]) -> Walk | BoundedWalk:
+    def _walk(self, tables: Tables, lists: list[int]) -> Walk:
         state = 2 * torch.tensor(lists, device=self._device) + 1
         zeros = torch.zeros(len(lists), device=self._device)
-        if self._bounded:
-            return BoundedWalk(tables, state, zeros + 1, zeros)
         return Walk(tables, state, state.new_full((len(lists), self._chosen.cooldown), -1), zeros)
 
     def _tables(self, lists: Sequence[Patterns]) -> Tables:
@@ -174,12 +169,12 @@ class HotwordGraph(Scorer[Walks]):
         return Tables(automaton, self._pieces, self._device)
 
     def _own_patterns(self, items: Sequence[str]) -> Patterns:
-        """A phrase in both lists earns the higher bonus, not the sum. Bounds cannot be split."""
+        """A phrase in both lists earns the higher bonus, not the sum."""
         patterns = self._with_bonuses(self._by_pattern(self.lists.own(items)))
         for text in patterns.keys() & self._shared.keys():
             own, shared = patterns.pop(text), self._shared[text]
             more = [max(x - y, 0) for x, y in zip(own.bonuses, shared.bonuses, strict=True)]
-            if more[-1] > 0 and not self._bounded:
+            if more[-1] > 0:
                 patterns[text] = own._replace(bonuses=more)
         return patterns
 

@@ -33,7 +33,6 @@ class Tables:
         self.ahead, self.root = tensor(automaton.ahead), tensor(automaton.root)
         self.after_gap, self.gap_earned = tensor(after_gap), tensor(gap_earned)
         self.family = tensor(automaton.family)
-        self.gap_goes_on = tensor(automaton.depth[after_gap] >= automaton.depth)
         self.kind = tensor(pieces.kind)  # [vocab]
         self.has_body = tensor(pieces.kind <= OPENING)
         self.has_gap = tensor(np.isin(pieces.kind, (OPENING, GAP_ONLY)))
@@ -73,7 +72,6 @@ class Tables:
         parts = np.array_split(states, len(states) // _STATES_AT_ONCE + 1)
         source, body = np.concatenate([_differences(automaton, pieces, x) for x in parts], 1)
         target, earned, match = pieces.walk(automaton, source, body)
-        goes_on = automaton.depth[target] >= automaton.depth[source] + pieces.length[body]
         inner, inner_token = pieces.tokens(body, INNER)
         starts = np.flatnonzero(after_gap[source] == source)
         opening, opening_token = pieces.tokens(body[starts], OPENING)
@@ -86,7 +84,6 @@ class Tables:
         self.earns_in_tokens |= bool(earned[move].any())
         self.arc_match = self.arcs.column(match[move], 0)
         self.arc_worth = self.arcs.column((earned + automaton.ahead[target])[move], 0)
-        self.arc_goes_on = self.arcs.column((goes_on | (earned > 0))[move], False)
 
     def list_of(self, states: Tensor) -> Tensor:
         return self.root[states] // 2
