@@ -9,7 +9,7 @@ from typing import Any
 
 from asrdecode.core.devices import can_sync_with_host
 from asrdecode.core.errors import InputError, log
-from asrdecode.guards.audio import AudioGuard
+from asrdecode.guards.audio import AudioGuard, ResumeGuard
 from asrdecode.runtime.driver import drive
 from asrdecode.runtime.graphs import Graphs
 from asrdecode.scorers import constraints
@@ -100,5 +100,7 @@ def _parts_without_kernels(search: Search) -> list[str]:
 
 def _is_constrained(search: Search) -> bool:
     """Whether a retry or an alignment has added a constraint, which the user did not choose."""
-    modules = (type(member.owner).__module__ for member in search.scorers.members)
-    return constraints.__name__ in modules
+    parts = (member.owner for member in search.scorers.members)
+    return any(
+        type(part).__module__ == constraints.__name__ or type(part) is ResumeGuard for part in parts
+    )

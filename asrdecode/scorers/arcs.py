@@ -26,16 +26,17 @@ class Arcs:
         self.token = self.column(tokens.astype(np.int64), self.vocab)
 
     def column(self, values: np.ndarray, for_none: float) -> Tensor:
-        """A value for each arc, given in the same order as the arcs were."""
+        """Store a value for each arc. They come in the same order as the arcs did."""
         ordered = np.append(values[self._order], np.array(for_none, values.dtype))
         return torch.as_tensor(ordered, device=self.device)
 
     def leaving(self, states: Tensor) -> Tensor:
-        """All arcs of each state, padded with `none`: `[*states.shape, width]`."""
+        """List all arcs of each state, padded with `none`: `[*states.shape, width]`."""
         arcs = self.first[states][..., None] + self.offsets
         return arcs.masked_fill(self.offsets >= self.count[states][..., None], self.none)
 
     def find(self, states: Tensor, tokens: Tensor) -> Tensor:
+        """Find each state's arc for its token, or `none`."""
         keys = states * self.vocab + tokens
         arcs = torch.searchsorted(self.key, keys)
         return arcs.masked_fill(self.key[arcs] != keys, self.none)

@@ -21,7 +21,7 @@ _STATES_AT_ONCE = 64  # each of which may allow the whole vocabulary
 
 
 class TooManyArcs(Exception):
-    pass
+    """An automaton has more than `MOST_ARCS` moves for this vocabulary."""
 
 
 class Spellings(NamedTuple):
@@ -34,14 +34,17 @@ class Spellings(NamedTuple):
 
 @lru_cache(maxsize=4)
 def spellings_of(vocabulary: Vocabulary) -> Spellings:
+    """Build the trie of a vocabulary's folded texts."""
     folded = (fold(piece.decode(errors="surrogateescape")) for piece in vocabulary.pieces)
     texts = [re.sub(" +", " ", text).encode(errors="surrogateescape") for text in folded]
-    numbers = {text: at for at, text in enumerate(dict.fromkeys(texts))}
+    numbers = {text: index for index, text in enumerate(dict.fromkeys(texts))}
     prefixes = {text[:end] for text in numbers for end in range(len(text) + 1)}
-    nodes = {text: at for at, text in enumerate(sorted(prefixes, key=lambda x: (len(x), x)))}
+    shortest_first = sorted(prefixes, key=lambda text: (len(text), text))
+    nodes = {text: index for index, text in enumerate(shortest_first)}
     keys = [nodes[text[:-1]] * 256 + text[-1] for text in nodes if text]
     spelling = [numbers.get(text, -1) if text else -1 for text in nodes]
-    return Spellings(np.array([numbers[x] for x in texts]), np.array(keys), np.array(spelling))
+    of_token = [numbers[text] for text in texts]
+    return Spellings(np.array(of_token), np.array(keys), np.array(spelling))
 
 
 class TextAutomaton(Scorer[Tensor]):
@@ -60,9 +63,9 @@ class TextAutomaton(Scorer[Tensor]):
         shape = len(moves), int(spellings.of_token.max()) + 1
         self.arcs = Arcs(source, spelling, shape, device)
         self.target = self.arcs.column(target, OFF)
-        self.spelling, self.complete, self.first = (
-            torch.as_tensor(x, device=device) for x in (spellings.of_token, complete, first)
-        )
+        self.spelling = torch.as_tensor(spellings.of_token, device=device)
+        self.complete = torch.as_tensor(complete, device=device)
+        self.first = torch.as_tensor(first, device=device)
         # A search that can wait on blanks would rather stall than pay for an unlikely token.
         self.keyed = setup.head.frame_synchronous
 
@@ -85,19 +88,20 @@ class TextAutomaton(Scorer[Tensor]):
 
 
 def _arcs(moves: np.ndarray, spellings: Spellings) -> np.ndarray:
-    """Each state, spelling and the state after it, `[3, arcs]`, by walking both side by side."""
-    found, count, keys = [np.zeros((3, 0), np.int64)], 0, spellings.keys
+    """List each state, spelling and next state, `[3, arcs]`, by walking both side by side."""
+    arcs, count, keys = [np.zeros((3, 0), np.int64)], 0, spellings.keys
     for first in range(1, len(moves), _STATES_AT_ONCE):
         source = state = np.arange(first, min(first + _STATES_AT_ONCE, len(moves)))
         node = np.zeros_like(state)
         while len(state):
-            starts, ends = (np.searchsorted(keys, 256 * x) for x in (node, node + 1))
+            starts, ends = np.searchsorted(keys, [256 * node, 256 * (node + 1)])
             pair = np.repeat(np.arange(len(node)), ends - starts)
             edge = np.arange(len(pair)) + (ends - np.cumsum(ends - starts))[pair]
             state = moves[state[pair], keys[edge] % 256]
-            source, state, node = (x[state != OFF] for x in (source[pair], state, edge + 1))
+            alive = state != OFF
+            source, state, node = source[pair][alive], state[alive], edge[alive] + 1
             spelling = spellings.spelling[node]
-            found.append(np.stack([source, spelling, state])[:, spelling >= 0])
-            if (count := count + found[-1].shape[1]) > MOST_ARCS:
+            arcs.append(np.stack([source, spelling, state])[:, spelling >= 0])
+            if (count := count + arcs[-1].shape[1]) > MOST_ARCS:
                 raise TooManyArcs
-    return np.concatenate(found, 1)
+    return np.concatenate(arcs, 1)

@@ -73,8 +73,11 @@ _MOST_LETTERS, _LETTER_FRAME_SECONDS = 500, 0.05
 
 
 def with_defaults(scorer: object, setup: Setup, key: str, names: Iterable[str]) -> dict[str, Any]:
-    """A scorer's settings. One that is None takes the model's default, or else a borrowed one, or
-    else 0. The weight's default is called `key`, and the others' `key_NAME`."""
+    """Give a scorer's settings, with a default for each that is None.
+
+    That is the model's, or else a borrowed one, or else 0. The weight's default is called `key`,
+    and the others' `key_NAME`.
+    """
     lender, table = _lender(setup)
     defaults = {name: pair[0 if setup.greedy else 1] for name, pair in table.items()}
     defaults |= setup.defaults
@@ -84,27 +87,30 @@ def with_defaults(scorer: object, setup: Setup, key: str, names: Iterable[str]) 
             f"{setup.model!r} has no tuned {group}.weight, and borrows {defaults[key]:g} from "
             f"{lender}; `asrdecode calibrate` finds its own"
         )
-    given = {name: getattr(scorer, name) for name in names}
-    return {
-        name: defaults.get(key if name == "weight" else f"{key}_{name}", 0) if x is None else x
-        for name, x in given.items()
-    }
+    settings = {}
+    for name in names:
+        default = defaults.get(key if name == "weight" else f"{key}_{name}", 0)
+        settings[name] = default if getattr(scorer, name) is None else getattr(scorer, name)
+    return settings
 
 
 def missed_below(model: Any) -> float:
-    """The frequency under which this model is likely to miss a word."""
+    """Give the frequency under which this model is likely to miss a word."""
     setup = Setup(model.vocabulary, model.device, model.kind, False, model=model)
     return {**_lender(setup)[1], **model.calibrated}["hotwords_below"][1]
 
 
 def grammar_tolerance(setup: Setup) -> float:
+    """Give the model's default for `Grammar.tolerance`, or else a borrowed one."""
     return setup.defaults.get("grammar_tolerance", _lender(setup)[1]["grammar_tolerance"][1])
 
 
 def _lender(setup: Setup) -> tuple[str, Table]:
+    """Choose the tuned model that is most like this one, and give the reason and its table."""
     if not setup.head.frame_synchronous:
         return "Whisper, which also writes token after token", WHISPER
-    written = [x.decode(errors="replace") for x in map(bytes.strip, setup.vocabulary.pieces) if x]
+    pieces = map(bytes.strip, setup.vocabulary.pieces)
+    written = [piece.decode(errors="replace") for piece in pieces if piece]
     letters = len(written) <= _MOST_LETTERS and sum(map(len, written)) < 1.2 * len(written)
     if letters and getattr(setup.model, "frame_seconds", 0) <= _LETTER_FRAME_SECONDS:
         return "wav2vec2, which also writes letters on short frames", WAV2VEC2

@@ -7,6 +7,7 @@ into its own tokens. It works on the host, so it cannot be part of a CUDA graph.
 import re
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import torch
@@ -49,57 +50,59 @@ class TokenTree:
         self.following = OrderedDict[_Token, Tensor]()  # what the latest fed tokens predict
 
     def log_probs(self, sequences: Sequence[Sequence[int]]) -> list[float]:
-        paths, unscored = [], []
-        for tokens in sequences:
-            paths.append(path := [self.root])
-            for token in tokens:
-                before, node = path[-1], path[-1].child(token)
-                if node.total is None and before.total is not None and before in self.following:
-                    node.total = before.total + float(self.following[before][token])
-                path.append(node)
-        for path in {path[-1]: path for path in paths}.values():
-            unscored += [path] * (path[-1].total is None)
+        """Give the log-probability of each sequence of the LM's tokens."""
+        paths = [self._path(tokens) for tokens in sequences]
+        unscored = list({path[-1]: path for path in paths if path[-1].total is None}.values())
         for first in range(0, len(unscored), _ROWS_AT_ONCE):
             self._feed(unscored[first : first + _ROWS_AT_ONCE])
         return [path[-1].total or 0.0 for path in paths]
 
+    def _path(self, tokens: Sequence[int]) -> list[_Token]:
+        """List a sequence's nodes, and score those whose parent's prediction is still at hand."""
+        path = [self.root]
+        for token in tokens:
+            before, node = path[-1], path[-1].child(token)
+            if node.total is None and before.total is not None and before in self.following:
+                node.total = before.total + float(self.following[before][token])
+            path.append(node)
+        return path
+
     def _feed(self, paths: Sequence[list[_Token]]) -> None:
-        """From each path's last scored token on. Its very last one predicts nothing yet."""
-        starts = [max(sum(x.total is not None for x in path[:-1]) - 1, 0) for path in paths]
+        """Score each path, by feeding it from its last scored token to its last but one."""
         device, reach = self.network.device, self.network.positions // 2
-        fed = [
-            torch.tensor([x.token for x in y[at:-1]]) for y, at in zip(paths, starts, strict=True)
-        ]
-        # A text past the LM's window keeps its start token and its latest ones.
-        seen = [
-            y[: min(at, 1)] + y[max(at - reach, 1) : at]
-            for y, at in zip(paths, starts, strict=True)
-        ]
-        counts = torch.tensor(list(map(len, seen)), device=device)
-        visible = torch.arange(int(counts.max()), device=device) < counts[:, None]
-        past: Pairs = ()
-        if visible.numel():
-            like = torch.zeros_like(self.root.stored)  # type: ignore[arg-type]
-            flat = torch.stack([like if x is None else x for x in _stored(seen, visible.shape[1])])
-            layers = flat.unflatten(0, visible.shape).permute(2, 0, 3, 1, 4)
-            past = tuple(zip(layers[::2], layers[1::2], strict=True))
+        starts, fed, seen = [], [], []
+        for path in paths:
+            start = max(sum(node.total is not None for node in path[:-1]) - 1, 0)
+            starts.append(start)
+            fed.append(torch.tensor([node.token for node in path[start:-1]]))
+            # A text past the LM's window keeps its start token and its latest ones.
+            seen.append(path[: min(start, 1)] + path[max(start - reach, 1) : start])
+        past, visible = self._past(seen)
         tokens = pad_sequence(fed, batch_first=True).to(device)
-        positions = torch.tensor(starts, device=device)[:, None] + torch.arange(
-            tokens.shape[1], device=device
-        )
-        log_probs, pairs = self.network.read(tokens, positions, past, visible)
-        new = torch.stack([x[:, :, visible.shape[1] :] for pair in pairs for x in pair])
+        positions = torch.tensor(starts)[:, None] + torch.arange(tokens.shape[1])
+        log_probs, pairs = self.network.read(tokens, positions.to(device), past, visible)
+        new = torch.stack([half[:, :, visible.shape[1] :] for pair in pairs for half in pair])
         for row, (path, start) in enumerate(zip(paths, starts, strict=True)):
-            for at, (node, after) in enumerate(zip(path[start:-1], path[start + 1 :], strict=True)):
-                node.stored = new[:, row, :, at].clone()
-                self.following[node] = log_probs[row, at].to("cpu", copy=True)
+            for column, (node, after) in enumerate(pairwise(path[start:])):
+                node.stored = new[:, row, :, column].clone()
+                self.following[node] = log_probs[row, column].to("cpu", copy=True)
                 after.total = (node.total or 0.0) + float(self.following[node][after.token])
         while len(self.following) > _KEPT_DISTRIBUTIONS:
             self.following.popitem(last=False)
 
-
-def _stored(seen: Sequence[list[_Token]], width: int) -> list[Tensor | None]:
-    return [own[at].stored if at < len(own) else None for own in seen for at in range(width)]
+    def _past(self, seen: Sequence[list[_Token]]) -> tuple[Pairs, Tensor]:
+        """Gather the stored keys and values of each row's nodes, and say which slots are real."""
+        counts, width = torch.tensor(list(map(len, seen))), max(map(len, seen))
+        visible = (torch.arange(width) < counts[:, None]).to(self.network.device)
+        if not width:
+            return (), visible
+        padding = torch.zeros_like(self.root.stored)  # type: ignore[arg-type]
+        stored: list[Any] = []
+        for nodes in seen:
+            stored += [padding if node.stored is None else node.stored for node in nodes]
+            stored += [padding] * (width - len(nodes))
+        layers = torch.stack(stored).unflatten(0, visible.shape).permute(2, 0, 3, 1, 4)
+        return tuple(zip(layers[::2], layers[1::2], strict=True)), visible
 
 
 class Texts:
@@ -110,19 +113,26 @@ class Texts:
         self.scores = dict[tuple[str, str, bool], float]()
 
     def add(self, texts: Sequence[tuple[str, bytes]], like: Tensor) -> Tensor:
+        """Keep these texts, and give their places on the device of `like`."""
         self.texts += texts
         return torch.arange(len(self.texts) - len(texts), len(self.texts), device=like.device)
 
 
-class State(NamedTuple):
+class TextPlaces(NamedTuple):
+    """Where each row's text is kept on the host, and what it has scored."""
+
     texts: Texts
     place: Tensor
     paid: Tensor  # the score of its whole words, less the deposit for an unfinished one
     latest: Tensor  # the part of that which its last token brought
 
+    def current(self) -> list[tuple[str, bytes]]:
+        """List each row's prompt and text."""
+        return [self.texts.texts[place] for place in self.place.tolist()]
 
-class DelayedFusion(Scorer[State]):
-    """A text's total is the one that `NeuralRescorer` gives it."""
+
+class DelayedFusion(Scorer[TextPlaces]):
+    """Scores each word once it is whole, to the total that `NeuralRescorer` gives the text."""
 
     def __init__(
         self,
@@ -136,44 +146,49 @@ class DelayedFusion(Scorer[State]):
         self.network, self.weights, self.recase = network, weights, recase
         self.prompt, self.pieces = prompt, pieces
 
-    def start(self, batch: Batch) -> State:
+    def start(self, batch: Batch) -> TextPlaces:
         texts, zeros = Texts(self.network), torch.zeros(len(batch), device=batch.device)
-        prompts = [_filled(self.prompt, each) for each in batch.utterances]
-        return State(texts, texts.add([(prompt, b"") for prompt in prompts], zeros), zeros, zeros)
+        prompts = [_filled(self.prompt, utterance) for utterance in batch.utterances]
+        return TextPlaces(
+            texts, texts.add([(prompt, b"") for prompt in prompts], zeros), zeros, zeros
+        )
 
-    def gains(self, state: State, log_probs: Tensor) -> Tensor:
+    def gains(self, state: TextPlaces, log_probs: Tensor) -> Tensor:
         return log_probs.new_zeros(1)
 
-    def advance(self, state: State, tokens: Tensor, log_probs: Tensor) -> State:
-        before = (state.texts.texts[at] for at in state.place.tolist())
-        after = [(x, y + self.pieces[z]) for (x, y), z in zip(before, tokens.tolist(), strict=True)]
+    def advance(self, state: TextPlaces, tokens: Tensor, log_probs: Tensor) -> TextPlaces:
+        pairs = zip(state.current(), tokens.tolist(), strict=True)
+        after = [(prompt, text + self.pieces[token]) for (prompt, text), token in pairs]
         paid = state.paid.new_tensor(self._scores(state.texts, after, ends=False))
-        return State(state.texts, state.texts.add(after, tokens), paid, paid - state.paid)
+        return TextPlaces(state.texts, state.texts.add(after, tokens), paid, paid - state.paid)
 
-    def advance_key(self, state: State, tokens: Tensor) -> Tensor:
+    def advance_key(self, state: TextPlaces, tokens: Tensor) -> Tensor:
         return state.place * len(self.pieces) + tokens
 
-    def delayed_gain(self, state: State) -> Tensor:
+    def delayed_gain(self, state: TextPlaces) -> Tensor:
         return state.latest
 
-    def close(self, state: State) -> Tensor:
-        texts = [state.texts.texts[at] for at in state.place.tolist()]
+    def close(self, state: TextPlaces) -> Tensor:
+        texts = state.current()
         return state.paid.new_tensor(self._scores(state.texts, texts, ends=True)) - state.paid
 
-    def _scores(self, own: Texts, texts: Sequence[tuple[str, bytes]], ends: bool) -> list[float]:
+    def _scores(self, known: Texts, texts: Sequence[tuple[str, bytes]], ends: bool) -> list[float]:
+        """Score each text's whole words, less the deposit for an unfinished one."""
         keys = [(prompt, _whole_words(text, ends), ends) for prompt, text in texts]
-        new = list({key: None for key in keys if key not in own.scores})
+        new = list({key: None for key in keys if key not in known.scores})
         sequences = []
         for prompt, text, _ in new:
             tokens = self.network.encode(prompted(prompt, self.recase(text)))
-            sequences += [[*tokens, *[self.network.end_token] * ends], self.network.encode(prompt)]
-        found = iter(own.tree.log_probs(sequences))
-        for key, whole, opening in zip(new, found, found, strict=False):
+            if ends:
+                tokens = [*tokens, self.network.end_token]
+            sequences += [tokens, self.network.encode(prompt)]
+        log_probs = known.tree.log_probs(sequences)
+        for key, whole, opening in zip(new, log_probs[::2], log_probs[1::2], strict=True):
             bonus = self.weights.insertion_bonus * len(split_words(key[1]))
-            own.scores[key] = whole - opening + bonus
-        written = (_letters(x.decode(errors="ignore")) for _, x in texts)
+            known.scores[key] = whole - opening + bonus
+        written = (_letters(text.decode(errors="ignore")) for _, text in texts)
         return [
-            own.scores[key] - _DEPOSIT * (letters - _letters(key[1]))
+            known.scores[key] - _DEPOSIT * (letters - _letters(key[1]))
             for key, letters in zip(keys, written, strict=True)
         ]
 
@@ -183,7 +198,7 @@ def _letters(text: str) -> int:
 
 
 def _whole_words(written: bytes, ends: bool) -> str:
-    """Without the last word, unless a space follows it or the text ends."""
+    """Give a text without its last word, unless a space follows that or the text ends."""
     text = written.decode(errors="ignore")
     if not ends and not text[-1:].isspace():
         text = text[: max((word.start() for word in WORD.finditer(text)), default=0)]
@@ -191,6 +206,8 @@ def _whole_words(written: bytes, ends: bool) -> str:
 
 
 def _filled(prompt: str, utterance: Any) -> str:
+    """Replace each `{key}` in the prompt by that field of the utterance."""
+
     def value(match: re.Match[str]) -> str:
         if match[1] not in (fields := utterance.fields):
             raise InputError(f"lm.prompt has {match[0]}, and {utterance.id} has no such key")

@@ -13,7 +13,7 @@ Number = TypeVar("Number", float, float | None)
 
 @dataclass(frozen=True)
 class Weights(Generic[Number]):
-    """A transcript gains `weight` times
+    """An LM's weights. A transcript gains `weight` times
 
         log P + insertion_bonus * length - unknown_penalty * unknown - ilm_weight * log P_internal
 
@@ -29,16 +29,16 @@ class Weights(Generic[Number]):
         return ", ".join(f"{name} {value}" for name, value in asdict(self).items())
 
 
-_NAMES = [each.name for each in fields(Weights)]
+_NAMES = [field.name for field in fields(Weights)]
 
 
 class LanguageModel(Scorer[Any]):
     """An LM as the user states it. `prepare` makes the scorer that serves a model."""
 
-    def __init__(self, given: Weights[float | None]) -> None:
-        self.weight = given.weight  # type: ignore[assignment]
-        self.insertion_bonus, self.ilm_weight = given.insertion_bonus, given.ilm_weight
-        self.unknown_penalty = given.unknown_penalty
+    def __init__(self, weights: Weights[float | None]) -> None:
+        self.weight = weights.weight  # type: ignore[assignment]
+        self.insertion_bonus, self.ilm_weight = weights.insertion_bonus, weights.ilm_weight
+        self.unknown_penalty = weights.unknown_penalty
         self._check()
 
     def _check(self) -> None:

@@ -177,7 +177,7 @@ class ScorerSet:
         emitted: Tensor,
         frame: Tensor,
     ) -> Any:
-        """Give the state of member `index` once the rows that `emitted` have written their `tokens`.
+        """Advance the member at `index` for the rows that `emitted` their `tokens`.
 
         The tensors have one element per row, in any shape.
         """

@@ -59,7 +59,7 @@ def halt(acoustic: Tensor, parts: Tensor, stopped: Tensor) -> tuple[Tensor, Tens
 
 
 def diversified(scores: Tensor, diversity: Diversity, width: int, margin: float) -> Tensor:
-    """Give priorities under which a beam of `width` does not fill with variants of one boosted word.
+    """Give priorities that keep a beam of `width` from filling with variants of one boosted word.
 
     The best candidate of each key comes first if it is within `margin` of the best of all. Two
     come before them all, to fall back on: the best once partial scores are refunded, and the best

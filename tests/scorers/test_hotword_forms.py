@@ -1,7 +1,7 @@
 """Which words earn a listed phrase's bonus, and how much, by real word frequencies."""
 
 import pytest
-from test_hotword_graph import credit
+from hotword_oracles import credit
 
 from asrdecode import HotwordGraph, InputError
 

@@ -7,9 +7,9 @@ import tiny
 import torch
 import toys
 from fake_cuda import step_on_fake_cuda
+from hotword_oracles import LINEAR, plain_credit
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from test_hotword_graph import LINEAR, plain_credit
 
 from asrdecode import (
     Batch,

@@ -14,61 +14,15 @@ from dataclasses import replace
 import pytest
 import safetensors.torch
 import torch
+from lm_oracles import ARPA, PlainLM, write
 
 from asrdecode.core.errors import InputError
 from asrdecode.scorers.ngram import compiled
 from asrdecode.scorers.ngram.loading import load_table
 from asrdecode.scorers.ngram.tools import build_lm, compile_lm, perplexity, score_sentences
 
-ARPA = """\\data\\
-ngram 1=6
-ngram 2=4
-ngram 3=2
-
-\\1-grams:
--2\t<unk>\t0
--99\t<s>\t-0.5
--0.7\t</s>\t0
--0.6\tthe\t-0.3
--0.9\tcat\t-0.2
--1.1\tcafé\t0
-
-\\2-grams:
--0.2\t<s> the\t-0.1
--0.4\tthe cat\t-0.15
--0.8\tthe café\t0
--0.3\tcat </s>\t0
-
-\\3-grams:
--0.1\t<s> the cat
--0.05\tthe cat </s>
-
-\\end\\
-"""
 SENTENCES = [["the", "cat"], ["the", "café", "cat"], ["dog", "the", "dog"], []]
 LOG10_SCORES = [-0.35, -2.3, -6.1, -1.2]  # worked out from the file above
-
-
-class PlainLM:
-    """The back-off rule as the format defines it, in natural logarithms."""
-
-    def __init__(self, path):
-        self.grams = {("<unk>",): (-100.0, 0.0)}
-        with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
-            for fields in (line.rstrip("\n").split("\t") for line in lines if "\t" in line):
-                self.grams[tuple(fields[1].split(" "))] = float(fields[0]), float([*fields, 0][2])
-
-    def knows(self, word):
-        return (word,) in self.grams
-
-    def log_prob(self, history, word):
-        if (*history, word) in self.grams:
-            return self.grams[*history, word][0] * math.log(10)
-        return self.grams.get(history, (0, 0))[1] * math.log(10) + self.log_prob(history[1:], word)
-
-    def sentence(self, words):
-        words = ("<s>", *(word if self.knows(word) else "<unk>" for word in words), "</s>")
-        return sum(self.log_prob(words[:at], words[at]) for at in range(1, len(words)))
 
 
 def log10_scores(path, sentences):
@@ -87,11 +41,6 @@ def babble(seed, count, words=400):
             sentence.append(f"w{last}")
         sentences.append(sentence)
     return sentences
-
-
-def write(path, content):
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
 
 
 def built(folder, sentences, order, name="lm.arpa"):
@@ -334,6 +283,17 @@ def test_a_compiled_file_is_written_without_a_copy_of_the_table(tmp_path):
     tracemalloc.stop()
     assert peak < values.nbytes
     assert load_table(tmp_path / "a.safetensors").log_probs.equal(values)
+
+
+def test_a_compiled_file_has_the_same_bytes_each_time_and_a_plain_files_permissions(tmp_path):
+    arpa, outputs = (
+        write(tmp_path / "lm.arpa", ARPA),
+        [tmp_path / f"{n}.safetensors" for n in range(6)],
+    )
+    for output in outputs:
+        compile_lm(arpa, output)
+    assert len({output.read_bytes() for output in outputs}) == 1
+    assert outputs[0].stat().st_mode == arpa.stat().st_mode
 
 
 def test_a_damaged_or_newer_compiled_file_is_refused(tmp_path, monkeypatch):

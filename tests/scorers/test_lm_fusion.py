@@ -6,20 +6,19 @@ import random
 import re
 from types import SimpleNamespace
 
+import lm_oracles
 import pytest
 import tiny
-import torch
 from fake_cuda import step_on_fake_cuda
-from test_lm_files import ARPA, PlainLM, write
+from lm_oracles import ARPA, CPU, PlainLM, internal_log_prob, words_of, write
 
-from asrdecode import Batch, Beam, Greedy, InputError, LengthBonus, Vocabulary
+from asrdecode import Beam, Greedy, InputError, LengthBonus, Vocabulary
 from asrdecode.scorers.base import Setup
 from asrdecode.scorers.ngram import word_scorer
 from asrdecode.scorers.ngram.lm import NgramLM
 from asrdecode.scorers.ngram.tokens import token_name
 from asrdecode.scorers.ngram.tools import build_lm, perplexity
 
-CPU = torch.device("cpu")
 TEXT = """the cat sat on the mat
 the cats don't sing there
 a cat is singing in the other hat
@@ -76,14 +75,7 @@ def prepared(path, vocabulary=VOCABULARY, bonus=0.0, penalty=0.0, **options):
 
 
 def walk(scorer, tokens, vocabulary=VOCABULARY):
-    """Each token's gain, then the closing gain."""
-    state, gains = scorer.start(Batch(vocabulary, CPU, ("only",))), []
-    for token in tokens:
-        offered = scorer.gains(state, torch.zeros(1, len(vocabulary)))
-        assert offered.isfinite().all()
-        gains.append(float(offered[0, token]))
-        state = scorer.advance(state, torch.tensor([token]), torch.zeros(1))
-    return [*gains, float(scorer.close(state))]
+    return lm_oracles.walk(scorer, tokens, vocabulary)
 
 
 def any_split(line, rng):
@@ -96,12 +88,6 @@ def any_split(line, rng):
         tokens.append(rng.choices(fits, [len(PIECES[token]) + 0.2 for token in fits])[0])
         rest = rest[len(PIECES[tokens[-1]]) :]
     return tokens
-
-
-def words_of(line):
-    return [
-        w.strip("'") for w in re.findall(r"[\w']+", line.lower().replace("’", "'")) if w.strip("'")
-    ]
 
 
 @pytest.mark.parametrize("padded", [False, True], ids=["as on a CPU", "as on a GPU"])
@@ -270,16 +256,6 @@ def test_a_step_stays_on_the_device(models, word_lm, text, tmp_path, family, str
     path = word_lm if unit == "words" else token_lm(text, tmp_path, model.vocabulary)
     search = step_on_fake_cuda(model, strategy, {"lm": NgramLM(path, ilm_weight=ilm)})
     assert search.scorers.names == ["lm"]
-
-
-def internal_log_prob(model, tokens, counts=lambda token: True):
-    """Teacher-forced, through transformers' own joint."""
-    (predicted, state), total = model.start_predictor(1), 0.0
-    for token in tokens:
-        logits = model.network.joint(predicted, torch.zeros_like(predicted))[0, : model.blank]
-        total += float(logits.log_softmax(0)[token]) * counts(token)
-        predicted, state = model.predict(state, torch.tensor([token]))
-    return total
 
 
 @pytest.mark.parametrize("family", ["parakeet_rnnt", "parakeet_tdt"])

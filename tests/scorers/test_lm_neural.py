@@ -4,41 +4,17 @@ import shutil
 
 import pytest
 import tiny
+import tiny_lms
 import torch
-import transformers
 from fake_cuda import step_on_fake_cuda
-from test_lm_fusion import CPU, internal_log_prob, walk, words_of
+from lm_oracles import CPU, internal_log_prob, walk, words_of
+from tiny_lms import save_lm
 
 from asrdecode import Beam, Greedy, InputError, Vocabulary
 from asrdecode.models.lm.causal_lm import NeuralLM
 from asrdecode.scorers.base import Rescorer, Setup
 
-SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
-
-
-def save_lm(folder, tokenizer, architecture="gpt2", **settings):
-    settings = {**SMALL, "vocab_size": len(tokenizer), "initializer_range": 0.4, **settings}
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(0)
-        config = transformers.AutoConfig.for_model(architecture, **settings)
-        network = transformers.AutoModelForCausalLM.from_config(config).eval()
-    network.save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return folder, network, tokenizer
-
-
-@pytest.fixture(scope="module")
-def lms(checkpoints, tmp_path_factory):
-    """A GPT-2 with the small Whisper's tokens, and a Llama with the small Parakeets'."""
-
-    def save(family, architecture, **settings):
-        file = str(checkpoints[family] / "tokenizer.json")
-        end = "<|endoftext|>" if family == "whisper" else "<pad>"
-        tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_file=file, eos_token=end)
-        return save_lm(tmp_path_factory.mktemp("lm"), tokenizer, architecture, **settings)
-
-    llama = save("parakeet_tdt", "llama", intermediate_size=16, num_key_value_heads=1)
-    return {"whisper": save("whisper", "gpt2"), "parakeet_tdt": llama, "parakeet_ctc": llama}
+lms = tiny_lms.lms  # the fixture
 
 
 @torch.no_grad()

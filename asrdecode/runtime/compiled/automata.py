@@ -9,6 +9,8 @@ from asrdecode.scorers.automata import OFF, TextAutomaton
 
 
 class Automaton(NamedTuple):
+    """The fields of `TextAutomaton` and of its arcs."""
+
     first: np.ndarray
     fan_out: np.ndarray
     arc_spelling: np.ndarray
@@ -22,11 +24,12 @@ NO_AUTOMATON = Automaton._make((*np.zeros((5, 0), np.int64), np.zeros(0, bool)))
 
 def automaton_of(scorer: TextAutomaton) -> Automaton:
     arcs = scorer.arcs.first, scorer.arcs.count, scorer.arcs.token, scorer.target
-    return Automaton._make(x.numpy() for x in (*arcs, scorer.spelling, scorer.complete))
+    return Automaton._make(tensor.numpy() for tensor in (*arcs, scorer.spelling, scorer.complete))
 
 
 @kernel
 def mask(automaton: Automaton, state: int, bounds: np.ndarray, allowed: np.ndarray) -> None:
+    """Set the bounds of the tokens that `state` bars to -inf. `allowed` is scratch."""
     fill(allowed, False)
     for arc in range(automaton.first[state], automaton.first[state] + automaton.fan_out[state]):
         allowed[automaton.arc_spelling[arc]] = True
@@ -37,10 +40,11 @@ def mask(automaton: Automaton, state: int, bounds: np.ndarray, allowed: np.ndarr
 
 @kernel
 def advance(
-    automaton: Automaton, own: np.ndarray, token: int, new: np.ndarray
+    automaton: Automaton, old: np.ndarray, token: int, new: np.ndarray
 ) -> float | np.float32:
-    first, spelling = automaton.first[int(own[0])], automaton.spelling[token]
-    end = first + automaton.fan_out[int(own[0])]
+    """Write the state after `token` into `new`, and give the token's gain."""
+    first, spelling = automaton.first[int(old[0])], automaton.spelling[token]
+    end = first + automaton.fan_out[int(old[0])]
     arc = first_from(automaton.arc_spelling, first, end, spelling)
     new[0] = automaton.target[arc] if arc < end and automaton.arc_spelling[arc] == spelling else OFF
     return NEG_INF if new[0] == OFF else 0.0

@@ -37,7 +37,7 @@ from asrdecode.runtime.compiled.scorers import (
 
 
 class Prefixes(NamedTuple):
-    """Arrays have a row for each slot."""
+    """A beam, as `search/ctc.Prefixes` with its scores. Arrays have a row for each slot."""
 
     ends_in_blank: np.ndarray
     ends_in_label: np.ndarray
@@ -85,13 +85,14 @@ def _slot_and_token(candidate: int) -> tuple[int, int]:
 
 
 @inlined
-def _before(beam: Prefixes, slot: int, label: int) -> Any:
-    """The score of a prefix's paths that `label` can follow as a new label."""
+def _score_before(beam: Prefixes, slot: int, label: int) -> Any:
+    """Give the score of a prefix's paths that `label` can follow as a new label."""
     return beam.ends_in_blank[slot] if label == beam.last[slot] else beam.acoustic[slot]
 
 
 @inlined
 def _is_in_beam(beam: Prefixes, room: Room, slot: int, label: int) -> bool:
+    """Whether the prefix in `slot`, with `label` added, has a slot already."""
     child = room.first_child[slot]
     while child != NONE and beam.last[child] != label:
         child = room.sibling[child]
@@ -100,8 +101,11 @@ def _is_in_beam(beam: Prefixes, room: Room, slot: int, label: int) -> bool:
 
 @kernel
 def stay(log_probs: np.ndarray, blank: int, beam: Prefixes, room: Room) -> None:
-    """Each prefix stays through a blank or by holding its last label, and is also reached from its
-    parent prefix if that is in the beam."""
+    """Score the prefixes that are in the beam, and offer them to `room.kept`.
+
+    Each stays through a blank or by holding its last label, and is also reached from its parent
+    prefix if that is in the beam.
+    """
     fill(room.by_hash, NONE)
     fill(room.first_child, NONE)
     fill(room.kept.scores, NEG_INF)
@@ -120,7 +124,7 @@ def stay(log_probs: np.ndarray, blank: int, beam: Prefixes, room: Room) -> None:
         parent = room.by_hash[place_of(room.by_hash, beam.hash, beam.parent_hash[slot])]
         if parent != NONE:
             room.sibling[slot], room.first_child[parent] = room.first_child[parent], slot
-            joined = _before(beam, parent, last) + log_probs[last]
+            joined = _score_before(beam, parent, last) + log_probs[last]
             room.source[slot] = parent if joined > stayed else NONE
             in_label = log_add(in_label, joined)
             stayed = log_add(in_blank, in_label)
@@ -141,21 +145,21 @@ def grow(
     """Offer each new prefix to `best`, unless a bound on its score shows that it has no place."""
     vocab, reach, floor = len(log_probs), NEG_INF, best.scores[-1]
     for slot in range(len(beam.last) - 1, -1, -1):
-        own = beam.acoustic[slot] + room.gained[slot] + nodes.highest[beam.node[slot]]
-        room.reach[slot] = reach = max(reach, own)
+        bound = beam.acoustic[slot] + room.gained[slot] + nodes.highest[beam.node[slot]]
+        room.reach[slot] = reach = max(reach, bound)
     count = 0
     for label in range(vocab):
         room.labels[count] = label
         count += label not in left_out and log_probs[label] + reach > floor
     for slot in range(len(beam.last)):
-        gain, before, count = nodes.gain[beam.node[slot]], count, 0
+        gain, listed, count = nodes.gain[beam.node[slot]], count, 0
         reach, most = room.reach[slot], beam.acoustic[slot] + room.gained[slot]
-        for at in range(before):
-            label = room.labels[count] = room.labels[at]
+        for index in range(listed):
+            label = room.labels[count] = room.labels[index]
             count += log_probs[label] + reach > floor
             if most + log_probs[label] + gain[label] <= floor:
                 continue
-            score = _before(beam, slot, label) + log_probs[label] + room.gained[slot]
+            score = _score_before(beam, slot, label) + log_probs[label] + room.gained[slot]
             if score + gain[label] > floor and not _is_in_beam(beam, room, slot, label):
                 work_out(scorers, nodes, beam.node[slot], label)
                 offer(best, _candidate(slot, label), score + gain[label])
@@ -173,24 +177,27 @@ def prune(
     nodes: Nodes,
 ) -> None:
     """Leave the survivors in `room.kept`. With a `margin`, pruning looks at the scorers' keys."""
-    width, vocab, found = len(beam.last), len(log_probs), room.shortlist
+    width, vocab, shortlist = len(beam.last), len(log_probs), room.shortlist
     unbiased = blank
     for label in range(vocab if margin else 0):
         unbiased = label if label == 0 or log_probs[label] > log_probs[unbiased] else unbiased
     fill(room.grown.scores, NEG_INF)
     best = room.grown if margin else room.kept
     grow(log_probs, (blank, unbiased), beam, room, scorers, nodes, best)
+    if not margin:
+        return
     count, part = 0, scorers.part[FIRST_LIST]
-    for at in range(4 * width if margin else 0):
-        if at < width:
-            slot, label, score = at, blank, room.stayed[at]
-        elif at < 2 * width:
-            slot, label = at - width, unbiased
+    # Each prefix as it stays, then each with the unbiased label, then the best that have grown.
+    for index in range(4 * width):
+        if index < width:
+            slot, label, score = index, blank, room.stayed[index]
+        elif index < 2 * width:
+            slot, label = index - width, unbiased
             barred = label == blank or _is_in_beam(beam, room, slot, label)
-            score = NEG_INF if barred else _before(beam, slot, label) + log_probs[label]
-        elif best.scores[at - 2 * width] > NEG_INF:
-            slot, label = _slot_and_token(best.ids[at - 2 * width])
-            score = _before(beam, slot, label) + log_probs[label]
+            score = NEG_INF if barred else _score_before(beam, slot, label) + log_probs[label]
+        elif best.scores[index - 2 * width] > NEG_INF:
+            slot, label = _slot_and_token(best.ids[index - 2 * width])
+            score = _score_before(beam, slot, label) + log_probs[label]
         else:
             break
         if score == NEG_INF:
@@ -198,13 +205,12 @@ def prune(
         work_out(scorers, nodes, beam.node[slot], label)
         outcome = nodes.outcome[beam.node[slot], label]
         score += room.gained[slot] + total(outcome[:KEY])
-        found.ids[count], found.keys[count] = _candidate(slot, label), outcome[KEY]
-        found.scores[count], found.refunded[count] = score, score + outcome[CLOSING]
+        shortlist.ids[count], shortlist.keys[count] = _candidate(slot, label), outcome[KEY]
+        shortlist.scores[count], shortlist.refunded[count] = score, score + outcome[CLOSING]
         biased = 0.0 if part == NONE else beam.parts[slot, part] + outcome[part]
-        found.unbiased[count] = score - biased
+        shortlist.unbiased[count] = score - biased
         count += score > NEG_INF
-    if margin:
-        diversify(found, count, margin, room.kept)
+    diversify(shortlist, count, margin, room.kept)
 
 
 @kernel
@@ -223,38 +229,32 @@ def commit(
 ) -> None:
     """Write the survivors into `new`."""
     make_room(pool, old.node)
-    for at in range(len(new.last)):
-        alive = room.kept.scores[at] > NEG_INF
-        slot, label = _slot_and_token(room.kept.ids[at]) if alive else (0, blank)
+    for rank in range(len(new.last)):
+        alive = room.kept.scores[rank] > NEG_INF
+        slot, label = _slot_and_token(room.kept.ids[rank]) if alive else (0, blank)
         node, parent = old.node[slot], slot
         if label == blank:
             emitted, label = alive and room.source[slot] != NONE, old.last[slot]
             parent = room.source[slot] if emitted else slot
-            new.hash[at], new.parent_hash[at] = old.hash[slot], old.parent_hash[slot]
-            in_blank, in_label, acoustic = (
-                room.in_blank[slot],
-                room.in_label[slot],
-                room.stayed[slot],
-            )
+            new.hash[rank], new.parent_hash[rank] = old.hash[slot], old.parent_hash[slot]
+            in_blank, in_label = room.in_blank[slot], room.in_label[slot]
+            acoustic = room.stayed[slot]
             if emitted:
                 work_out(scorers, nodes, old.node[parent], label)
         else:
             emitted, node = True, node_after(pool, scorers, nodes, node, label, blank)
-            new.hash[at], new.parent_hash[at] = mix(old.hash[slot], label), old.hash[slot]
-            in_label = acoustic = _before(old, slot, label) + log_probs[label]
+            new.hash[rank], new.parent_hash[rank] = mix(old.hash[slot], label), old.hash[slot]
+            in_label = acoustic = _score_before(old, slot, label) + log_probs[label]
             in_blank = NEG_INF
         if not alive:
             in_blank = in_label = acoustic = NEG_INF
-        new.ends_in_blank[at], new.ends_in_label[at], new.acoustic[at] = (
-            in_blank,
-            in_label,
-            acoustic,
-        )
-        new.last[at], new.node[at] = label, node
-        gains = pointers.gains[step, at]
+        new.ends_in_blank[rank], new.ends_in_label[rank] = in_blank, in_label
+        new.acoustic[rank], new.last[rank], new.node[rank] = acoustic, label, node
+        gains = pointers.gains[step, rank]
         copy(nodes.outcome[old.node[parent], label if emitted else blank], gains)
         for part in range(len(gains)):
-            new.parts[at, part] = old.parts[parent, part] + gains[part]
-        pointers.parent[step, at], pointers.token[step, at] = parent, label if emitted else NONE
-        pointers.log_prob[step, at], pointers.start[step, at] = log_probs[label], frames[0]
-        pointers.end[step, at] = frames[1] if emitted or in_label > in_blank else 0
+            new.parts[rank, part] = old.parts[parent, part] + gains[part]
+        pointers.parent[step, rank] = parent
+        pointers.token[step, rank] = label if emitted else NONE
+        pointers.log_prob[step, rank], pointers.start[step, rank] = log_probs[label], frames[0]
+        pointers.end[step, rank] = frames[1] if emitted or in_label > in_blank else 0

@@ -44,15 +44,15 @@ def search_frames(sources: int) -> Callable[..., int]:
             scoring.load(scorers, nodes, node, blank)
         while frame < limit and not segment.status[ENDPOINT] and highest(old.acoustic) > NEG_INF:
             log_probs, start = frames[frame % len(frames)], frame
-            held = onward = frame + 1
+            label_end = onward = frame + 1
             if skips.size:
-                held, onward = skips[0, frame], skips[1, frame]
-            held, frame = min(held, limit), min(onward, limit)
+                label_end, onward = skips[0, frame], skips[1, frame]
+            label_end, frame = min(label_end, limit), min(onward, limit)
             stay(log_probs, blank, old, room)
             prune(log_probs, blank, margin, old, room, scorers, nodes)
-            scorer_states = scorers, nodes, pool
-            commit(log_probs, blank, old, new, room, *scorer_states, pointers, step, (start, held))
-            for slot in range(len(new.last) if frame > held else 0):  # past a sure blank
+            times = start, label_end
+            commit(log_probs, blank, old, new, room, scorers, nodes, pool, pointers, step, times)
+            for slot in range(len(new.last) if frame > label_end else 0):  # past a sure blank
                 new.ends_in_blank[slot], new.ends_in_label[slot] = new.acoustic[slot], NEG_INF
             if len(segment.slots):
                 follow(segment, new, pointers, step, frame)
@@ -68,89 +68,106 @@ def search_frames(sources: int) -> Callable[..., int]:
 def drive(
     search: Any, state: Any = None, finished: Callable[[int, Any], None] | None = None
 ) -> list[Trellis]:
-    """`search` is a `CtcBeam`, or a `StreamSearch` over one."""
+    """Search a batch with a `CtcBeam`, or with a `StreamSearch` over one."""
     state = search.start() if state is None else state
     batch = _Batch(search, state)
     if (threads := min(torch.get_num_threads(), len(state.frame))) == 1:
-        found = list(map(batch.search, range(len(state.frame))))
+        outcomes = list(map(batch.search, range(len(state.frame))))
     else:
         with ThreadPoolExecutor(threads) as pool:
-            found = list(pool.map(batch.search, range(len(state.frame))))
+            outcomes = list(pool.map(batch.search, range(len(state.frame))))
     if finished:
-        for row, own in enumerate(batch.last_states(found)):
-            finished(row, own)
-    return [trellis for trellis, *_ in found]
+        for row, last_state in enumerate(batch.last_states(outcomes)):
+            finished(row, last_state)
+    return [trellis for trellis, *_ in outcomes]
 
 
-_Found = tuple[Trellis, Prefixes, np.ndarray, Segment]  # with the last beam and its scorers' states
+_Outcome = tuple[Trellis, Prefixes, np.ndarray, Segment]  # with the last beam and its scorers
 _NO_SLOTS = np.zeros((0, 3), np.int64)
 _OFFLINE = Segment(Rules(), _NO_SLOTS, _NO_SLOTS, np.zeros(2, np.int64), np.zeros(0))
 
 
 class _Batch:
+    """A batch's frames, scorers and first state, as arrays for the kernel."""
+
     def __init__(self, search: Any, state: Any) -> None:
         self.stream = state if isinstance(state, State) else None
         self.rules = search.rules if self.stream else Rules()
         self.beam: ctc.CtcBeam = search.search if self.stream else search
         self.state: SearchState = state.search if self.stream else state
-        beam, own = self.beam, self.state
+        beam, first = self.beam, self.state
         frames = penalise_blank(beam.encoded.frames, beam.blank, beam.strategy.blank_penalty)
         self.frames = frames.detach().float().contiguous().numpy()
         self.margin = float(beam.strategy.diversity_margin if beam.diverse else 0)
-        self.scorers, states = scoring.compile_scorers(beam.scorers, own.scorers, own.frame.numel())
-        self.states = states.reshape(*own.frame.shape, states.shape[1])
-        self.fields = [x.numpy() for x in (*own.own, own.acoustic, own.parts)]
-        self.spans = list(zip(own.frame[:, 0].tolist(), own.limit[:, 0].tolist(), strict=True))
+        self.scorers, states = scoring.compile_scorers(
+            beam.scorers, first.scorers, first.frame.numel()
+        )
+        self.states = states.reshape(*first.frame.shape, states.shape[1])
+        self.fields = [field.numpy() for field in (*first.own, first.acoustic, first.parts)]
+        self.spans = list(zip(first.frame[:, 0].tolist(), first.limit[:, 0].tolist(), strict=True))
 
-    def search(self, row: int) -> _Found:
+    def search(self, row: int) -> _Outcome:
+        """Search one utterance to its last frame, or to an endpoint."""
         width, (first, limit), vocab = self.beam.width, self.spans[row], self.frames.shape[2]
         node = np.arange(width) * (self.fields[-2][row] > NEG_INF)  # empty slots share the first
-        start = Prefixes._make((*(np.array(x[row]) for x in self.fields), node))
+        start = Prefixes._make((*(np.array(field[row]) for field in self.fields), node))
         beams, closed = (start, Prefixes._make(map(np.copy, start))), np.copy(start.parts)
         nodes, segment = Nodes.of(Pool.size(width, vocab), vocab, self.scorers), self._segment(row)
         nodes.states[:width] = self.states[row]
         pointers = Pointers.of(max(limit - first, 0), width, closed.shape[1])
         skips, skipped = np.zeros((2, 0), np.int64), 0.0
         if planned := self.beam.skips:
-            skips, skipped = np.stack([x[row] for x in planned[:2]]), float(planned.score[row])
+            skips, skipped = (
+                np.stack([field[row] for field in planned[:2]]),
+                float(planned.score[row]),
+            )
 
-        given = self.frames[row], int(self.beam.blank), (first, limit), skips, self.margin
+        inputs = self.frames[row], int(self.beam.blank), (first, limit), skips, self.margin
         work = beams, Room.of(width, vocab), self.scorers, nodes, Pool.of(nodes)
-        steps = search_frames(*given, *work, pointers, segment, closed)
+        steps = search_frames(*inputs, *work, pointers, segment, closed)
 
-        last, taken = (
-            beams[steps % 2],
-            Backpointers._make(torch.from_numpy(x[:steps]) for x in pointers),
-        )
+        last = beams[steps % 2]
+        taken = Backpointers._make(torch.from_numpy(field[:steps]) for field in pointers)
         acoustic, never = last.acoustic + np.float32(skipped), np.zeros(width, bool)
         final = acoustic, closed, acoustic + closed.sum(1), never, never
         trellis = Trellis(taken, FinalBeam._make(map(torch.from_numpy, final)))
         return trellis, last, nodes.states[last.node], segment
 
     def _segment(self, row: int) -> Segment:
-        if not (own := self.stream):
+        """Give a stream's progress towards its next endpoint."""
+        if not (stream := self.stream):
             return _OFFLINE
-        slots = np.stack([x[row].numpy() for x in (own.quiet, own.spoke, own.ancestor)], 1)
-        status = np.array([int(own.mark[row]), int(own.endpoint[row])])
-        return Segment(self.rules, slots, slots.copy(), status, own.banked[row].numpy().copy())
-
-    def last_states(self, found: list[_Found]) -> list[State]:
-        """Of streams, as tensors, so that either kind of search can go on from them."""
-        trellises, beams, states, segments = zip(*found, strict=True)
-        *own, acoustic, parts, _ = (torch.from_numpy(np.stack(x)) for x in zip(*beams, strict=True))
-        slots, _, status, banked = (
-            torch.from_numpy(np.stack(x)) for x in list(zip(*segments, strict=True))[1:]
+        slots = np.stack(
+            [field[row].numpy() for field in (stream.quiet, stream.spoke, stream.ancestor)], 1
         )
-        frame = self.state.frame + torch.tensor([[len(x.pointers.parent)] for x in trellises])
+        status = np.array([int(stream.mark[row]), int(stream.endpoint[row])])
+        return Segment(self.rules, slots, slots.copy(), status, stream.banked[row].numpy().copy())
+
+    def last_states(self, outcomes: list[_Outcome]) -> list[State]:
+        """Give streams their states as tensors, so that either kind of search can go on."""
+        trellises, beams, states, segments = zip(*outcomes, strict=True)
+        *prefixes, acoustic, parts, _ = (
+            torch.from_numpy(np.stack(field)) for field in zip(*beams, strict=True)
+        )
+        slots, _, status, banked = (
+            torch.from_numpy(np.stack(field)) for field in list(zip(*segments, strict=True))[1:]
+        )
+        frame = self.state.frame + torch.tensor(
+            [[len(trellis.pointers.parent)] for trellis in trellises]
+        )
         scorers = scoring.as_tensors(
             self.beam.scorers, self.state.scorers, self.scorers, np.concatenate(states)
         )
         search = self.state._replace(
-            frame=frame, acoustic=acoustic, parts=parts, scorers=scorers, own=ctc.Prefixes(*own)
+            frame=frame,
+            acoustic=acoustic,
+            parts=parts,
+            scorers=scorers,
+            own=ctc.Prefixes(*prefixes),
         )
         quiet, spoke, ancestor = slots.unbind(2)
         mark, endpoint = status.unbind(1)
         segment = quiet, spoke > 0, ancestor, frame[:, 0], mark, banked, endpoint
         whole = State(search, frame, *segment)
         whole = map_tensors(torch.Tensor.contiguous, whole)
-        return [one_utterance(whole, row, len(found)) for row in range(len(found))]
+        return [one_utterance(whole, row, len(outcomes)) for row in range(len(outcomes))]

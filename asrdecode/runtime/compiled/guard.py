@@ -13,7 +13,7 @@ from asrdecode.scorers.scorer_set import ScorerSet
 
 
 class Watch(NamedTuple):
-    """Without a guard, `least` is empty. A text's tail is kept with its node."""
+    """The guard's tables, and the tail of each node's text. Without a guard, `least` is empty."""
 
     least: np.ndarray  # [vocab], seconds
     needed: np.ndarray  # [blocks]
@@ -35,6 +35,7 @@ class Watch(NamedTuple):
 
 @inlined
 def extend_tail(watch: Watch, node: int, token: int, target: int) -> None:
+    """Write the tail after `token` into the node `target`, and note whether it repeats."""
     repeats = False
     for block in range(watch.history.shape[1]):
         echoed = watch.echoed[node, block] + 1 if watch.history[node, block] == token else 0
@@ -46,13 +47,14 @@ def extend_tail(watch: Watch, node: int, token: int, target: int) -> None:
 
 @inlined
 def after(watch: Watch, clock: float, token: int, seconds: float) -> tuple[float, float]:
-    """The clock after a token, and how late that is."""
+    """Give the clock after a token, and how late that is."""
     clock = max(clock, np.float32(seconds)) + watch.least[token]
     return clock, clock - np.float32(seconds + GRACE_SECONDS)
 
 
 @inlined
 def stops(watch: Watch, utterance: int, node: int, late: float) -> bool:
+    """Whether the guard stops a hypothesis that is so late."""
     if not len(watch.least):
         return False
     return late > (

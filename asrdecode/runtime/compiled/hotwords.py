@@ -42,9 +42,13 @@ class Graph(NamedTuple):
 
 
 def graph_of(tables: Tables) -> Graph:
-    fields = vars(tables) | {x: getattr(tables.arcs, x) for x in ("first", "count", "token")}
+    """View a graph's tables as arrays, of the types that the kernels are compiled for."""
+    fields = vars(tables) | {
+        name: getattr(tables.arcs, name) for name in ("first", "count", "token")
+    }
     pairs = zip(Graph._fields, NO_GRAPH, strict=True)
-    return Graph._make(np.ascontiguousarray(fields[x].numpy(), y.dtype) for x, y in pairs)
+    arrays = (np.ascontiguousarray(fields[name].numpy(), empty.dtype) for name, empty in pairs)
+    return Graph._make(arrays)
 
 
 NO_GRAPH = Graph._make(
@@ -68,32 +72,34 @@ def as_rows(walk: Walk) -> list[Tensor]:
 
 
 def from_rows(like: Walk, rows: Tensor) -> Walk:
-    whole = rows.to(torch.long)
-    return Walk(like.tables, whole[:, STATE], whole[:, RECENT:], rows[:, REFUND].float())
+    ints = rows.to(torch.long)
+    return Walk(like.tables, ints[:, STATE], ints[:, RECENT:], rows[:, REFUND].float())
 
 
 @inlined
-def _is_recent(own: np.ndarray, word: int) -> bool:
-    found = False
-    for at in range(RECENT, len(own)):
-        found |= own[at] == word
-    return found
+def _is_recent(walk: np.ndarray, word: int) -> bool:
+    """Whether `word` is within the cooldown."""
+    recent = False
+    for column in range(RECENT, len(walk)):
+        recent |= walk[column] == word
+    return recent
 
 
 @kernel
-def close(graph: Graph, own: np.ndarray) -> float:
-    state = int(own[STATE])
+def close(graph: Graph, walk: np.ndarray) -> float:
+    """Give the gain for ending here."""
+    state = int(walk[STATE])
     earned = graph.gap_earned[state]
-    if earned and _is_recent(own, graph.family[graph.after_gap[state]]):
+    if earned and _is_recent(walk, graph.family[graph.after_gap[state]]):
         earned = 0
-    return earned - graph.ahead[state] - own[REFUND]
+    return earned - graph.ahead[state] - walk[REFUND]
 
 
 @inlined
-def _by_kind(graph: Graph, own: np.ndarray) -> tuple[float, float, float, float]:
-    """What a token of each kind gains besides its body's worth."""
-    state, closed = int(own[STATE]), close(graph, own)
-    partial = graph.ahead[state] + own[REFUND]
+def _by_kind(graph: Graph, walk: np.ndarray) -> tuple[float, float, float, float]:
+    """Give what a token of each kind gains besides its body's worth."""
+    state, closed = int(walk[STATE]), close(graph, walk)
+    partial = graph.ahead[state] + walk[REFUND]
     return -partial, closed, closed + graph.ahead[graph.after_gap[state]], 0.0
 
 
@@ -101,8 +107,9 @@ assert (INNER, OPENING, GAP_ONLY, SILENT) == (0, 1, 2, 3)
 
 
 @kernel
-def add_bounds(graph: Graph, own: np.ndarray, bounds: np.ndarray) -> None:
-    state, (inner, opening, gap_only, _) = int(own[STATE]), _by_kind(graph, own)
+def add_bounds(graph: Graph, walk: np.ndarray, bounds: np.ndarray) -> None:
+    """Add a bound on each token's gain to `bounds`."""
+    state, (inner, opening, gap_only, _) = int(walk[STATE]), _by_kind(graph, walk)
     worth = graph.root_worth[graph.root[state]]
     for token in range(len(bounds)):  # an index into the tuple would not be vectorised
         kind = graph.kind[token]
@@ -115,16 +122,16 @@ def add_bounds(graph: Graph, own: np.ndarray, bounds: np.ndarray) -> None:
 
 
 @kernel
-def advance(graph: Graph, own: np.ndarray, token: int, new: np.ndarray) -> float:
+def advance(graph: Graph, walk: np.ndarray, token: int, new: np.ndarray) -> float:
     """Write the state after `token` into `new`, and give the token's gain."""
-    state, kind = int(own[STATE]), graph.kind[token]
+    state, kind = int(walk[STATE]), graph.kind[token]
     has_gap = kind in (OPENING, GAP_ONLY)
     source, arc = graph.after_gap[state] if has_gap else state, NONE
     for level in range(graph.rows.shape[1]):
         row = graph.rows[source, level, 0] + has_gap
         end = graph.first[row] + graph.count[row]
-        at = first_from(graph.token, graph.first[row], end, token)
-        arc = at if at < end and graph.token[at] == token else arc
+        first = first_from(graph.token, graph.first[row], end, token)
+        arc = first if first < end and graph.token[first] == token else arc
     if arc == NONE:
         place = graph.root[source], token
         worth, earned = graph.root_worth[graph.root[state], token], graph.root_earned[place]
@@ -133,11 +140,11 @@ def advance(graph: Graph, own: np.ndarray, token: int, new: np.ndarray) -> float
         worth, earned = graph.arc_worth[arc], graph.arc_earned[arc]
         target, match = graph.arc_target[arc], graph.arc_match[arc]
 
-    copy(own, new)
+    copy(walk, new)
     new[STATE] = target if kind <= OPENING else source
     if kind != SILENT:
-        new[REFUND] = earned if earned and _is_recent(own, graph.family[match]) else 0
-    if len(own) > RECENT and (source != state or graph.unspaced[token] or earned > 0):
+        new[REFUND] = earned if earned and _is_recent(walk, graph.family[match]) else 0
+    if len(walk) > RECENT and (source != state or graph.unspaced[token] or earned > 0):
         new[RECENT] = graph.family[match if earned > 0 else source]
-        copy(own[RECENT:], new[RECENT + 1 :])
-    return worth + _by_kind(graph, own)[kind]
+        copy(walk[RECENT:], new[RECENT + 1 :])
+    return worth + _by_kind(graph, walk)[kind]

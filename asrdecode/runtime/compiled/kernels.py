@@ -24,7 +24,7 @@ view: Callable[[Any], Any] = numba.njit(**_INNER, inline="always")  # for one th
 
 
 def stored(make: Callable[[int], Callable[..., Any]]) -> Any:
-    """A kernel that Python calls, whose machine code is kept on disk.
+    """Compile a kernel that Python calls, and keep its machine code on disk.
 
     Numba would miss an edit to a kernel in another file. It does compare what a closure holds, so
     `make` gives the kernel as a closure over a digest of this package's source.
@@ -66,31 +66,33 @@ class Ranking(NamedTuple):
 
 @inlined
 def offer(ranking: Ranking, candidate: int, score: float) -> None:
+    """Put a candidate into the ranking, if its score earns it a place."""
     ids, scores = ranking
-    at = len(scores) - 1
-    if score > scores[at]:
-        while at > 0 and score > scores[at - 1]:
-            ids[at], scores[at] = ids[at - 1], scores[at - 1]
-            at -= 1
-        ids[at], scores[at] = candidate, score
+    rank = len(scores) - 1
+    if score > scores[rank]:
+        while rank > 0 and score > scores[rank - 1]:
+            ids[rank], scores[rank] = ids[rank - 1], scores[rank - 1]
+            rank -= 1
+        ids[rank], scores[rank] = candidate, score
 
 
 @inlined
 def place_of(table: np.ndarray, keys: np.ndarray, key: int) -> int:
-    """Where a hash table has the index of `key` in `keys`, or else NONE and room for it."""
-    at = (key * 0x2545F4914F6CDD1D >> 40) & (len(table) - 1)
-    while table[at] != NONE and keys[table[at]] != key:
-        at = (at + 1) & (len(table) - 1)
-    return at
+    """Find where a hash table has the index of `key` in `keys`, or else NONE and room for it."""
+    place = (key * 0x2545F4914F6CDD1D >> 40) & (len(table) - 1)
+    while table[place] != NONE and keys[table[place]] != key:
+        place = (place + 1) & (len(table) - 1)
+    return place
 
 
 def hash_table(keys: int) -> np.ndarray:
+    """Allocate a table for `place_of` with room for so many keys."""
     return np.zeros(2 << keys.bit_length(), np.int32)
 
 
 @inlined
 def first_from(ordered: np.ndarray, low: int, high: int, wanted: int) -> int:
-    """The first place in `ordered[low:high]` with at least `wanted`."""
+    """Find the first place in `ordered[low:high]` with at least `wanted`."""
     while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if ordered[middle] < wanted else (low, middle)
@@ -99,6 +101,7 @@ def first_from(ordered: np.ndarray, low: int, high: int, wanted: int) -> int:
 
 @inlined
 def log_add(a: float, b: float) -> Any:
+    """Add two probabilities that are given as logarithms."""
     high, low = max(a, b), min(a, b)
     if not high - low < 17:  # which float32 cannot tell from the higher one. Two -inf give NaN
         return np.float32(high)
@@ -107,41 +110,42 @@ def log_add(a: float, b: float) -> Any:
 
 @inlined
 def mix(hashed: int, value: int) -> int:
+    """Extend a running hash, as `core/scores.mix` does."""
     mixed = (hashed + value + 1) * 0x2545F4914F6CDD1D
     return mixed ^ (mixed >> 29)
 
 
 @inlined
 def total(values: np.ndarray) -> Any:
-    found = np.float32(0)
-    for at in range(len(values)):
-        found += values[at]
-    return found
+    result = np.float32(0)
+    for index in range(len(values)):
+        result += values[index]
+    return result
 
 
 @vectorised
 def highest(values: np.ndarray) -> Any:
-    found = values[0]
-    for at in range(len(values)):
-        found = max(found, values[at])
-    return found
+    result = values[0]
+    for index in range(len(values)):
+        result = max(result, values[index])
+    return result
 
 
 @vectorised
 def highest_sum(first: np.ndarray, second: np.ndarray) -> Any:
-    found = NEG_INF
-    for at in range(len(first)):
-        found = max(found, first[at] + second[at])
-    return found
+    result = NEG_INF
+    for index in range(len(first)):
+        result = max(result, first[index] + second[index])
+    return result
 
 
 @inlined
 def fill(values: np.ndarray, value: Any) -> None:
-    for at in range(len(values)):
-        values[at] = value
+    for index in range(len(values)):
+        values[index] = value
 
 
 @inlined
 def copy(source: np.ndarray, target: np.ndarray) -> None:
-    for at in range(len(target)):
-        target[at] = source[at]
+    for index in range(len(target)):
+        target[index] = source[index]

@@ -19,6 +19,8 @@ _AT_ONCE = 1 << 22  # nodes, which bounds the memory for going through them
 
 
 class Ngrams(NamedTuple):
+    """The fields of a `Table`, with an index of each node's children."""
+
     keys: np.ndarray
     first_child: np.ndarray  # of each node below the highest order, and of one more
     log_probs: np.ndarray
@@ -35,21 +37,21 @@ def ngrams_of(table: Table) -> Ngrams:
     size = len(table.words)
     first_child = torch.searchsorted(table.keys, torch.arange(len(table.backoffs) + 1) * size)
     fields = table.keys, first_child, table.log_probs, table.backoffs
-    return Ngrams._make((*(x.numpy() for x in fields), size, table.ids[END]))
+    return Ngrams._make((*(field.numpy() for field in fields), size, table.ids[END]))
 
 
 @lru_cache(maxsize=2)
 def ceilings(table: Table) -> np.ndarray:
-    """For each word, a log-probability that it exceeds in no context."""
+    """Give, for each word, a log-probability that it exceeds in no context."""
     highest = table.unigrams.clone()
     keys, values = table.keys[1:].split(_AT_ONCE), table.log_probs[1:].split(_AT_ONCE)
-    for own, log_probs in zip(keys, values, strict=True):
-        highest.scatter_reduce_(0, own % len(table.words), log_probs, "amax")
+    for some_keys, log_probs in zip(keys, values, strict=True):
+        highest.scatter_reduce_(0, some_keys % len(table.words), log_probs, "amax")
     return highest.numpy() + most_backed_off(table)
 
 
 def most_backed_off(table: Table) -> float:
-    """A back-off weight may be above 0."""
+    """Give the most that backing off can add, since a back-off weight may be above 0."""
     return (table.order - 1) * float(table.backoffs.max())
 
 
@@ -63,8 +65,8 @@ def step(lm: Ngrams, context: np.ndarray, word: int) -> float:
             node = 1 + word
         elif parent != ABSENT:
             key, end = parent * lm.words + word, lm.first_child[parent + 1]
-            at = first_from(lm.keys, lm.first_child[parent], end, key)
-            node = at if at < end and lm.keys[at] == key else ABSENT
+            child = first_from(lm.keys, lm.first_child[parent], end, key)
+            node = child if child < end and lm.keys[child] == key else ABSENT
         if node != ABSENT and log_prob == -math.inf:
             log_prob = lm.log_probs[node] + cost
         cost += lm.backoffs[max(parent, ROOT)]
@@ -93,13 +95,15 @@ def token_lm_of(scorer: TokenNgram) -> TokenLm:
 
 
 @kernel
-def advance(lm: TokenLm, own: np.ndarray, token: int, new: np.ndarray) -> float:
-    copy(own, new)
+def advance(lm: TokenLm, context: np.ndarray, token: int, new: np.ndarray) -> float:
+    """Write the context after `token` into `new`, and give the token's gain."""
+    copy(context, new)
     word = lm.word[token]
     return step(lm.ngrams, new, word) + lm.added[word] if word < lm.ngrams.words else 0.0
 
 
 @kernel
-def close(lm: TokenLm, own: np.ndarray, scratch: np.ndarray) -> float:
-    copy(own, scratch)
+def close(lm: TokenLm, context: np.ndarray, scratch: np.ndarray) -> float:
+    """Give the log-probability of the sentence's end."""
+    copy(context, scratch)
     return step(lm.ngrams, scratch, lm.ngrams.end)

@@ -15,6 +15,8 @@ _CELLS, _MOST = 1 << 17, 512  # nodes times tokens, and nodes, that a CPU's cach
 
 
 class Pool(NamedTuple):
+    """Which nodes are in use, and how to find one by its states or by its predecessor."""
+
     successor: np.ndarray  # [nodes, vocab], the node after each token, or NONE if it is not known
     bits: np.ndarray  # the nodes' states, seen as integers
     keys: np.ndarray  # a hash of each node's states
@@ -28,7 +30,7 @@ class Pool(NamedTuple):
 
     @classmethod
     def of(cls, nodes: Nodes) -> "Pool":
-        """No node counts as free, so the first `make_room` sets it up."""
+        """Make the pool of these nodes. None counts as free, so `make_room` first sets it up."""
         count, vocab = nodes.gain[:-1].shape
         successor, (keys, free) = np.empty((count, vocab), np.int32), np.zeros((2, count + 1), int)
         bits = nodes.states.view(np.int64)
@@ -36,14 +38,14 @@ class Pool(NamedTuple):
 
 
 @inlined
-def make_room(pool: Pool, held: np.ndarray) -> None:
-    """If a beam's worth of nodes is not free, free all but those that are `held`."""
-    if pool.free[0] >= len(held):
+def make_room(pool: Pool, in_beam: np.ndarray) -> None:
+    """If a beam's worth of nodes is not free, free all but those that are `in_beam`."""
+    if pool.free[0] >= len(in_beam):
         return
     fill(pool.busy, False)
     fill(pool.by_key, NONE)
-    for slot in range(len(held)):
-        pool.busy[held[slot]] = True
+    for slot in range(len(in_beam)):
+        pool.busy[in_beam[slot]] = True
     count = 0
     for node in range(len(pool.busy) - 1, -1, -1):
         if pool.busy[node]:
@@ -60,6 +62,7 @@ def make_room(pool: Pool, held: np.ndarray) -> None:
 def node_after(
     pool: Pool, scorers: Scorers, nodes: Nodes, node: int, token: int, blank: int
 ) -> int:
+    """Find the node of the states after `token`, and open one if there is none yet."""
     if pool.successor[node, token] == NONE:
         scratch = len(nodes.states) - 1
         advance(scorers, nodes, node, token, scratch)
@@ -78,7 +81,8 @@ def node_after(
 
 @inlined
 def _key(pool: Pool, node: int) -> int:
+    """Hash a node's states."""
     key = 0
-    for at in range(pool.bits.shape[1]):
-        key = mix(key, pool.bits[node, at])
+    for column in range(pool.bits.shape[1]):
+        key = mix(key, pool.bits[node, column])
     return key

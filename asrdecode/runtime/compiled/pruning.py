@@ -34,23 +34,27 @@ class Shortlist(NamedTuple):
 
 
 @kernel
-def diversify(found: Shortlist, count: int, margin: float, kept: Ranking) -> None:
+def diversify(shortlist: Shortlist, count: int, margin: float, kept: Ranking) -> None:
     """Rank the first `count` candidates by their priorities."""
-    scores, best, refunded, unbiased = found.scores, 0, 0, 0
-    fill(found.leaders, NONE)
-    for at in range(count):
-        place = place_of(found.leaders, found.keys, found.keys[at])
-        if found.leaders[place] == NONE or scores[at] > scores[found.leaders[place]]:
-            found.leaders[place] = at
-        best = at if scores[at] > scores[best] else best
-        refunded = at if found.refunded[at] > found.refunded[refunded] else refunded
-        unbiased = at if found.unbiased[at] > found.unbiased[unbiased] else unbiased
+    scores, keys, leaders = shortlist.scores, shortlist.keys, shortlist.leaders
+    best = refunded = unbiased = 0
+    fill(leaders, NONE)
+    for index in range(count):
+        place = place_of(leaders, keys, keys[index])
+        if leaders[place] == NONE or scores[index] > scores[leaders[place]]:
+            leaders[place] = index
+        best = index if scores[index] > scores[best] else best
+        if shortlist.refunded[index] > shortlist.refunded[refunded]:
+            refunded = index
+        if shortlist.unbiased[index] > shortlist.unbiased[unbiased]:
+            unbiased = index
     fill(kept.scores, NEG_INF)
-    for at in range(count):
-        priority = scores[at] - scores[best]
-        leads = found.leaders[place_of(found.leaders, found.keys, found.keys[at])] == at
+    for index in range(count):
+        priority = scores[index] - scores[best]
+        leads = leaders[place_of(leaders, keys, keys[index])] == index
         if leads and priority >= -margin:
             priority += np.float32(margin + 1)
-        if at == refunded and found.refunded[at] > NEG_INF or at == unbiased and len(kept.ids) > 2:
+        best_refunded = index == refunded and shortlist.refunded[index] > NEG_INF
+        if best_refunded or (index == unbiased and len(kept.ids) > 2):
             priority = np.float32(margin + 2)
-        offer(kept, found.ids[at], priority)
+        offer(kept, shortlist.ids[index], priority)

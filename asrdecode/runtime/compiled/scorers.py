@@ -25,6 +25,8 @@ _ROUNDING = 1e-4  # by which a bound is raised
 
 
 class Scorers(NamedTuple):
+    """The tables of the five scorers that the kernels have room for."""
+
     first_list: hotwords.Graph
     second_list: hotwords.Graph
     words: word_lm.WordLm
@@ -37,7 +39,7 @@ class Scorers(NamedTuple):
 
 
 class Nodes(NamedTuple):
-    """The last one is scratch."""
+    """The scorers' states and gains for many texts. The last node is scratch."""
 
     states: np.ndarray  # [nodes, size], as float64, which holds the integers exactly
     gain: np.ndarray  # [nodes, vocab], the sum over all parts, or a bound on it
@@ -54,50 +56,53 @@ class Nodes(NamedTuple):
 
 
 def compile_scorers(scorers: ScorerSet, states: States, rows: int) -> tuple[Scorers, np.ndarray]:
-    """The tables, and the states as an array with a row for each hypothesis."""
+    """Give the scorers' tables, and their states as an array with a row for each hypothesis."""
     tables: list[Any] = [*[hotwords.NO_GRAPH] * 2, word_lm.NO_WORD_LM, ngram.NO_TOKEN_LM]
     tables.append(automata.NO_AUTOMATON)
     columns: list[list[Tensor]] = [[] for _ in tables]
     part, weight, flat = np.full(5, NONE), np.ones(5), np.zeros(len(scorers.parts), np.float32)
-    for at, (member, state) in enumerate(zip(scorers.scorers, states, strict=False)):
+    for index, (member, state) in enumerate(zip(scorers.scorers, states, strict=False)):
         scorer = member.owner
         if type(scorer) is LengthBonus:
-            flat[at] = member.weight
+            flat[index] = member.weight
         elif type(scorer) is HotwordGraph:
-            for own, walk in enumerate(state):
-                tables[own], columns[own] = hotwords.graph_of(walk.tables), hotwords.as_rows(walk)
-                part[own] = at
+            for which, walk in zip((FIRST_LIST, SECOND_LIST), state, strict=False):
+                tables[which], part[which] = hotwords.graph_of(walk.tables), index
+                columns[which] = hotwords.as_rows(walk)
         elif type(scorer) is WordNgram:
             tables[WORDS], columns[WORDS] = word_lm.word_lm_of(scorer), word_lm.as_rows(state)
-            part[WORDS], weight[WORDS] = at, member.weight
+            part[WORDS], weight[WORDS] = index, member.weight
         elif type(scorer) is TokenNgram:
             tables[TOKENS], columns[TOKENS] = ngram.token_lm_of(scorer), [state.context]
-            part[TOKENS], weight[TOKENS] = at, member.weight
+            part[TOKENS], weight[TOKENS] = index, member.weight
         elif isinstance(scorer, TextAutomaton):
             tables[AUTOMATON], columns[AUTOMATON] = automata.automaton_of(scorer), [state[:, None]]
-            part[AUTOMATON] = at
-    offset = np.cumsum([0, *(sum(x.shape[1] for x in own) for own in columns)])
-    packed = np.hstack([np.zeros((rows, 0)), *(x.numpy() for own in columns for x in own)])
+            part[AUTOMATON] = index
+    offset = np.cumsum([0, *(sum(block.shape[1] for block in blocks) for blocks in columns)])
+    packed = np.hstack(
+        [np.zeros((rows, 0)), *(block.numpy() for blocks in columns for block in blocks)]
+    )
     return Scorers._make((*tables, part, weight, offset, flat)), packed
 
 
 def as_tensors(scorers: ScorerSet, like: States, compiled: Scorers, packed: np.ndarray) -> States:
-    """The way back, for a stream's next chunk."""
+    """Turn packed states back into the scorers' own, for a stream's next chunk."""
     rows, states = torch.from_numpy(packed).split(np.diff(compiled.offset).tolist(), 1), [*like]
-    for at, scorer in enumerate(member.owner for member in scorers.scorers):
+    for index, scorer in enumerate(member.owner for member in scorers.scorers):
         if type(scorer) is HotwordGraph:
-            states[at] = tuple(map(hotwords.from_rows, like[at], rows))
+            states[index] = tuple(map(hotwords.from_rows, like[index], rows))
         elif type(scorer) is WordNgram:
-            states[at] = word_lm.from_rows(scorer, rows[WORDS])
+            states[index] = word_lm.from_rows(scorer, rows[WORDS])
         elif type(scorer) is TokenNgram:
-            states[at] = scorer.state(rows[TOKENS].long())
+            states[index] = scorer.state(rows[TOKENS].long())
         elif isinstance(scorer, TextAutomaton):
-            states[at] = rows[AUTOMATON][:, 0].long()
+            states[index] = rows[AUTOMATON][:, 0].long()
     return tuple(states)
 
 
 @view
-def _own(scorers: Scorers, state: np.ndarray, which: int) -> np.ndarray:
+def _state_of(scorers: Scorers, state: np.ndarray, which: int) -> np.ndarray:
+    """View one scorer's share of a node's states."""
     return state[scorers.offset[which] : scorers.offset[which + 1]]
 
 
@@ -106,39 +111,40 @@ def advance(scorers: Scorers, nodes: Nodes, node: int, token: int, target: int) 
     """Write the states after `token` into the node `target`, and note the token's outcome."""
     old, new, outcome = nodes.states[node], nodes.states[target], nodes.outcome[node, token]
     gain = np.float32(0)
-    for at in range(len(scorers.flat)):
-        outcome[at] = scorers.flat[at]
-        gain += scorers.flat[at]
+    for part in range(len(scorers.flat)):
+        outcome[part] = scorers.flat[part]
+        gain += scorers.flat[part]
     for which in range(5):
         if scorers.part[which] == NONE:
             continue
-        before, after = _own(scorers, old, which), _own(scorers, new, which)
+        before, after = _state_of(scorers, old, which), _state_of(scorers, new, which)
         if which == WORDS:
-            own = word_lm.advance(scorers.words, before, token, after)
+            score = word_lm.advance(scorers.words, before, token, after)
         elif which == TOKENS:
-            own = ngram.advance(scorers.tokens, before, token, after)
+            score = ngram.advance(scorers.tokens, before, token, after)
         elif which == AUTOMATON:
-            own = automata.advance(scorers.automaton, before, token, after)
+            score = automata.advance(scorers.automaton, before, token, after)
         elif which == FIRST_LIST:
-            own = hotwords.advance(scorers.first_list, before, token, after)
+            score = hotwords.advance(scorers.first_list, before, token, after)
         else:
-            own = hotwords.advance(scorers.second_list, before, token, after)
-        outcome[scorers.part[which]] += scorers.weight[which] * own
-        gain += np.float32(scorers.weight[which] * own)
+            score = hotwords.advance(scorers.second_list, before, token, after)
+        outcome[scorers.part[which]] += scorers.weight[which] * score
+        gain += np.float32(scorers.weight[which] * score)
     nodes.gain[node, token], nodes.known[node, token] = gain, True
     _note_keys(scorers, new, outcome)
 
 
 @inlined
 def _note_keys(scorers: Scorers, state: np.ndarray, outcome: np.ndarray) -> None:
+    """Note in `outcome` the key and the closing gain of these states, for pruning."""
     key = closing = 0.0
     if scorers.part[FIRST_LIST] != NONE:
-        own = _own(scorers, state, FIRST_LIST)
-        key, closing = own[hotwords.STATE], hotwords.close(scorers.first_list, own)
+        walk = _state_of(scorers, state, FIRST_LIST)
+        key, closing = walk[hotwords.STATE], hotwords.close(scorers.first_list, walk)
     if scorers.part[SECOND_LIST] != NONE:
-        own = _own(scorers, state, SECOND_LIST)
-        key = key * len(scorers.second_list.root) + own[hotwords.STATE]
-        closing += hotwords.close(scorers.second_list, own)
+        walk = _state_of(scorers, state, SECOND_LIST)
+        key = key * len(scorers.second_list.root) + walk[hotwords.STATE]
+        closing += hotwords.close(scorers.second_list, walk)
     if scorers.part[AUTOMATON] != NONE:
         place = int(state[scorers.offset[AUTOMATON]])
         key = key * len(scorers.automaton.first) + place
@@ -153,6 +159,7 @@ def has_keys(scorers: Scorers) -> bool:
 
 @inlined
 def work_out(scorers: Scorers, nodes: Nodes, node: int, token: int) -> None:
+    """Make sure that a token's gain and outcome are known, and not just bounded."""
     if not nodes.known[node, token]:
         advance(scorers, nodes, node, token, len(nodes.states) - 1)
 
@@ -167,12 +174,13 @@ def open_node(scorers: Scorers, nodes: Nodes, node: int, blank: int) -> None:
         automata.mask(scorers.automaton, place, bounds, nodes.known[node])
     fill(nodes.known[node], False)
     if part[FIRST_LIST] != NONE:
-        hotwords.add_bounds(scorers.first_list, _own(scorers, state, FIRST_LIST), bounds)
+        hotwords.add_bounds(scorers.first_list, _state_of(scorers, state, FIRST_LIST), bounds)
     if part[SECOND_LIST] != NONE:
-        hotwords.add_bounds(scorers.second_list, _own(scorers, state, SECOND_LIST), bounds)
+        hotwords.add_bounds(scorers.second_list, _state_of(scorers, state, SECOND_LIST), bounds)
     if part[WORDS] != NONE:
-        own, scratch = _own(scorers, state, WORDS), _own(scorers, nodes.states[-1], WORDS)
-        word_lm.add_bounds(scorers.words, own, scorers.weight[WORDS], bounds, scratch)
+        words = _state_of(scorers, state, WORDS)
+        scratch = _state_of(scorers, nodes.states[-1], WORDS)
+        word_lm.add_bounds(scorers.words, words, scorers.weight[WORDS], bounds, scratch)
     for token in range(len(scorers.tokens.bounds)):
         bounds[token] += np.float32(scorers.weight[TOKENS]) * scorers.tokens.bounds[token]
     nodes.highest[node], nodes.known[node, blank] = highest(bounds), True
@@ -184,7 +192,7 @@ def open_node(scorers: Scorers, nodes: Nodes, node: int, blank: int) -> None:
 def load(scorers: Scorers, nodes: Nodes, node: int, blank: int) -> None:
     """Open a node whose states have come from tensors."""
     if scorers.part[WORDS] != NONE:
-        word_lm.enter(scorers.words, _own(scorers, nodes.states[node], WORDS))
+        word_lm.enter(scorers.words, _state_of(scorers, nodes.states[node], WORDS))
     open_node(scorers, nodes, node, blank)
 
 
@@ -193,15 +201,19 @@ def close(scorers: Scorers, nodes: Nodes, node: int, parts: np.ndarray) -> None:
     """Add the weighted final scores to `parts`."""
     state, scratch, part = nodes.states[node], nodes.states[-1], scorers.part
     if part[FIRST_LIST] != NONE:
-        parts[part[FIRST_LIST]] += hotwords.close(scorers.first_list, _own(scorers, state, 0))
+        walk = _state_of(scorers, state, FIRST_LIST)
+        parts[part[FIRST_LIST]] += hotwords.close(scorers.first_list, walk)
     if part[SECOND_LIST] != NONE:
-        parts[part[SECOND_LIST]] += hotwords.close(scorers.second_list, _own(scorers, state, 1))
+        walk = _state_of(scorers, state, SECOND_LIST)
+        parts[part[SECOND_LIST]] += hotwords.close(scorers.second_list, walk)
     if part[AUTOMATON] != NONE:
         place = int(state[scorers.offset[AUTOMATON]])
         parts[part[AUTOMATON]] += automata.close(scorers.automaton, place)
     if part[WORDS] != NONE:
-        own, spare = _own(scorers, state, WORDS), _own(scorers, scratch, WORDS)
-        parts[part[WORDS]] += scorers.weight[WORDS] * word_lm.close(scorers.words, own, spare)
+        lm_state, spare = _state_of(scorers, state, WORDS), _state_of(scorers, scratch, WORDS)
+        closing = word_lm.close(scorers.words, lm_state, spare)
+        parts[part[WORDS]] += scorers.weight[WORDS] * closing
     if part[TOKENS] != NONE:
-        own, spare = _own(scorers, state, TOKENS), _own(scorers, scratch, TOKENS)
-        parts[part[TOKENS]] += scorers.weight[TOKENS] * ngram.close(scorers.tokens, own, spare)
+        lm_state, spare = _state_of(scorers, state, TOKENS), _state_of(scorers, scratch, TOKENS)
+        closing = ngram.close(scorers.tokens, lm_state, spare)
+        parts[part[TOKENS]] += scorers.weight[TOKENS] * closing

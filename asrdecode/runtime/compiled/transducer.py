@@ -49,6 +49,8 @@ _BLOCK = 128  # tokens that are passed over at once if none of them can matter
 
 
 class Settings(NamedTuple):
+    """What the kernels need of the strategy, the model and the speech bonus."""
+
     blank: int
     max_symbols: int
     merge: int
@@ -61,8 +63,10 @@ class Settings(NamedTuple):
 
 
 class Beams(NamedTuple):
-    whole: np.ndarray  # [batch, slots, 4]: node, hash, frame and symbols
-    real: np.ndarray  # [batch, slots, 4 + parts]: acoustic, covered, clock, late and the parts
+    """The hypotheses of a batch. The constants above name the columns."""
+
+    ints: np.ndarray  # [batch, slots, 4]: node, hash, frame and symbols
+    floats: np.ndarray  # [batch, slots, 4 + parts]: acoustic, covered, clock, late and the parts
 
 
 class Room(NamedTuple):
@@ -86,13 +90,14 @@ class Room(NamedTuple):
     @classmethod
     def of(cls, width: int, durations: int) -> "Room":
         size = width * (width + 2) * durations
-        each = *np.zeros((5, size), np.int64), *np.zeros((4, size), np.float32)
+        by_candidate = *np.zeros((5, size), np.int64), *np.zeros((4, size), np.float32)
         rankings = Ranking.of(width), Ranking.of(width), Shortlist.of(size)
-        return cls._make((*each, hash_table(size), np.zeros(2 * width, bool), *rankings))
+        return cls._make((*by_candidate, hash_table(size), np.zeros(2 * width, bool), *rankings))
 
 
 @inlined
 def _speech_gain(settings: Settings, utterance: int, frame: int, covered: float) -> float:
+    """Give the weighted speech bonus of a token on this frame."""
     if settings.speech_part == NONE:
         return 0.0
     heard = settings.heard[utterance, frame % settings.heard.shape[1]]
@@ -121,8 +126,8 @@ def _best_tokens(
                 floor = best.scores[-1]
     if not has_keys(scorers) or len(best.ids) == 1:
         return NONE
-    for at in range(len(best.ids)):
-        if unbiased == blank or unbiased == best.ids[at] and best.scores[at] > NEG_INF:
+    for rank in range(len(best.ids)):
+        if unbiased == blank or unbiased == best.ids[rank] and best.scores[rank] > NEG_INF:
             return NONE
     work_out(scorers, nodes, node, unbiased)
     return unbiased if nodes.gain[node, unbiased] > NEG_INF else NONE
@@ -144,27 +149,27 @@ def expand(
     NONE for one that waits."""
     count, blank, width = 0, settings.blank, len(rows)
     for slot in range(width):
-        own, real, row = beams.whole[utterance, slot], beams.real[utterance, slot], rows[slot]
-        if real[ACOUSTIC] == NEG_INF:
+        ints, floats, row = beams.ints[utterance, slot], beams.floats[utterance, slot], rows[slot]
+        if floats[ACOUSTIC] == NEG_INF:
             continue
-        unbiased, gained = NONE, total(real[PARTS:])
+        unbiased, gained = NONE, total(floats[PARTS:])
         if row != NONE:
-            unbiased = _best_tokens(log_probs[row], blank, own[NODE], scorers, nodes, room.tokens)
-        speech = _speech_gain(settings, utterance, own[FRAME], real[COVERED])
+            unbiased = _best_tokens(log_probs[row], blank, ints[NODE], scorers, nodes, room.tokens)
+        speech = _speech_gain(settings, utterance, ints[FRAME], floats[COVERED])
         for rank in range(-1, 0 if row == NONE else width + 1):
             token = blank if rank < 0 else unbiased if rank == width else room.tokens.ids[rank]
             if token == NONE or 0 <= rank < width and room.tokens.scores[rank] == NEG_INF:
                 continue
-            hashed = own[HASH] if rank < 0 else mix(own[HASH], token)
-            gain = 0.0 if rank < 0 else nodes.gain[own[NODE], token] + speech
-            for at in range(1 if row == NONE else len(settings.durations)):
-                log_prob, acoustic, jump = np.float32(0), real[ACOUSTIC], 0
-                duration = settings.durations[at]
-                stays = rank >= 0 and duration == 0 and own[SYMBOLS] + 1 < settings.max_symbols
+            hashed = ints[HASH] if rank < 0 else mix(ints[HASH], token)
+            gain = 0.0 if rank < 0 else nodes.gain[ints[NODE], token] + speech
+            for choice in range(1 if row == NONE else len(settings.durations)):
+                log_prob, acoustic, jump = np.float32(0), floats[ACOUSTIC], 0
+                duration = settings.durations[choice]
+                stays = rank >= 0 and duration == 0 and ints[SYMBOLS] + 1 < settings.max_symbols
                 if row != NONE:
                     log_prob, jump = log_probs[row, token], 0 if stays else max(duration, 1)
-                    acoustic = acoustic + log_prob + duration_log_probs[row, at]
-                frame, symbols = own[FRAME] + jump, own[SYMBOLS] + 1 if stays else 0
+                    acoustic = acoustic + log_prob + duration_log_probs[row, choice]
+                frame, symbols = ints[FRAME] + jump, ints[SYMBOLS] + 1 if stays else 0
                 room.parent[count], room.token[count], room.log_prob[count] = slot, token, log_prob
                 room.frame[count], room.symbols[count] = frame, symbols
                 room.future[count] = mix(hashed, frame * settings.max_symbols + symbols)
@@ -181,19 +186,19 @@ def merge(room: Room, count: int, rule: int) -> None:
         return
     acoustic, gained = room.acoustic, room.gained
     fill(room.leaders, NONE)
-    for at in range(count):
-        place = place_of(room.leaders, room.future, room.future[at])
-        leader, room.share[at] = room.leaders[place], 1
-        if leader == NONE or acoustic[at] + gained[at] > acoustic[leader] + gained[leader]:
-            room.leaders[place] = at
-    for at in range(count):
-        leader = room.leaders[place_of(room.leaders, room.future, room.future[at])]
-        if leader != at:
-            room.share[leader] += math.exp(acoustic[at] - acoustic[leader])
-            acoustic[at] = NEG_INF
-    for at in range(count if rule == LOGSUMEXP else 0):
-        if room.share[at] != 1:
-            acoustic[at] += math.log(room.share[at])
+    for index in range(count):
+        place = place_of(room.leaders, room.future, room.future[index])
+        leader, room.share[index] = room.leaders[place], 1
+        if leader == NONE or acoustic[index] + gained[index] > acoustic[leader] + gained[leader]:
+            room.leaders[place] = index
+    for index in range(count):
+        leader = room.leaders[place_of(room.leaders, room.future, room.future[index])]
+        if leader != index:
+            room.share[leader] += math.exp(acoustic[index] - acoustic[leader])
+            acoustic[index] = NEG_INF
+    for index in range(count if rule == LOGSUMEXP else 0):
+        if room.share[index] != 1:
+            acoustic[index] += math.log(room.share[index])
 
 
 @kernel
@@ -201,25 +206,26 @@ def prune(
     count: int, utterance: int, margin: float, beams: Beams, room: Room, part: int, nodes: Nodes
 ) -> None:
     """Leave the survivors in `room.kept`. With a `margin`, keys count. `part` is the hotwords'."""
-    found, listed = room.shortlist, 0
+    shortlist, listed = room.shortlist, 0
     fill(room.kept.scores, NEG_INF)
-    for at in range(count):
-        score, slot = room.acoustic[at] + room.gained[at], room.parent[at]
+    for index in range(count):
+        score, slot = room.acoustic[index] + room.gained[index], room.parent[index]
         if not margin:
-            offer(room.kept, at, score)
+            offer(room.kept, index, score)
         elif score > NEG_INF:
-            outcome = nodes.outcome[beams.whole[utterance, slot, NODE], room.token[at]]
-            found.ids[listed], found.keys[listed] = at, outcome[KEY]
-            found.scores[listed], found.refunded[listed] = score, score + outcome[CLOSING]
-            biased = beams.real[utterance, slot, PARTS + part] + outcome[part]
-            found.unbiased[listed] = score if part == NONE else score - biased
+            outcome = nodes.outcome[beams.ints[utterance, slot, NODE], room.token[index]]
+            shortlist.ids[listed], shortlist.keys[listed] = index, outcome[KEY]
+            shortlist.scores[listed], shortlist.refunded[listed] = score, score + outcome[CLOSING]
+            biased = beams.floats[utterance, slot, PARTS + part] + outcome[part]
+            shortlist.unbiased[listed] = score if part == NONE else score - biased
             listed += 1
     if margin:
-        diversify(found, listed, margin, room.kept)
+        diversify(shortlist, listed, margin, room.kept)
 
 
 @inlined
 def _node_with(hashed: int, slots: np.ndarray) -> int:
+    """Find the node of the text with this hash among the slots, or NONE."""
     for slot in range(len(slots)):
         if slots[slot, HASH] == hashed:
             return slots[slot, NODE]
@@ -239,73 +245,73 @@ def commit(
     pointers: Pointers,
     to_predict: np.ndarray,
 ) -> int:
-    """Write the survivors into `new`. Each new text adds its parent's node, its token and its own
-    node to `to_predict`, and their number is given."""
-    before, first, free, added = old.whole[utterance], len(room.busy) * utterance, 0, 0
+    """Write the survivors into `new`, and give the number of new texts among them.
+
+    Each new text adds its parent's node, its token and its own node to `to_predict`.
+    """
+    before, first, free, added = old.ints[utterance], len(room.busy) * utterance, 0, 0
     fill(room.busy, False)
     for slot in range(len(before)):
         room.busy[before[slot, NODE] - first] = True
     for slot in range(len(before)):
-        alive, at = room.kept.scores[slot] > NEG_INF, room.kept.ids[slot]
-        parent, token = (room.parent[at], room.token[at]) if alive else (0, settings.blank)
-        own, real, place = new.whole[utterance, slot], new.real[utterance, slot], (utterance, slot)
-        copy(before[parent], own)
-        copy(old.real[utterance, parent], real)
-        node, start, gains = own[NODE], own[FRAME], pointers.gains[place]
-        copy(nodes.outcome[node, token], gains)
-        real[ACOUSTIC] = room.acoustic[at] if alive else NEG_INF
-        if alive:
-            own[FRAME], own[SYMBOLS] = room.frame[at], room.symbols[at]
-        pointers.parent[place], pointers.start[place] = parent, start
-        pointers.token[place], pointers.log_prob[place], pointers.end[place] = (
-            NONE,
-            room.log_prob[at],
-            0,
+        alive, chosen = room.kept.scores[slot] > NEG_INF, room.kept.ids[slot]
+        parent, token = (room.parent[chosen], room.token[chosen]) if alive else (0, settings.blank)
+        ints, floats, place = (
+            new.ints[utterance, slot],
+            new.floats[utterance, slot],
+            (utterance, slot),
         )
+        copy(before[parent], ints)
+        copy(old.floats[utterance, parent], floats)
+        node, start, gains = ints[NODE], ints[FRAME], pointers.gains[place]
+        copy(nodes.outcome[node, token], gains)
+        floats[ACOUSTIC] = room.acoustic[chosen] if alive else NEG_INF
+        if alive:
+            ints[FRAME], ints[SYMBOLS] = room.frame[chosen], room.symbols[chosen]
+        pointers.parent[place], pointers.start[place] = parent, start
+        pointers.token[place], pointers.end[place] = NONE, 0
+        pointers.log_prob[place] = room.log_prob[chosen]
         if token == settings.blank:
             continue
 
-        pointers.token[place], pointers.end[place] = token, max(own[FRAME], start + 1)
-        own[HASH] = mix(own[HASH], token)
-        own[NODE] = max(
-            _node_with(own[HASH], before), _node_with(own[HASH], new.whole[utterance, :slot])
+        pointers.token[place], pointers.end[place] = token, max(ints[FRAME], start + 1)
+        ints[HASH] = mix(ints[HASH], token)
+        ints[NODE] = max(
+            _node_with(ints[HASH], before), _node_with(ints[HASH], new.ints[utterance, :slot])
         )
-        if own[NODE] == NONE:
+        if ints[NODE] == NONE:
             while room.busy[free]:
                 free += 1
-            own[NODE], room.busy[free] = first + free, True
-            advance(scorers, nodes, node, token, own[NODE])
-            open_node(scorers, nodes, own[NODE], settings.blank)
-            guard.extend_tail(watch, node, token, own[NODE])
-            to_predict[added, 0], to_predict[added, 1], to_predict[added, 2] = (
-                node,
-                token,
-                own[NODE],
-            )
+            ints[NODE], room.busy[free] = first + free, True
+            advance(scorers, nodes, node, token, ints[NODE])
+            open_node(scorers, nodes, ints[NODE], settings.blank)
+            guard.extend_tail(watch, node, token, ints[NODE])
+            to_predict[added, 0], to_predict[added, 1] = node, token
+            to_predict[added, 2] = ints[NODE]
             added += 1
         if settings.speech_part != NONE:
-            gains[settings.speech_part] = _speech_gain(settings, utterance, start, real[COVERED])
-            real[COVERED] = settings.heard[utterance, start % settings.heard.shape[1]]
+            gains[settings.speech_part] = _speech_gain(settings, utterance, start, floats[COVERED])
+            floats[COVERED] = settings.heard[utterance, start % settings.heard.shape[1]]
         if len(watch.least):
-            real[CLOCK], real[LATE] = guard.after(
-                watch, real[CLOCK], token, start * settings.frame_seconds
+            floats[CLOCK], floats[LATE] = guard.after(
+                watch, floats[CLOCK], token, start * settings.frame_seconds
             )
         for part in range(len(gains)):
-            real[PARTS + part] += gains[part]
+            floats[PARTS + part] += gains[part]
     return added
 
 
 @kernel
 def halt(utterance: int, limit: int, beams: Beams, watch: Watch, stopped: np.ndarray) -> None:
     """Drop the hypotheses that the guard stops, or end the search if the leader is one of them."""
-    whole, real, leader, best = beams.whole[utterance], beams.real[utterance], 0, NEG_INF
-    for slot in range(len(whole)):
-        stopped[slot] = guard.stops(watch, utterance, whole[slot, NODE], real[slot, LATE])
-        score = real[slot, ACOUSTIC] + total(real[slot, PARTS:])
+    ints, floats, leader, best = beams.ints[utterance], beams.floats[utterance], 0, NEG_INF
+    for slot in range(len(ints)):
+        stopped[slot] = guard.stops(watch, utterance, ints[slot, NODE], floats[slot, LATE])
+        score = floats[slot, ACOUSTIC] + total(floats[slot, PARTS:])
         if score > best:
             leader, best = slot, score
-    for slot in range(len(whole)):
+    for slot in range(len(ints)):
         if slot != leader and (stopped[slot] or stopped[leader]):
-            real[slot, ACOUSTIC] = NEG_INF
+            floats[slot, ACOUSTIC] = NEG_INF
         if stopped[leader]:
-            whole[slot, FRAME] = limit
+            ints[slot, FRAME] = limit

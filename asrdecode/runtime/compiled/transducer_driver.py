@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from asrdecode.core.states import map_tensors, select
+from asrdecode.core.states import select, tensors
 from asrdecode.runtime.compiled import scorers as scoring
 from asrdecode.runtime.compiled.guard import Watch
 from asrdecode.runtime.compiled.kernels import NEG_INF, NONE, Pointers, copy, stored
@@ -55,39 +55,39 @@ def step_batch(sources: int) -> Callable[..., tuple[int, int]]:
         """
         (old, new), (to_predict, to_join), (steps, closed, stopped), _ = beams, work, final, sources
         predicted = joined = 0
-        for at in range(len(rows)):
-            whole, real, running = old.whole[at], old.real[at], False
-            for slot in range(len(whole)):
-                running |= rows[at, slot] != NONE
+        for clip in range(len(rows)):
+            ints, floats, running = old.ints[clip], old.floats[clip], False
+            for slot in range(len(ints)):
+                running |= rows[clip, slot] != NONE
             if not len(log_probs):
-                scoring.load(scorers, nodes, whole[0, NODE], settings.blank)
+                scoring.load(scorers, nodes, ints[0, NODE], settings.blank)
             elif not running:
                 continue
             else:
-                given = log_probs, duration_log_probs, rows[at]
-                count = expand(*given, at, settings, old, room, scorers, nodes)
+                joint_output = log_probs, duration_log_probs, rows[clip]
+                count = expand(*joint_output, clip, settings, old, room, scorers, nodes)
                 merge(room, count, settings.merge)
-                prune(count, at, settings.margin, old, room, scorers.part[FIRST_LIST], nodes)
+                prune(count, clip, settings.margin, old, room, scorers.part[FIRST_LIST], nodes)
                 rest = room, scorers, nodes, watch, pointers, to_predict[predicted:]
-                predicted += commit(at, settings, old, new, *rest)
-                for slot in range(len(whole)):
-                    copy(new.whole[at, slot], whole[slot])
-                    copy(new.real[at, slot], real[slot])
-                halt(at, limits[at], old, watch, stopped[at])
-                steps[at] += 1
+                predicted += commit(clip, settings, old, new, *rest)
+                for slot in range(len(ints)):
+                    copy(new.ints[clip, slot], ints[slot])
+                    copy(new.floats[clip, slot], floats[slot])
+                halt(clip, limits[clip], old, watch, stopped[clip])
+                steps[clip] += 1
 
-            earliest = limits[at]
-            for slot in range(len(whole)):
-                if real[slot, ACOUSTIC] > NEG_INF:
-                    earliest = min(earliest, whole[slot, FRAME])
-            for slot in range(len(whole)):
-                rows[at, slot] = NONE
-                if earliest == limits[at]:
-                    copy(real[slot, PARTS:], closed[at, slot])
-                    scoring.close(scorers, nodes, whole[slot, NODE], closed[at, slot])
-                elif real[slot, ACOUSTIC] > NEG_INF and whole[slot, FRAME] == earliest:
-                    to_join[joined, 0], to_join[joined, 1] = at, earliest
-                    to_join[joined, 2], rows[at, slot] = whole[slot, NODE], joined
+            earliest = limits[clip]
+            for slot in range(len(ints)):
+                if floats[slot, ACOUSTIC] > NEG_INF:
+                    earliest = min(earliest, ints[slot, FRAME])
+            for slot in range(len(ints)):
+                rows[clip, slot] = NONE
+                if earliest == limits[clip]:
+                    copy(floats[slot, PARTS:], closed[clip, slot])
+                    scoring.close(scorers, nodes, ints[slot, NODE], closed[clip, slot])
+                elif floats[slot, ACOUSTIC] > NEG_INF and ints[slot, FRAME] == earliest:
+                    to_join[joined, 0], to_join[joined, 1] = clip, earliest
+                    to_join[joined, 2], rows[clip, slot] = ints[slot, NODE], joined
                     joined += 1
         return predicted, joined
 
@@ -95,22 +95,28 @@ def step_batch(sources: int) -> Callable[..., tuple[int, int]]:
 
 
 def drive(search: TransducerBeam, state: None = None, finished: None = None) -> list[Trellis]:
+    """Search a batch, by turns in the kernel and in the model's networks."""
     limits, width, parts = search.encoded.lengths.numpy(), search.width, len(search.scorers.parts)
-    batch, own, vocab = len(limits), 2 * width, len(search.scorers.batch.vocabulary)
+    batch, vocab = len(limits), len(search.scorers.batch.vocabulary)
+    stride = 2 * width  # the nodes of one utterance
     scorers, states = scoring.compile_scorers(search.scorers, search.scorers.initial, batch)
-    nodes, watch = Nodes.of(batch * own, vocab, scorers), Watch.of(search.scorers, batch * own)
-    nodes.states[:-1:own] = states
+    nodes, watch = (
+        Nodes.of(batch * stride, vocab, scorers),
+        Watch.of(search.scorers, batch * stride),
+    )
+    nodes.states[:-1:stride] = states
     beam = Beams(
         np.zeros((batch, width, 4), np.int64), np.zeros((batch, width, PARTS + parts), "f")
     )
-    beam.whole[:, :, NODE], beam.real[:, 1:, ACOUSTIC] = own * np.arange(batch)[:, None], NEG_INF
+    beam.ints[:, :, NODE] = stride * np.arange(batch)[:, None]
+    beam.floats[:, 1:, ACOUSTIC] = NEG_INF
     beams, rows = (beam, Beams._make(map(np.copy, beam))), np.full((batch, width), NONE)
     fixed = rows, limits, _settings(search), beams, Room.of(width, len(search.durations))
     work = tuple(np.zeros((2, batch * width, 3), np.int64))
     final = np.zeros(batch, np.int64), np.zeros((batch, width, parts), "f"), rows > 0
 
     to_predict, to_join = map(torch.from_numpy, work)
-    predictor = select(search.head.start_predictor(1), to_join.new_zeros(batch * own))
+    predictor = select(search.head.start_predictor(1), to_join.new_zeros(batch * stride))
     outputs, taken = [np.zeros((0, 0), np.float32)] * 2, []
     while True:
         taken.append(pointers := Pointers.of(batch, width, parts))
@@ -121,32 +127,31 @@ def drive(search: TransducerBeam, state: None = None, finished: None = None) -> 
             break
         if predicted:
             parents, tokens, targets = to_predict[:predicted].T.contiguous()
-            found = search.head.predict(select(predictor[1], parents), tokens)
-            map_tensors(lambda x, y, at=targets: x.index_copy_(0, at, y), predictor, found)
+            predictions = search.head.predict(select(predictor[1], parents), tokens)
+            for stored_rows, new_rows in zip(tensors(predictor), tensors(predictions), strict=True):
+                stored_rows.index_copy_(0, targets, new_rows)
         utterance, frame, node = to_join[:joined].T
         joint = search.joint(utterance, frame, predictor[0].index_select(0, node))
-        outputs = [x.detach().float().contiguous().numpy() for x in joint]
+        outputs = [output.detach().float().contiguous().numpy() for output in joint]
 
     steps, closed, stopped = map(torch.from_numpy, final)
-    acoustic, hashes = (
-        torch.from_numpy(beam.real[:, :, ACOUSTIC]),
-        torch.from_numpy(beam.whole[:, :, HASH]),
-    )
-    ended = FinalBeam(
-        acoustic, closed, acoustic + closed.sum(2), torch.zeros_like(stopped), stopped
-    )
+    acoustic = torch.from_numpy(beam.floats[:, :, ACOUSTIC])
+    hashes, never = torch.from_numpy(beam.ints[:, :, HASH]), torch.zeros_like(stopped)
+    ended = FinalBeam(acoustic, closed, acoustic + closed.sum(2), never, stopped)
     fields = [torch.from_numpy(np.stack(field, 1)) for field in zip(*taken, strict=True)]
-    return [
-        Trellis(Backpointers._make(x[at, 1 : steps[at] + 1] for x in fields), FinalBeam(*last))
-        for at, last in enumerate(zip(*search.merged(ended, hashes), strict=True))
-    ]
+    trellises = []
+    for row, last in enumerate(zip(*search.merged(ended, hashes), strict=True)):
+        path = (field[row, 1 : steps[row] + 1] for field in fields)  # the first call took no step
+        trellises.append(Trellis(Backpointers(*path), FinalBeam(*last)))
+    return trellises
 
 
 def _settings(search: TransducerBeam) -> Settings:
+    """Gather what the kernels need to know of this search."""
     strategy, speech = search.strategy, (NONE, 0.0, np.zeros((0, 0), np.float32))
-    for at, member in enumerate(search.scorers.scorers):
+    for part, member in enumerate(search.scorers.scorers):
         if type(member.owner) is SpeechBonus:
-            speech = at, float(member.weight), member.initial.heard.numpy()
+            speech = part, float(member.weight), member.initial.heard.numpy()
     margin = float(strategy.diversity_margin if search.diverse else 0)
     rules = int(search.blank), strategy.max_symbols, MERGES.index(strategy.merge), margin
     return Settings(*rules, float(search.scorers.frame_seconds), search.durations.numpy(), *speech)

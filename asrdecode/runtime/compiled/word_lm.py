@@ -23,7 +23,7 @@ from asrdecode.runtime.compiled.ngram import (
 from asrdecode.scorers.ngram.arpa import UNKNOWN
 from asrdecode.scorers.ngram.lexicon import BETWEEN, LOST
 from asrdecode.scorers.ngram.table import ABSENT, ROOT
-from asrdecode.scorers.ngram.word_scorer import Place, State, WordNgram
+from asrdecode.scorers.ngram.word_scorer import Place, WordNgram, WordState
 
 NODE, LETTERS, AHEAD, CONTEXT = range(4)
 
@@ -55,7 +55,10 @@ NO_WORD_LM = WordLm._make(
 
 @lru_cache(maxsize=2)
 def word_lm_of(scorer: WordNgram) -> WordLm:
-    """Only a word's start can gain. From there on its look-ahead falls, and so does its end."""
+    """View a scorer's tables as arrays, and bound each token's gain.
+
+    Only a word's start can gain. From there on its look-ahead falls, and so does its end.
+    """
     table, weights, lexicon = scorer.table, scorer.weights, scorer.lexicon
     ngrams, cumulative, unknown = ngrams_of(table), table.cumulative.numpy(), table.ids[UNKNOWN]
     known = math.log(np.diff(cumulative[ngrams.first_child]).max()) + most_backed_off(table)
@@ -68,46 +71,49 @@ def word_lm_of(scorer: WordNgram) -> WordLm:
     return WordLm._make((ngrams, *fields, cumulative, bounds, *numbers))
 
 
-def as_rows(state: State) -> list[Tensor]:
-    """The look-ahead is left to `enter`."""
+def as_rows(state: WordState) -> list[Tensor]:
+    """List a state's columns. The look-ahead is left to `enter`."""
     context, node, letters = state.place
     return [node[:, None], letters[:, None], node[:, None] * 0, context]
 
 
-def from_rows(scorer: WordNgram, rows: Tensor) -> State:
-    whole = rows.long()
-    return scorer.state(Place(whole[:, CONTEXT:], whole[:, NODE], whole[:, LETTERS]))
+def from_rows(scorer: WordNgram, rows: Tensor) -> WordState:
+    ints = rows.long()
+    return scorer.state(Place(ints[:, CONTEXT:], ints[:, NODE], ints[:, LETTERS]))
 
 
 @inlined
-def _end_word(lm: WordLm, own: np.ndarray) -> float:
-    if own[NODE] == BETWEEN:
+def _end_word(lm: WordLm, state: np.ndarray) -> float:
+    """End the word being written, if any, and give its score."""
+    if state[NODE] == BETWEEN:
         return 0.0
-    word = lm.word[int(own[NODE])]
-    score = step(lm.ngrams, own[CONTEXT:], word) + lm.insertion_bonus
+    word = lm.word[int(state[NODE])]
+    score = step(lm.ngrams, state[CONTEXT:], word) + lm.insertion_bonus
     if word == lm.unknown:
-        score += lm.unknown_shift - lm.unknown_penalty * own[LETTERS]
-    own[NODE], own[LETTERS] = BETWEEN, 0
+        score += lm.unknown_shift - lm.unknown_penalty * state[LETTERS]
+    state[NODE], state[LETTERS] = BETWEEN, 0
     return score
 
 
 @inlined
-def _write(lm: WordLm, own: np.ndarray, run: int) -> None:
-    node = int(own[NODE])
+def _write(lm: WordLm, state: np.ndarray, run: int) -> None:
+    """Add a run of letters to the word being written."""
+    node = int(state[NODE])
     end = lm.first_arc[node + 1]
     arc = first_from(lm.arc_runs, lm.first_arc[node], end, run)
-    own[NODE] = lm.arc_nodes[arc] if arc < end and lm.arc_runs[arc] == run else LOST
-    own[LETTERS] += lm.letters[run]
+    state[NODE] = lm.arc_nodes[arc] if arc < end and lm.arc_runs[arc] == run else LOST
+    state[LETTERS] += lm.letters[run]
 
 
 @inlined
-def _look_ahead(lm: WordLm, own: np.ndarray) -> float:
-    node, grams = int(own[NODE]), lm.ngrams
+def _look_ahead(lm: WordLm, state: np.ndarray) -> float:
+    """Give the score of all the words that the one being written may become."""
+    node, grams = int(state[NODE]), lm.ngrams
     if node == BETWEEN:
         return 0.0
     first, last, best, cost = lm.span[0, node], lm.span[1, node], -math.inf, 0.0
-    for column in range(len(own) - 1, CONTEXT - 1, -1):
-        parent, low, high = int(own[column]), 1 + first, 1 + last
+    for column in range(len(state) - 1, CONTEXT - 1, -1):
+        parent, low, high = int(state[column]), 1 + first, 1 + last
         if parent == ABSENT:
             continue
         if parent != ROOT and node != LOST:
@@ -118,45 +124,51 @@ def _look_ahead(lm: WordLm, own: np.ndarray) -> float:
             best = max(best, math.log(np.float32(lm.cumulative[high] - lm.cumulative[low])) + cost)
         cost += grams.backoffs[parent]
     unknown = cost + grams.log_probs[1 + lm.unknown] + lm.unknown_shift
-    return max(best, unknown - lm.unknown_penalty * own[LETTERS]) + lm.insertion_bonus
+    return max(best, unknown - lm.unknown_penalty * state[LETTERS]) + lm.insertion_bonus
 
 
 @kernel
-def enter(lm: WordLm, own: np.ndarray) -> None:
-    own[AHEAD] = _look_ahead(lm, own)
+def enter(lm: WordLm, state: np.ndarray) -> None:
+    """Fill in the look-ahead of a state that has come from tensors."""
+    state[AHEAD] = _look_ahead(lm, state)
 
 
 @kernel
 def add_bounds(
-    lm: WordLm, own: np.ndarray, weight: float, bounds: np.ndarray, scratch: np.ndarray
+    lm: WordLm, state: np.ndarray, weight: float, bounds: np.ndarray, scratch: np.ndarray
 ) -> None:
-    """An unknown word's end may gain too, in an LM whose longer n-grams have <unk>."""
-    more, most = 0.0, lm.bounds[int(own[NODE] == BETWEEN)]
-    if own[NODE] != BETWEEN:
-        copy(own, scratch)
+    """Add a bound on each token's weighted gain to `bounds`.
+
+    An unknown word's end may gain too, in an LM whose longer n-grams have <unk>.
+    """
+    more, most = 0.0, lm.bounds[int(state[NODE] == BETWEEN)]
+    if state[NODE] != BETWEEN:
+        copy(state, scratch)
         scratch[NODE] = LOST
-        more = max(_end_word(lm, scratch) - own[AHEAD], 0)
+        more = max(_end_word(lm, scratch) - state[AHEAD], 0)
     for token in range(len(bounds)):
         bounds[token] += np.float32(weight) * (most[token] + np.float32(more))
 
 
 @kernel
-def advance(lm: WordLm, own: np.ndarray, token: int, new: np.ndarray) -> float:
-    copy(own, new)
+def advance(lm: WordLm, state: np.ndarray, token: int, new: np.ndarray) -> float:
+    """Write the state after `token` into `new`, and give the token's gain."""
+    copy(state, new)
     score = 0.0
-    for at, run in enumerate(lm.runs[token]):
+    for index, run in enumerate(lm.runs[token]):
         if run < 0:
             break
-        if at:
+        if index:
             score += _end_word(lm, new)
         if run:
             _write(lm, new, run)
     new[AHEAD] = _look_ahead(lm, new)
-    return score + new[AHEAD] - own[AHEAD]
+    return score + new[AHEAD] - state[AHEAD]
 
 
 @kernel
-def close(lm: WordLm, own: np.ndarray, scratch: np.ndarray) -> float:
-    copy(own, scratch)
+def close(lm: WordLm, state: np.ndarray, scratch: np.ndarray) -> float:
+    """Give the gain for ending the word and the sentence."""
+    copy(state, scratch)
     score = _end_word(lm, scratch)
-    return score + step(lm.ngrams, scratch[CONTEXT:], lm.ngrams.end) - own[AHEAD]
+    return score + step(lm.ngrams, scratch[CONTEXT:], lm.ngrams.end) - state[AHEAD]

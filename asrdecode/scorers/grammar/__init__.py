@@ -1,0 +1,1 @@
+"""Grammars: regular expressions and JSGF files, as automata that a search is held to."""

@@ -31,6 +31,8 @@ Tag = tuple[str, bool]  # a rule, and whether it opens or closes here
 
 
 class Nfa:
+    """A grammar as a non-deterministic automaton. `source` names it in messages."""
+
     def __init__(self, root: Expansion, rules: Rules, source: str) -> None:
         self.rules, self.source = rules, source
         self.edges: list[list[tuple[int, int]]] = [[], []]  # a byte and its target
@@ -53,7 +55,10 @@ class Nfa:
         return len(self.edges) - 1
 
     def build(self, part: Expansion, start: int, end: int) -> None:
-        """It adds no edge into `start` or out of `end`, so alternatives can share both."""
+        """Add the ways from `start` to `end` that read `part`.
+
+        It adds no edge into `start` or out of `end`, so alternatives can share both.
+        """
         match part:
             case Characters(options):
                 for text in {fold(char) for char in options}:
@@ -61,21 +66,23 @@ class Nfa:
             case Choice(options):
                 for option in options:
                     self.build(option, start, end)
+            case Sequence(()):
+                self.free[start].append((end, None))
             case Sequence(parts):
-                for each in parts[:-1]:
-                    self.build(each, start, following := self.node())
+                for item in parts[:-1]:
+                    self.build(item, start, following := self.node())
                     start = following
-                self.build(parts[-1], start, end) if parts else self.free[start].append((end, None))
+                self.build(parts[-1], start, end)
             case Repeat(inner, least, most):
                 self.repeat(inner, least, most, start, end)
             case Rule(name):
                 self.rule(name, start, end)
 
     def spell(self, text: str, start: int, end: int) -> None:
-        """A character of a script without spaces may have a gap on each side."""
+        """Add one folded character. In a script without spaces it may have a gap on each side."""
         written = (f" {text} " if UNSPACED_LETTER.match(text) else text).encode(errors="replace")
-        for at, byte in enumerate(written, start=1):
-            following = end if at == len(written) else self.node()
+        for count, byte in enumerate(written, start=1):
+            following = end if count == len(written) else self.node()
             self.edges[start].append((byte, following))
             if byte == GAP and len(written) > 1:
                 self.free[start].append((following, None))
@@ -84,8 +91,10 @@ class Nfa:
             self.free[start].append((end, None))
 
     def repeat(self, inner: Expansion, least: int, most: int | None, start: int, end: int) -> None:
+        """Add `inner` from `least` to `most` times, where None is any number."""
         for count in range(least if most is None else most):
-            self.free[start] += [(end, None)] * (count >= least)
+            if count >= least:
+                self.free[start].append((end, None))
             following = end if count + 1 == most else self.node()
             self.build(inner, start, following)
             start = following
@@ -98,6 +107,7 @@ class Nfa:
             self.free[start].append((end, None))
 
     def rule(self, name: str, start: int, end: int) -> None:
+        """Add a rule between its tags. One that ends in itself becomes a loop."""
         if name in self.open:
             if self.open[name][1] != end:
                 raise InputError(
@@ -112,57 +122,73 @@ class Nfa:
         del self.open[name]
 
     def unread(self, node: int, after_gap: bool) -> Iterator[tuple[int, Tag | None]]:
-        """The moves that read nothing. After a gap, a further one is among them."""
+        """List the moves that read nothing. After a gap, a further one is among them."""
         yield from self.free[node]
         if after_gap:
             yield from ((target, None) for byte, target in self.edges[node] if byte == GAP)
 
     def closure(self, nodes: Iterable[int], after_gap: bool) -> frozenset[int]:
-        found = set(todo := list(nodes))
+        """Give the nodes that these reach without reading, but for those that only lead on."""
+        reached = set(todo := list(nodes))
         while todo:
-            new = {target for target, _ in self.unread(todo.pop(), after_gap)} - found
-            found |= new
+            new = {target for target, _ in self.unread(todo.pop(), after_gap)} - reached
+            reached |= new
             todo += new
-        return frozenset(node for node in found if self.edges[node] or node == _END)
+        return frozenset(node for node in reached if self.edges[node] or node == _END)
 
     def slots(self, text: str) -> dict[str, str] | None:
-        """Each rule's text, or None for a text outside the grammar. One used again adds to it."""
+        """Give each rule's text, or None for a text outside the grammar.
+
+        A rule that is used again adds to its text.
+        """
         read = (" ".join(split_words(text)) + " ").encode()
-        came: dict[tuple[int, int], tuple[int, int, Tag | None]] = {(0, _START): (-1, -1, None)}
-        todo = deque(came)
-        while todo:
-            at, node = place = todo.popleft()
-            loose = at == 0 or read[at - 1] == GAP
-            moves = [(at, *each) for each in self.unread(node, loose)]
-            due = read[at] if at < len(read) else None
-            moves += [(at + 1, target, None) for byte, target in self.edges[node] if byte == due]
-            moves += [(at + 1, node, None)] * (loose and due == GAP)
-            for after, target, tag in moves:
-                if (after, target) not in came:
-                    came[after, target] = *place, tag
-                    todo.append((after, target))
-        if (place := (len(read), _END)) not in came:
+        came_from = self._ways_through(read)
+        if (place := (len(read), _END)) not in came_from:
             return None
         ends, spans = dict[str, int](), []
         while place[0] >= 0:
-            at, node, tag = came[place]
-            if tag and tag[1]:
-                spans.append((tag[0], read[at : ends[tag[0]]].decode().strip()))
-            elif tag:
-                ends[tag[0]] = at
-            place = at, node
-        found = defaultdict[str, list[str]](list)
+            offset, node, tag = came_from[place]
+            if tag:
+                name, opens = tag
+                if opens:
+                    spans.append((name, read[offset : ends[name]].decode().strip()))
+                else:
+                    ends[name] = offset
+            place = offset, node
+        matches: dict[str, list[str]] = {name: [] for name, _ in reversed(spans)}
         for name, words in reversed(spans):
-            found[name] += [words] * bool(words)
-        return {name: " ".join(own) for name, own in found.items() if own}
+            if words:
+                matches[name].append(words)
+        return {name: " ".join(words) for name, words in matches.items() if words}
+
+    def _ways_through(self, read: bytes) -> dict[tuple[int, int], tuple[int, int, Tag | None]]:
+        """Search breadth first, and give each offset and node the one before it, with the tag."""
+        came_from: dict[tuple[int, int], tuple[int, int, Tag | None]] = {}
+        came_from[0, _START] = -1, -1, None
+        todo = deque(came_from)
+        while todo:
+            offset, node = todo.popleft()
+            after_gap = offset == 0 or read[offset - 1] == GAP
+            next_byte = read[offset] if offset < len(read) else None
+            moves = [(offset, target, tag) for target, tag in self.unread(node, after_gap)]
+            for byte, target in self.edges[node]:
+                if byte == next_byte:
+                    moves.append((offset + 1, target, None))
+            if after_gap and next_byte == GAP:
+                moves.append((offset + 1, node, None))
+            for after, target, tag in moves:
+                if (after, target) not in came_from:
+                    came_from[after, target] = offset, node, tag
+                    todo.append((after, target))
+        return came_from
 
 
 def determinize(nfa: Nfa) -> tuple[np.ndarray, np.ndarray, int]:
-    """The moves, `[states, 256]`, whether each state is complete, and the first state."""
+    """Give the moves, `[states, 256]`, whether each state is complete, and the first state."""
     states = [(frozenset[int](), False), (nfa.closure([_START], True), True)]
-    numbers, work = {state: at for at, state in enumerate(states)}, 0
+    numbers, work = {state: number for number, state in enumerate(states)}, 0
     arcs, complete, known = [], [], dict[tuple[frozenset[int], bool], int]()
-    for at, (nodes, after_gap) in enumerate(states):
+    for number, (nodes, after_gap) in enumerate(states):  # which grows on the way
         targets = defaultdict(set)
         gapped = nodes if after_gap else nfa.closure(_after_gap(nfa, nodes), True)
         for node in nodes:
@@ -170,20 +196,22 @@ def determinize(nfa: Nfa) -> tuple[np.ndarray, np.ndarray, int]:
                 targets[byte].add(target)
         targets[GAP] = set(gapped)
         complete.append(_END in gapped)
-        for byte, own in targets.items():
-            if own and (key := (frozenset(own), byte == GAP)) not in known:
+        for byte, reached in targets.items():
+            if not reached:
+                continue
+            if (key := (frozenset(reached), byte == GAP)) not in known:
                 state = nfa.closure(*key), byte == GAP
-                known[key] = numbers.setdefault(state, len(states))
-                states += [state] * (known[key] == len(states))
+                if state not in numbers:
+                    numbers[state] = len(states)
+                    states.append(state)
+                known[key] = numbers[state]
                 work += len(state[0])
-            arcs += [(at, byte, known[key])] if own else []
+            arcs.append((number, byte, known[key]))
         if len(states) > MOST_STATES or work > _MOST_WORK:
             nfa.refuse("it needs too many states, as one does that counts back from the text's end")
-    moves, (source, byte, target) = (
-        np.zeros((len(states), 256), np.int32),
-        np.array(arcs).reshape(-1, 3).T,
-    )
-    moves[source, byte] = target
+    moves = np.zeros((len(states), 256), np.int32)
+    sources, bytes_read, ends = np.array(arcs).reshape(-1, 3).T
+    moves[sources, bytes_read] = ends
     return _minimal(moves, np.array(complete), nfa.source)
 
 
@@ -194,7 +222,7 @@ def _after_gap(nfa: Nfa, nodes: Iterable[int]) -> list[int]:
 def _minimal(
     moves: np.ndarray, complete: np.ndarray, source: str
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """By Moore's algorithm. The states from which no text is complete all become OFF."""
+    """Merge equal states, by Moore's algorithm. Those that complete no text all become OFF."""
     used, kinds, count = moves[:, moves.any(0)], complete.astype(np.int64), 0
     weights = np.random.default_rng(0).integers(1 << 62, size=used.shape[1] + 1)
     while count != (count := int(kinds.max()) + 1):

@@ -47,7 +47,10 @@ def literal(text: str) -> Sequence:
 
 
 def parse_pattern(pattern: str, letters: Iterable[str] = ()) -> tuple[Expansion, Rules]:
-    """By Python's own parser. `letters` are those beyond English that a class such as `.` has."""
+    """Read a regular expression with Python's own parser, and give it and its named groups.
+
+    `letters` are those beyond English that a class such as `.` has.
+    """
     try:
         parsed = _parser.parse(pattern)
     except (re.error, OverflowError, RecursionError) as error:
@@ -56,19 +59,19 @@ def parse_pattern(pattern: str, letters: Iterable[str] = ()) -> tuple[Expansion,
     alphabet, rules = _LETTERS.union(letters, " "), Rules()
 
     def members(items: Iterable[tuple[Any, Any]]) -> frozenset[str]:
-        found, negated = set[str](), False
-        for kind, value in ((str(kind), value) for kind, value in items):
-            if kind == "CATEGORY":
-                test = _CATEGORIES[str(value).rpartition("_")[2]]
-                found |= {x for x in alphabet if test(x) != ("NOT" in str(value))}
-            elif kind == "RANGE":
-                found |= set(map(chr, range(value[0], value[1] + 1)))
-            else:
-                negated, found = (
-                    negated or kind == "NEGATE",
-                    found | ({chr(value)} if value else set()),
-                )
-        return alphabet - {x.lower() for x in found} if negated else frozenset(found)
+        chars, negated = set[str](), False
+        for kind, value in items:
+            match str(kind):
+                case "CATEGORY":
+                    test = _CATEGORIES[str(value).rpartition("_")[2]]
+                    chars |= {char for char in alphabet if test(char) != ("NOT" in str(value))}
+                case "RANGE":
+                    chars |= set(map(chr, range(value[0], value[1] + 1)))
+                case "NEGATE":
+                    negated = True
+                case "LITERAL" if value:
+                    chars.add(chr(value))
+        return alphabet - {char.lower() for char in chars} if negated else frozenset(chars)
 
     def convert(kind: Any, value: Any) -> Expansion:
         match str(kind):

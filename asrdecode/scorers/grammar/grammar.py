@@ -58,7 +58,7 @@ class Grammar:
     def scorer(self, setup: Setup) -> TextAutomaton:
         """Give the scorer that masks what the grammar does not allow."""
         try:
-            found = TextAutomaton(self._moves, self._complete, np.array([self._first]), setup)
+            scorer = TextAutomaton(self._moves, self._complete, np.array([self._first]), setup)
         except TooManyArcs:
             raise InputError(
                 f"{self._nfa.source} is too large for this model's tokens; use + or * in place of "
@@ -66,8 +66,8 @@ class Grammar:
             ) from None
         written = set(b"".join(setup.vocabulary.pieces).lower())
         used = np.flatnonzero(self._moves[:, :128].any(0)).tolist()
-        if missing := bytes(x for x in used if x not in written).decode().strip(" '"):
+        if missing := bytes(byte for byte in used if byte not in written).decode().strip(" '"):
             log.warning(
                 f"the model cannot write {missing!r}, so parts of the grammar are never used"
             )
-        return found
+        return scorer

@@ -29,27 +29,30 @@ _DEEPEST = 100
 
 
 def parse_jsgf(path: Path) -> tuple[Expansion, Rules]:
-    """Any of its public rules, and all its rules."""
+    """Read a file, and give the choice among its public rules, and all its rules."""
     with os_errors(path):
         return _Parser(path, "".join(line for _, line in numbered_lines(path))).grammar()
 
 
 class _Parser:
+    """A recursive-descent parser. `used` has the first line that refers to each rule."""
+
     def __init__(self, path: Path, text: str) -> None:
         self.path, self.line, self.used = path, 1, dict[str, int]()
         self.tokens = deque(self._tokens(text))
 
     def _tokens(self, text: str) -> Iterator[tuple[str, int]]:
+        """List the tokens that matter, each with its line."""
         line, weighted = 1, False
-        for found in _TOKEN.finditer(text):
-            if found[2] and not weighted:
+        for match in _TOKEN.finditer(text):
+            if match[2] and not weighted:
                 weighted = True
                 log.warning(
                     f"{self.path}, line {line}: weights are not used; all choices are alike"
                 )
-            if not (found[1] or found[2]):
-                yield found[0], line
-            line += found[0].count("\n")
+            if not (match[1] or match[2]):
+                yield match[0], line
+            line += match[0].count("\n")
 
     def fail(self, cause: str) -> NoReturn:
         raise InputError(f"{self.path}, line {self.line}: {cause}")
@@ -79,7 +82,8 @@ class _Parser:
                     self.fail(f"{name} is defined twice")
                 self.take("=")
                 rules[name[1:-1]] = self.choice(0)
-                public += [Rule(name[1:-1])] * (token == "public")
+                if token == "public":
+                    public.append(Rule(name[1:-1]))
             self.take(";")
         for name, self.line in self.used.items():  # noqa: B020
             if name not in rules:
@@ -120,6 +124,7 @@ class _Parser:
             self.used.setdefault(name, self.line)
             return Rule(name)
         if token in '=*+<>{}/"':
-            self.fail(f"{token!r} cannot stand here" + "; is a ';' missing?" * (token == "="))
+            hint = "; is a ';' missing?" if token == "=" else ""
+            self.fail(f"{token!r} cannot stand here{hint}")
         before, after = ("" if unspaced else " " for unspaced in unspaced_edges(token))
         return literal(before + token.strip('"') + after)

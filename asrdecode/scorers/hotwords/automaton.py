@@ -22,6 +22,8 @@ from asrdecode.text.folded_bytes import (
 
 
 class Match(NamedTuple):
+    """What a pattern earns."""
+
     bonuses: Sequence[float]  # after each byte of a pattern
     endings: Sequence[bytes] = ()  # that may come before its last gap, as "'s" does
     family: bytes = b""  # the pattern that it is a form of. A repeat of either is one of both
@@ -33,7 +35,7 @@ Patterns = Mapping[bytes, Match]
 
 @dataclass(frozen=True)
 class Automaton:
-    """Arrays have an item for each state."""
+    """The automaton of several lists. Arrays have an item for each state."""
 
     next: np.ndarray  # [states, symbols]
     symbol: np.ndarray  # [256]; the bytes that no pattern tells apart share one
@@ -50,12 +52,14 @@ class Automaton:
         return len(self.patterns)
 
     def read(self, states: np.ndarray, symbols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The next states and what they earn. Staying, as on a second gap, earns nothing."""
+        """Give the next states and what they earn. Staying, as on a second gap, earns nothing."""
         entered = self.next[states, symbols]
         return entered, self.earned[entered] * (entered != states)
 
 
 class _Trie:
+    """The patterns of all lists, before any failure links."""
+
     def __init__(self, lists: int) -> None:
         self.edges: dict[int, int] = {}  # by state * 256 + byte
         self.parent, self.byte, self.depth = [0] * 2 * lists, [0, GAP] * lists, [0, 1] * lists
@@ -65,6 +69,7 @@ class _Trie:
             self.edges[inside << 8 | GAP], self.parent[inside + 1] = inside + 1, inside
 
     def child(self, state: int, byte: int, partial: float) -> int:
+        """Find or add the state after `byte`. It holds the highest partial score it is given."""
         child = self.edges.setdefault(state << 8 | byte, len(self.parent))
         if child == len(self.parent):
             self.parent.append(state)
@@ -76,11 +81,11 @@ class _Trie:
         return child
 
     def add(self, inside: int, text: bytes, bonuses: Sequence[float], split_letters: bool) -> Edge:
-        """It gives the last two states on the pattern's way."""
+        """Add a pattern below the root `inside`, and give the last two states on its way."""
         path = [inside]
-        for at, (byte, bonus) in enumerate(zip(text, bonuses, strict=True)):
+        for index, (byte, bonus) in enumerate(zip(text, bonuses, strict=True)):
             path.append(self.child(path[-1], byte, bonus))
-            if byte == GAP and at:  # an apostrophe is part of a word only if a letter follows
+            if byte == GAP and index:  # an apostrophe is part of a word only if a letter follows
                 self.detour(path[-2], b"' ", path[-1])
         last_lead = next(byte for byte in reversed(text) if byte not in CONTINUATIONS)
         at_word_start = last_lead == GAP or last_lead in LONE_LEADS
@@ -91,6 +96,7 @@ class _Trie:
         return path[-2], path[-1]
 
     def detour(self, state: int, text: bytes, end: int) -> None:
+        """Add another way from `state` to `end`, which reads `text`."""
         partial = self.partial[state]
         for byte in text[:-1]:
             state = self.child(state, byte, partial)
@@ -98,16 +104,22 @@ class _Trie:
 
 
 def build_automaton(lists: Sequence[Patterns], split_letters: bool) -> Automaton:
-    """`split_letters` adds arcs for the capitals that tokens can write a byte at a time."""
+    """Build one automaton for these lists.
+
+    `split_letters` adds arcs for the capitals that tokens can write a byte at a time.
+    """
     trie, forms = _Trie(len(lists)), {}
     for index, patterns in enumerate(lists):
-        edges = {x: trie.add(2 * index, x, y.bonuses, split_letters) for x, y in patterns.items()}
+        edges = {
+            text: trie.add(2 * index, text, match.bonuses, split_letters)
+            for text, match in patterns.items()
+        }
         # Last, so that a word that is a pattern of its own is no other's ending.
         for (last, complete), match in zip(edges.values(), patterns.values(), strict=True):
             forms[complete] = edges.get(match.family, (last, complete))[1]
             for ending in match.endings:
                 trie.detour(last, ending + b" ", complete)
-    table, symbol, byte = _own_moves(trie)
+    table, symbol, byte = _trie_moves(trie)
     earned, banked, root, base = _add_failure_links(
         _with_roots(table, byte, len(lists)), trie, symbol
     )
@@ -117,8 +129,8 @@ def build_automaton(lists: Sequence[Patterns], split_letters: bool) -> Automaton
     return Automaton(table, symbol, byte, earned, ahead, root, base, family, lists)
 
 
-def _own_moves(trie: _Trie) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The trie's edges as a table with -1 for none, and the alphabet's `symbol` and `byte`."""
+def _trie_moves(trie: _Trie) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Give the trie's edges as a table with -1 for none, and the alphabet."""
     keys, last = np.fromiter(trie.edges, np.int64), np.array(trie.byte)
     symbol, byte = _alphabet(keys & 255)
     table = np.full((len(last), len(byte)), -1, np.int32)
@@ -156,6 +168,7 @@ def _add_failure_links(table: np.ndarray, trie: _Trie, symbol: np.ndarray) -> li
 
 
 def _alphabet(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give each byte's symbol, and a byte of each symbol. The `used` ones stay apart."""
     kinds = np.full(256, 256)
     kinds[list(LONE_LEADS)], kinds[CONTINUATIONS] = 257, 258
     kinds[used], kinds[APOSTROPHE] = used, APOSTROPHE

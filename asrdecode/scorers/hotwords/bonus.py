@@ -22,6 +22,8 @@ _NEXT_WORD = 0.05  # the probability of each further word of a phrase, given its
 
 
 class Settings(NamedTuple):
+    """The numbers of a `HotwordGraph`, which describes them."""
+
     weight: float
     head: float
     cap: float
@@ -48,20 +50,23 @@ class Bonus:
         self.listed = _LISTED / math.exp(min(_DILUTION * settings.falloff * math.log(length), 50))
 
     def by_letters(self, pattern: bytes, weight: float | None = None) -> Sequence[float]:
-        """The bonus once each byte has been read."""
-        own = self.settings
-        weight = self.factor * (own.weight if weight is None else weight)
-        return _by_letters(weight, own.head, own.cap, pattern.translate(_SHAPE))
+        """Give the bonus by letters once each byte has been read."""
+        settings = self.settings
+        weight = self.factor * (settings.weight if weight is None else weight)
+        return _by_letters(weight, settings.head, settings.cap, pattern.translate(_SHAPE))
 
     def deserved(self, pattern: bytes, confusable: bool = True) -> float:
-        """A `confusable` phrase counts as known where a common word is like it, since the model
-        then writes it for that one at little cost."""
+        """Give the bonus by Bayes' rule.
+
+        A `confusable` phrase counts as known where a common word is like it, since the model then
+        writes it for that one at little cost.
+        """
         if self.words is None:
             return math.inf
-        words, confusion = words_of(pattern), self.settings.confusion * confusable
+        words, confusion = words_of(pattern), self.settings.confusion if confusable else 0
         frequency = min(
-            self.words.of(x) + (confusion and confusion * self.words.of_look_alike(x))
-            for x in words
+            self.words.of(word) + (confusion * self.words.of_look_alike(word) if confusion else 0)
+            for word in words
         )
         joined = self.words.of("".join(words)) if len(words) > 1 and not pattern.isascii() else 0
         frequency = max(frequency * _NEXT_WORD ** (len(words) - 1), joined)
@@ -69,12 +74,12 @@ class Bonus:
         return max(self.settings.weight + self.settings.rarity * math.log(odds), 0)
 
     def partial(self, along: Sequence[float], final: float) -> Sequence[float]:
-        """Until a match is complete, it holds the share `lend` of what its letters have earned."""
+        """Give what a match holds after each byte: the share `lend`, until it is complete."""
         lend = self.settings.lend
-        return (*[lend * (x if x < final else final) for x in along[:-1]], final)
+        return (*[lend * (bonus if bonus < final else final) for bonus in along[:-1]], final)
 
     def of_prefixes(self, patterns: Iterable[bytes]) -> dict[bytes, float]:
-        """What the start of each first word deserves, by the same rule.
+        """Give what the start of each first word deserves, by the same rule.
 
         Greedy search needs this. It cannot take a wrong start back, and most words that start as
         a name does are not that name.
@@ -82,11 +87,11 @@ class Bonus:
         if self.words is None:
             return {}
         counts = Counter(prefix for pattern in patterns for prefix in first_prefixes(pattern))
-        found = {}
+        deserved = {}
         for prefix, count in counts.items():
             frequency = self.words.of_prefix(prefix.decode(errors="ignore").strip()) + _UNKNOWN
-            found[prefix] = self.settings.rarity * math.log1p(count * self.listed / frequency)
-        return found
+            deserved[prefix] = self.settings.rarity * math.log1p(count * self.listed / frequency)
+        return deserved
 
 
 def words_of(pattern: bytes) -> list[str]:
@@ -94,6 +99,7 @@ def words_of(pattern: bytes) -> list[str]:
 
 
 def first_prefixes(pattern: bytes) -> Iterator[bytes]:
+    """List each start of a pattern's first word."""
     return (pattern[:end] for end in range(1, max(pattern.find(b" ", 1), 0) + 1))
 
 
@@ -103,6 +109,7 @@ _SHAPE = bytes(ord("a") if byte < 0x80 and byte != GAP else byte for byte in ran
 
 @lru_cache(maxsize=4096)
 def _by_letters(weight: float, head: float, cap: float, shape: bytes) -> tuple[float, ...]:
+    """Give the bonus after each byte of any pattern that has this shape."""
     earned, letters = [], 0.0
     for char in shape.decode(errors="surrogateescape"):
         encoded = char.encode(errors="surrogateescape")

@@ -28,8 +28,8 @@ class Trie:
         for index, terms in enumerate(lists):
             for term, boost in terms.items():
                 for length, token in enumerate(term):
-                    own = boosts.setdefault(states[index, *term[:length]], {})
-                    own[token] = max(boost, own.get(token, 0))
+                    following = boosts.setdefault(states[index, *term[:length]], {})
+                    following[token] = max(boost, following.get(token, 0))
                     states.setdefault((index, *term[: length + 1]), len(states))
 
         first_boost = np.zeros((len(lists), vocab + 1), np.float32)
@@ -46,13 +46,15 @@ class Trie:
 
         source, token_ids = np.array(list(arcs), np.int64).reshape(-1, 2).T
         self.arcs = Arcs(source, token_ids, (len(states), vocab), device)
-        self.target = self.arcs.column(np.array([x for x, _ in arcs.values()], np.int64), 0)
-        self.boost = self.arcs.column(np.array([x for _, x in arcs.values()], np.float32), 0)
+        self.target = self.arcs.column(np.array([end for end, _ in arcs.values()], np.int64), 0)
+        self.boost = self.arcs.column(np.array([gain for _, gain in arcs.values()], np.float32), 0)
         self.first_boost = torch.as_tensor(first_boost, device=device)
         self.first_target = torch.as_tensor(first_target, device=device)
 
 
 class Place(NamedTuple):
+    """Each hypothesis's list, as its root, and its state in that list."""
+
     trie: Trie
     root: Tensor
     state: Tensor
@@ -106,23 +108,25 @@ class CanaryBoost(Scorer[tuple[Place, ...]]):
     def _build(self, setup: Setup) -> None:
         self._model, self._place = setup.model, (len(setup.vocabulary), setup.device)
         self._by_language = "language" in inspect.signature(setup.model.tokenize).parameters
-        self._shared = cache(
-            lambda languages: Trie(
-                [self._terms(self.lists.shared, x) for x in languages], *self._place
-            )
-        )
+        self._shared = cache(self._shared_trie)
+
+    def _shared_trie(self, languages: Sequence[str | None]) -> Trie:
+        """Build the shared list in the tokens of each of these languages."""
+        lists = [self._terms(self.lists.shared, language) for language in languages]
+        return Trie(lists, *self._place)
 
     def start(self, batch: Batch) -> tuple[Place, ...]:
-        told = batch.languages if self._by_language and batch.languages else [None] * len(batch)
-        languages = tuple(sorted(set(told), key=str))
-        roots = torch.tensor([languages.index(x) for x in told], device=batch.device)
+        by_row = batch.languages if self._by_language and batch.languages else [None] * len(batch)
+        languages = tuple(sorted(set(by_row), key=str))
+        roots = torch.tensor([languages.index(name) for name in by_row], device=batch.device)
         places = [Place(self._shared(languages), roots, roots)]
-        own = [
-            self._terms(self.lists.own(x), y) for x, y in zip(batch.hotwords, told, strict=False)
+        lists = [
+            self._terms(self.lists.for_utterance(items), language)
+            for items, language in zip(batch.hotwords, by_row, strict=False)
         ]
-        if any(own):
+        if any(lists):
             roots = torch.arange(len(batch), device=batch.device)
-            places.append(Place(Trie(own, *self._place), roots, roots))
+            places.append(Place(Trie(lists, *self._place), roots, roots))
         return tuple(places)
 
     def gains(self, state: tuple[Place, ...], log_probs: Tensor) -> Tensor:
@@ -134,7 +138,7 @@ class CanaryBoost(Scorer[tuple[Place, ...]]):
         return tuple(place.advance(tokens) for place in state)
 
     def _terms(self, phrases: Iterable[Phrase], language: str | None) -> Terms:
-        """`language` is for a model that has a tokenizer for each."""
+        """Tokenize the phrases. `language` is for a model that has a tokenizer for each."""
         terms: dict[tuple[int, ...], float] = {}
         for phrase in phrases:
             boost = 1 if phrase.weight is None else phrase.weight / self.weight

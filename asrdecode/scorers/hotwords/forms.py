@@ -21,7 +21,7 @@ _SINGULAR_SHARE = 0.8  # of a listed plural's bonus. The rest mends a missed "s"
 
 
 def matches_of(phrases: Mapping[bytes, Phrase], bonus: Bonus, greedy: bool) -> dict[bytes, Match]:
-    """Each pattern that earns something: those of the phrases, and of their other forms."""
+    """Give each pattern that earns something: those of the phrases, and of their other forms."""
     words, matches = bonus.words or WordFrequencies({}), dict[bytes, Match]()
     prefixes = bonus.of_prefixes(phrases) if greedy else {}
 
@@ -38,17 +38,22 @@ def matches_of(phrases: Mapping[bytes, Phrase], bonus: Bonus, greedy: bool) -> d
         return min(letters, bonus.deserved(text)) if phrase.weight is None else letters
 
     # A spoken form is respelled, which its plural and the words that hold it could not be.
-    written = {x: y for x, y in phrases.items() if not y.spoken or x == pattern(y.written)}
+    written = {
+        text: phrase
+        for text, phrase in phrases.items()
+        if not phrase.spoken or text == pattern(phrase.written)
+    }
     plurals = {text: _plural_ending(text, words) for text in written}
-    covered = {text[:-1] + x + b" " for text, y in plurals.items() for x in (y, b"'s") if x}
+    covered = {text[:-1] + b"'s " for text in written}  # by the endings of another pattern
+    covered |= {text[:-1] + plural + b" " for text, plural in plurals.items() if plural}
     for text, phrase in phrases.items():
         if text not in covered or phrase.weight is not None or phrase.spoken:
             add(text, earns(text, phrase), phrase, text, plurals.get(text, b""))
 
-    for text in [x for x in written if x in matches and matches[x].bonuses[-1]]:
+    for text in [text for text in written if text in matches and matches[text].bonuses[-1]]:
         for other, share in _relatives(text, words):
-            own = bonus.deserved(other, confusable=False)
-            final, known = min(share * matches[text].bonuses[-1], own), matches.get(other)
+            deserved = bonus.deserved(other, confusable=False)
+            final, known = min(share * matches[text].bonuses[-1], deserved), matches.get(other)
             if known and other in phrases and phrases[other].weight is not None:
                 continue
             if other not in covered and final > (known.bonuses[-1] if known else 0):
@@ -57,16 +62,16 @@ def matches_of(phrases: Mapping[bytes, Phrase], bonus: Bonus, greedy: bool) -> d
 
 
 def _plural_ending(text: bytes, words: WordFrequencies) -> bytes:
+    """Give the ending of a pattern's English plural, or nothing if it has none."""
     if text[-1] != GAP or text.endswith(b"'s ") or not text[-2:-1].isalpha():
         return b""
     ending, last = b"es" if text.endswith(_SIBILANTS) else b"s", words_of(text)[-1]
-    return (
-        b"" if words.of(last + ending.decode()) > _ANOTHER_WORD * words.of(last) + 1e-5 else ending
-    )
+    is_another_word = words.of(last + ending.decode()) > _ANOTHER_WORD * words.of(last) + 1e-5
+    return b"" if is_another_word else ending
 
 
 def _relatives(text: bytes, words: WordFrequencies) -> Iterator[tuple[bytes, float]]:
-    """The other patterns that the model may have had right, each with its share of the bonus."""
+    """List the other patterns that the model may have had right, with their share of the bonus."""
     parts = words_of(text)
     first, last = parts[0], parts[-1]
     if text[0] != GAP or text[-1] != GAP:

@@ -107,6 +107,7 @@ class HotwordGraph(Scorer[Walks]):
         return ready
 
     def _build(self, setup: Setup) -> None:
+        """Build the shared list's tables for this model."""
         language = self._frequencies
         if language is True:
             language = setup.language or "en"
@@ -123,18 +124,19 @@ class HotwordGraph(Scorer[Walks]):
         if self._shared_tables:
             walks.append(self._walk(self._shared_tables, [0] * len(batch)))
         distinct = {items: index for index, items in enumerate(dict.fromkeys(batch.hotwords))}
-        own = [self._own_patterns(items) for items in distinct]
-        if any(own):
-            walks.append(self._walk(self._tables(own), [distinct[x] for x in batch.hotwords]))
+        patterns = [self._utterance_patterns(items) for items in distinct]
+        if any(patterns):
+            lists = [distinct[items] for items in batch.hotwords]
+            walks.append(self._walk(self._tables(patterns), lists))
         return tuple(walks)
 
     def gains(self, state: Walks, log_probs: Tensor) -> Tensor:
         if not state:
             return log_probs.new_zeros(1)
-        return reduce(torch.add, (walk.gains(log_probs) for walk in state)).div_(self.weight)
+        return reduce(torch.add, (walk.gains() for walk in state)).div_(self.weight)
 
     def advance(self, state: Walks, tokens: Tensor, log_probs: Tensor) -> Walks:
-        return tuple(walk.advance(tokens, log_probs) for walk in state)
+        return tuple(walk.advance(tokens) for walk in state)
 
     def close(self, state: Walks) -> Tensor | None:
         return reduce(torch.add, (walk.close() for walk in state)) / self.weight if state else None
@@ -143,69 +145,84 @@ class HotwordGraph(Scorer[Walks]):
         return reduce(lambda a, b: a << 31 | b, (walk.state for walk in state)) if state else None
 
     def share_tables(self, states: Sequence[Walks]) -> Sequence[Walks]:
-        own = {at: x[-1] for at, x in enumerate(states) if len(x) > bool(self._shared_tables)}
-        if len({walk.tables for walk in own.values()}) < 2:
+        shared_walks = 1 if self._shared_tables else 0
+        walks = {row: state[-1] for row, state in enumerate(states) if len(state) > shared_walks}
+        if len({walk.tables for walk in walks.values()}) < 2:
             return states
-        old = {at: (x.tables, int(x.tables.list_of(x.state[0]))) for at, x in own.items()}
+        old = {row: (walk.tables, walk.tables.list_of(walk.state)) for row, walk in walks.items()}
         lists = list(dict.fromkeys(old.values()))
         common = self._tables([tables.patterns[index] for tables, index in lists])
         joined = list(states)
-        for at, (tables, index) in old.items():
+        for row, (tables, index) in old.items():
             renumbered = tables.root.new_full((len(tables.root) + 1,), -1)
-            renumbered[tables.states_of(index)] = common.states_of(lists.index(old[at]))
-            joined[at] = (*states[at][:-1], own[at].moved(common, renumbered))
+            renumbered[tables.states_of(index)] = common.states_of(lists.index(old[row]))
+            joined[row] = (*states[row][:-1], walks[row].moved(common, renumbered))
         return joined
 
     def respeller(self, hotwords: Sequence[str]) -> Speller:
-        return Speller(self._by_pattern(self.lists.own(hotwords)), self._respell, self._speller)
+        phrases = self._by_pattern(self.lists.for_utterance(hotwords))
+        return Speller(phrases, self._respell, self._speller)
 
     def _walk(self, tables: Tables, lists: list[int]) -> Walk:
+        """Start each row at the start of a word, in the list of `tables` that `lists` names."""
         state = 2 * torch.tensor(lists, device=self._device) + 1
-        zeros = torch.zeros(len(lists), device=self._device)
-        return Walk(tables, state, state.new_full((len(lists), self._chosen.cooldown), -1), zeros)
+        recent = state.new_full((len(lists), self._chosen.cooldown), -1)
+        return Walk(tables, state, recent, torch.zeros(len(lists), device=self._device))
 
     def _tables(self, lists: Sequence[Patterns]) -> Tables:
         automaton = build_automaton(lists, self._pieces.splits_letters)
         return Tables(automaton, self._pieces, self._device)
 
-    def _own_patterns(self, items: Sequence[str]) -> Patterns:
-        """A phrase in both lists earns the higher bonus, not the sum."""
-        patterns = self._with_bonuses(self._by_pattern(self.lists.own(items)))
+    def _utterance_patterns(self, items: Sequence[str]) -> Patterns:
+        """Give what an utterance's own list earns on top of the shared one.
+
+        A phrase in both lists earns the higher bonus, not the sum.
+        """
+        patterns = self._with_bonuses(self._by_pattern(self.lists.for_utterance(items)))
         for text in patterns.keys() & self._shared.keys():
-            own, shared = patterns.pop(text), self._shared[text]
-            more = [max(x - y, 0) for x, y in zip(own.bonuses, shared.bonuses, strict=True)]
+            match = patterns.pop(text)
+            pairs = zip(match.bonuses, self._shared[text].bonuses, strict=True)
+            more = [max(bonus - shared, 0) for bonus, shared in pairs]
             if more[-1] > 0:
-                patterns[text] = own._replace(bonuses=more)
+                patterns[text] = match._replace(bonuses=more)
         return patterns
 
     def _with_bonuses(self, phrases: dict[bytes, Phrase]) -> dict[bytes, Match]:
+        """Work out what each phrase of one list earns, and add its other forms."""
         return matches_of(phrases, Bonus(self._chosen, self._words, len(phrases)), self._greedy)
 
     def _by_pattern(self, phrases: Iterable[Phrase]) -> dict[bytes, Phrase]:
-        """Of phrases that read alike the first counts, unless only a later one has a weight."""
-        found: dict[bytes, Phrase] = {}
+        """Index phrases by their folded forms, and warn of those that the model cannot spell.
+
+        Of phrases that read alike the first counts, unless only a later one has a weight.
+        """
+        by_pattern: dict[bytes, Phrase] = {}
         unwritable = []
         for phrase in phrases:
-            texts = [text for text in map(pattern, phrase.forms) if self._pieces.can_write(text)]
+            texts = self._writable(phrase.forms)
             if not texts:
-                bare = [pattern(_without_accents(form)) for form in phrase.forms]
-                texts = [text for text in bare if self._pieces.can_write(text)]
+                texts = self._writable(map(_without_accents, phrase.forms))
                 if phrase.written not in self._unwritable:
-                    unwritable.append(
-                        repr(phrase.written) + " (tried without accents)" * bool(texts)
-                    )
+                    tried = " (tried without accents)" if texts else ""
+                    unwritable.append(f"{phrase.written!r}{tried}")
                 self._unwritable.add(phrase.written)
             for text in texts:
-                if text not in found or found[text].weight is None and phrase.weight is not None:
-                    found[text] = phrase
+                earlier = by_pattern.get(text)
+                if earlier is None or (earlier.weight is None and phrase.weight is not None):
+                    by_pattern[text] = phrase
         if unwritable:
             more = f" and {len(unwritable) - 20} more" if len(unwritable) > 20 else ""
             log.warning(
                 f"the model cannot spell {', '.join(unwritable[:20])}{more}; "
                 "give a spoken form, as in 'R2D2 <- are two dee two'"
             )
-        return found
+        return by_pattern
+
+    def _writable(self, forms: Iterable[str]) -> list[bytes]:
+        """List the patterns of those forms that the model has the letters for."""
+        return [text for text in map(pattern, forms) if self._pieces.can_write(text)]
 
 
 def _without_accents(text: str) -> str:
-    return "".join(x for x in unicodedata.normalize("NFD", text) if not unicodedata.combining(x))
+    decomposed = unicodedata.normalize("NFD", text)
+    return "".join(char for char in decomposed if not unicodedata.combining(char))

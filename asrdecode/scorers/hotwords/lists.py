@@ -23,6 +23,8 @@ _PLAIN_ITEMS = re.compile(r"(?:[^\W_][^:<|/().\t\0]{0,59}\0)*+")  # with no synt
 
 @dataclass(frozen=True, slots=True)
 class Phrase:
+    """One entry of a list."""
+
     written: str
     spoken: tuple[str, ...] = ()
     weight: float | None = None
@@ -63,11 +65,11 @@ class HotwordLists:
         if isinstance(phrases, str | Path) or not isinstance(phrases, Iterable):
             raise InputError("hotwords.phrases must be a list, such as [Ann,Bob]; or give a file")
         self.file, self.per_utterance = file, per_utterance
-        given = (("hotwords.phrases", _as_text(item)) for item in phrases)
+        inline = (("hotwords.phrases", _as_text(item)) for item in phrases)
         listed = () if file is None else typed_lines(read_lines(Path(str(file))))
-        self.shared = parse_phrases(chain(given, listed))
+        self.shared = parse_phrases(chain(inline, listed))
 
-    def own(self, items: Iterable[str]) -> tuple[Phrase, ...]:
+    def for_utterance(self, items: Iterable[str]) -> tuple[Phrase, ...]:
         """Parse an utterance's own hotwords, or give none if `per_utterance` is off."""
         return parse_phrases(("hotwords", item) for item in items) if self.per_utterance else ()
 
@@ -79,7 +81,7 @@ class HotwordLists:
 
 
 def _as_text(item: object) -> str:
-    """YAML makes false of No and 7 of 007, and pandas NaN of an empty cell."""
+    """Give an item as text. YAML makes false of No and 7 of 007, and pandas NaN of no value."""
     if item is None or isinstance(item, bool) or isinstance(item, float) and math.isnan(item):
         raise InputError(f"hotwords.phrases: {item!r} is not text; in YAML, quote words like 'No'")
     if isinstance(item, int | float):
@@ -88,18 +90,24 @@ def _as_text(item: object) -> str:
 
 
 def written_forms(place: str, items: Sequence[str]) -> Sequence[str]:
-    """As `parse_phrases` finds them, but for spacing and repeats. Most lists need no parsing."""
+    """Check the items and give their written forms, but for spacing and repeats.
+
+    Most lists have no syntax in them, and are spared the parsing.
+    """
     if len(items) <= MAX_PHRASES and _PLAIN_ITEMS.fullmatch("\0".join([*items, ""])):
         return items
     return [phrase.written for phrase in parse_phrases((place, item) for item in items)]
 
 
 def parse_phrases(placed: Iterable[tuple[str, str]]) -> tuple[Phrase, ...]:
-    """Lines for the same written form become one phrase, at the first one's place."""
+    """Parse lines, each of which comes with its place for messages.
+
+    Lines for the same written form become one phrase, at the first one's place.
+    """
     phrases: dict[str, Phrase] = {}
     for place, line in placed:
         try:
-            for phrase in (_parse(x.strip()) for x in phrases_on(line) if x.strip()):
+            for phrase in (_parse(text.strip()) for text in phrases_on(line) if text.strip()):
                 earlier = phrases.get(phrase.written)
                 phrases[phrase.written] = _joined(earlier, phrase) if earlier else phrase
         except InputError as error:
@@ -110,6 +118,7 @@ def parse_phrases(placed: Iterable[tuple[str, str]]) -> tuple[Phrase, ...]:
 
 
 def _parse(line: str) -> Phrase:
+    """Parse `written <- spoken | spoken :weight`."""
     weight = None
     if ":" in line and (weighted := _WEIGHT.fullmatch(line)):
         line, weight = weighted[1], _weight(weighted[2])
@@ -133,6 +142,7 @@ def _weight(text: str) -> float:
 
 
 def _form(text: str) -> str:
+    """Normalise a written or spoken form, or refuse it."""
     form = " ".join(unicodedata.normalize("NFC", text).split())
     if not any(map(str.isalnum, form)):
         raise InputError(f"a phrase needs a letter or a digit, and {form!r} has none")
@@ -144,6 +154,7 @@ def _form(text: str) -> str:
 
 
 def _joined(first: Phrase, second: Phrase) -> Phrase:
+    """Merge two entries for the same written form."""
     weights = {first.weight, second.weight} - {None}
     if len(weights) > 1:
         raise InputError(f"{first.written!r} was listed before with the weight {first.weight:g}")

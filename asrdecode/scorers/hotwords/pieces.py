@@ -14,23 +14,23 @@ INNER, OPENING, GAP_ONLY, SILENT = range(4)
 
 
 def spans(first: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """All items of many ranges: which range each is in, and the item."""
+    """List all items of many ranges: which range each is in, and the item."""
     owner = np.repeat(np.arange(len(counts)), counts)
     return owner, np.arange(len(owner)) + (first - (counts.cumsum() - counts))[owner]
 
 
 class Pieces:
-    """Bodies are distinct and sorted, so those with one prefix are a range."""
+    """The bodies of a vocabulary's tokens, distinct and sorted, so that a prefix is a range."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         texts = [fold(piece.decode(errors="surrogateescape")) for piece in vocabulary.pieces]
-        own = [text.removeprefix(b" ") for text in texts]
-        bodies = sorted({b"", *own})
+        token_bodies = [text.removeprefix(b" ") for text in texts]
+        bodies = sorted({b"", *token_bodies})
         number = {body: index for index, body in enumerate(bodies)}
-        self.body = np.array([number[body] for body in own])  # [vocab]
+        self.body = np.array([number[body] for body in token_bodies])  # [vocab]
         self.kind = np.array([_kind(text) for text in texts])  # [vocab]
         letters = (text.decode(errors="ignore") for text in texts)
-        self.unspaced = np.array([bool(UNSPACED_LETTER.search(each)) for each in letters])
+        self.unspaced = np.array([bool(UNSPACED_LETTER.search(text)) for text in letters])
         self.length = np.array([len(body) for body in bodies])
         self.start = self.length.cumsum() - self.length
         self.bytes = np.frombuffer(b"".join(bodies), np.uint8)
@@ -45,6 +45,7 @@ class Pieces:
         self.splits_letters = any(byte >= 0x80 for byte in self.single_bytes)
 
     def _index_prefixes(self, bodies: list[bytes]) -> None:
+        """Build the trie that `extend` walks."""
         edges: dict[int, int] = {}
         first, end = [0], [len(bodies)]
         for index, body in enumerate(bodies):
@@ -60,21 +61,21 @@ class Pieces:
         self._longer = np.array([edges.get(edge, -1) for edge in self._edges.tolist()])
 
     def extend(self, prefixes: np.ndarray, bytes_: np.ndarray) -> np.ndarray:
-        """The prefixes that are a byte longer; -1 where no body starts so. 0 is the empty one."""
+        """Add a byte to each prefix, or give -1 where no body starts so. 0 is the empty one."""
         keys = prefixes.astype(np.int64) << 8 | bytes_
-        at = np.searchsorted(self._edges, keys)
-        return np.where(self._edges[at] == keys, self._longer[at], -1)
+        edge = np.searchsorted(self._edges, keys)
+        return np.where(self._edges[edge] == keys, self._longer[edge], -1)
 
     def tokens(self, bodies: np.ndarray, kind: int) -> tuple[np.ndarray, np.ndarray]:
-        """All tokens of a kind that have these bodies: an index into `bodies`, and the token."""
+        """List the tokens of a kind with these bodies: an index into `bodies`, and the token."""
         first = self._group_start[4 * bodies + kind]
-        owner, at = spans(first, self._group_start[4 * bodies + kind + 1] - first)
-        return owner, self._tokens[at]
+        owner, place = spans(first, self._group_start[4 * bodies + kind + 1] - first)
+        return owner, self._tokens[place]
 
     def walk(
         self, automaton: Automaton, states: np.ndarray, bodies: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Where each body leads from each state, what it earns, and the last state that earned."""
+        """Read bodies from states. Give the ends, the earnings and the last state that earned."""
         states, earned = states.astype(np.int32), np.zeros(len(states), np.float32)
         match, symbols = np.zeros_like(states), automaton.symbol[self.bytes]
         start, length = self.start[bodies], self.length[bodies]
@@ -88,6 +89,7 @@ class Pieces:
         return states, earned, match
 
     def can_write(self, pattern: bytes) -> bool:
+        """Whether the tokens have each character of the pattern, whole or byte by byte."""
         unknown = set(pattern.decode(errors="surrogateescape")) - self.letters - {" "}
         return self.single_bytes.issuperset("".join(unknown).encode(errors="surrogateescape"))
 

@@ -30,5 +30,5 @@ class HotwordPrompt:
 
     def __call__(self, items: Sequence[str]) -> str:
         # A prompt that is too long loses its start, so the utterance's own phrases come last.
-        phrases = (*self.lists.shared, *self.lists.own(items))
+        phrases = (*self.lists.shared, *self.lists.for_utterance(items))
         return ", ".join(dict.fromkeys(phrase.written for phrase in phrases))

@@ -14,7 +14,7 @@ _PARTING_APOSTROPHE = re.compile(rb"'(?=s |[^ ']{3})")
 
 
 class Speller:
-    """With `always`, each match is respelled; else only those that do not read as written."""
+    """Finds the matches to respell: those that do not read as written, or `always` all."""
 
     def __init__(
         self, phrases: Mapping[bytes, Phrase], always: bool, shared: "Speller | None" = None
@@ -23,11 +23,11 @@ class Speller:
         self.phrases = {_parted(text): phrase for text, phrase in phrases.items()}
         self.always, self.shared = always, shared
         self.lengths: set[int] = {*map(len, phrases), *(shared.lengths if shared else ())}
-        plain = all(not x.spoken and x.written.isascii() for x in phrases.values())
+        plain = all(not phrase.spoken and phrase.written.isascii() for phrase in phrases.values())
         self.idle: bool = plain and not always and (shared is None or shared.idle)
 
     def find(self, text: str) -> list[tuple[int, int, str]]:
-        """The matches to write otherwise: start, end and the new text."""
+        """List the matches to write otherwise: start, end and the new text."""
         if self.idle:
             return []
         return [
@@ -45,7 +45,7 @@ class Speller:
         folded, seam = folded[: bisect_left(origin, len(text))], bisect_left(origin, index)
         first = max(seam - max(self.lengths, default=0), 0)
         starts = range(first, seam - (folded[seam - 1] == GAP))
-        if any(self._crosses(folded[at:], seam - at) for at in starts):
+        if any(self._crosses(folded[start:], seam - start) for start in starts):
             return False
         before, after = folded[:seam].rstrip(), folded[seam:].lstrip()
         return not any(
@@ -56,17 +56,17 @@ class Speller:
     @cached_property
     def _respacing(self) -> list[bytes]:
         """The phrases whose new script would change whether a space is put beside them."""
-        own = [
+        reads = [
             read.strip()
             for read, phrase in self.phrases.items()
             if len(set(map(unspaced_edges, phrase.forms))) > 1
         ]
-        return own + (self.shared._respacing if self.shared else [])
+        return reads + (self.shared._respacing if self.shared else [])
 
     def _crosses(self, text: bytes, seam: int) -> bool:
         """Whether a phrase that is longer than `seam` starts `text`, or would if it went on."""
-        at = bisect_right(self._sorted, text[:seam])
-        for other in map(self._sorted.__getitem__, range(at, len(self._sorted))):
+        first = bisect_right(self._sorted, text[:seam])
+        for other in map(self._sorted.__getitem__, range(first, len(self._sorted))):
             if not other.startswith(text[:seam]):
                 break
             if text.startswith(other) or other.startswith(text):
@@ -80,35 +80,36 @@ class Speller:
     def _matches(
         self, folded: bytes, origin: list[int]
     ) -> Iterator[tuple[int, int, bytes, Phrase]]:
-        """The leftmost, longest ones."""
+        """Find the leftmost, longest matches: start, end, pattern and phrase."""
         shared = self.shared.phrases if self.shared else {}
-        lengths, at = sorted(self.lengths, reverse=True), 0
-        while at < len(folded):
-            for read in (folded[at : at + length] for length in lengths):
+        lengths, start = sorted(self.lengths, reverse=True), 0
+        while start < len(folded):
+            for read in (folded[start : start + length] for length in lengths):
                 if phrase := self.phrases.get(read) or shared.get(read):
-                    last = at + len(read) - 1 - (read[-1] == GAP)
-                    yield origin[at + (read[0] == GAP)], origin[last] + 1, read, phrase
-                    at = last
+                    last = start + len(read) - 1 - (read[-1] == GAP)
+                    yield origin[start + (read[0] == GAP)], origin[last] + 1, read, phrase
+                    start = last
                     break
-            at += 1
+            start += 1
 
 
 def _parted(folded: bytes) -> bytes:
+    """Read the apostrophe of a possessive or an elision as a gap."""
     return _PARTING_APOSTROPHE.sub(b" ", folded) if APOSTROPHE in folded else folded
 
 
 def _folded_with_origins(text: str) -> tuple[bytes, list[int]]:
-    """The text between gaps, as patterns read, and the character that each byte came from."""
+    """Fold a text as patterns are, and give the character that each byte came from."""
     folded, origin, after_lone = bytearray([GAP]), [0], False
     for index, char in enumerate(text + " "):
-        own = fold(char)
-        for byte in own:
+        char_bytes = fold(char)
+        for byte in char_bytes:
             if byte == GAP and folded[-1] == APOSTROPHE:
                 del folded[-1], origin[-1]
             if byte not in (GAP, APOSTROPHE) or folded[-1] not in (GAP, byte):
                 folded.append(byte)
                 origin.append(index)
-        after_lone = len(own) > 1 and own[1] in LONE_LEADS
+        after_lone = len(char_bytes) > 1 and char_bytes[1] in LONE_LEADS
         if after_lone and text[index + 1 : index + 2].isascii():
             folded.append(GAP)
             origin.append(index)
@@ -116,7 +117,7 @@ def _folded_with_origins(text: str) -> tuple[bytes, list[int]]:
 
 
 def _with_its_marks(text: str, start: int, end: int, written: str) -> tuple[int, int, str]:
-    """A mark at the phrase's edge, as in "Inc.", replaces the same mark in the text."""
+    """Widen a match over a mark that the phrase has at its edge too, as in "Inc."."""
     if not written[-1].isalnum() and text[end : end + 1] == written[-1]:
         end += 1
     if not written[0].isalnum() and text[start - 1 : start] == written[0]:

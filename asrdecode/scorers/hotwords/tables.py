@@ -23,7 +23,10 @@ _STATES_AT_ONCE = 1 << 15  # bounds the memory for comparing them
 
 
 class Tables:
-    """A move's `worth` is what it earns plus the partial score of the state that it leads to."""
+    """The moves of whole tokens through an automaton.
+
+    A move's `worth` is what it earns plus the partial score of the state that it leads to.
+    """
 
     def __init__(self, automaton: Automaton, pieces: Pieces, device: torch.device) -> None:
         self.device, tensor = device, self._tensor
@@ -53,24 +56,26 @@ class Tables:
         return torch.as_tensor(values.astype(np.int64) if integer else values, device=self.device)
 
     def _add_root_rows(self, automaton: Automaton, pieces: Pieces) -> None:
-        """What every token does from each root, `[roots, vocab]`."""
+        """Store what every token does from each root, `[roots, vocab]`."""
         roots, count = np.arange(2 * automaton.lists), len(pieces.length)
         target, earned, match = pieces.walk(
             automaton, roots.repeat(count), np.tile(range(count), len(roots))
         )
-        at = (roots[:, None] | (pieces.kind == OPENING)) * count + pieces.body
-        worth = earned[at] + automaton.ahead[target[at]]
-        self.root_target, self.root_earned = self._tensor(target[at]), self._tensor(earned[at])
-        self.earns_in_tokens |= bool(earned[at].any())
-        self.root_match = torch.as_tensor(match[at], device=self.device)
+        move = (roots[:, None] | (pieces.kind == OPENING)) * count + pieces.body
+        worth = earned[move] + automaton.ahead[target[move]]
+        self.root_target, self.root_earned = self._tensor(target[move]), self._tensor(earned[move])
+        self.earns_in_tokens |= bool(earned[move].any())
+        self.root_match = torch.as_tensor(match[move], device=self.device)
         self.root_worth = self._tensor(np.pad(worth, ((0, 0), (0, 1))))
 
     def _add_arcs(self, automaton: Automaton, pieces: Pieces, after_gap: np.ndarray) -> None:
-        """The moves that differ from the base's. State `s` has row `2s` for inner tokens, and row
-        `2s + 1` for opening ones."""
+        """Store the moves that differ from the base's.
+
+        State `s` has row `2s` for inner tokens, and row `2s + 1` for opening ones.
+        """
         states = np.arange(2 * automaton.lists, len(after_gap), dtype=np.int32)
         parts = np.array_split(states, len(states) // _STATES_AT_ONCE + 1)
-        source, body = np.concatenate([_differences(automaton, pieces, x) for x in parts], 1)
+        source, body = np.concatenate([_differences(automaton, pieces, part) for part in parts], 1)
         target, earned, match = pieces.walk(automaton, source, body)
         inner, inner_token = pieces.tokens(body, INNER)
         starts = np.flatnonzero(after_gap[source] == source)
@@ -85,31 +90,32 @@ class Tables:
         self.arc_match = self.arcs.column(match[move], 0)
         self.arc_worth = self.arcs.column((earned + automaton.ahead[target])[move], 0)
 
-    def list_of(self, states: Tensor) -> Tensor:
-        return self.root[states] // 2
+    def list_of(self, states: Tensor) -> int:
+        """Give the index of the list that one utterance's states are in."""
+        return int(self.root[states[0]]) // 2
 
     def states_of(self, index: int) -> Tensor:
+        """List the states of the list with this index."""
         return (self.root // 2 == index).nonzero()[:, 0]
 
-    def overlay(self, dense: Tensor, arcs: Tensor, values: Tensor) -> Tensor:
-        """Write the values of `arcs`, `[rows, levels, 2, width]`, over rows of the vocabulary."""
-        tokens = self.arcs.token[arcs]
+    def overlay(self, dense: Tensor, arcs: Tensor) -> None:
+        """Write the worth of `arcs`, `[rows, levels, 2, width]`, over rows of the vocabulary."""
+        tokens, values = self.arcs.token[arcs], self.arc_worth[arcs]
         for level in range(arcs.shape[1]):
             dense.scatter_(1, tokens[:, level].flatten(1), values[:, level].flatten(1))
-        return dense
 
     def follow(self, states: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The state that a token's body is read from, its arc, and the state that it leads to."""
+        """Give the state that a token's body is read from, its arc, and the state after it."""
         has_gap = self.has_gap[tokens]
         source = torch.where(has_gap, self.after_gap[states], states)
-        found = self.arcs.find(self.rows[source, :, 0] + has_gap[:, None], tokens[:, None])
-        arc = torch.where(found[:, -1] == self.arcs.none, found[:, 0], found[:, -1])
+        by_level = self.arcs.find(self.rows[source, :, 0] + has_gap[:, None], tokens[:, None])
+        arc = torch.where(by_level[:, -1] == self.arcs.none, by_level[:, 0], by_level[:, -1])
         by_root = self.root_target[self.root[source], tokens]
         target = torch.where(arc == self.arcs.none, by_root, self.arc_target[arc])
         return source, arc, torch.where(self.has_body[tokens], target, source)
 
     def earns(self, source: Tensor, arc: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
-        """What a token's body earns, and the state that stands for the phrase that it completes."""
+        """Give what a token's body earns, and the state of the phrase that it completes."""
         by_root, root = arc == self.arcs.none, self.root[source]
         return (
             torch.where(by_root, self.root_earned[root, tokens], self.arc_earned[arc]),
@@ -118,24 +124,26 @@ class Tables:
 
 
 def _differences(automaton: Automaton, pieces: Pieces, source: np.ndarray) -> np.ndarray:
-    """The (state, body) pairs that do not go as they do from the state's base.
+    """List the (state, body) pairs that do not go as they do from the state's base.
 
     Both walks read every prefix of a body side by side, for as long as they are apart.
     """
-    own, plain, prefix, read = source, automaton.base[source], np.zeros_like(source), 0
+    state, base, prefix, read = source, automaton.base[source], np.zeros_like(source), 0
     sources, bodies = [source[:0]], [source[:0]]
     while len(source):
-        pair, symbol = np.nonzero(automaton.next[own] != automaton.next[plain])
+        pair, symbol = np.nonzero(automaton.next[state] != automaton.next[base])
         prefix = pieces.extend(prefix[pair], automaton.byte[symbol])
-        pair, symbol, prefix, read = *(x[prefix >= 0] for x in (pair, symbol, prefix)), read + 1
-        own, own_earned = automaton.read(own[pair], symbol)
-        plain, plain_earned = automaton.read(plain[pair], symbol)
+        exists, read = prefix >= 0, read + 1
+        pair, symbol, prefix = pair[exists], symbol[exists], prefix[exists]
+        state, earned = automaton.read(state[pair], symbol)
+        base, base_earned = automaton.read(base[pair], symbol)
 
         # Once the walks have earned differently, so do all the bodies that start this way.
-        settled, first = own_earned != plain_earned, pieces.first[prefix]
+        settled, first = earned != base_earned, pieces.first[prefix]
         count = np.where(settled, pieces.end[prefix] - first, pieces.length[first] == read)
         owner, body = spans(first, count)
         sources.append(source[pair][owner])
         bodies.append(body)
-        source, own, plain, prefix = (x[~settled] for x in (source[pair], own, plain, prefix))
+        source, prefix = source[pair][~settled], prefix[~settled]
+        state, base = state[~settled], base[~settled]
     return np.array([np.concatenate(sources), np.concatenate(bodies)], np.int32)

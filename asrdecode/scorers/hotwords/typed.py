@@ -36,7 +36,7 @@ _IS_ONE = (
 
 
 def phrases_on(line: str) -> list[str]:
-    """The phrases that a line means, each with the line's weight. One in quotes is as it stands."""
+    """List the phrases on a line, each with the line's weight. One in quotes is as it stands."""
     if (text := unquote(line := line.strip())) != line:
         return [text]
     if bullet := _BULLET.match(text):
@@ -45,7 +45,7 @@ def phrases_on(line: str) -> list[str]:
     if "<-" in text or "(" not in text and "/" not in text:
         return [text]
     names, weight = _WEIGHT.fullmatch(text).groups("")  # type: ignore[union-attr]
-    others = (x for x in _BRACKETED.findall(names) if not _is_note(x))
+    others = (name for name in _BRACKETED.findall(names) if not _is_note(name))
     return [
         name + weight
         for part in (_BRACKETED.sub("", names), *others)
@@ -54,29 +54,33 @@ def phrases_on(line: str) -> list[str]:
 
 
 def _is_note(bracketed: str) -> bool:
-    """Such as "(new)" or "(see page 2)", unlike "(BofA)" and "(eBay)"."""
+    """Whether words in brackets are a note, as "(see page 2)" is and "(eBay)" is not."""
     return bracketed.split()[0].islower()
 
 
 def typed_lines(placed: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
-    """The lines that hold phrases, without their comments. Each kind of doubt gets one warning,
-    which names its lines."""
+    """Give each line without what is no phrase.
+
+    Each kind of doubt gets one warning, which names its lines.
+    """
     doubts: dict[str, list[str]] = defaultdict(list)
-    lines = (each for each in placed if not SEPARATOR_HINT.fullmatch(each[1]))
+    lines = ((place, line) for place, line in placed if not SEPARATOR_HINT.fullmatch(line))
     cells = ((place, _EMPTY_CELLS.sub("", line)) for place, line in lines)
-    for at, ((place, cell), (_, below)) in enumerate(pairwise(chain(cells, [("", "")]))):
-        line, doubt = _read(cell, below, first=at == 0)
+    for index, ((place, cell), (_, below)) in enumerate(pairwise(chain(cells, [("", "")]))):
+        line, doubt = _read(cell, below, first=index == 0)
         if doubt:
             doubts[doubt].append(f"{place}: {cell[:60]!r}" if not doubts[doubt] else place)
         yield place, line
     for doubt, (first, *others) in doubts.items():
         numbers = [place.rpartition(" ")[2] for place in others[:20]]
-        more = f"The same goes for line {', '.join(numbers)}{', ...' * (len(others) > 20)}"
-        log.warning(f"{first}: {doubt}" + f". {more}" * bool(others))
+        if len(others) > 20:
+            numbers.append("...")
+        more = f". The same goes for line {', '.join(numbers)}" if others else ""
+        log.warning(f"{first}: {doubt}{more}")
 
 
 def _read(cell: str, below: str, first: bool) -> tuple[str, str | None]:
-    """A line without what is no phrase, and what may have been misread."""
+    """Strip a line of what is no phrase, and say what may have been misread."""
     if (text := unquote(cell)) != cell:
         return '"{}"'.format(_QUOTED_COMMENT.sub("", text).replace('"', '""')), None
     if "#" in text:

@@ -35,6 +35,7 @@ class Arpa(NamedTuple):
 
 
 def read_arpa(path: Path) -> Arpa:
+    """Read a file, plain or gzipped, or refuse it with the line at fault."""
     lines = byte_lines(path)
     counts, (number, heading) = _read_header(path, lines)
     ids: dict[bytes, int] = {}
@@ -43,12 +44,12 @@ def read_arpa(path: Path) -> Arpa:
         lines = _with_progress(path, lines, sum(counts))
     for order, count in enumerate(counts, start=1):
         _expect(path, number, heading, f"\\{order}-grams:")
-        section, found, (number, heading) = _read_section(path, lines, order, ids)
-        if found != count:
+        section, listed, (number, heading) = _read_section(path, lines, order, ids)
+        if listed != count:
             raise InputError(
                 f"{path}, line {number}: the header promises {count} {order}-grams, but there are "
-                f"{found}; build the LM again, or if you edited it, write "
-                f"'ngram {order}={found}' in the header"
+                f"{listed}; build the LM again, or if you edited it, write "
+                f"'ngram {order}={listed}' in the header"
             )
         sections.append(
             section._replace(backoffs=np.zeros(0, "f")) if order == len(counts) > 1 else section
@@ -69,6 +70,7 @@ def read_arpa(path: Path) -> Arpa:
 
 
 def _with_progress(path: Path, lines: Lines, total: int) -> Lines:
+    """Pass the lines on, and log each tenth."""
     for tenth in range(1, 11):
         yield from islice(lines, total // 10)
         log.info(f"{path}: read {10 * tenth}% of {total:,} n-grams")
@@ -76,7 +78,7 @@ def _with_progress(path: Path, lines: Lines, total: int) -> Lines:
 
 
 def _read_header(path: Path, lines: Lines) -> tuple[list[int], tuple[int, bytes]]:
-    """The count of each order, and the line after them."""
+    """Read the count of each order, and the line after them."""
     for number, line in lines:
         if line == b"\\data\\":
             break
@@ -106,12 +108,18 @@ def _read_header(path: Path, lines: Lines) -> tuple[list[int], tuple[int, bytes]
 def _read_section(
     path: Path, lines: Lines, order: int, ids: dict[bytes, int]
 ) -> tuple[Section, int, tuple[int, bytes]]:
-    """One order's n-grams, their lines' count and the line after them. The 1-grams fill `ids`."""
+    """Read one order's n-grams, and give them, their lines' count and the line after them.
+
+    The 1-grams fill `ids`.
+    """
     words, log_probs, backoffs = array("i"), array("f"), array("f")
     number, repeated = None, 0
     for number, line in lines:
         if line.startswith(b"\\"):
-            values = (x.clip(LOG_ZERO, out=x) for x in map(np.asarray, (log_probs, backoffs)))
+            values = (
+                column.clip(LOG_ZERO, out=column)
+                for column in map(np.asarray, (log_probs, backoffs))
+            )
             section = Section(np.asarray(words).reshape(-1, order), *values)
             return section, len(log_probs) + repeated, (number, line)
         fields = line.split()
@@ -177,6 +185,7 @@ def write_arpa(arpa: Arpa, path: Path) -> None:
 
 
 def _format(arpa: Arpa, block: int = 50_000) -> Iterator[str]:
+    """Give the file's text, a `block` of n-grams at a time."""
     names = np.array(arpa.words, dtype=object)
     yield "\\data\\\n"
     for order, section in enumerate(arpa.sections, start=1):

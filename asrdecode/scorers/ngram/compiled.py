@@ -18,7 +18,11 @@ VERSION = "1"  # raise it when the tensors change. The words' order only sharpen
 
 
 def write_compiled(table: Table, path: Path) -> None:
-    """The library's writers would copy the table twice, or hide the file from other users."""
+    """Write a table, without a copy of it in memory.
+
+    The library's `save_file` would hide the file from other users. It also orders the metadata at
+    random, so the same LM would get another hash each time.
+    """
     arrays = {  # the widest types first, which keeps each one aligned
         "counts": np.array(table.counts),
         "keys": table.keys.numpy(),
@@ -33,6 +37,7 @@ def write_compiled(table: Table, path: Path) -> None:
 
 
 def _header(arrays: Mapping[str, np.ndarray]) -> bytes:
+    """Give the start of a safetensors file for these arrays."""
     about = {"format": FORMAT, "version": VERSION, "crc32": _checksum(arrays)}
     entries, end = dict[str, object](__metadata__=about), 0
     for name, array in arrays.items():
@@ -45,6 +50,7 @@ def _header(arrays: Mapping[str, np.ndarray]) -> bytes:
 
 
 def read_compiled(path: Path) -> Table:
+    """Read a table, or refuse a file that is damaged or of another kind or version."""
     remedy = "compile the ARPA file again with `asrdecode lm path=FILE output=lm.safetensors`"
     try:
         with safe_open(path, "numpy") as file:

@@ -12,13 +12,14 @@ from asrdecode.core.textfile import numbered_lines, write_whole
 
 
 def file_path(name: str, path: object) -> Path:
+    """Check that the setting `name` is a path, and give it."""
     if not isinstance(path, str | Path) or not str(path):
         raise InputError(f"{name} must be a file's path, not {path!r}")
     return Path(path).expanduser()
 
 
 def first_bytes(path: Path) -> bytes:
-    """Enough of a file to tell its format."""
+    """Read enough of a file to tell its format."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a pipe; give the path of a file")
     with os_errors(path), open(path, "rb") as file:
@@ -26,7 +27,7 @@ def first_bytes(path: Path) -> bytes:
 
 
 def byte_lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Each line that is not blank, stripped, as valid UTF-8.
+    """Read each line that is not blank, stripped, as valid UTF-8.
 
     Bytes split at ASCII white space alone. NeMo's names for tokens include Unicode's other spaces.
     """

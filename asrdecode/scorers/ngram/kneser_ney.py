@@ -1,12 +1,12 @@
 """Interpolated modified Kneser-Ney estimation (Chen and Goodman), with the conventions of lmplz."""
 
-import logging
 from array import array
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from asrdecode.core.errors import log
 from asrdecode.scorers.ngram.arpa import END, LOG_ZERO, START, UNKNOWN, Arpa, Section
 
 _START = 1  # its index among the words
@@ -23,6 +23,7 @@ class Counted(NamedTuple):
 
 
 def estimate(sentences: Iterable[Sequence[str]], order: int) -> Arpa:
+    """Estimate an LM of this order from sentences of words."""
     ids = {UNKNOWN: 0, START: _START, END: 2}
     text = array("i")
     for sentence in sentences:
@@ -38,8 +39,8 @@ def estimate(sentences: Iterable[Sequence[str]], order: int) -> Arpa:
         freed = np.bincount(grams.context, taken, len(lower))
         # What each context sets aside for the order below is also its back-off weight.
         share = np.divide(freed, totals, out=np.ones(len(lower)), where=totals > 0)
-        own = (counts - taken) / totals[grams.context]
-        lower = own + share[grams.context] * lower[grams.suffix]
+        discounted = (counts - taken) / totals[grams.context]
+        lower = discounted + share[grams.context] * lower[grams.suffix]
         if sections:
             sections[-1] = sections[-1]._replace(backoffs=np.log10(share))
         sections.append(Section(grams.words, np.log10(lower), np.zeros(len(lower))))
@@ -48,6 +49,7 @@ def estimate(sentences: Iterable[Sequence[str]], order: int) -> Arpa:
 
 
 def _count(text: np.ndarray, size: int, order: int) -> list[Counted]:
+    """Count the n-grams of each order in a text of word ids below `size`."""
     nothing = np.zeros(size, np.int64)
     words = np.arange(size, dtype=np.int32)[:, None]
     orders = [Counted(words, np.bincount(text, minlength=size), nothing, nothing)]
@@ -68,7 +70,7 @@ def _count(text: np.ndarray, size: int, order: int) -> list[Counted]:
 
 
 def _adjusted(grams: Counted, longer: Counted | None) -> np.ndarray:
-    """Below the highest order, an n-gram counts once for each word that comes before it."""
+    """Give the counts to smooth: below the highest order, of the words seen before an n-gram."""
     counts = grams.seen.copy()
     if longer is not None:
         preceded = np.bincount(longer.suffix, minlength=len(counts))
@@ -78,14 +80,12 @@ def _adjusted(grams: Counted, longer: Counted | None) -> np.ndarray:
 
 
 def _discounts(counts: np.ndarray, order: int) -> np.ndarray:
-    """What to take off a count of 0, 1, 2, and 3 or more."""
+    """Give what to take off a count of 0, 1, 2, and 3 or more."""
     n = np.bincount(np.minimum(counts, 5), minlength=6)
     if n[1:4].all():
         y = n[1] / (n[1] + 2 * n[2])
         discounts = [k - (k + 1) * y * n[k + 1] / n[k] for k in (1, 2, 3)]
         if min(discounts) > 0:
             return np.array([0, *discounts])
-    logging.getLogger("asrdecode").info(
-        "too few rare %d-grams to estimate their discounts; using 0.5, 1 and 1.5", order
-    )
+    log.info("too few rare %d-grams to estimate their discounts; using 0.5, 1 and 1.5", order)
     return np.array(_FALLBACK_DISCOUNTS)

@@ -24,7 +24,9 @@ Runs = tuple[int, ...]
 
 
 class Lexicon(NamedTuple):
-    """A token's folded text falls into runs of letters, with the end of a word between each two.
+    """An LM's words, as a model's tokens can spell them.
+
+    A token's folded text falls into runs of letters, with the end of a word between each two.
 
     " the" is `("", "the")`, "ing" is `("ing",)` and "s," is `("s", "")`. Run 0 is the empty one.
     Tokens that the LM cannot tell apart share a column of gains. Columns are: each run alone, then
@@ -86,7 +88,7 @@ def build_lexicon(table: Table, vocabulary: Vocabulary) -> Lexicon:
 
 
 def _arcs(nodes: dict[bytes, int], opened: dict[bytes, int], count: int) -> list[Arc]:
-    """Runs that go on within a word, runs that open one, and the empty run of each node."""
+    """List the runs that go on within a word, those that open one, and each node's empty run."""
     arcs = [
         (nodes[prefix[:cut]], prefix[cut:], node)
         for prefix, node in nodes.items()
@@ -98,23 +100,26 @@ def _arcs(nodes: dict[bytes, int], opened: dict[bytes, int], count: int) -> list
 
 
 def _run_ids(runs: Iterable[bytes], arcs: list[Arc]) -> dict[bytes, int]:
-    """Runs that are on no arc differ only in their length, and share an id."""
+    """Number the runs. Those on no arc differ only in their length, and share an id."""
     useful, kinds = {run for _, run, _ in arcs}, dict[bytes | int, int]()
-    return {x: kinds.setdefault(x if x in useful else _letters(x), len(kinds)) for x in runs}
+    return {
+        run: kinds.setdefault(run if run in useful else _letters(run), len(kinds)) for run in runs
+    }
 
 
 def _columns(tokens: list[Runs], size: int) -> tuple[dict[Runs, int], Iterable[int]]:
-    """The column of gains for each token's runs, and one token for each compound's column."""
+    """Give the column of gains for each token's runs, and a token for each compound's column."""
     columns: dict[Runs, int] = {(run,): run for run in range(size)}
     columns |= {(0, run): size + run for run in range(size)}
     compounds = {token: index for index, token in enumerate(tokens) if token not in columns}
-    return columns | {x: 2 * size + at for at, x in enumerate(compounds)}, compounds.values()
+    columns |= {runs: 2 * size + index for index, runs in enumerate(compounds)}
+    return columns, compounds.values()
 
 
 def _trie(
     spelled: dict[str, int], unknown: int
 ) -> tuple[dict[bytes, int], list[int], list[int], list[int]]:
-    """The node of each prefix; and each node's `first`, `last` and `word`."""
+    """Give the node of each prefix; and each node's `first`, `last` and `word`."""
     nodes, first, last, words = {b"": BETWEEN}, [0, 0], [0, 0], [unknown, unknown]
     for letters, word in sorted(spelled.items(), key=lambda pair: pair[1]):
         for form in _forms(letters):
@@ -131,6 +136,7 @@ def _trie(
 
 
 def _reached(arcs: list[Arc], words: list[int], size: int) -> Tensor:
+    """Say which of the LM's words some way along the arcs spells."""
     nodes = {BETWEEN}
     for source, _, node in sorted(arcs):  # a prefix has a lower number than its extensions
         if source in nodes:
@@ -139,13 +145,17 @@ def _reached(arcs: list[Arc], words: list[int], size: int) -> Tensor:
 
 
 def _forms(letters: str) -> Iterator[bytes]:
+    """List the bytes in which folded tokens may spell a word."""
     yield letters.encode()
     if not letters[0].isascii():  # a capital that is split between tokens cannot be folded
         yield (letters[0].upper().replace("I", "i") + letters[1:]).encode()  # I is that of ı
 
 
 def _runs(piece: bytes, by_character: bool) -> tuple[bytes, ...]:
-    """`by_character` is for an LM whose words are the characters of a script without spaces."""
+    """Split a token's text into runs.
+
+    `by_character` is for an LM whose words are the characters of a script without spaces.
+    """
     text = fold(piece.decode(errors="surrogateescape"))
     text = _CHARACTER_EDGE.sub(" ", text) if by_character else text
     # Apostrophes next to the end of a word are quotation marks.
@@ -154,7 +164,7 @@ def _runs(piece: bytes, by_character: bool) -> tuple[bytes, ...]:
 
 
 def _letters(run: bytes) -> int:
-    """Count a character at its first byte."""
+    """Count a run's letters, each at its first byte."""
     return sum(byte & 0xC0 != 0x80 for byte in run.replace(_QUOTE, b""))
 
 

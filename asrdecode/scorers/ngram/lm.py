@@ -61,13 +61,14 @@ class NgramLM(LanguageModel):
         else:
             words = token_words(table, self._form, setup.vocabulary, self.path)
             scorer = TokenNgram(table, words, self.weights_for(setup, "token_lm"), setup)
-        found = f"a {table.order}-gram LM over {len(table.real_words)} {self._form}"
-        log.info("%s is %s; %s", self.path, found, scorer.weights)
+        description = f"a {table.order}-gram LM over {len(table.real_words)} {self._form}"
+        log.info("%s is %s; %s", self.path, description, scorer.weights)
         return LessInternalLM(scorer, setup.model) if scorer.weights.ilm_weight else scorer
 
     def _check_spellable(self, setup: Setup) -> None:
+        """Warn if the model's text cannot match much of the LM, and refuse if hardly any."""
         table = self._table
-        clauses = [x for x in table.real_words if len(UNSPACED_LETTER.findall(x)) > 1]
+        clauses = [word for word in table.real_words if len(UNSPACED_LETTER.findall(word)) > 1]
         if len(clauses) > len(table.real_words) / 10:
             log.warning(
                 f"{self.path} has words such as {clauses[0]!r}, which match only between spaces or "

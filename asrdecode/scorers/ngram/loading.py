@@ -12,7 +12,7 @@ from asrdecode.scorers.ngram.table import Table
 
 
 def load_table(path: Path) -> Table:
-    """The last two tables stay in memory, so a sweep reads an unchanged file once."""
+    """Read an LM. The last two stay in memory, so a sweep reads an unchanged file once."""
     head = first_bytes(path)
     if head.startswith(b"mmap lm "):
         raise InputError(
@@ -33,6 +33,7 @@ def load_table(path: Path) -> Table:
 
 @lru_cache(maxsize=2)
 def _load(path: Path, compiled: bool, identity: tuple[int, ...]) -> Table:
+    """Read a file. `identity` only keys the cache, so that a changed file is read again."""
     table = read_compiled(path) if compiled else index(read_arpa(path), path)
     if not table.real_words:
         raise InputError(f"{path} has no words but <s>, </s> and <unk>; build it from more text")

@@ -7,7 +7,7 @@ from asrdecode.core.devices import can_sync_with_host
 
 
 def spread(first: Tensor, last: Tensor, widest: int) -> tuple[Tensor, Tensor]:
-    """Every `(row, index)` with `first[row] <= index < last[row]`, as two flat tensors.
+    """List every `(row, index)` with `first[row] <= index < last[row]`, as two flat tensors.
 
     A CPU lists just those. A GPU pads each row to `widest` with index 0, so shapes never change.
     """

@@ -25,7 +25,7 @@ NO_UNKNOWN = -100 * math.log(10)  # what KenLM gives <unk> in a file without it
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
-    """Values are natural logarithms."""
+    """An n-gram LM. Values are natural logarithms."""
 
     words: tuple[str, ...]
     """Sorted by spelling, so the words that begin alike are a range."""
@@ -59,7 +59,9 @@ class Table:
 
     @cached_property
     def real_words(self) -> dict[str, int]:
-        return {word: i for word, i in self.ids.items() if word not in (START, END, UNKNOWN)}
+        return {
+            word: index for word, index in self.ids.items() if word not in (START, END, UNKNOWN)
+        }
 
     @cached_property
     def unknown_shift(self) -> float:
@@ -73,38 +75,38 @@ class Table:
         return float(rare - self.unigrams[self.ids[UNKNOWN]])
 
     def empty(self, rows: int) -> Tensor:
-        """The context of no words at all."""
+        """Give the context of no words at all."""
         return pad(self.keys.new_full((rows, self.order - 1), ABSENT), (1, 0), value=ROOT)
 
     def start(self, rows: int) -> Tensor:
-        """The context at the start of a sentence."""
+        """Give the context at the start of a sentence."""
         return self.step(self.empty(rows), self.keys.new_full((rows,), self.ids[START]))[1]
 
     def step(
         self, context: Tensor, words: Tensor, costs: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """The log-probabilities of `words`, `[rows]`, and the context after them.
+        """Give the log-probabilities of `words`, `[rows]`, and the context after them.
 
         `costs` is `backed_off(context)`, if that is at hand.
         """
         costs = self.backed_off(context) if costs is None else costs
         keys = torch.add(words[:, None], context, alpha=len(self.words))
         nodes = torch.searchsorted(self.keys[:-1], keys)
-        found = nodes.masked_fill(self.keys.take(nodes) != keys, ABSENT)
-        longest = found.argmax(1, keepdim=True)
+        ngrams = nodes.masked_fill(self.keys.take(nodes) != keys, ABSENT)
+        longest = ngrams.argmax(1, keepdim=True)
         log_probs = (self.log_probs.take(nodes) + costs).gather(1, longest)
-        return log_probs[:, 0], pad(found, (1, -1), value=ROOT)
+        return log_probs[:, 0], pad(ngrams, (1, -1), value=ROOT)
 
     def log_prob(self, context: Tensor, word: str) -> Tensor:
         return self.step(context, torch.full_like(context[:, 0], self.ids[word]))[0]
 
     def backed_off(self, context: Tensor) -> Tensor:
-        """The cost of backing off to each column: the weights of all the longer ones."""
+        """Give the cost of backing off to each column: the weights of all the longer ones."""
         so_far = self.backoffs.take(context.clamp(min=ROOT)).cumsum(-1)
         return so_far[..., -1:] - so_far
 
     def all_words(self, context: Tensor) -> Tensor:
-        """Every word's log-probability, `[rows, words + 1]`. The last column is scratch."""
+        """Give every word's log-probability, `[rows, words + 1]`. The last column is scratch."""
         size, costs = len(self.words), self.backed_off(context)
         first = torch.searchsorted(self.keys, context * size)
         last = torch.searchsorted(self.keys, (context + 1) * size)
@@ -121,7 +123,7 @@ class Table:
         return pad(self.log_probs.double().exp_().cumsum_(0), (1, 0))
 
     def any_word(self, context: Tensor, costs: Tensor, spans: Tensor) -> Tensor:
-        """About the log-probability that the next word is in each of `spans`, `[2, n]`.
+        """Estimate the log-probability that the next word is in each of `spans`, `[2, n]`.
 
         A span is a first word and the one past its last. `context` and its `backed_off` costs are
         `[order, n]`. Each order sums its own n-grams and the best counts, which is exact for a

@@ -13,12 +13,16 @@ from asrdecode.scorers.ngram.table import Table
 from asrdecode.text.plain_words import fold, only_case
 
 
-class State(NamedTuple):
+class TokenState(NamedTuple):
+    """A context, with what each of the LM's words would gain in it."""
+
     context: Tensor  # [rows, order]
     gains: Tensor  # [rows, words + 1]; kept, since most steps of a CTC search write nothing
 
 
-class TokenNgram(Scorer[State]):
+class TokenNgram(Scorer[TokenState]):
+    """The scorer that `NgramLM` prepares for an LM over tokens."""
+
     def __init__(
         self, table: Table, words: dict[int, int], weights: Weights[float], setup: Setup
     ) -> None:
@@ -32,32 +36,33 @@ class TokenNgram(Scorer[State]):
             added[table.ids[UNKNOWN]] += table.unknown_shift - weights.unknown_penalty
         self.added = added.to(setup.device)
 
-    def start(self, batch: Batch) -> State:
+    def start(self, batch: Batch) -> TokenState:
         return self.state(self.table.start(len(batch)))
 
-    def gains(self, state: State, log_probs: Tensor) -> Tensor:
+    def gains(self, state: TokenState, log_probs: Tensor) -> Tensor:
         return state.gains.gather(1, self.word.expand(len(state.gains), -1))
 
-    def advance(self, state: State, tokens: Tensor, log_probs: Tensor) -> State:
+    def advance(self, state: TokenState, tokens: Tensor, log_probs: Tensor) -> TokenState:
         judged = self.judged[tokens]
         context = self.table.step(state.context, self.word[tokens] * judged)[1]
         return self.state(torch.where(judged[:, None], context, state.context))
 
-    def advance_key(self, state: State, tokens: Tensor) -> Tensor:
+    def advance_key(self, state: TokenState, tokens: Tensor) -> Tensor:
         # The longest n-gram of a context fixes its shorter ones.
         return torch.add(tokens, state.context.amax(1), alpha=len(self.word))
 
-    def close(self, state: State) -> Tensor:
+    def close(self, state: TokenState) -> Tensor:
         return state.gains[:, self.table.ids[END]] - self.weights.insertion_bonus
 
-    def state(self, context: Tensor) -> State:
+    def state(self, context: Tensor) -> TokenState:
+        """Work out the gains in a context."""
         gains = self.table.all_words(context).add_(self.added)
         gains[:, -1] = 0
-        return State(context, gains)
+        return TokenState(context, gains)
 
 
 def _read_as(table: Table, words: dict[int, int], vocabulary: Vocabulary) -> list[int]:
-    """The word that the LM reads for each token, or one past its last for a token that it skips.
+    """Give the word that the LM reads for each token, or one past its last if it skips it.
 
     It skips punctuation that its text lacked, and if that text was in one case it ignores case.
     Otherwise it would drive both out of the transcript.

@@ -24,13 +24,14 @@ _FIRST_CJK = 0x2E80
 
 
 def token_name(token: int, vocabulary: Vocabulary) -> str:
+    """Give a token's name in our ARPA files."""
     piece = vocabulary.pieces[token].decode(errors="backslashreplace").replace(" ", "▁")
     # Escape by a fixed list: what counts as printable changes with Python's version.
     return f"{token}:" + re.sub(r"[\0- \x7f-\xa0]", lambda char: f"\\x{ord(char[0]):02x}", piece)
 
 
 def form_of(table: Table, unit: str, source: object) -> Form:
-    """What the entries of an LM are. `unit` is one of UNITS."""
+    """Tell what the entries of an LM are. `unit` is one of UNITS."""
     words = table.real_words
     if unit == "words":
         return "words"
@@ -53,16 +54,19 @@ def form_of(table: Table, unit: str, source: object) -> Form:
 
 
 def _are_letters(words: Collection[str]) -> bool:
-    """NeMo's names are single characters too, but from "d" on, and not all are letters."""
+    """Whether an LM's entries are the letters of an alphabet.
+
+    NeMo's names are single characters too, but from "d" on, and not all are letters.
+    """
     letters = {*words} - _BETWEEN_WORDS
     if not 10 <= len(letters) <= _MOST_LETTERS or max(map(len, letters)) > 1:
         return False
-    spaced = len(letters) < len(words) and all(x.isalpha() or x in "'-" for x in letters)
+    spaced = len(letters) < len(words) and all(char.isalpha() or char in "'-" for char in letters)
     return spaced or ord(min(letters)) < _NEMO_OFFSET and ord(max(letters)) < _FIRST_CJK
 
 
 def _by_text(table: Table, form: Form, vocabulary: Vocabulary, source: object) -> dict[int, int]:
-    """For an LM whose entries are what tokens write. Its letters may be in either case."""
+    """Match tokens to an LM whose entries are their texts. Letters may be in either case."""
     texts = [piece.decode(errors="replace") for piece in vocabulary.pieces]
     named = {
         " " if name in _BETWEEN_WORDS else name.replace("▁", " "): word
@@ -70,9 +74,11 @@ def _by_text(table: Table, form: Form, vocabulary: Vocabulary, source: object) -
     }
     named = {name.swapcase(): word for name, word in named.items() if form == "letters"} | named
     words = {token: named[text] for token, text in enumerate(texts) if text in named}
-    written = [text for text in texts if text]
-    fits = 2 * len(words) > len(written) if form == "letters" else True
-    if not fits or len({*words.values()}) < 0.9 * len(table.real_words) and form == "subwords":
+    if form == "letters":
+        fits = 2 * len(words) > sum(map(bool, texts))
+    else:
+        fits = len({*words.values()}) >= 0.9 * len(table.real_words)
+    if not fits:
         raise InputError(
             f"{source} is an LM over {form}, which are not this model's tokens; use a word LM, or "
             "build one for this model with `asrdecode lm unit=tokens model=MODEL`"
@@ -81,7 +87,7 @@ def _by_text(table: Table, form: Form, vocabulary: Vocabulary, source: object) -
 
 
 def token_words(table: Table, form: Form, vocabulary: Vocabulary, source: object) -> dict[int, int]:
-    """The LM's word for each token that it has. Refuses an LM made for another tokenizer."""
+    """Give the LM's word for each token that it has, or refuse an LM made for another tokenizer."""
     if form in ("letters", "subwords"):
         return _by_text(table, form, vocabulary, source)
     nemo = form == "NeMo tokens"
@@ -94,7 +100,9 @@ def token_words(table: Table, form: Form, vocabulary: Vocabulary, source: object
     elif nemo:
         cause = _implausible(table, words, vocabulary)
     else:
-        pairs = ((table.words[word], token_name(each, vocabulary)) for each, word in words.items())
+        pairs = (
+            (table.words[word], token_name(token, vocabulary)) for token, word in words.items()
+        )
         cause = next((f"it has {a} where this model has {b}" for a, b in pairs if a != b), "")
     if cause:
         raise InputError(
@@ -105,7 +113,10 @@ def token_words(table: Table, form: Form, vocabulary: Vocabulary, source: object
 
 
 def _implausible(table: Table, words: dict[int, int], vocabulary: Vocabulary) -> str:
-    """NeMo's names hold ids alone, so judge by what the ids would write with this vocabulary."""
+    """Say why a NeMo LM seems made for another tokenizer, or give an empty text.
+
+    NeMo's names hold ids alone, so it judges by what the ids would write with this vocabulary.
+    """
     pieces = {word: vocabulary.pieces[token] for token, word in words.items()}
     parts, silent = _parts(vocabulary), [word for word, piece in pieces.items() if not piece]
     if len(silent) > len(parts) + len(pieces) / 100:  # one may be a tokenizer's <unk>
@@ -134,11 +145,15 @@ def _implausible(table: Table, words: dict[int, int], vocabulary: Vocabulary) ->
 
 
 def _parts(vocabulary: Vocabulary) -> list[range]:
-    """The ids of each language's tokenizer. An aggregate of them shows by having pieces twice, and
-    each part starts with an <unk> of its own, which writes nothing."""
+    """Give the ids of each language's tokenizer.
+
+    An aggregate of them shows by having pieces twice, and each part starts with an <unk> of its
+    own, which writes nothing.
+    """
     pieces = vocabulary.pieces
     written = [piece for piece in pieces if len(piece) > 1]  # a byte may be there twice anyway
     if len(set(written)) == len(written):
         return [range(len(pieces))]
-    starts = [at for at in range(1, len(pieces) - 1) if not pieces[at] and pieces[at + 1]]
+    inner = range(1, len(pieces) - 1)
+    starts = [token for token in inner if not pieces[token] and pieces[token + 1]]
     return [range(*ends) for ends in pairwise([0, *starts, len(pieces)])]

@@ -39,6 +39,8 @@ class Tokens(Protocol):
 
 @dataclass(frozen=True)
 class Perplexity:
+    """How well an LM predicts a text."""
+
     perplexity: float
     """Over all words or tokens and each sentence's end, with <unk> as the file has it."""
     known_perplexity: float
@@ -119,8 +121,8 @@ def perplexity(
         unit: Whether the LM's entries are words or tokens. With auto, the file decides.
 
     Example:
-        >>> found = asrdecode.perplexity("lm.arpa", "test.txt")
-        >>> found.sentences, found.units, found.unknown
+        >>> measured = asrdecode.perplexity("lm.arpa", "test.txt")
+        >>> measured.sentences, measured.units, measured.unknown
         (2, 4, 0)
     """
     path, text = file_path("path", path), file_path("text", text)
@@ -145,12 +147,12 @@ def perplexity(
         lines, events = lines + len(block), events + int((predicted >= 0).sum())
         missing += int((predicted == unknown).sum())
     means = -total / events, -known / (events - missing)
-    of_all, of_known = (math.exp(min(x, 700)) for x in means)
+    of_all, of_known = (math.exp(min(mean, 700)) for mean in means)
     return Perplexity(of_all, of_known, lines, events - lines, missing)
 
 
 def score_sentences(table: Table, sentences: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
-    """Words with </s>, padded with -1, and their log-probabilities, `[sentences, length]`."""
+    """Give the words with </s>, padded with -1, and their log-probabilities, `[rows, length]`."""
     closed = [torch.tensor([*sentence, table.ids[END]]) for sentence in sentences]
     words = pad_sequence(closed, batch_first=True, padding_value=-1)
     context, columns = table.start(len(words)), []
@@ -161,7 +163,7 @@ def score_sentences(table: Table, sentences: Sequence[Sequence[int]]) -> tuple[T
 
 
 def _sentences(path: Path, split: Callable[[str], list[Unit]]) -> Iterator[list[Unit]]:
-    """The words or tokens of each line that has any."""
+    """Read the words or tokens of each line that has any."""
     sentences = filter(None, map(split, _lines(path)))
     first = next(sentences, None)
     if first is None:
@@ -170,6 +172,7 @@ def _sentences(path: Path, split: Callable[[str], list[Unit]]) -> Iterator[list[
 
 
 def _lines(path: Path) -> Iterator[str]:
+    """Read a text's lines without their sentence marks."""
     for number, line in byte_lines(path):
         if line == b"\\data\\":
             raise InputError(f"{path}, line {number}: this is an LM, not a text; give it as path=")
@@ -179,8 +182,10 @@ def _lines(path: Path) -> Iterator[str]:
 
 
 def _words(line: str, known: Container[str]) -> list[str]:
-    """A word that the LM has stays as it is. All else is read as a transcript is in decoding,
-    in which each character of a script without spaces is a word."""
+    """Split a line into words as a transcript is in decoding, but keep the `known` ones whole.
+
+    Each character of a script without spaces is a word.
+    """
     words = []
     for word in line.split():
         if word.lower() == UNKNOWN:
@@ -191,7 +196,7 @@ def _words(line: str, known: Container[str]) -> list[str]:
 
 
 def _encoder(model: Tokens) -> Callable[[str], list[int]]:
-    """Tokens that write something, for a line in the case that the model writes."""
+    """Make a function that tokenizes a line in the model's case, and drops silent tokens."""
     pieces, recase = model.vocabulary.pieces, only_case(model.vocabulary.pieces) or str
     return lambda line: [token for token in model.tokenize(recase(line)) if pieces[token]]
 

@@ -22,18 +22,24 @@ _SCRAMBLE = 0x2545F4914F6CDD1D  # products with it are meant to wrap around
 
 
 class Place(NamedTuple):
+    """Where each hypothesis stands in the LM and in the lexicon."""
+
     context: Tensor  # [rows, order], of the words that have ended
     node: Tensor  # [rows], in the lexicon, of the word being written
     letters: Tensor  # [rows], in that word
 
 
-class State(NamedTuple):
+class WordState(NamedTuple):
+    """A place, with what each token would gain from it."""
+
     place: Place
     ended: Tensor  # [rows, order], the context if the word ends here
     gains: Tensor  # [rows, columns]; kept, since most steps of a CTC search write nothing
 
 
-class WordNgram(Scorer[State]):
+class WordNgram(Scorer[WordState]):
+    """The scorer that `NgramLM` prepares for an LM over words."""
+
     def __init__(self, table: Table, weights: Weights[float], setup: Setup) -> None:
         super().__init__(weights.weight)
         self.weights, self.table = weights, table.to(setup.device)
@@ -52,13 +58,13 @@ class WordNgram(Scorer[State]):
         zero = (context := self.table.start(1)).new_zeros(1)
         self.first = self.state(Place(context, zero + BETWEEN, zero))
 
-    def start(self, batch: Batch) -> State:
+    def start(self, batch: Batch) -> WordState:
         return repeat(self.first, len(batch))
 
-    def gains(self, state: State, log_probs: Tensor) -> Tensor:
+    def gains(self, state: WordState, log_probs: Tensor) -> Tensor:
         return state.gains.gather(1, self.lexicon.column.expand(len(state.gains), -1))
 
-    def advance(self, state: State, tokens: Tensor, log_probs: Tensor) -> State:
+    def advance(self, state: WordState, tokens: Tensor, log_probs: Tensor) -> WordState:
         if len(self.lexicon.compounds):
             return self.state(self.read(state.place, tokens)[1])
         # Then a word can end only at the start of a token, which the state has foreseen.
@@ -66,18 +72,18 @@ class WordNgram(Scorer[State]):
         place = self.between(state.place, column >= runs, state.ended)
         return self.state(self.write(place, column % runs))
 
-    def advance_key(self, state: State, tokens: Tensor) -> Tensor:
+    def advance_key(self, state: WordState, tokens: Tensor) -> Tensor:
         # The longest n-gram of a context fixes its shorter ones.
         key, (context, *rest) = tokens, state.place
         for field in context.amax(1), *rest:
             key = torch.add(field, key, alpha=_SCRAMBLE)
         return key
 
-    def close(self, state: State) -> Tensor:
+    def close(self, state: WordState) -> Tensor:
         return state.gains[:, len(self.lexicon.letters)] + self.table.log_prob(state.ended, END)
 
     def read(self, place: Place, tokens: Tensor) -> tuple[Tensor, Place]:
-        """The score of the words that `tokens` end, and the place after them."""
+        """Give the score of the words that `tokens` end, and the place after them."""
         runs = self.lexicon.runs[tokens].T
         place, total = self.write(place, runs[0]), torch.zeros_like(tokens, dtype=torch.float32)
         for run in runs[1:]:
@@ -87,6 +93,7 @@ class WordNgram(Scorer[State]):
         return total, place
 
     def write(self, place: Place, run: Tensor) -> Place:
+        """Add a run of letters to each row's word."""
         lexicon = self.lexicon
         keys = torch.add(run, place.node, alpha=len(lexicon.letters))
         arcs = torch.searchsorted(lexicon.arc_keys[:-1], keys)
@@ -94,7 +101,7 @@ class WordNgram(Scorer[State]):
         return Place(place.context, node, place.letters + lexicon.letters.take(run))
 
     def between(self, place: Place, wanted: Tensor, ended: Tensor) -> Place:
-        """The wanted rows once their words have ended, in the context `ended`."""
+        """End the words of the wanted rows, which then have the context `ended`."""
         return Place(
             torch.where(wanted[:, None], ended, place.context),
             place.node.masked_fill(wanted, BETWEEN),
@@ -102,7 +109,7 @@ class WordNgram(Scorer[State]):
         )
 
     def end_word(self, place: Place, costs: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The score of the word being written, if any, and the context after it."""
+        """Give the score of the word being written, if any, and the context after it."""
         none = place.node == BETWEEN
         score, context = self.table.step(place.context, self.lexicon.word.take(place.node), costs)
         score = score.addcmul(self.spelling_score(place.letters), self.is_unknown.take(place.node))
@@ -110,31 +117,32 @@ class WordNgram(Scorer[State]):
         return score, torch.where(none[:, None], place.context, context)
 
     def spelling_score(self, letters: Tensor) -> Tensor:
-        """What an unknown word adds to <unk>. At a flat price, words would run together."""
+        """Give what an unknown word adds to <unk>. At a flat price, words would run together."""
         return torch.rsub(letters.float(), self.unknown_shift, alpha=self.weights.unknown_penalty)
 
     def as_known(self, context: Tensor, costs: Tensor, rows: Tensor, nodes: Tensor) -> Tensor:
-        """The look-ahead of each of `nodes` in the context of its row, without the bonus."""
+        """Give the look-ahead of each of `nodes` in the context of its row, without the bonus."""
         context, costs = (
-            each.T.gather(1, rows.expand(each.shape[1], -1)) for each in (context, costs)
+            field.T.gather(1, rows.expand(field.shape[1], -1)) for field in (context, costs)
         )
         return self.table.any_word(context, costs, self.lexicon.span.index_select(1, nodes))
 
     def as_unknown(self, costs: Tensor, letters: Tensor) -> Tensor:
-        """The same for an unknown word after each run, `[rows, runs]`, by <unk>'s unigram."""
+        """Give an unknown word's look-ahead after each run, `[rows, runs]`, by its unigram."""
         so_far = torch.sub(costs[:, 0], letters, alpha=self.weights.unknown_penalty)
         return so_far[:, None] + self.unknown_after
 
-    def state(self, place: Place) -> State:
+    def state(self, place: Place) -> WordState:
+        """Work out the gains from a place, for each column of the lexicon."""
         costs = self.table.backed_off(place.context)
         score, ended = self.end_word(place, costs)
         columns = [self.going_on(place, costs), score[:, None] + self.opening(ended)]
         if len(self.lexicon.compounds):
             columns.append(self.compounds(place))
-        return State(place, ended, torch.cat(columns, 1) - columns[0][:, :1])
+        return WordState(place, ended, torch.cat(columns, 1) - columns[0][:, :1])
 
     def going_on(self, place: Place, costs: Tensor) -> Tensor:
-        """The look-ahead once each run has joined the word, `[rows, runs]`. Run 0 is empty."""
+        """Give the look-ahead once each run has joined the word, `[rows, runs]`. Run 0 is empty."""
         lexicon = self.lexicon
         first, last = lexicon.first_arc.take(place.node), lexicon.first_arc[1:].take(place.node)
         rows, arcs = spread(first, last, lexicon.widest)
@@ -145,7 +153,7 @@ class WordNgram(Scorer[State]):
         return ahead.masked_fill_((place.node == BETWEEN)[:, None] & self.starts_no_word, 0)
 
     def opening(self, context: Tensor) -> Tensor:
-        """The look-ahead of each run as the start of the next word, `[rows, runs]`."""
+        """Give the look-ahead of each run as the start of the next word, `[rows, runs]`."""
         costs, openers = self.table.backed_off(context), self.lexicon.openers
         ahead = costs[:, :1] + self.unknown_after
         if len(openers):
@@ -156,7 +164,7 @@ class WordNgram(Scorer[State]):
         return ahead.add_(self.weights.insertion_bonus).masked_fill_(self.starts_no_word, 0)
 
     def compounds(self, place: Place) -> Tensor:
-        """Tokens with letters before the end of a word are few, so simply try each."""
+        """Score the tokens with letters before a word's end. They are few, so each is tried."""
         tokens, count = self.lexicon.compounds, len(place.node)
         copies = Place._make(field.repeat_interleave(len(tokens), 0) for field in place)
         score, (context, node, letters) = self.read(copies, tokens.repeat(count))
