@@ -11,7 +11,7 @@ _as_on_a_gpu = ContextVar("as_on_a_gpu", default=False)
 
 
 def can_sync_with_host(device: torch.device) -> bool:
-    """Whether to look at the data to avoid work. On a GPU each look stalls the stream."""
+    """Whether a step may read its tensors' values, to skip work. On a GPU each read stalls it."""
     return device.type == "cpu" and not _as_on_a_gpu.get()
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from asrdecode.core import states as trees
+from asrdecode.core import states
 from asrdecode.core.devices import now
 from asrdecode.core.errors import InputError
 from asrdecode.runtime.driver import STEPS_BETWEEN_CHECKS
@@ -20,157 +20,199 @@ from asrdecode.runtime.trace import Trace, layout, record
 from asrdecode.search.backtrace import Backpointers, FinalBeam, Trellis
 from asrdecode.search.base import Search
 
-_KEPT = 8  # graphs, each of which holds a batch's state
+_MAX_GRAPHS = 8  # each of which holds a batch's state
 
 
 def bucket(size: int) -> int:
-    """What a batch's rows and frames are padded to, so that few shapes occur."""
+    """The power of two that a batch's rows and frames are padded to, so that few shapes occur."""
     return 1 << (size - 1).bit_length()
 
 
 class Graphs:
-    """The graphs of the latest shapes."""
+    """Drives searches from graphs, and keeps those of the latest shapes."""
 
     def __init__(self) -> None:
-        self.graphs: dict[Hashable, Graph] = {}  # the last used comes last
+        self.graphs: dict[Hashable, Graph] = {}  # the one used last comes last
         self.capture_s = 0.0  # spent on capturing them
 
     @torch.inference_mode()
     def drive(self, search: Search) -> list[Trellis]:
+        """Run a search to its end, as `driver.drive` does."""
         try:
             return self._drive(search)
         except torch.OutOfMemoryError:
-            self.graphs.clear()
+            self.graphs.clear()  # which leaves the memory to the halves of the batch
             raise
 
     def _drive(self, search: Search) -> list[Trellis]:
-        state, stretches, done = search.start(), list[list[Tensor]](), False
+        state, done = search.start(), False
+        history: list[Backpointers] = []  # of runs of steps, each `[batch, steps, ...]`
         while not done:
-            state, done = self._replay(search, state, stretches)
-        pointers = [torch.cat(field, 1).cpu() for field in zip(*stretches, strict=True)]
-        final = [x.cpu().clone() for x in search.finalize(state)]
+            state, done = self._run_while_shapes_hold(search, state, history)
+        runs = zip(*history, strict=True)
+        pointers = Backpointers._make(torch.cat(field, 1).cpu() for field in runs)
+        # Copied, since a field may be a graph's buffer, which the next batch overwrites.
+        final = FinalBeam._make(field.to("cpu", copy=True) for field in search.finalize(state))
         search.scorers.check()
-        rows = zip(zip(*pointers, strict=True), zip(*final, strict=True), strict=True)
-        return [Trellis(Backpointers(*steps), FinalBeam(*beam)) for steps, beam in rows]
+        return [Trellis(_row(pointers, row), _row(final, row)) for row in range(len(final.rank))]
 
-    def _replay(
-        self, search: Search, start: Any, stretches: list[list[Tensor]]
+    def _run_while_shapes_hold(
+        self, search: Search, start: Any, history: list[Backpointers]
     ) -> tuple[Any, bool]:
-        """Add back-pointers to `stretches` until all are done, or the state has to grow."""
-        taken = sum(each[0].shape[1] for each in stretches) + 1
-        start = search.reserve(start, taken + STEPS_BETWEEN_CHECKS)
+        """Take steps until all utterances are done, or the state has to grow and so needs another
+        graph. Their back-pointers go to `history`. It gives the state, and whether all are done."""
+        steps_taken = sum(run.parent.shape[1] for run in history) + 1  # with the recorded one
+        start = search.reserve(start, steps_taken + STEPS_BETWEEN_CHECKS)
         step = record_step(search, start)
         if step.host_reads:
             raise InputError(
                 f"cuda_graphs needs steps that never wait for the device, and one calls "
                 f"{step.host_reads[0]}; change the scorer or guard, or use cuda_graphs=false"
             )
-        tensors, first, _ = _split(step.results)
-        graph, form = self._graph_for(step, tensors), trees.form(start)
-        stretches.append([field[:, None].clone() for field in first])
-        graph.load(tensors, step.read)
-        state, done, earlier_s = trees.refilled(start, graph.state), False, graph.capture_s
+        state_tensors, pointers, _ = _split_results(step.results)
+        history.append(Backpointers._make(field[:, None].clone() for field in pointers))
+
+        graph = self._graph_for(step, state_tensors)
+        graph.load(state_tensors, step.externals)
+        state, form, done = states.refilled(start, graph.state), states.form(start), False
+        earlier_capture_s = graph.capture_s
         while not done:
-            state = search.reserve(state, taken := taken + STEPS_BETWEEN_CHECKS)
-            if trees.form(state) != form:
+            steps_taken += STEPS_BETWEEN_CHECKS
+            state = search.reserve(state, steps_taken)
+            if states.form(state) != form:
                 break
             pointers, finished = graph.replay()
-            stretches.append([field.clone() for field in pointers])
+            history.append(states.map_tensors(Tensor.clone, pointers))
             done = bool(finished.all())
-        self.capture_s += graph.capture_s - earlier_s
-        for flag, buffer in zip(step.read, graph.read, strict=True):
-            if flag.dim() == 0 and flag is not buffer:  # such as those that steps set on a NaN
-                flag.copy_(buffer)
+        graph.copy_flags_to(step.externals)
+        self.capture_s += graph.capture_s - earlier_capture_s
         return state, done
 
     def _graph_for(self, step: Trace, state: Sequence[Tensor]) -> "Graph":
+        """The kept graph that makes this step's calls, or a new one in place of the oldest."""
         device = state[0].device
-        key = step.program, *map(layout, state), *(_identity(x, device) for x in step.read)
+        externals = (_external_key(tensor, device) for tensor in step.externals)
+        key = step.program, *map(layout, state), *externals
         graph = self.graphs.pop(key, None)
-        if len(self.graphs) >= _KEPT:
+        if len(self.graphs) >= _MAX_GRAPHS:
             del self.graphs[next(iter(self.graphs))]
         self.graphs[key] = graph = graph or Graph(step, state)
         return graph
 
 
 def record_step(search: Search, start: Any) -> Trace:
-    """Its results are the tensors of the next state, its back-pointers, and who is done."""
+    """Take one step, and record it.
+
+    Its results are the tensors of the next state, the back-pointers, and which utterances are done.
+    """
 
     def step(tensors: list[Tensor]) -> list[Tensor]:
-        state, pointers = search.step(trees.refilled(start, tensors))
-        if trees.form(state) != trees.form(start):
+        state, pointers = search.step(states.refilled(start, tensors))
+        if states.form(state) != states.form(start):
             raise InputError(
                 "cuda_graphs needs states in which only the values in tensors change; "
                 "change the scorer or guard, or use cuda_graphs=false"
             )
-        return [*(x.contiguous() for x in trees.tensors(state)), *pointers, search.done(state)]
+        return [*_contiguous_tensors(state), *pointers, search.done(state)]
 
-    return record(step, [tensor.contiguous() for tensor in trees.tensors(start)])
+    return record(step, _contiguous_tensors(start))
 
 
 class Graph:
-    """`STEPS_BETWEEN_CHECKS` steps that start from `state` and leave their result there."""
+    """`STEPS_BETWEEN_CHECKS` steps that start from the buffers in `state`, and end there."""
 
     def __init__(self, step: Trace, state: Sequence[Tensor]) -> None:
         self.program, self.device = step.program, state[0].device
         self.state = [torch.empty_like(tensor) for tensor in state]
-        self.read = [x.clone() if _is_copied(x, self.device) else x for x in step.read]
+        self.externals = [
+            tensor.clone() if _belongs_to_batch(tensor, self.device) else tensor
+            for tensor in step.externals
+        ]
         self.captured: torch.cuda.CUDAGraph | None = None
         self.capture_s = 0.0
 
-    def load(self, state: Sequence[Tensor], read: Sequence[Tensor]) -> None:
-        for buffer, tensor in zip([*self.state, *self.read], [*state, *read], strict=True):
-            if _is_copied(buffer, self.device):
+    def load(self, state: Sequence[Tensor], externals: Sequence[Tensor]) -> None:
+        """Copy a batch's tensors into the buffers."""
+        buffers = [*self.state, *self.externals]
+        for buffer, tensor in zip(buffers, [*state, *externals], strict=True):
+            if _belongs_to_batch(buffer, self.device):
                 buffer.copy_(tensor)
 
-    def replay(self) -> tuple[list[Tensor], Tensor]:
-        """Back-pointers, `[batch, steps, ...]`, and who is done, valid until the next replay."""
+    def copy_flags_to(self, externals: Sequence[Tensor]) -> None:
+        """Give a batch back the scalars that steps set in place, such as that a scorer gave NaN."""
+        for tensor, buffer in zip(externals, self.externals, strict=True):
+            if tensor.dim() == 0 and tensor is not buffer:
+                tensor.copy_(buffer)
+
+    def replay(self) -> tuple[Backpointers, Tensor]:
+        """Take the steps. It gives their back-pointers, `[batch, steps, ...]`, and which utterances
+        are done. The next replay overwrites both."""
         if self.device.type != "cuda":
-            return self._steps()
+            return self._take_steps()
         with torch.cuda.device(self.device):
             if self.captured is None:
-                return self._capture()
+                return self._take_steps_and_capture()
             self.captured.replay()
-        return self.results
+        return self.captured_results
 
-    def _capture(self) -> tuple[list[Tensor], Tensor]:
-        """Libraries set themselves up on a stream's first use, which a capture does not allow.
-        So the steps are first taken for real. Capturing them then moves nothing on."""
+    def _take_steps_and_capture(self) -> tuple[Backpointers, Tensor]:
+        """Take the steps for real, and then capture them, which does not move the state on.
+
+        Libraries set themselves up on a stream's first use, which a capture does not allow.
+        """
         stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
         torch.cuda.synchronize()
         with torch.cuda.stream(stream):
-            taken = self._steps()
+            results = self._take_steps()
         began = now(self.device)
         with torch.cuda.graph(graph, stream=stream):
-            self.results = self._steps()
+            self.captured_results = self._take_steps()
         self.captured, self.capture_s = graph, now(self.device) - began
-        return taken
-
-    def _steps(self) -> tuple[list[Tensor], Tensor]:
-        state, steps = self.state, []
-        for _ in range(STEPS_BETWEEN_CHECKS):
-            state, pointers, done = _split(self.program.run(state, self.read))
-            steps.append(pointers)
-        results = [torch.stack(field, 1) for field in zip(*steps, strict=True)], done.clone()
-        # A new tensor may be a view of another one's buffer, so all are read before any is written.
-        pairs = zip(self.state, state, strict=True)
-        for buffer, new in [(x, new.clone()) for x, new in pairs if not new.is_set_to(x)]:
-            buffer.copy_(new)
         return results
 
+    def _take_steps(self) -> tuple[Backpointers, Tensor]:
+        """Make the recorded calls one by one for each step, and store the last state."""
+        state, steps = self.state, []
+        for _ in range(STEPS_BETWEEN_CHECKS):
+            state, pointers, done = _split_results(self.program.run(state, self.externals))
+            steps.append(pointers)
+        pointers = Backpointers._make(torch.stack(field, 1) for field in zip(*steps, strict=True))
+        # A result may be a view of any buffer, so all are copied before a buffer is written.
+        done = done.clone()
+        pairs = zip(self.state, state, strict=True)
+        changes = [(buffer, new.clone()) for buffer, new in pairs if not new.is_set_to(buffer)]
+        for buffer, new in changes:
+            buffer.copy_(new)
+        return pointers, done
 
-def _split(results: list[Tensor]) -> tuple[list[Tensor], list[Tensor], Tensor]:
-    first = -len(Backpointers._fields) - 1
-    return results[:first], results[first:-1], results[-1]
+
+def _split_results(results: list[Tensor]) -> tuple[list[Tensor], Backpointers, Tensor]:
+    """A recorded step's results as the state's tensors, the back-pointers, and who is done."""
+    *rest, done = results
+    fields = len(Backpointers._fields)
+    return rest[:-fields], Backpointers._make(rest[-fields:]), done
 
 
-def _is_copied(tensor: Tensor, device: torch.device) -> bool:
-    """What is made for a batch is made in inference mode. Weights and prepared tables are not."""
+def _contiguous_tensors(state: Any) -> list[Tensor]:
+    return [tensor.contiguous() for tensor in states.tensors(state)]
+
+
+def _row(batch: Any, row: int) -> Any:
+    return states.map_tensors(lambda tensor: tensor[row], batch)
+
+
+def _belongs_to_batch(tensor: Tensor, device: torch.device) -> bool:
+    """Whether a graph needs a buffer for this tensor, since the next batch will have another.
+
+    What is made for a batch is made in inference mode. Weights and prepared tables are not.
+    """
     return tensor.is_inference() and tensor.device == device
 
 
-def _identity(tensor: Tensor, device: torch.device) -> Hashable:
-    """What a graph depends on, of a tensor that it reads. A number on the host is built in."""
-    if tensor.device != device:
+def _external_key(tensor: Tensor, device: torch.device) -> Hashable:
+    """What must be the same of an external tensor, for a graph to serve again."""
+    if tensor.device != device:  # a number on the host, which is built into the graph
         return tensor.item()
-    return layout(tensor), None if _is_copied(tensor, device) else tensor.data_ptr()
+    if _belongs_to_batch(tensor, device):
+        return layout(tensor)
+    return layout(tensor), tensor.data_ptr()

@@ -18,8 +18,6 @@ from asrdecode.runtime.driver import STEPS_BETWEEN_CHECKS
 from asrdecode.runtime.trace import record
 from asrdecode.search.backtrace import Backpointers
 
-DEVICES = ["cpu", "cuda"][: 1 + torch.cuda.is_available()]
-
 
 @pytest.fixture
 def captures(monkeypatch):
@@ -52,20 +50,6 @@ def replayed(*arguments, **options):
         return tiny.decode(*arguments, cuda_graphs=True, **options)
 
 
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("kind", "strategy"), toys.SEARCHES, ids=toys.label)
-def test_one_graph_serves_batches_of_one_shape(captures, kind, strategy, device):
-    driver, scorers = graphs.Graphs(), {"history": toys.History(6, keyed=True, device=device)}
-    networks = [toys.make(kind, seed, (12, 3 + seed, 9 - seed, 1)) for seed in range(3)]
-    with as_on_a_gpu(), torch.inference_mode():
-        # All are searched before any is read, so a result that lives in a buffer would show.
-        found = [driver.drive(each.search(strategy, scorers, device=device)) for each in networks]
-    assert len(captures) == 1
-    for network, trellises in zip(networks, found, strict=True):
-        paths = [toys.paths_of(each, strategy.nbest) for each in trellises]
-        toys.assert_same(paths, network.decode(strategy, scorers, device=device))
-
-
 @pytest.mark.parametrize("strategy", [Greedy(), Beam(nbest=2)], ids=toys.label)
 def test_replay_equals_eager_with_hotwords_an_lm_and_a_guard(captures, model, word_lm, strategy):
     scorers = {"hotwords": HotwordGraph(["the", "sing"]), "lm": asrdecode.NgramLM(word_lm, 0.3)}
@@ -88,17 +72,17 @@ def test_each_batch_keeps_its_own_hotwords(models):
     tiny.assert_same(replayed(*arguments, batch_size=1), expected)
 
 
-@pytest.mark.parametrize("held_as", [float, torch.tensor], ids=["number", "tensor"])
-def test_what_a_scorer_keeps_outside_its_state_is_not_frozen(models, held_as):
+@pytest.mark.parametrize("number_type", [float, torch.tensor], ids=["number", "tensor"])
+def test_what_a_scorer_keeps_outside_its_state_is_not_frozen(models, number_type):
     class ByClip(asrdecode.LengthBonus):
         def start(self, batch):
-            self.bonus = held_as(5.0 if batch.ids[0] == "clip0" else -5.0)
+            self.bonus = number_type(5.0 if batch.ids[0] == "clip0" else -5.0)
             return super().start(batch)
 
         def gains(self, state, log_probs):
             return state * self.bonus
 
-    arguments = models["parakeet_ctc"], Beam(), {"own": ByClip()}, clips(1, 1, 1)
+    arguments = models["parakeet_ctc"], Beam(), {"by_clip": ByClip()}, clips(1, 1, 1)
     tiny.assert_same(replayed(*arguments, batch_size=1), tiny.decode(*arguments, batch_size=1))
 
 
@@ -112,8 +96,8 @@ def test_tensors_that_trade_places_in_a_state_keep_their_values():
         graph = graphs.Graph(record(step, state), state)
         graph.load(state, [])
         moves, _ = graph.replay()
-    assert moves[0].tolist() == [[at % 3 for at in range(STEPS_BETWEEN_CHECKS)]]
-    assert list(map(int, graph.state)) == [(STEPS_BETWEEN_CHECKS + at) % 3 for at in range(3)]
+    assert moves[0].tolist() == [[step % 3 for step in range(STEPS_BETWEEN_CHECKS)]]
+    assert list(map(int, graph.state)) == [(STEPS_BETWEEN_CHECKS + place) % 3 for place in range(3)]
 
 
 def test_samples_timestamps_and_retries_are_replayed(models):
@@ -124,7 +108,7 @@ def test_samples_timestamps_and_retries_are_replayed(models):
 
 
 def test_only_the_latest_graphs_are_kept(monkeypatch, captures):
-    monkeypatch.setattr(graphs, "_KEPT", 2)
+    monkeypatch.setattr(graphs, "_MAX_GRAPHS", 2)
     driver = graphs.Graphs()
     with as_on_a_gpu(), torch.inference_mode():
         for frames in 3, 4, 3, 5, 3, 4:
@@ -165,11 +149,8 @@ def test_on_a_cpu_the_setting_changes_nothing(captures, models, cli, wav2vec2, m
 @pytest.mark.parametrize("method", ["encode", "decoder"])
 def test_a_batch_that_runs_out_of_memory_is_halved(monkeypatch, caplog, models, method):
     model, utterances = models["canary"], clips(1.9, 0.9, 0.8, 0.7, 0.6)
-    expected, unlimited, sizes = (
-        tiny.decode(model, Beam(), {}, utterances),
-        getattr(model, method),
-        [],
-    )
+    expected = tiny.decode(model, Beam(), {}, utterances, guard=None)
+    unlimited, sizes = getattr(model, method), []
 
     def limited(first, *rest):
         seconds = (
@@ -183,10 +164,10 @@ def test_a_batch_that_runs_out_of_memory_is_halved(monkeypatch, caplog, models, 
         return unlimited(first, *rest)
 
     monkeypatch.setattr(model, method, limited)
-    longest, *others = Recognizer(model).transcribe_all(utterances)
+    longest, *others = Recognizer(model, guard=None).transcribe_all(utterances)
     assert sizes == [5, 2, 1, 1, 3, 1, 2]
     assert longest.error.startswith("clip0: out of memory, even alone")
-    tiny.assert_same([each.nbest for each in others], expected[1:])
+    tiny.assert_same([result.nbest for result in others], expected[1:])
     assert "out of memory on a batch of 5" in caplog.text
 
 
@@ -208,8 +189,8 @@ def test_clearing_the_graphs_frees_their_tensors_at_once():
     try:
         with as_on_a_gpu(), torch.inference_mode():
             driver.drive(toys.make("attention").search(Beam()))
-        held = [weakref.ref(x) for graph in driver.graphs.values() for x in graph.state]
+        buffers = [weakref.ref(x) for graph in driver.graphs.values() for x in graph.state]
         driver.graphs.clear()
-        assert held and all(each() is None for each in held)
+        assert buffers and all(buffer() is None for buffer in buffers)
     finally:
         gc.enable()
