@@ -1,31 +1,35 @@
-"""Whisper base and Parakeet TDT 0.6B v3 with random weights. They need no download."""
+"""Whisper base, Parakeet TDT 0.6B v3 and Parakeet CTC 0.6B with random weights, and their input.
+
+They need no download, and no library for audio or for languages, so they run on a bare GPU machine.
+"""
 
 import itertools
 import string
 import tempfile
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import tokenizers
 import torch
 import transformers
+from torch.nn.utils.rnn import pad_sequence
+from transformers.audio_utils import mel_filter_bank
 
-from asrdecode.models.base import Model
+import asrdecode
 from asrdecode.models.pretrained import Checkpoint
 from asrdecode.models.registry import adapter_for, quiet
 
-# Of the real Parakeet's greedy steps on LibriSpeech: the blanks, and each duration.
+# Of the real Parakeet TDT's greedy steps on LibriSpeech: the blanks, and each duration.
 BLANK_SHARE, DURATION_SHARES = 0.15, (0.01, 0.31, 0.43, 0.18, 0.07)
+CTC_BLANK_SHARE = 0.6  # of the frames, which leaves up to 5 tokens a second
 _SPREAD = 8.0  # of the logits, so that a step has few good choices
-
-
-@dataclass(frozen=True)
-class _Built(Checkpoint):
-    network: Any
-
-    def load(self, network_class: Any) -> Any:
-        return self.network.to(self.device, self.dtype).eval().requires_grad_(False)
+_SCORER_WEIGHT = 0.01  # so low that a search takes about the same steps with and without a scorer
 
 
 def clips(count: int, seconds: float = 6.0) -> list[np.ndarray]:
@@ -42,47 +46,49 @@ def words(count: int) -> list[str]:
     return ["".join(word) for word in letters]
 
 
-def _pieces(count: int, space: str) -> list[str]:
-    runs = (
-        x for size in range(1, 5) for x in itertools.product(string.ascii_lowercase, repeat=size)
-    )
-    pieces = (start + "".join(run) for run in runs for start in (space, ""))
-    return [space, *itertools.islice(pieces, count - 1)]
+def scorers(weight: float | None = _SCORER_WEIGHT) -> dict[str, Any]:
+    """A list of 100 random hotwords, and a word 3-gram of them."""
+    listed = words(100)
+    with tempfile.TemporaryDirectory() as folder:
+        text, arpa = Path(folder, "text.txt"), Path(folder, "lm.arpa")
+        text.write_text(" ".join(listed))
+        asrdecode.build_lm(text, arpa, order=3)
+        lm = asrdecode.NgramLM(arpa, weight)
+    return {"hotwords": asrdecode.HotwordGraph(listed, weight=weight, frequencies=False), "lm": lm}
 
 
-def _adapted(network: Any, parts: list[Any], device: str, dtype: torch.dtype) -> Model:
-    with tempfile.TemporaryDirectory() as folder, quiet():
-        for part in parts:
-            part.save_pretrained(folder)
-        checkpoint = _Built(folder, network.config, None, torch.device(device), dtype, network)
-        return adapter_for(checkpoint)(checkpoint)
+def without_voice_detector() -> AbstractContextManager[Any]:
+    """A context in which no clip has a voice, as is true of tones. Silero is then not needed."""
+    deaf = SimpleNamespace(audio_forward=lambda samples: np.zeros(len(samples) // 512))
+    return patch("asrdecode.data.voice._detector", lambda: deaf)
 
 
 @torch.no_grad()
-def whisper(device: str, dtype: torch.dtype, encoder_layers: int = 6) -> Model:
-    """It never ends a text by itself, so give its search `max_tokens`."""
-    torch.manual_seed(0)
+def whisper(device: str, dtype: torch.dtype, encoder_layers: int = 6) -> asrdecode.Model:
+    """Whisper base. It never ends a text by itself, so give its search `max_tokens`."""
     names = "endoftext startoftranscript en translate transcribe startofprev nospeech notimestamps"
     controls = [f"<|{name}|>" for name in names.split()]
     pieces = [*_pieces(51_865 - 1501 - len(controls), "Ġ"), *controls]  # timestamps come last
-    index = {piece: token for token, piece in enumerate(pieces)}
-    tokenizer = transformers.WhisperTokenizer(vocab=index, merges=[], pad_token=controls[0])
+    ids = {piece: token for token, piece in enumerate(pieces)}
+    tokenizer = transformers.WhisperTokenizer(vocab=ids, merges=[], pad_token=controls[0])
     tokenizer.add_tokens(controls, special_tokens=True)
-    end, start, english, translate, transcribe, *_, no_timestamps = map(index.get, controls)
+    end, start, english, translate, transcribe, *_, no_timestamps = map(ids.get, controls)
     tokens = dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), end)
     tokens["decoder_start_token_id"] = start
-    sizes = {"attention_heads": 8, "ffn_dim": 2048}
     config = transformers.WhisperConfig(
         vocab_size=51_865,
         d_model=512,
         encoder_layers=encoder_layers,
+        encoder_attention_heads=8,
+        encoder_ffn_dim=2048,
         decoder_layers=6,
+        decoder_attention_heads=8,
+        decoder_ffn_dim=2048,
         begin_suppress_tokens=None,
         init_std=0.1,  # with less, the decoder only echoes its input
-        **{f"{side}_{name}": x for side in ("encoder", "decoder") for name, x in sizes.items()},
         **tokens,
     )
-    network = transformers.WhisperForConditionalGeneration(config)
+    network = _random_network(transformers.WhisperForConditionalGeneration, config, device)
     network.generation_config = transformers.GenerationConfig(
         is_multilingual=True,
         lang_to_id={"<|en|>": english},
@@ -92,51 +98,147 @@ def whisper(device: str, dtype: torch.dtype, encoder_layers: int = 6) -> Model:
         alignment_heads=[[layer, head] for layer in (3, 4, 5) for head in (0, 1, 2)],
         **tokens,
     )
-    processor = transformers.WhisperProcessor(transformers.WhisperFeatureExtractor(), tokenizer)
-    return _adapted(network, [processor], device, dtype)
+    return _adapted(network, tokenizer, transformers.WhisperFeatureExtractor(), dtype)
 
 
 @torch.no_grad()
-def parakeet(device: str, dtype: torch.dtype, encoder_layers: int = 24) -> Model:
-    torch.manual_seed(0)
-    pieces = ["<unk>", "<pad>", *_pieces(8190, "▁"), "<blank>"]
-    bpe = tokenizers.Tokenizer(tokenizers.models.BPE({x: at for at, x in enumerate(pieces)}, []))
-    bpe.add_special_tokens(["<unk>", "<pad>", "<blank>"])
-    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=bpe)
-    encoder = {"hidden_size": 1024, "intermediate_size": 4096, "num_attention_heads": 8}
-    encoder |= {"num_hidden_layers": encoder_layers, "num_mel_bins": 128, "scale_input": False}
+def parakeet(device: str, dtype: torch.dtype, encoder_layers: int = 24) -> asrdecode.Model:
+    """Parakeet TDT 0.6B v3. Its search takes as many steps as the real one's on speech."""
     config = transformers.ParakeetTDTConfig(
-        vocab_size=len(pieces),
-        blank_token_id=len(pieces) - 1,
+        vocab_size=8193,
+        blank_token_id=8192,
         decoder_hidden_size=640,
-        encoder_config=encoder | {"attention_bias": False, "convolution_bias": False},
+        encoder_config=_conformer_config(encoder_layers, mel_bins=128),
     )
-    network = transformers.ParakeetForTDT(config)
-    for name, weights in network.named_parameters():
-        if weights.dim() > 1 and ("subsampling" in name or name.startswith("decoder")):
-            weights.normal_(std=1.0 if "embedding" in name else 1.5 / weights[0].numel() ** 0.5)
-    parts = [tokenizer, transformers.ParakeetFeatureExtractor(feature_size=128)]
-    model = _adapted(network, parts, device, dtype)
-    _set_rates(model)
+    model = _fastconformer(transformers.ParakeetForTDT, config, device, dtype)
+    [frames], _ = model.encode([torch.from_numpy(np.concatenate(clips(4)))])
+    tokens = torch.randint(model.blank, (len(frames),), device=device)
+    predicted, _ = model.predict(model.start_predictor(len(frames))[1], tokens)
+    head = model.network.joint.head
+    logits = _fit_blanks(head, (frames + predicted).relu(), model.blank, BLANK_SHARE)
+    durations, shares = logits[:, model.blank + 1 :], logits.new_tensor(DURATION_SHARES)
+    shift = torch.zeros_like(shares)
+    for _ in range(200):
+        shift += (shares / (durations + shift).softmax(1).mean(0)).log()
+    head.bias[model.blank + 1 :] += shift
     return model
 
 
-def _set_rates(model: Any) -> None:
-    """Fit the joint's last layer, so that a search takes as many steps as on speech."""
-    [frames], _ = model.encode([torch.from_numpy(np.concatenate(clips(4)))])
-    tokens = torch.randint(model.blank, (len(frames),)).to(model.device)
-    predicted, _ = model.predict(model.start_predictor(len(frames))[1], tokens)
-    head, inputs = model.network.joint.head, (frames + predicted).relu().float()
-    logits = inputs @ head.weight.float().T
+@torch.no_grad()
+def parakeet_ctc(device: str, dtype: torch.dtype, encoder_layers: int = 24) -> asrdecode.Model:
+    """Parakeet CTC 0.6B."""
+    encoder_config = _conformer_config(encoder_layers, mel_bins=80)
+    config = transformers.ParakeetCTCConfig(
+        vocab_size=1025, pad_token_id=1024, encoder_config=encoder_config
+    )
+    model = _fastconformer(transformers.ParakeetForCTC, config, device, dtype)
+    features = model.mel_features([torch.from_numpy(np.concatenate(clips(4)))])
+    [frames] = model.encoder(*features).last_hidden_state
+    _fit_blanks(model.network.ctc_head, frames, model.blank, CTC_BLANK_SHARE)
+    return model
+
+
+def _fit_blanks(head: Any, inputs: torch.Tensor, blank: int, share: float) -> torch.Tensor:
+    """Scale and shift a last layer, so that the blank wins on `share` of these inputs.
+
+    It gives their new logits.
+    """
+    logits = inputs.float() @ head.weight.flatten(1).float().T
     scale = _SPREAD / logits.std(0).mean()
     bias = -scale * logits.mean(0)
-    logits = scale * logits + bias
-    behind = logits[:, : model.blank].amax(1) - logits[:, model.blank]
-    bias[model.blank] += behind.quantile(BLANK_SHARE)
-    durations, wanted = slice(model.blank + 1, None), logits.new_tensor(DURATION_SHARES)
-    for _ in range(200):
-        shift = (wanted / logits[:, durations].softmax(1).mean(0)).log()
-        logits[:, durations] += shift
-        bias[durations] += shift
+    logits = scale * logits
+    centred = logits + bias
+    bias[blank] += (centred[:, :blank].amax(1) - centred[:, blank]).quantile(share)
     head.weight.mul_(scale)
     head.bias.copy_(bias)
+    return logits + bias
+
+
+def _conformer_config(layers: int, mel_bins: int) -> dict[str, Any]:
+    return {
+        "hidden_size": 1024,
+        "intermediate_size": 4096,
+        "num_attention_heads": 8,
+        "num_hidden_layers": layers,
+        "num_mel_bins": mel_bins,
+        "scale_input": False,
+        "attention_bias": False,
+        "convolution_bias": False,
+    }
+
+
+def _fastconformer(network_class: Any, config: Any, device: str, dtype: torch.dtype) -> Any:
+    """A Parakeet whose weights are large enough for its output to depend on its input."""
+    pieces = ["<unk>", "<pad>", *_pieces(config.vocab_size - 3, "▁"), "<blank>"]
+    ids = {piece: token for token, piece in enumerate(pieces)}
+    bpe = tokenizers.Tokenizer(tokenizers.models.BPE(ids, []))
+    bpe.add_special_tokens(["<unk>", "<pad>", "<blank>"])
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=bpe)
+    network = _random_network(network_class, config, device)
+    for name, weights in network.named_parameters():
+        if weights.dim() > 1 and ("subsampling" in name or name.startswith("decoder")):
+            weights.normal_(std=1.0 if "embedding" in name else 1.5 / weights[0].numel() ** 0.5)
+    return _adapted(network, tokenizer, _LogMel(config.encoder_config.num_mel_bins), dtype)
+
+
+class _LogMel:
+    """Features of the shape of Parakeet's, whose own extractor needs librosa in some releases."""
+
+    hop_length = 160
+
+    def __init__(self, bins: int) -> None:
+        filters = mel_filter_bank(257, bins, 0, 8000, 16_000, norm="slaney", mel_scale="slaney")
+        self.filters = torch.from_numpy(filters).float()
+
+    def __call__(self, waves: Sequence[np.ndarray], **_: Any) -> SimpleNamespace:
+        features = [self._normalised_log_mel(torch.from_numpy(wave)) for wave in waves]
+        is_audio = [torch.ones(len(frames), dtype=torch.bool) for frames in features]
+        return SimpleNamespace(
+            input_features=pad_sequence(features, batch_first=True),
+            attention_mask=pad_sequence(is_audio, batch_first=True),
+        )
+
+    def _normalised_log_mel(self, wave: torch.Tensor) -> torch.Tensor:
+        window = torch.hann_window(400)
+        spectrum = torch.stft(wave, 512, self.hop_length, 400, window, return_complex=True)
+        log_mel = (spectrum.abs().square().T @ self.filters + 2**-24).log()
+        return (log_mel - log_mel.mean(0)) / (log_mel.std(0) + 1e-5)
+
+
+def _pieces(count: int, space: str) -> list[str]:
+    """A vocabulary of ever longer runs of letters, each with and without a space before it."""
+    runs = itertools.chain(*(itertools.product(string.ascii_lowercase, repeat=n) for n in range(5)))
+    pieces = (start + "".join(run) for run in runs for start in (space, ""))
+    return list(itertools.islice(filter(None, pieces), count))
+
+
+def _random_network(network_class: Any, config: Any, device: str) -> Any:
+    torch.manual_seed(0)
+    with torch.device(device):
+        return network_class(config).eval().requires_grad_(False)
+
+
+@dataclass(frozen=True)
+class _InMemory(Checkpoint):
+    """A checkpoint that hands an adapter parts that are already built."""
+
+    network: Any
+    tokenizer: Any
+    features: Any
+
+    def load(self, network_class: Any) -> Any:
+        return self.network.to(self.dtype)
+
+    def read_tokenizer(self, part: Any, **options: Any) -> Any:
+        return self.tokenizer
+
+    def read(self, part: Any, **options: Any) -> Any:
+        return self.features
+
+
+def _adapted(network: Any, tokenizer: Any, features: Any, dtype: torch.dtype) -> asrdecode.Model:
+    checkpoint = _InMemory(
+        "random", network.config, None, network.device, dtype, network, tokenizer, features
+    )
+    with quiet():
+        return adapter_for(checkpoint)(checkpoint)
