@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -45,14 +45,11 @@ class EncodedSet:
             if count is None or clip.index < count
         ]
         rows.sort(key=lambda row: -row[0].seconds)
-        groups = (zip(*rows[at : at + size], strict=True) for at in range(0, len(rows), size))
+        groups = (zip(*rows[i : i + size], strict=True) for i in range(0, len(rows), size))
         return [
             EncodedBatch([*clips], Encoded(pad_sequence(frames, True), torch.stack(lengths)), 0)
             for clips, frames, lengths in groups
         ]
-
-    def decode(self, search: Any = None, **scorers: Any) -> list[str]:
-        return decode(asrdecode.Recognizer(self.model, search, scorers=scorers), self.batches)
 
     def count(self, texts: Sequence[str], side: str = "") -> np.ndarray:
         """Each utterance's errors and reference words, `[utterances, 2]`. `side` is u_ or b_."""
@@ -91,7 +88,7 @@ def read(data: Path, name: str) -> "list[asrdecode.Utterance]":
 
 def long_list(data: Path, size: int = 20_000, name: str = "librispeech") -> list[str]:
     """The set's rare words, filled up with distractors."""
-    rare = {word for each in read(data, name) for word in each.rare_words}
+    rare = {word for utterance in read(data, name) for word in utterance.rare_words}
     pool = (data / "text" / "rare_words.txt").read_text(encoding="utf-8").split()
     return [*sorted(rare), *random.Random(0).sample(sorted({*pool} - rare), size - len(rare))]
 
@@ -107,17 +104,15 @@ def encode_clips(model_name: str, utterances: "list[asrdecode.Utterance]") -> En
 
 
 def decode(recognizer: Any, batches: Iterable[EncodedBatch]) -> list[str]:
-    return [result.text for result in results(recognizer, batches)]
-
-
-def results(recognizer: Any, batches: Iterable[EncodedBatch]) -> "list[asrdecode.Result]":
-    """In the manifest's order."""
-    found = {
-        clip.index: result
-        for batch in batches
-        for clip, result in zip(batch.clips, recognizer.decode(batch), strict=True)
-    }
-    return [found[index] for index in sorted(found)]
+    """The texts of these batches, in the manifest's order."""
+    texts = {}
+    for batch in batches:
+        # A clip remembers what the voice detector heard in it, which would favour later turns.
+        new_clips = [replace(clip) for clip in batch.clips]
+        results = recognizer.decode(replace(batch, clips=new_clips))
+        for index, result in zip(batch.indices, results, strict=True):
+            texts[index] = result.text
+    return [texts[index] for index in sorted(texts)]
 
 
 def samples(utterance: "asrdecode.Utterance") -> np.ndarray:
@@ -141,13 +136,13 @@ def peak_bytes(work: Callable[[], Any]) -> tuple[int, float]:
 
 
 def apart(function: Callable[..., Any], *args: Any) -> Any:
-    """In a new process, which has no freed memory to reuse."""
+    """Call a function in a new process, which has no freed memory to reuse."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(function, args)
 
 
 def rise_during(work: Callable[[], Any]) -> tuple[int, float]:
-    """It reads Linux's own record of the peak."""
+    """By how much resident memory rises at most during `work`, by Linux's record, and its time."""
 
     def kilobytes(name: str) -> int:
         return int(Path("/proc/self/status").read_text().split(f"{name}:")[1].split()[0])
@@ -164,13 +159,13 @@ def interleaved(work: Sequence[Callable[[], Any]], turns: int = 3) -> tuple[list
 
 
 def race(
-    found: EncodedSet, decoders: Mapping[str, Callable[[], list[str]]], turns: int = 3
+    test_set: EncodedSet, decoders: Mapping[str, Callable[[], list[str]]], turns: int = 3
 ) -> None:
     """Print each decoder's accuracy and median time, and how much faster the first one is."""
     texts, seconds = interleaved(list(decoders.values()), turns)
     print_head("Decoder", "WER", "Seconds", "To the first row's")
-    for name, own, times in zip(decoders, texts, seconds.T, strict=True):
-        print_row(name, wer(found.count(own)), np.median(times), ratio(times, seconds[:, 0]))
+    for name, decoded, times in zip(decoders, texts, seconds.T, strict=True):
+        print_row(name, wer(test_set.count(decoded)), np.median(times), ratio(times, seconds[:, 0]))
 
 
 def ratio(seconds: np.ndarray, baseline: np.ndarray) -> str:
@@ -189,8 +184,8 @@ def latencies(plain: Any, other: Any, utterances: "Sequence[asrdecode.Utterance]
     plain.transcribe(utterances[0])
     for utterance in utterances:
         [batch], encode_s = timed(list, plain.encode([utterance]))
-        turns = [[timed(each.decode, batch)[1] for each in (plain, other)] for _ in range(3)]
-        seconds.append(encode_s + np.min(turns, 0))
+        turns = interleaved([partial(decode, plain, [batch]), partial(decode, other, [batch])])[1]
+        seconds.append(encode_s + turns.min(0))
     return np.array(seconds)
 
 

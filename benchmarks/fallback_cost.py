@@ -9,13 +9,12 @@ import numpy as np
 import asrdecode
 
 SAMPLES = 4 * 16_000
-GUARD = asrdecode.AudioGuard()
 SETTINGS = {
-    "guard=default": {"guard": GUARD},
-    "guard=default fallback=whisper": {"guard": GUARD, "fallback": asrdecode.WhisperFallback()},
-    "guard=default fallback=escalate": {"guard": GUARD, "fallback": asrdecode.Escalate()},
-    "guard=none fallback=whisper": {"fallback": asrdecode.WhisperFallback()},
-    "guard=none": {},
+    "guard=default": {},
+    "guard=default fallback=whisper": {"fallback": asrdecode.WhisperFallback()},
+    "guard=default fallback=escalate": {"fallback": asrdecode.Escalate()},
+    "guard=none fallback=whisper": {"guard": None, "fallback": asrdecode.WhisperFallback()},
+    "guard=none": {"guard": None},
 }
 
 
@@ -45,8 +44,8 @@ def main() -> None:
             seconds(hard[-1])
             # The slowest get two more turns among the healthy ones, so a stall does not count.
             slowest = sorted(hard, key=seconds)[-2:]
-            turns = [[seconds(clip) for clip in (*healthy[at::2], *slowest)] for at in range(2)]
-            usual = np.median([each for turn in turns for each in turn[:-2]])
+            turns = [[seconds(clip) for clip in (*healthy[half::2], *slowest)] for half in (0, 1)]
+            usual = np.median([time for turn in turns for time in turn[:-2]])
             worst = np.min([turn[-2:] for turn in turns], 0).max()
             common.print_row(model, name, usual, worst, worst / usual)
 

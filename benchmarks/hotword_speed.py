@@ -29,15 +29,15 @@ def build_cost(name: str, phrases: list[str]) -> str:
 
 
 def main() -> None:
-    given = common.arguments(__doc__, ["parakeet", "wav2vec2", "whisper"])
-    many = common.long_list(given.data)
-    pool = (given.data / "text" / "rare_words.txt").read_text(encoding="utf-8").split()
+    options = common.arguments(__doc__, ["parakeet", "wav2vec2", "whisper"])
+    many = common.long_list(options.data)
+    pool = (options.data / "text" / "rare_words.txt").read_text(encoding="utf-8").split()
     sizes = "20,000 names", "500,000 names"
     common.print_head("Model", "Latency, 100", "Search, 20,000 to 100", *sizes)
-    for name in given.models:
+    for name in options.models:
         model = common.load(name)
-        utterances = common.read(given.data, "librispeech")[::8]
-        said = dict.fromkeys(word for each in utterances for word in each.rare_words)
+        utterances = common.read(options.data, "librispeech")[::8]
+        said = dict.fromkeys(word for clip in utterances for word in clip.rare_words)
         plain, short = asrdecode.Recognizer(model), recognizer(model, [*said, *many[::-1]][:100])
         before, after = np.median(common.latencies(plain, short, utterances), 0)
 

@@ -26,7 +26,9 @@ def seconds(*arguments: str) -> float:
 
 
 def repeated(rows: list[list[str]], path: Path) -> Path:
-    lines = ("\t".join([str(at), *x]) for at, x in enumerate(islice(cycle(rows), UTTERANCES)))
+    lines = (
+        "\t".join([str(number), *x]) for number, x in enumerate(islice(cycle(rows), UTTERANCES))
+    )
     path.write_text("\n".join(lines))
     return path
 
@@ -41,13 +43,13 @@ def sweep_of(runs: list[asrdecode.Run], folder: Path) -> None:
         ]
         for run in runs
     ]
-    for at, (a, b) in enumerate(product(range(20), range(10))):
-        own = shutil.copytree(runs[at % len(runs)].folder, folder / str(at))
-        mixed = map(random.Random(at).choice, zip(*lines, strict=True))
-        (own / "hypotheses.jsonl").write_text("\n".join(mixed))
+    for number, (a, b) in enumerate(product(range(20), range(10))):
+        run_folder = shutil.copytree(runs[number % len(runs)].folder, folder / str(number))
+        mixed = map(random.Random(number).choice, zip(*lines, strict=True))
+        (run_folder / "hypotheses.jsonl").write_text("\n".join(mixed))
         overrides = [f"hotwords.weight={a}", f"lm.weight={b}"]
         notes = {**runs[0].provenance, "overrides": overrides}
-        (own / "provenance.json").write_text(json.dumps(notes))
+        (run_folder / "provenance.json").write_text(json.dumps(notes))
 
 
 def score_one_text(references: list[list[str]], texts: dict[str, str], folder: Path) -> None:

@@ -33,17 +33,17 @@ def measure(model: str, manifest: Path) -> None:
         single = min(single, seconds("again", *settings, "hotwords.weight=1"))
         runs = asrdecode.load_sweep(f"{folder}/sweep").runs
         alone, point = (
-            [(row["pred_text"], row["score"]) for row in asrdecode.load_run(own).rows()]
-            for own in (f"{folder}/single", runs["folder"][runs["hotwords.weight"] == 1].item())
+            [(row["pred_text"], row["score"]) for row in asrdecode.load_run(run).rows()]
+            for run in (f"{folder}/single", runs["folder"][runs["hotwords.weight"] == 1].item())
         )
     common.print_row(model, single, swept, swept / single, alone == point)
 
 
 def main() -> None:
-    given = common.arguments(__doc__, list(CHOICES))
+    options = common.arguments(__doc__, list(CHOICES))
     common.print_head("Model", "One run s", "Sweep s", "Ratio", "Same texts and scores")
-    for model in given.models:
-        measure(model, given.data / "librispeech" / "manifest.jsonl")
+    for model in options.models:
+        measure(model, options.data / "librispeech" / "manifest.jsonl")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """CTC search at beam 32 with one word LM: asrdecode, pyctcdecode and flashlight, on one thread.
 
-We use our defaults, and each peer the best of its settings on the first half of the clips. Needs
-the `peers` extra, and `pip install --no-deps pyctcdecode`, which would otherwise downgrade NumPy.
+We use our defaults, with the guard and its voice detector, and each peer the best of its settings
+on the first half of the clips. Needs the `peers` extra, and `pip install --no-deps pyctcdecode`,
+which would otherwise downgrade NumPy.
 """
 
 import itertools
@@ -104,31 +105,31 @@ EVERY = {"wav2vec2": 1, "parakeet-ctc": 4}
 
 
 def race(name: str, data: Path) -> None:
-    found = common.encode(name, data, "earnings", EVERY[name])
+    test_set = common.encode(name, data, "earnings", EVERY[name])
     torch.set_num_threads(1)
-    path, half = data / "lm" / "earnings.3gram.arpa.gz", len(found.utterances) // 2
-    tuning, batches = found.in_batches(half, half), found.batches
+    path, half = data / "lm" / "earnings.3gram.arpa.gz", len(test_set.utterances) // 2
+    tuning, batches = test_set.in_batches(half, half), test_set.batches
 
     def tuned(decoder: Callable[..., Decoder]) -> tuple[str, Callable[[], list[str]]]:
         def errors(settings: tuple[Any, ...]) -> float:
-            return common.wer(found.count(decoder(found.model, path, *settings)(tuning)))
+            return common.wer(test_set.count(decoder(test_set.model, path, *settings)(tuning)))
 
         best = min(itertools.product(*GRIDS[name][decoder]), key=errors)
-        return f"{decoder.__name__} {best}", partial(decoder(found.model, path, *best), batches)
+        return f"{decoder.__name__} {best}", partial(decoder(test_set.model, path, *best), batches)
 
     work = {
-        name: partial(ours(found.model, path), batches),
-        "a clip at a time": partial(ours(found.model, path), found.in_batches(1)),
+        name: partial(ours(test_set.model, path), batches),
+        "a clip at a time": partial(ours(test_set.model, path), test_set.in_batches(1)),
         **dict(map(tuned, GRIDS[name])),
     }
     work[name]()  # which loads the compiled search
-    common.race(found, work, turns=11)  # since a turn is short
+    common.race(test_set, work, turns=11)  # since a turn is short
 
 
 def main() -> None:
-    given = common.arguments(__doc__, list(GRIDS))
-    for name in given.models:
-        race(name, given.data)
+    options = common.arguments(__doc__, list(GRIDS))
+    for name in options.models:
+        race(name, options.data)
 
 
 if __name__ == "__main__":

@@ -25,22 +25,19 @@ def large_lm(folder: Path) -> None:
 
 
 def main() -> None:
-    given = common.arguments(__doc__, ["parakeet", "wav2vec2", "whisper"])
-    utterances = common.read(given.data, "earnings")[::5]
+    options = common.arguments(__doc__, ["parakeet", "wav2vec2", "whisper"])
+    utterances = common.read(options.data, "earnings")[::5]
     common.print_head("Model", "A clip at a time", "In batches")
     with tempfile.TemporaryDirectory() as folder:
-        for name in given.models:
+        for name in options.models:
             model, path = common.load(name), Path(folder) / f"{name}.arpa"
-            asrdecode.build_lm(given.data / "text" / "earnings.txt", path, order=6, model=model)
+            asrdecode.build_lm(options.data / "text" / "earnings.txt", path, order=6, model=model)
             plain = asrdecode.Recognizer(model)
             fused = asrdecode.Recognizer(model, scorers={"lm": asrdecode.NgramLM(path)})
             alone = common.latencies(plain, fused, utterances).sum(0)
             batches, encode_s = common.timed(list, plain.encode(utterances))
-            turns = [
-                [common.timed(common.decode, each, batches)[1] for each in (plain, fused)]
-                for _ in range(3)
-            ]
-            together = encode_s + np.min(turns, 0)
+            work = [partial(common.decode, recognizer, batches) for recognizer in (plain, fused)]
+            together = encode_s + common.interleaved(work)[1].min(0)
             common.print_row(name, *(f"{new / old - 1:+.1%}" for old, new in (alone, together)))
         large_lm(Path(folder))
 

@@ -14,9 +14,7 @@ import asrdecode
 
 
 def measure(model: str, path: Path, warm_up: np.ndarray) -> tuple[float, float, int]:
-    recognizer = asrdecode.Recognizer(
-        common.load(model), asrdecode.Greedy(), guard=asrdecode.AudioGuard(), language="en"
-    )
+    recognizer = asrdecode.Recognizer(common.load(model), asrdecode.Greedy(), language="en")
     recognizer.transcribe(warm_up)
     result, seconds = common.timed(recognizer.transcribe, path)
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, len(result.words)
@@ -36,8 +34,8 @@ def main() -> None:
             for copies in 1, 10:
                 with ProcessPoolExecutor(1, get_context("spawn")) as pool:
                     path = Path(folder, f"{copies}.flac")
-                    found = pool.submit(measure, model, path, six_minutes[:32_000]).result()
-                common.print_row(model, 6 * copies, *found)
+                    figures = pool.submit(measure, model, path, six_minutes[:32_000]).result()
+                common.print_row(model, 6 * copies, *figures)
 
 
 if __name__ == "__main__":

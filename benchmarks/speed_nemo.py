@@ -1,11 +1,10 @@
 """Parakeet TDT's search alone, against NeMo's batched decoders on the same weights and frames.
 
 Both get frames that are already projected for the joint, in the same batches of the default size.
-We have the default guard, as `asrdecode run` does.
+We have the default guard.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -70,36 +69,28 @@ def run_nemo(model: Any, decoder: Any, batches: Sequence[common.EncodedBatch]) -
     texts = {}
     for batch in batches:
         frames, lengths = batch.encoded
-        [found] = decoder(encoder_output=frames.transpose(1, 2), encoded_lengths=lengths)
-        for clip, hypothesis in zip(batch.clips, found, strict=True):
+        [hypotheses] = decoder(encoder_output=frames.transpose(1, 2), encoded_lengths=lengths)
+        for clip, hypothesis in zip(batch.clips, hypotheses, strict=True):
             texts[clip.index] = model.vocabulary.decode(hypothesis.y_sequence.tolist())
     return [texts[index] for index in sorted(texts)]
 
 
 def main() -> None:
     data = common.arguments(__doc__).data
-    found, phrases = common.encode("parakeet", data, "librispeech"), common.long_list(data)
-    model, batches = found.model, found.batches
+    test_set, phrases = common.encode("parakeet", data, "librispeech"), common.long_list(data)
+    model, batches = test_set.model, test_set.batches
 
     def ours(search: Any, **scorers: Any) -> Callable[[], list[str]]:
-        recognizer = asrdecode.Recognizer(
-            model, search, scorers=scorers, guard=asrdecode.AudioGuard()
-        )
+        recognizer = asrdecode.Recognizer(model, search, scorers=scorers)
         recognizer.decode(batches[-1])  # which loads the compiled search
-
-        def decode() -> list[str]:
-            # New clips, since each remembers what the voice detector has heard in it.
-            fresh = (replace(x, clips=list(map(replace, x.clips))) for x in batches)
-            return common.decode(recognizer, fresh)
-
-        return decode
+        return partial(common.decode, recognizer, batches)
 
     with quiet_nemo():
         peers = nemo_greedy(model), nemo_beam(model), nemo_beam(model, phrases)
     greedy, beam, boosted = (partial(run_nemo, model, peer, batches) for peer in peers)
     graph = asrdecode.HotwordGraph(phrases, per_utterance=False)
     search = asrdecode.Beam(beam_size=BEAM)
-    race = partial(common.race, found, turns=7)
+    race = partial(common.race, test_set, turns=7)
     race({"greedy": ours(asrdecode.Greedy()), "NeMo label looping": greedy})
     race({"beam 4": ours(search), "NeMo malsd_batch": beam})
     race({"hotwords": ours(search, hotwords=graph), "NeMo boosting tree": boosted})

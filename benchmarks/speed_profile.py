@@ -1,4 +1,4 @@
-"""The share of each search's time that is the model's own matrix products."""
+"""The share of each bare search's time that is the model's own matrix products."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -20,7 +20,7 @@ PRODUCTS = [
 
 
 def shares(work: Callable[[], Any]) -> list[str]:
-    """Of linear layers, of attention, and of all else."""
+    """The shares of the time of `work` that go to linear layers, to attention and to all else."""
     spent = Counter[str]()
 
     def clocked(kind: str, function: Callable[..., Any], *args: Any) -> Any:
@@ -44,14 +44,14 @@ def main() -> None:
     hotwords = {"hotwords": asrdecode.HotwordGraph(common.long_list(data), per_utterance=False)}
     common.print_head("Search", "Linear layers", "Attention", "All else")
     for name, every, batch, beam in ("parakeet", 1, 32, 4), ("whisper", 5, 8, 5):
-        found = common.encode(name, data, "librispeech", every)
-        batches = found.in_batches(batch)
+        test_set = common.encode(name, data, "librispeech", every)
+        batches = test_set.in_batches(batch)
         for label, search, scorers in (
             ("greedy", asrdecode.Greedy(), {}),
             (f"beam {beam}", asrdecode.Beam(beam_size=beam), {}),
             (f"beam {beam}, 20,000 hotwords", asrdecode.Beam(beam_size=beam), hotwords),
         ):
-            recognizer = asrdecode.Recognizer(found.model, search, scorers=scorers)
+            recognizer = asrdecode.Recognizer(test_set.model, search, scorers=scorers, guard=None)
             common.print_row(
                 f"{name}, {label}", *shares(partial(common.decode, recognizer, batches))
             )

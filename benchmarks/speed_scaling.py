@@ -1,4 +1,4 @@
-"""How a search's time and memory grow with ten times the batch, beam, list and audio length.
+"""How a bare search's time and memory grow with ten times the batch, beam, list and audio length.
 
 The base is 4 clips of under 3 s, beam 4 and 2,000 hotwords. A long clip is ten short ones joined.
 """
@@ -22,17 +22,17 @@ class PeakMemory(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()
-        self.held = self.peak = 0
+        self.in_use = self.peak = 0
 
     def add(self, size: int) -> None:
-        self.held += size
-        self.peak = max(self.peak, self.held)
+        self.in_use += size
+        self.peak = max(self.peak, self.in_use)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        given = storages(args)
+        inputs = storages(args)
         for address, storage in storages(result).items():
-            if address not in given:
+            if address not in inputs:
                 self.add(storage.nbytes())
                 weakref.finalize(storage, self.add, -storage.nbytes())
         return result
@@ -48,14 +48,14 @@ def one_batch(name: str, utterances: "list[asrdecode.Utterance]") -> list[common
 
 
 def main() -> None:
-    given = common.arguments(__doc__, ["parakeet", "wav2vec2", "whisper"])
-    short = [x for x in common.read(given.data, "librispeech") if x.duration < 3]
-    short = sorted(short, key=lambda each: each.duration)[-40:]
+    options = common.arguments(__doc__, ["parakeet", "wav2vec2", "whisper"])
+    short = [x for x in common.read(options.data, "librispeech") if x.duration < 3]
+    short = sorted(short, key=lambda clip: clip.duration)[-40:]
     waves = list(map(common.samples, short))
-    long = [replace(short[at], audio=np.concatenate(waves[at::4])) for at in range(4)]
-    phrases = common.long_list(given.data)
+    long = [replace(short[first], audio=np.concatenate(waves[first::4])) for first in range(4)]
+    phrases = common.long_list(options.data)
     common.print_head("Model", "Base", "Batch 40", "Beam 40", "20,000 hotwords", "Audio x 10")
-    for name in given.models:
+    for name in options.models:
         base, work = one_batch(name, short[5::10]), []
         for batches, beam, size in (
             (base, 4, 2000),
@@ -66,7 +66,9 @@ def main() -> None:
         ):
             scorers = {"hotwords": asrdecode.HotwordGraph(phrases[:size], per_utterance=False)}
             search = asrdecode.Beam(beam_size=beam)
-            recognizer = asrdecode.Recognizer(common.load(name), search, scorers=scorers)
+            recognizer = asrdecode.Recognizer(
+                common.load(name), search, scorers=scorers, guard=None
+            )
             work.append(partial(common.decode, recognizer, batches))
         seconds, peaks = np.median(common.interleaved(work)[1], 0), []
         for decode in work:

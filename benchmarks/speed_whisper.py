@@ -25,8 +25,7 @@ Decoder = Callable[[Sequence[np.ndarray]], list[str]]
 
 def ours(dtype: str = "float32") -> Decoder:
     model = asrdecode.load_model(NAME, device="cpu", dtype=dtype)
-    settings = {"language": "en", "guard": asrdecode.AudioGuard()}
-    recognizer = asrdecode.Recognizer(model, asrdecode.Beam(beam_size=BEAM), **settings)
+    recognizer = asrdecode.Recognizer(model, asrdecode.Beam(beam_size=BEAM), language="en")
     return lambda waves: [result.text for result in recognizer.transcribe_all(waves)]
 
 
@@ -54,21 +53,23 @@ def ctranslate2(processor: Any, precision: str = "float32") -> Decoder:
     def decode(waves: Sequence[np.ndarray]) -> list[str]:
         features = processor(waves, sampling_rate=16_000, return_tensors="np").input_features
         stored = ctranslate2.StorageView.from_array(features)
-        found = network.generate(stored, [prompt] * len(waves), beam_size=BEAM)
-        return processor.batch_decode([x.sequences_ids[0] for x in found], skip_special_tokens=True)
+        outputs = network.generate(stored, [prompt] * len(waves), beam_size=BEAM)
+        return processor.batch_decode(
+            [x.sequences_ids[0] for x in outputs], skip_special_tokens=True
+        )
 
     return decode
 
 
 def in_batches(decoder: Decoder, waves: Sequence[np.ndarray]) -> list[str]:
-    return [x for at in range(0, len(waves), BATCH) for x in decoder(waves[at : at + BATCH])]
+    return [text for i in range(0, len(waves), BATCH) for text in decoder(waves[i : i + BATCH])]
 
 
 def main() -> None:
     utterances = common.read(common.arguments(__doc__).data, "librispeech")[::10]
-    utterances = [replace(each, audio=common.samples(each)) for each in utterances]
-    utterances.sort(key=lambda each: -len(each.audio))
-    waves = [each.audio for each in utterances]
+    utterances = [replace(clip, audio=common.samples(clip)) for clip in utterances]
+    utterances.sort(key=lambda clip: -len(clip.audio))
+    waves = [clip.audio for clip in utterances]
     print(f"{len(waves)} clips, {sum(map(len, waves)) / 16_000:.0f} s")
     with quiet():
         processor = WhisperProcessor.from_pretrained(NAME)

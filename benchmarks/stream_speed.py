@@ -1,6 +1,7 @@
 """The streaming search over an hour, and 32 streams together against apart.
 
-Both replay a model's real frames of LibriSpeech, so the encoder costs nothing.
+Both replay a model's real frames of LibriSpeech, so the encoder costs nothing. There is no guard,
+since the samples are not speech.
 """
 
 import gc
@@ -39,7 +40,7 @@ class Replay(asrdecode.ModelWrapper):
 
 
 def streamer_for(replay: Replay, scorers: Any, times: list[float], **settings: Any) -> Any:
-    recognizer = asrdecode.Recognizer(replay, scorers=scorers)
+    recognizer = asrdecode.Recognizer(replay, scorers=scorers, guard=None)
     streamer = asrdecode.Streamer(recognizer, asrdecode.Streaming(right_ms=0, **settings))
     streamer.timer = lambda streams, encode_s, search_s: times.append(search_s)
     return streamer
@@ -62,8 +63,8 @@ def an_hour(replay: Replay, hotwords: Any) -> None:
         fresh = streamers[1].open() if stretch in (0, 5, 11) else None
         del old[:], new[:]
         for number in range(chunks):
-            for each in filter(None, (stream, fresh)):
-                each.feed(replay.chunk(number))
+            for running in filter(None, (stream, fresh)):
+                running.feed(replay.chunk(number))
         if fresh:
             figures = 1000 * float(np.mean(old)), sum(old) / sum(new), round(resident_mib())
             common.print_row(f"{5 * stretch} to {5 * stretch + 5}", *figures)
@@ -76,17 +77,17 @@ def together(replay: Replay, lists: Any) -> None:
             times: list[list[float]] = [[], []]
             streamers = [streamer_for(replay, scorers, x, chunk_ms=chunk_ms) for x in times]
             apart, batch = (
-                [x.open(hotwords=own if scorers else ()) for own in lists] for x in streamers
+                [x.open(hotwords=words if scorers else ()) for words in lists] for x in streamers
             )
             spacing = len(replay.frames) * replay.hop // (16 * chunk_ms * STREAMS)
             for number in range(rounds + 1):
-                audio = [replay.chunk(at * spacing + number, chunk_ms) for at in range(STREAMS)]
+                audio = [replay.chunk(row * spacing + number, chunk_ms) for row in range(STREAMS)]
                 for stream, samples in zip(apart, audio, strict=True):
                     stream.feed(samples)
                 streamers[1].feed(dict(zip(batch, audio, strict=True)))
                 if number == 0:  # a warm-up, in which the lists are also joined
                     del times[0][:], times[1][:]
-            costs = [1000 * sum(each) / rounds for each in times]
+            costs = [1000 * sum(seconds) / rounds for seconds in times]
             common.print_row(chunk_ms, name, *map(round, costs), costs[1] / costs[0])
 
 
@@ -95,10 +96,8 @@ def main() -> None:
     for name in options.models:
         print(f"\n{name}")
         encoded = common.encode(name, options.data, "librispeech", every=3)
-        replay, lists = (
-            Replay(encoded),
-            [x.hotwords for x in encoded.utterances[:STREAMS]],
-        )
+        replay = Replay(encoded)
+        lists = [utterance.hotwords for utterance in encoded.utterances[:STREAMS]]
         together(replay, lists)
         an_hour(replay, lists[0])
 
