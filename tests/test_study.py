@@ -52,6 +52,11 @@ def test_the_rows_that_defaults_were_tuned_on_are_held_out_and_speakers_take_tur
     assert ids("speech-100", False) == ids("readers", True) == ["a1", "b1", "c1", "a2", "b2", "a3"]
 
 
+def words_and_numbers(text):
+    number = r"[-+]?\d+(?:\.\d+)?"
+    return re.sub(number, "#", text).strip(), list(map(float, re.findall(number, text)))
+
+
 @pytest.mark.parametrize("name", QUESTIONS)
 def test_the_published_results_are_those_of_the_experiments_tables(name):
     folder = ROOT / "results" / name
@@ -59,6 +64,8 @@ def test_the_published_results_are_those_of_the_experiments_tables(name):
     for table, spec in Question(name).tables.items():
         rows = pd.read_csv(folder / f"{table}.csv")
         heading = as_markdown(rows[:0], spec)
-        shown = re.match(r"(\n\|.*)*", page.partition(heading)[2])[0]
-        assert shown.count("\n") == len(rows) > 1
+        words, numbers = words_and_numbers(page.partition(heading)[2].split("\n\n")[0])
+        csv_words, csv_numbers = words_and_numbers(as_markdown(rows, spec).removeprefix(heading))
+        assert len(rows) > 1 and words == csv_words
+        assert numbers == pytest.approx(csv_numbers, abs=0.011)  # the CSV was rounded once already
     assert json.loads((folder / "provenance.json").read_text())["checkpoints"]
