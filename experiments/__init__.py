@@ -1,1 +1,1 @@
-"""Runs the questions in conf/experiment/, and writes their tables and figures."""
+"""The choices of `experiment=`, and the program that turns the study's into results/."""

@@ -5,9 +5,10 @@ import sys
 from pathlib import Path
 
 from asrdecode import InputError
-from experiments import demo, sets
-from experiments.questions import QUESTIONS, Question
-from experiments.results import write_results
+
+from . import demo, sets
+from .questions import QUESTIONS, Question
+from .results import write_results
 
 
 def main() -> None:

@@ -10,8 +10,9 @@ import numpy as np
 import soundfile
 
 from asrdecode import Utterance, build_lm, read_manifest
-from experiments.questions import Grid
-from experiments.sets import write_manifest
+
+from .questions import Grid
+from .sets import write_manifest
 
 _SMALLER = {
     "canary": "whisper_tiny",

@@ -12,8 +12,9 @@ import pandas as pd
 
 from asrdecode.analysis.naming import setting_text
 from asrdecode.reporting.figures import COLOURS, MARKERS, STYLE, label_points, saved
-from experiments.measures import MEASURES
-from experiments.tables import Spec, in_order
+
+from .measures import MEASURES
+from .tables import Spec, in_order
 
 
 def draw(table: pd.DataFrame, spec: Spec) -> bytes:

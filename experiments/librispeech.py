@@ -8,7 +8,8 @@ from pathlib import Path
 
 from asrdecode import InputError
 from asrdecode.data.transcripts import read_references
-from experiments.sets import write_manifest
+
+from .sets import write_manifest
 
 
 def prepare(audio: Path, lists: Path, data: Path) -> None:

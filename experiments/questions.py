@@ -7,10 +7,10 @@ import math
 from pathlib import Path
 
 import yaml
-from hydra.core.override_parser.types import Quote, QuotedString
 
 from asrdecode import InputError, Sweep, combine, load_sweep
 from asrdecode.commands.main import main
+from asrdecode.harness.overrides import in_quotes
 
 QUESTIONS = (
     "hotwords",
@@ -28,7 +28,7 @@ Grid = dict[str, list[str]]  # each key's values
 
 class Question:
     def __init__(self, name: str) -> None:
-        path = Path(__file__).parents[1] / "conf/experiment" / f"{name}.yaml"
+        path = Path(__file__).with_name(f"{name}.yaml")
         study = yaml.safe_load(path.read_text(encoding="utf-8"))["study"]
         self.name, self.needs, self.tables = name, study["needs"], study["tables"]
         self.votes: dict[str, list[str]] = study.get("votes", {})
@@ -46,7 +46,7 @@ class Question:
         return self.load(work)
 
     def run_part(self, part: str, work: Path) -> None:
-        sets = QuotedString(str(work / "sets"), Quote.single).with_quotes()
+        sets = in_quotes(str(work / "sets"))
         chosen = [f"experiment={self.name}", f"study.part={part}", f"study.sets={sets}"]
         swept = [f"{key}={','.join(values)}" for key, values in self.parts[part].items()]
         if main(["run", "-m", *chosen, *swept, f"output_dir={work / self.name / part}"]):

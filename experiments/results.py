@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode import Sweep, load_run
-from experiments.figures import draw
-from experiments.questions import Question
-from experiments.tables import as_markdown, build_table
+
+from .figures import draw
+from .questions import Question
+from .tables import as_markdown, build_table
 
 _NOTE = (
     "Rates are in percent, with 95% intervals in brackets. A change is from the first row of its "

@@ -14,7 +14,8 @@ import soundfile
 from asrdecode import InputError, Utterance, read_manifest
 from asrdecode.core.textfile import read_lines
 from asrdecode.data.audio import load_audio
-from experiments.measures import DIGITS
+
+from .measures import DIGITS
 
 _TUNED_SECONDS = 457.16  # of the long call; its first sentence after them starts here
 _TURNS = 8  # in a joined recording

@@ -12,7 +12,8 @@ import pandas as pd
 from asrdecode import Sweep
 from asrdecode.analysis.naming import setting_text
 from asrdecode.analysis.rates import RATES
-from experiments.measures import MEASURES, broken, with_measures
+
+from .measures import MEASURES, broken, with_measures
 
 Spec = Mapping[str, Any]
 

@@ -61,14 +61,16 @@ def test_an_install_decodes_the_demo_with_a_users_config_and_scorer(repository, 
     (work / "conf/search/wide.yaml").write_text("defaults: [beam, _self_]\nbeam_size: 9\n")
     where = "import asrdecode.conf as conf; print(conf.__file__)"
     assert call(home / "bin/python", "-c", where, cwd=work).startswith(str(packages))
-    assert (packages / "conf/experiment/demo.yaml").is_file()
+    assert not (packages / "conf").exists() and not (packages / "experiments").exists()
     tracked = call("git", "ls-files", "asrdecode", cwd=repository).split()
     assert [name for name in tracked if not (packages / name).exists()] == []
     assert list(packages.glob("asrdecode-*.dist-info/**/LICENSE"))
 
     own = "--config-dir conf search=wide +scorers.own._target_=mine.Twice +scorers.own.weight=0.01"
-    call(home / "bin/asrdecode", "run", "model=wav2vec2", *own.split(), "output_dir=out", cwd=work)
-    run = asrdecode.load_run(work / "out")
+    # The packaged experiment makes it a sweep, which these choices cut down to one point.
+    sweep = "experiment=demo model=wav2vec2 hotwords=none output_dir=out"
+    call(home / "bin/asrdecode", "run", *own.split(), *sweep.split(), cwd=work)
+    run = asrdecode.load_run(work / "out/0")
     assert run.metrics["utterances"] == 12 and run.metrics["wer"] < 25
     assert run.config["search"]["beam_size"] == 9
     assert all(row["score_parts"]["own"] > 0 for row in run.rows())

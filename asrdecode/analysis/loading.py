@@ -30,7 +30,7 @@ def utterance_table(run: Run, afresh: bool = False) -> pd.DataFrame:
 
     def rows() -> Iterator[list[Any]]:
         for row in run.rows():
-            row |= row["counts"] if "counts" in row and not afresh else _count_again(accuracy, row)
+            row |= accuracy.count_row(row) if afresh else row["counts"]
             others.append(row.get("fields", {}))
             yield [row.get(name) for name in columns]
 
@@ -51,14 +51,6 @@ def own_fields(table: pd.DataFrame) -> list[str]:
     return [name for name in table if name not in (*_TEXTS, *_NUMBERS, "errors", "wer")]
 
 
-def _count_again(accuracy: Accuracy, row: Mapping[str, Any]) -> Mapping[str, int]:
-    """A row does not hold its hotwords, so those are not counted."""
-    others = [each["text"] for each in row["nbest"]] if "nbest" in row else None
-    known = {"rare_words": row.get("rare_words"), "lang": row.get("target_lang", row.get("lang"))}
-    seconds = None if row["error"] else row["duration"]
-    return accuracy.count(row["text"], row["pred_text"], seconds=seconds, others=others, **known)
-
-
 def by_common_rules(runs: Mapping[str, Run]) -> dict[str, Run]:
     """The runs that must be scored again before they are compared, with their new metrics."""
     rules: dict[str, set[str | None]] = defaultdict(set)
@@ -70,7 +62,7 @@ def by_common_rules(runs: Mapping[str, Run]) -> dict[str, Run]:
         if len(rules[normalizer]) > 1 and own != rules_of(normalizer):
             accuracy = Accuracy(normalizer)
             for row in run.rows():
-                accuracy.include(_count_again(accuracy, row), row["duration"])
+                accuracy.include(accuracy.count_row(row), row["duration"])
             found[name] = replace(run, metrics={**run.metrics, **accuracy.metrics()})
     if found:
         log.warning(

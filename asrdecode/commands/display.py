@@ -55,22 +55,35 @@ class LogLines(logging.Handler):
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """Where stderr is a file, a line for each tenth stands in for the bar."""
+    """Give a function that shows the clips done, of one run or of several in turn.
+
+    The bar starts with the first clip, and so leaves a model's download its own. Where stderr is a
+    file, a line for each tenth stands in for it.
+    """
     columns = BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
-    shown = _stderr.is_terminal
-    with Progress(*columns, console=_stderr, transient=True, disable=not shown) as bar:
-        task = bar.add_task("", total=None)
+    bar = Progress(*columns, console=_stderr, transient=True)
+    task = bar.add_task("")
 
-        def update(done: int, total: int) -> None:
-            bar.update(task, completed=done, total=total)
-            if not shown and total >= 100 and done * 10 // total > (done - 1) * 10 // total:
-                _stderr.print(f"{done}/{total}")
+    def update(done: int, total: int) -> None:
+        if _stderr.is_terminal:
+            if done == 1:
+                bar.reset(task, total=total)
+                bar.start()
+            bar.update(task, completed=done)
+            if done == total:
+                bar.stop()
+        elif total >= 100 and done * 10 // total > (done - 1) * 10 // total:
+            _stderr.print(f"{done}/{total}")
 
+    try:
         yield update
+    finally:
+        if bar.live.is_started:
+            bar.stop()
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], labels: int) -> None:
-    """The first `labels` columns hold text, the others numbers."""
+    """Print a table whose first `labels` columns hold text, and the others numbers."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for index, heading in enumerate(headings):
         table.add_column(heading, justify="left" if index < labels else "right")
@@ -81,10 +94,14 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], labels: 
 
 
 def print_metrics(labels: Sequence[Mapping[str, str]], runs: Sequence[Mapping[str, Any]]) -> None:
-    """A row for each run, after its labels. A failed run has no metrics."""
-    absent = {key: (None, 0) if key in _ONLY_IF_ANY else (None,) for key, _, _ in _COLUMNS}
-    runs = [{**x, "insertions": None} if x.get("scored") == 0 else x for x in runs]
-    columns = [x for x in _COLUMNS if any(run.get(x[0]) not in absent[x[0]] for run in runs)]
+    """Print a row for each run, after its labels. A failed run has no metrics."""
+    runs = [{**run, "insertions": None} if run.get("scored") == 0 else run for run in runs]
+
+    def is_shown(key: str) -> bool:
+        values = [run[key] for run in runs if run.get(key) is not None]
+        return any(values) if key in _ONLY_IF_ANY else bool(values)
+
+    columns = [(key, heading, form) for key, heading, form in _COLUMNS if is_shown(key)]
     names = list(dict.fromkeys(name for label in labels for name in label))
     rows = [
         [label.get(name, "") for name in names]

@@ -4,45 +4,80 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 from importlib.metadata import version
 from importlib.resources import files
+from typing import NamedTuple
 
 from asrdecode.core.errors import InputError
 
+
+class Command(NamedTuple):
+    function: str  # in this package; it is given the config of conf/NAME.yaml
+    summary: str
+    example: str
+
+
 COMMANDS = {
-    "run": (
+    "run": Command(
+        "run:command",
         "decode and score a manifest; with -m, a sweep",
         "model=parakeet_tdt data.path=set/manifest.jsonl search.beam_size=8 output_dir=out",
     ),
-    "transcribe": ("print what is said in audio files", "call.wav model=parakeet_tdt"),
-    "align": ("find the word times of a known transcript", "talk.mp3 text=talk.txt format=ctm"),
-    "stream": (
+    "transcribe": Command(
+        "transcribe:transcribe", "print what is said in audio files", "call.wav model=parakeet_tdt"
+    ),
+    "align": Command(
+        "transcribe:align",
+        "find the word times of a known transcript",
+        "talk.mp3 text=talk.txt format=ctm",
+    ),
+    "stream": Command(
+        "stream:command",
         "show text as audio arrives, from a file or from PCM on stdin",
         "call.wav stream.chunk_ms=1000 hotwords=graph hotwords.file=names.txt",
     ),
-    "score": ("score any system's output", "ref=manifest.jsonl hyp=other.tsv output_dir=out"),
-    "report": ("turn runs into tables and figures", "runs=sweep_folder output_dir=paper"),
-    "tune": (
+    "score": Command(
+        "scoring:score",
+        "score any system's output",
+        "ref=manifest.jsonl hyp=other.tsv output_dir=out",
+    ),
+    "report": Command(
+        "report:command", "turn runs into tables and figures", "runs=sweep_folder output_dir=paper"
+    ),
+    "tune": Command(
+        "tune:command",
         "choose values on a dev set, and report named methods on a test set",
         "methods=methods.yaml dev=dev.jsonl test=test.jsonl models=wav2vec2 output_dir=paper",
     ),
-    "merge": ("join the shards of a large set", "runs=sweep_folder output_dir=merged"),
-    "combine": ("vote word by word among runs (ROVER)", "runs=[a,b,c] output_dir=voted"),
-    "export": ("write a run as TRN and CTM for sclite", "run=out output_dir=sclite"),
-    "calibrate": (
+    "merge": Command(
+        "scoring:merge", "join the shards of a large set", "runs=sweep_folder output_dir=merged"
+    ),
+    "combine": Command(
+        "scoring:combine", "vote word by word among runs (ROVER)", "runs=[a,b,c] output_dir=voted"
+    ),
+    "export": Command(
+        "scoring:export", "write a run as TRN and CTM for sclite", "run=out output_dir=sclite"
+    ),
+    "calibrate": Command(
+        "weights:calibrate",
         "find a scorer's best weight on a labelled set",
         "model=parakeet_tdt hotwords=graph hotwords.file=names.txt data.path=dev.jsonl budget=2",
     ),
-    "explain": (
+    "explain": Command(
+        "weights:explain",
         "show why a phrase or a reference was not written",
         "call.wav phrase=Melchizedek model=parakeet_tdt hotwords=graph hotwords.file=names.txt",
     ),
-    "hotwords": (
+    "hotwords": Command(
+        "corpus:hotwords",
         "draft a hotword list from a text",
         "from=slides.txt output=names.txt model=parakeet_tdt",
     ),
-    "lm": ("build, compile or measure an n-gram LM", "text=corpus.txt output=lm.arpa.gz order=3"),
+    "lm": Command(
+        "corpus:lm",
+        "build, compile or measure an n-gram LM",
+        "text=corpus.txt output=lm.arpa.gz order=3",
+    ),
 }
 _GROUPS = "model data search hotwords lm guard fallback long_audio second_pass"
 
@@ -63,7 +98,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         elif {"-h", "--help"} & {*arguments}:
             print(_help(name))
         else:
-            import_module("asrdecode.commands.launch").launch(name, arguments[1:])
+            from asrdecode.commands.launch import launch
+
+            launch(name, COMMANDS[name].function, arguments[1:])
     except InputError as error:
         print(f"asrdecode: error: {error}", file=sys.stderr)
         return 1
@@ -76,21 +113,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _overview() -> str:
-    lines = [f"  {name:<12}{summary}" for name, (summary, _) in COMMANDS.items()]
-    return (
-        "\n".join(
-            ["usage: asrdecode COMMAND [key=value ...]", "", *lines, "", "asrdecode COMMAND --help"]
-        )
-        + " lists a command's settings."
-    )
+    lines = ["usage: asrdecode COMMAND [key=value ...]", ""]
+    lines += [f"  {name:<12}{command.summary}" for name, command in COMMANDS.items()]
+    return "\n".join([*lines, "", "asrdecode COMMAND --help lists a command's settings."])
 
 
 def _help(name: str) -> str:
+    """Show a command's settings as its config files have them, after their lists of defaults."""
     conf = files("asrdecode.conf")
-    summary, example = COMMANDS[name]
-    own = (conf / f"{name}.yaml").read_text()
-    shared = (part for part in ("decoding", "streaming") if f"- {part}" in own)
-    texts = [own, *((conf / f"{part}.yaml").read_text() for part in shared)]
+    _, summary, example = COMMANDS[name]
+    config = (conf / f"{name}.yaml").read_text()
+    shared = (part for part in ("decoding", "streaming") if f"- {part}" in config)
+    texts = [config, *((conf / f"{part}.yaml").read_text() for part in shared)]
     lines = [f"asrdecode {name}: {summary}", "", f"  asrdecode {name} {example}", "", "Settings:"]
     for text in texts:
         lines += [f"  {line}" for line in text.split("\n\n", 1)[1].splitlines()]

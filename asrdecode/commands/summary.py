@@ -11,19 +11,20 @@ from hydra.experimental.callback import Callback
 from omegaconf import OmegaConf
 
 from asrdecode.commands.display import print_metrics
-from asrdecode.commands.sweep import all_failed, directions
+from asrdecode.commands.sweep import directions
 from asrdecode.commands.workers import share_gpus, start_ray, warn_of_cpu
 from asrdecode.core.errors import InputError, blamed_on, first_few, log
 from asrdecode.core.ownership import locked
 from asrdecode.harness.folder import POINTS, SHARD, load_run, read_json, typed_settings, writing
-from asrdecode.harness.status import find_runs, why_unfinished
+from asrdecode.harness.status import all_failed, find_runs, why_unfinished
 
-HELD = ExitStack()  # until the command ends. A callback is sent to workers, and cannot hold it
+# It holds the sweep's folder until the command ends. The callback cannot, as it is sent to workers.
+SWEEP_LOCK = ExitStack()
 
 
 def _stop(errors: Iterable[str]) -> None:
-    """Hydra turns a callback's ordinary exceptions into warnings."""
-    raise SystemExit("\n".join(f"asrdecode: error: {x}" for x in dict.fromkeys(errors)))
+    """Exit with these errors. Hydra would turn an ordinary exception into a warning."""
+    raise SystemExit("\n".join(f"asrdecode: error: {error}" for error in dict.fromkeys(errors)))
 
 
 class Summary(Callback):
@@ -31,43 +32,33 @@ class Summary(Callback):
         self.folder = Path(str(config.hydra.sweep.dir))
         try:
             with writing(self.folder):
-                HELD.enter_context(locked(self.folder))
-        except InputError as error:
-            _stop([str(error)])
-        for note in self.folder.glob(f"{POINTS}/*.json"):
-            if note.stem != "0":  # by which the same command finds this folder again
-                note.unlink()
-        if config.hydra.launcher._target_.endswith(".RayLauncher"):
-            settings: Any = OmegaConf.to_container(config.hydra.launcher.ray.init, resolve=True)
-            try:
+                SWEEP_LOCK.enter_context(locked(self.folder))
+            for note in self.folder.glob(f"{POINTS}/*.json"):
+                if note.stem != "0":  # by which the same command finds this folder again
+                    note.unlink()
+            if config.hydra.launcher._target_.endswith(".RayLauncher"):
+                settings: Any = OmegaConf.to_container(config.hydra.launcher.ray.init, resolve=True)
                 with blamed_on("cannot start or join Ray"):
                     start_ray(settings)
                     share_gpus(config)
-            except InputError as error:
-                _stop([str(error)])
+        except InputError as error:
+            _stop([str(error)])
 
     def on_multirun_end(self, config: Any, **_: Any) -> None:
         paths = sorted(self.folder.glob(f"{POINTS}/*.json"), key=lambda path: int(path.stem))
         notes = [read_json(path) for path in paths]
         folders = [Path(note["folder"]) for note in notes]
-        errors = [why_unfinished(folder) for folder in folders]
-        found = [None if why else load_run(x) for x, why in zip(folders, errors, strict=True)]
-        runs = [run.metrics if run else {} for run in found]
-        warn_of_cpu(config, {run.provenance.get("device") for run in found if run})
-        settings = list(map(typed_settings, notes))
+        runs = {folder: load_run(folder) for folder in folders if not why_unfinished(folder)}
+        errors = list(filter(None, map(why_unfinished, folders)))
+        warn_of_cpu(config, {run.provenance.get("device") for run in runs.values()})
         labels = [
-            {
-                "run": folder.name + ("" if run else " failed"),
-                **{
-                    key: value
-                    for key, value in own.items()
-                    if any(other.get(key) != value for other in settings)
-                },
-            }
-            for folder, own, run in zip(folders, settings, runs, strict=True)
+            {"run": folder.name if folder in runs else f"{folder.name} failed", **settings}
+            for folder, settings in zip(folders, _differing_settings(notes), strict=True)
         ]
-        print_metrics(labels, runs)
-        if directions(config.hydra.sweeper) and any(runs):
+        print_metrics(
+            labels, [runs[folder].metrics if folder in runs else {} for folder in folders]
+        )
+        if directions(config.hydra.sweeper) and runs:
             self._print_best()
         print(f"Saved in {self.folder}")
         self._warn_of_others(folders)
@@ -75,23 +66,37 @@ class Summary(Callback):
             print(
                 f"These are shards: asrdecode merge runs={self.folder} output_dir=... joins them."
             )
-        if not any(errors):
+        if not errors:
             shutil.rmtree(self.folder / POINTS, ignore_errors=True)
-        if any(run and all_failed(x, run) for x, run in zip(folders, runs, strict=True)):
+        if any(map(all_failed, runs.values())):
             errors.append("every clip failed")
-        if any(errors):
-            _stop(filter(None, errors))
+        if errors:
+            _stop(errors)
 
-    def _warn_of_others(self, own: list[Path]) -> None:
+    def _warn_of_others(self, points: list[Path]) -> None:
         with suppress(InputError):
-            found = {x.resolve() for x in find_runs(self.folder).values()}
-            if others := sorted(found - {folder.resolve() for folder in own}):
+            present = {folder.resolve() for folder in find_runs(self.folder).values()}
+            if others := sorted(present - {folder.resolve() for folder in points}):
+                names = first_few([folder.name for folder in others])
                 log.warning(
-                    f"{self.folder} also holds {first_few([x.name for x in others])} of an earlier "
+                    f"{self.folder} also holds {names} of an earlier "
                     "command; report and merge read those too, unless you move them"
                 )
 
     def _print_best(self) -> None:
-        found = yaml.safe_load((self.folder / "optimization_results.yaml").read_text())
-        for each in found.get("solutions") or [{"params": found["best_params"]}]:
-            print("Best:", *(f"{key}={value}" for key, value in each["params"].items()))
+        results = yaml.safe_load((self.folder / "optimization_results.yaml").read_text())
+        for solution in results.get("solutions") or [{"params": results["best_params"]}]:
+            print("Best:", *(f"{key}={value}" for key, value in solution["params"].items()))
+
+
+def _differing_settings(notes: list[dict[str, Any]]) -> list[dict[str, str]]:
+    """Give each point's settings, without those that all points share."""
+    points = list(map(typed_settings, notes))
+    return [
+        {
+            key: value
+            for key, value in point.items()
+            if any(other.get(key) != value for other in points)
+        }
+        for point in points
+    ]

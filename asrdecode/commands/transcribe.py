@@ -1,12 +1,13 @@
-"""`asrdecode transcribe`."""
+"""`asrdecode transcribe` and `align`, which write the words of recordings in several formats."""
 
 import json
 from collections.abc import Sequence
 from pathlib import Path
 
+import asrdecode
 from asrdecode.core.errors import InputError, check_choice, log
 from asrdecode.core.result import Result
-from asrdecode.core.textfile import write_whole
+from asrdecode.core.textfile import read_lines, write_whole
 from asrdecode.data.audio import audio_seconds
 from asrdecode.data.utterance import Utterance
 from asrdecode.harness import configured
@@ -16,8 +17,15 @@ from asrdecode.models.base import Model
 from asrdecode.reporting.captions import subtitles
 from asrdecode.reporting.word_times import as_ctm, as_textgrid
 
-SUFFIXES = {"text": ".txt", "json": ".json", "srt": ".srt", "vtt": ".vtt"}
-SUFFIXES |= {"ctm": ".ctm", "textgrid": ".TextGrid"}
+_SUFFIXES = {
+    "text": ".txt",
+    "json": ".json",
+    "srt": ".srt",
+    "vtt": ".vtt",
+    "ctm": ".ctm",
+    "textgrid": ".TextGrid",
+}
+_UNSAID_NAMED = 10
 _WARNINGS = {
     "token_limit": "the token limit cut the transcript short",
     "no_text": "some speech produced no text",
@@ -26,13 +34,13 @@ _WARNINGS = {
 }
 
 
-def command(config: configured.Config, *files: str) -> None:
-    """One file gives its text alone; several give a line each, of the name, a tab and the text."""
+def transcribe(config: configured.Config, *files: str) -> None:
+    """Print one file's text alone, or for several a line each: the name, a tab and the text."""
     form = config["format"]
-    check_choice("format", form, SUFFIXES)
+    check_choice("format", form, _SUFFIXES)
     if not files:
         raise InputError("name an audio file: asrdecode transcribe call.wav")
-    targets = targets_for(files, form, config["output_dir"])
+    targets = _targets(files, form, config["output_dir"])
     if len(files) == 1 and "_target_" not in (config.get("model") or {}):
         # no need to load a model to say that it is unreadable
         audio_seconds(Utterance(files[0], files[0]), Model.sample_rate)
@@ -46,13 +54,30 @@ def command(config: configured.Config, *files: str) -> None:
             continue
         if form == "text" and len(files) > 1 and not targets:
             print(result.id, end="\t")
-        hand_out(result, form, targets.get(result.id), "transcribe")
+        _write(result, form, targets.get(result.id), "transcribe")
     if errors := [result.error for result in results if result.error]:
         raise InputError("\n".join(errors))
 
 
-def targets_for(files: Sequence[str], form: str, output_dir: str | None) -> dict[str, Path]:
-    """Where each file's transcript goes, if not to stdout."""
+def align(config: configured.Config, *files: str) -> None:
+    form = config["format"]
+    check_choice("format", form, _SUFFIXES.keys() - {"text"})
+    if len(files) != 1:
+        raise InputError("name one recording: asrdecode align talk.mp3 text=talk.txt")
+    text = " ".join(line for _, line in read_lines(Path(str(config["text"]))))
+    targets = _targets(files, form, config["output_dir"])
+    recognizer = configured.build_recognizer(config, bare_audio=True)
+    result = asrdecode.align_transcript(recognizer, files[0], text)
+    if unsaid := [word for word in result.words if not word.said]:  # type: ignore[attr-defined]
+        named = ", ".join(f"{word.text!r} at {word.start:.1f} s" for word in unsaid[:_UNSAID_NAMED])
+        if len(unsaid) > _UNSAID_NAMED:
+            named += f" and {len(unsaid) - _UNSAID_NAMED} more"
+        log.warning(f"{config['text']}: these seem not to be said: {named}")
+    _write(result, form, targets.get(result.id), "align")
+
+
+def _targets(files: Sequence[str], form: str, output_dir: str | None) -> dict[str, Path]:
+    """Say where each file's transcript goes, if not to stdout."""
     if output_dir is None:
         if form in ("srt", "vtt", "textgrid") and len(files) > 1:
             raise InputError(
@@ -63,18 +88,18 @@ def targets_for(files: Sequence[str], form: str, output_dir: str | None) -> dict
     check_writable(folder)
     sources: dict[Path, str] = {}
     for file in files:
-        target = folder / (Path(file).stem + SUFFIXES[form])
+        target = folder / (Path(file).stem + _SUFFIXES[form])
         if sources.setdefault(target, file) != file:
             raise InputError(f"{sources[target]} and {file} would both be written to {target}")
     return {file: target for target, file in sources.items()}
 
 
-def hand_out(result: Result, form: str, target: Path | None, command: str) -> None:
-    if not target:
-        return print(_render(result, form), end="")
-    with writing(target.parent), write_whole(target, command) as file:
-        file.write(_render(result, form))
-    return None
+def _write(result: Result, form: str, target: Path | None, command: str) -> None:
+    if target:
+        with writing(target.parent), write_whole(target, command) as file:
+            file.write(_render(result, form))
+    else:
+        print(_render(result, form), end="")
 
 
 def _render(result: Result, form: str) -> str:

@@ -11,8 +11,10 @@ from asrdecode.core.errors import log
 
 
 def start_ray(settings: Mapping[str, Any]) -> None:
-    """Hydra's launcher then finds it running. `settings` are those of `ray.init`, and without an
-    address, Ray talks to no other machine."""
+    """Start or join Ray with the `settings` of `ray.init`, so that the launcher finds it running.
+
+    Without an address, Ray talks to no other machine.
+    """
     address = settings.get("address") or os.environ.get("RAY_ADDRESS") or "local"
     if address == "local":
         # Read on import. Despite its name, the first makes Ray listen on loopback alone.
@@ -30,7 +32,7 @@ def start_ray(settings: Mapping[str, Any]) -> None:
 
 
 def share_gpus(config: Any) -> None:
-    """Ray leaves all GPUs in sight of a task that asks for none, so all would take the first."""
+    """Ask for a GPU for each task, or all tasks would see every GPU and take the first."""
     import ray
 
     remote = config.hydra.launcher.ray.remote
@@ -44,7 +46,7 @@ def share_gpus(config: Any) -> None:
 
 
 def warn_of_cpu(config: Any, devices: Collection[str | None]) -> None:
-    """In a submitit job, `device=auto` never falls to the CPU without a word."""
+    """Warn if `device=auto` fell to the CPU in a submitit job."""
     launcher = config.hydra.launcher
     if config.get("device") == "auto" and "submitit" in launcher._target_ and "cpu" in devices:
         asked = any(launcher.get(key) for key in ("gpus_per_node", "gpus_per_task", "gres"))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,18 +15,12 @@ from asrdecode.decoding.pipeline import Pipeline
 from asrdecode.harness.evaluate import Progress
 from asrdecode.harness.evaluator import Evaluator
 from asrdecode.harness.totals import Totals
+from asrdecode.harness.trials import Objective, Settings, Trial, choose, combinations
 from asrdecode.recognizer import Recognizer
 
 _FACTORS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2)  # of the scorer's own weight
 
 Grid = Mapping[str, Sequence[float] | None]
-
-
-@dataclass(frozen=True)
-class Trial:
-    settings: Mapping[str, float]
-    metrics: Mapping[str, Any]
-    """As in a run's metrics.json, without times. Names gained and lost are against weight 0."""
 
 
 @dataclass(frozen=True)
@@ -45,8 +39,8 @@ class Calibration:
 
     Example:
         >>> recognizer = asrdecode.Recognizer(model, scorers={"lm": asrdecode.NgramLM("lm.arpa")})
-        >>> found = asrdecode.calibrate(recognizer, "dev.jsonl", grid={"weight": [0.3]})
-        >>> tuned = recognizer.with_scorer(found.scorer, **found.best.settings)
+        >>> chosen = asrdecode.calibrate(recognizer, "dev.jsonl", grid={"weight": [0.3]})
+        >>> tuned = recognizer.with_scorer(chosen.scorer, **chosen.best.settings)
     """
 
     scorer: str
@@ -85,52 +79,69 @@ def calibrate(
     Example:
         >>> scorers = {"names": asrdecode.HotwordGraph(["Melchizedek"])}
         >>> recognizer = asrdecode.Recognizer(model, scorers=scorers)
-        >>> found = asrdecode.calibrate(recognizer, "dev.jsonl", grid={"weight": [1, 2]})
-        >>> [trial.settings["weight"] for trial in found.trials]
+        >>> calibration = asrdecode.calibrate(recognizer, "dev.jsonl", grid={"weight": [1, 2]})
+        >>> [trial.settings["weight"] for trial in calibration.trials]
         [0, 1, 2]
     """
     name = _choose_scorer(recognizer, scorer)
     check_grid(grid or {}, budget)
     utterances = labelled_utterances(Path(manifest), limit)
-    points = _points(recognizer.scorers[name].weight, grid or {})
-    recognizers = [recognizer.with_scorer(name, **point) for point in points]
-    evaluator, totals = (
-        Evaluator(normalizer, recognizer.hotwords),
-        [Totals(normalizer) for _ in points],
-    )
+    has_list = hasattr(recognizer.scorers[name], "lists")
 
-    done = 0
-    for batch, decode in _batches(recognizer, utterances):
-        for each, total in zip(recognizers, totals, strict=True):
-            results = decode(each)
-            if each is recognizers[0]:
+    def measure(points: Sequence[Settings]) -> list[dict[str, Any]]:
+        variants = [recognizer.with_scorer(name, **point) for point in points]
+        metrics = _side_by_side(variants, utterances, normalizer, progress)
+        if metrics[0]["wer"] is None:
+            raise InputError(f"{manifest}: no clip that could be decoded has words in its text")
+        if has_list and not metrics[0]["hotwords_said"]:
+            raise InputError("no reference holds a listed phrase, so there is nothing to recover")
+        return metrics
+
+    objective = Objective("hotwords_found", budget) if has_list else Objective("wer")
+    trials, best = choose(
+        name, _points(recognizer.scorers[name].weight, grid or {}), measure, objective
+    )
+    return Calibration(name, trials, best, objective.allowed_false_insertions(trials))
+
+
+def _side_by_side(
+    recognizers: Sequence[Recognizer],
+    utterances: Sequence[Utterance],
+    normalizer: str,
+    progress: Progress | None,
+) -> list[dict[str, Any]]:
+    """Decode each batch with all recognisers in turn, and give their metrics against the first."""
+    baseline, done = recognizers[0], 0
+    evaluator = Evaluator(normalizer, baseline.hotwords)
+    totals = [Totals(normalizer) for _ in recognizers]
+    for batch, decode in _batches(baseline, utterances):
+        for recognizer, total in zip(recognizers, totals, strict=True):
+            results = decode(recognizer)
+            if recognizer is baseline:
                 evaluator.baseline = {result.id: result.text for result in results}
             for utterance, result in zip(batch, results, strict=True):
                 total.add_row(evaluator.row(utterance, result.text, result.duration, result.error))
                 done += 1
                 if progress:
-                    progress(done, len(points) * len(utterances))
-
-    trials = tuple(Trial(x, total.scores()) for x, total in zip(points, totals, strict=True))
-    if trials[0].metrics["wer"] is None:
-        raise InputError(f"{manifest}: no clip that could be decoded has words in its text")
-    if hasattr(recognizer.scorers[name], "lists"):
-        return _most_names(name, trials, budget)
-    return Calibration(name, trials, min(trials, key=lambda x: x.metrics["wer"]), None)
+                    progress(done, len(recognizers) * len(utterances))
+    return [total.scores() for total in totals]
 
 
 def _batches(
     recognizer: Recognizer, utterances: Sequence[Utterance]
 ) -> Iterator[tuple[list[Utterance], Callable[[Recognizer], list[Result]]]]:
-    """Each batch, and how any recogniser decodes it. Long recordings are encoded each time."""
+    """Yield each batch, and how any recogniser decodes it. A long clip is encoded each time."""
 
     def leave_out(index: int, result: Result) -> None:
         log.warning(f"{result.id} is left out: {result.error}")
 
     long = {clip.index for group in Pipeline(recognizer, utterances).long for clip in group}
-    for at in sorted(long):
-        yield [utterances[at]], partial(Recognizer.transcribe_all, clips=[utterances[at]])
-    short = [each for at, each in enumerate(utterances) if at not in long]
+    short = []
+    for index, utterance in enumerate(utterances):
+        if index in long:
+            yield [utterance], partial(Recognizer.transcribe_all, clips=[utterance])
+        else:
+            short.append(utterance)
     for batch in recognizer.encode(short, leave_out):
         yield batch.utterances, partial(Recognizer.decode, batch=batch)
 
@@ -149,7 +160,7 @@ def check_grid(grid: Grid, budget: float) -> None:
 def labelled_utterances(manifest: Path, limit: int | None) -> list[Utterance]:
     check_integer("data.limit", limit, or_none=True)
     utterances = list(islice(read_manifest(manifest), limit))
-    if unlabelled := [each.id for each in utterances if each.text is None]:
+    if unlabelled := [clip.id for clip in utterances if clip.text is None]:
         raise InputError(f"{manifest}: calibration needs a text for {first_few(unlabelled)}")
     return utterances
 
@@ -165,19 +176,8 @@ def _choose_scorer(recognizer: Recognizer, name: str | None) -> str:
     return name or active[0]
 
 
-def _points(weight: float, grid: Grid) -> list[dict[str, float]]:
-    weights = grid.get("weight") or [float(f"{(weight or 1) * x:.3g}") for x in _FACTORS]
-    axes = {"weight": [x for x in weights if x != 0]}
-    axes |= {key: list(values) for key, values in grid.items() if values and key != "weight"}
-    crossed = dict.fromkeys(product(*axes.values()))
-    return [{"weight": 0}, *(dict(zip(axes, values, strict=True)) for values in crossed)]
-
-
-def _most_names(name: str, trials: tuple[Trial, ...], budget: float) -> Calibration:
-    plain = trials[0].metrics
-    if not plain["hotwords_said"]:
-        raise InputError("no reference holds a listed phrase, so there is nothing to recover")
-    allowed = plain["hotword_false_insertions"] + int(budget * plain["utterances"] / 100)
-    within = [x for x in trials if x.metrics["hotword_false_insertions"] <= allowed]
-    best = min(within, key=lambda x: (-x.metrics["hotwords_found"], x.metrics["wer"]))
-    return Calibration(name, trials, best, allowed)
+def _points(weight: float, grid: Grid) -> list[Settings]:
+    """Give weight 0 once, since no other setting matters there, and then all combinations."""
+    weights = grid.get("weight") or [float(f"{(weight or 1) * factor:.3g}") for factor in _FACTORS]
+    others = {key: values for key, values in grid.items() if values and key != "weight"}
+    return [{"weight": 0}, *combinations({"weight": list(filter(None, weights)), **others})]

@@ -1,8 +1,9 @@
-"""From a composed config to the objects that it describes."""
+"""From a composed config to the recogniser and the run that it describes."""
 
 import inspect
 import pkgutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -17,28 +18,51 @@ from asrdecode.core.errors import (
     check_number,
     log,
 )
+from asrdecode.core.ownership import locked
 from asrdecode.decoding.checks import check_settings, check_streamable
 from asrdecode.decoding.streaming.settings import Streaming
-from asrdecode.harness.building import build
+from asrdecode.harness.evaluate import Progress, evaluate
 from asrdecode.harness.evaluator import Evaluator
+from asrdecode.harness.fingerprint import fingerprint, input_files
+from asrdecode.harness.folder import Run, relabelled, writing
 from asrdecode.harness.job import Job
-from asrdecode.harness.loaded import open_model
+from asrdecode.harness.loaded import build, open_model
+from asrdecode.harness.status import finished_run, mark_unfinished
 from asrdecode.models.cache import CachedModel
 from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.hotwords.lists import HotwordLists
 from asrdecode.scorers.hotwords.prompt import HotwordPrompt
 
 Config = Mapping[str, Any]  # resolved: plain dicts, lists and values
+_PROMPT = "asrdecode.HotwordPrompt"
+
+
+def run_config(
+    config: Config, folder: Path, notes: Mapping[str, Any], swept: bool, progress: Progress | None
+) -> Run:
+    """Make the run that a config describes, going on from where the same one was stopped.
+
+    A `swept` run uses the encoder cache, and is not decoded again once it has finished.
+    """
+    check_flag("resume", config["resume"])
+    job = _job(config, folder)
+    if not swept:
+        _warn_of_idle_keys(config)
+    identity, load = _prepare_recognizer(config, bool(job.streaming), swept)
+    key = fingerprint(config, job.data_hash, identity)
+    with writing(folder), locked(folder):
+        if config["resume"] and swept and (run := finished_run(folder, key, job.shard)):
+            log.info("finished already; resume=false decodes it again")
+            return relabelled(run, config)
+        recognizer = load()
+        mark_unfinished(folder, notes, afresh=not config["resume"])
+        notes = {"seed": config["seed"], "fingerprint": key, "inputs": input_files(config), **notes}
+        return evaluate(recognizer, job, config, notes, progress, key)
 
 
 def manifest_path(config: Config) -> Path:
     path = config["data"]["path"]
     return Path(str(files("asrdecode.demo") / "manifest.jsonl" if path is None else path))
-
-
-def hotword_lists(config: Config) -> HotwordLists:
-    keys = ("file", "phrases", "per_utterance")
-    return HotwordLists(**{key: value for key, value in config["hotwords"].items() if key in keys})
 
 
 def streaming_settings(config: Config) -> Streaming:
@@ -47,38 +71,43 @@ def streaming_settings(config: Config) -> Streaming:
     return build("stream", {"_target_": "asrdecode.Streaming", **node})
 
 
-def build_job(config: Config, folder: Path) -> Job:
+def _job(config: Config, folder: Path) -> Job:
     streaming = streaming_settings(config)
-    if not isinstance(stress := config.get("stress", {}), dict):
+    if not isinstance(stress := config["stress"], dict):
         raise InputError("stress takes keys, such as stress.snr_db=10")
+    list_keys = config["hotwords"].keys() & {"file", "phrases", "per_utterance"}
+    hotwords = HotwordLists(**{key: config["hotwords"][key] for key in list_keys})
     return Job(
         manifest_path(config),
         folder,
-        Evaluator(config["normalizer"], hotword_lists(config), config["baseline"]),
+        Evaluator(config["normalizer"], hotwords, config["baseline"]),
         config["data"]["limit"],
         streaming if streaming.chunk_ms is not None else None,
         build("stress", {"_target_": "asrdecode.Stress", "seed": _seed(config), **stress}),
-        **{key: config[key] for key in ("diagnose", "shard", "shards") if key in config},
+        config["diagnose"],
+        config["shard"],
+        config["shards"],
     )
 
 
 def build_recognizer(config: Config, streams: bool = False, bare_audio: bool = False) -> Recognizer:
-    """For a single command. `bare_audio` comes from no manifest, so it brings no hotwords."""
-    warn_of_idle_keys(config)
-    recognizer = prepare_recognizer(config, streams)[1]()
+    """Build a command's recogniser. `bare_audio` is from no manifest, so it has no hotwords."""
+    _warn_of_idle_keys(config)
+    _, load = _prepare_recognizer(config, streams)
+    recognizer = load()
     if bare_audio and recognizer.hotwords:
         recognizer.hotwords.warn_if_empty(utterances_have_lists=False)
     return recognizer
 
 
-def prepare_recognizer(
+def _prepare_recognizer(
     config: Config, streams: bool, swept: bool = False
 ) -> tuple[object, Callable[[], Recognizer]]:
-    """Check all that needs no weights. It gives the model's identity, and what then loads them."""
+    """Check all that needs no weights, and give the model's identity and a function that loads."""
     if config["cache"] != "auto" and not isinstance(config["cache"], bool):
         raise InputError(f"cache must be auto, true or false, not {config['cache']!r}")
-    check_number("cache_gb", cache_gb := config.get("cache_gb", 20), 0)
-    check_flag("tf32", tf32 := config.get("tf32", False))
+    check_number("cache_gb", config["cache_gb"], 0)
+    check_flag("tf32", tf32 := config["tf32"])
     seed, node = _seed(config), config.get("model") or {}
     context, search, scorers = node.get("context"), _search(config), _scorers(config)
     if isinstance(scorers.get("hotwords"), HotwordPrompt):
@@ -90,8 +119,8 @@ def prepare_recognizer(
         "scorers": scorers,
         "language": node.get("language"),
         "context": context,
-        "cuda_graphs": config.get("cuda_graphs", False),
-        "grammar": _grammar(config.get("grammar") or {}),
+        "cuda_graphs": config["cuda_graphs"],
+        "grammar": _grammar(config["grammar"] or {}),
         "passes": list(filter(None, [_part(config, "second_pass")])),
         **{key: config["data"][key] for key in ("batch_size", "batch_seconds")},
         **{group: _part(config, group) for group in ("guard", "fallback", "long_audio")},
@@ -103,27 +132,53 @@ def prepare_recognizer(
 
     def load() -> Recognizer:
         torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
-        model = (loaded := opened.load()).model
-        if (swept and model.reads_audio) if config["cache"] == "auto" else config["cache"]:
-            model = CachedModel(model, loaded.cache_key, config.get("cache_dir"), cache_gb)
+        loaded = opened.load()
+        model, use_cache = loaded.model, config["cache"]
+        if use_cache == "auto":
+            use_cache = swept and model.reads_audio
+        if use_cache:
+            model = CachedModel(model, loaded.cache_key, config["cache_dir"], config["cache_gb"])
         torch.manual_seed(seed)  # for users' scorers; our own draws have their own seeds
         return Recognizer(model, **settings)
 
     return opened.identity, load
 
 
-def warn_of_idle_keys(config: Config) -> None:
-    """Every choice of a group takes the group's main keys, so that a sweep can cross them."""
-    for group, keys, remedy in (
-        ("search", ["beam_size"], "beam"),
-        ("hotwords", ["file", "phrases", "weight"], "graph"),
-        ("lm", ["path", "weight"], "ngram"),
-    ):
-        node = config[group]
-        idle = not _takes_beam_size(node) if group == "search" else "_target_" not in node
+def idle_keys(config: Config) -> dict[str, str]:
+    """Give the keys that are set and do not change decoding, each with what it would need.
+
+    Every choice of a group takes the group's main keys, so that a sweep can cross them.
+    """
+    idle = {}
+
+    def note(group: str, keys: Iterable[str], remedy: str) -> None:
         for key in keys:
-            if idle and node.get(key) not in (None, []):
-                log.warning(f"{group}.{key} does not change decoding without {group}={remedy}")
+            if config[group].get(key) not in (None, [], ""):
+                idle[f"{group}.{key}"] = remedy
+
+    if not _takes_beam_size(config["search"]):
+        note("search", ["beam_size"], "search=beam")
+    if "_target_" not in config["hotwords"]:
+        note("hotwords", ["file", "phrases", "weight"], "hotwords=graph")
+    elif config["hotwords"]["_target_"] == _PROMPT:
+        note("hotwords", ["weight"], "hotwords=graph")
+    if "_target_" not in config["lm"]:
+        note("lm", ["path", "weight"], "lm=ngram")
+    if config["grammar"] and not _has_language(config["grammar"]):
+        note("grammar", ["tolerance", "letters"], "grammar.pattern or grammar.file")
+    if "stress" in config:  # that of `run`, which streams only if it is given a chunk
+        if config["stress"]["snr_db"] is None:
+            note("stress", ["noise"], "stress.snr_db")
+        if (streaming := streaming_settings(config)).chunk_ms is None:
+            for key, default in asdict(Streaming()).items():
+                if getattr(streaming, key) != default:
+                    idle[f"stream.{key}"] = "stream.chunk_ms"
+    return idle
+
+
+def _warn_of_idle_keys(config: Config) -> None:
+    for key, remedy in idle_keys(config).items():
+        log.warning(f"{key} does not change decoding without {remedy}")
 
 
 def _seed(config: Config) -> int:
@@ -141,7 +196,9 @@ def _search(config: Config) -> Any:
 def _takes_beam_size(node: Config) -> bool:
     with blamed_on(f"cannot build search ({node['_target_']})"):
         parameters = inspect.signature(pkgutil.resolve_name(node["_target_"])).parameters
-    return any(x.name == "beam_size" or x.kind is x.VAR_KEYWORD for x in parameters.values())
+    return "beam_size" in parameters or any(
+        parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()
+    )
 
 
 def _part(config: Config, group: str) -> Any:
@@ -152,14 +209,21 @@ def _part(config: Config, group: str) -> Any:
 
 
 def _grammar(node: Config) -> Any:
-    given = node.get("pattern") is not None or node.get("file") is not None
-    return build("grammar", {"_target_": "asrdecode.Grammar", **node}) if given else None
+    if not _has_language(node):
+        return None
+    return build("grammar", {"_target_": "asrdecode.Grammar", **node})
+
+
+def _has_language(grammar: Config) -> bool:
+    return grammar.get("pattern") is not None or grammar.get("file") is not None
 
 
 def _scorers(config: Config) -> dict[str, Any]:
     nodes = {name: config[name] for name in ("hotwords", "lm") if "_target_" in config[name]}
-    if nodes.get("hotwords", {}).get("_target_") == "asrdecode.HotwordPrompt":
-        nodes["hotwords"] = {key: x for key, x in nodes["hotwords"].items() if key != "weight"}
+    if nodes.get("hotwords", {}).get("_target_") == _PROMPT:
+        nodes["hotwords"] = {
+            key: value for key, value in nodes["hotwords"].items() if key != "weight"
+        }
     for name, node in config["scorers"].items():
         if name in nodes or not isinstance(node, dict) or "_target_" not in node:
             raise InputError(f"scorers.{name} needs a name of its own and a _target_, its class")

@@ -7,24 +7,19 @@ from typing import Any
 from asrdecode.core.errors import InputError, first_few
 from asrdecode.data.transcripts import read_hypotheses
 from asrdecode.data.utterance import Utterance
-from asrdecode.harness.folder import HYPOTHESES, Row
-from asrdecode.metrics.accuracy import Accuracy
+from asrdecode.harness.folder import HYPOTHESES
+from asrdecode.metrics.accuracy import ROW_COUNTS, Accuracy, other_counts
 from asrdecode.scorers.hotwords.lists import HotwordLists, written_forms
-
-_ROW_COUNTS = ("substitutions", "deletions", "insertions", "reference_words")
-_IMPLIED = {"utterances", "scored", *_ROW_COUNTS}
 
 
 def hypothesis_file(path: str | Path) -> Path:
-    """A run's folder stands for its hypotheses."""
+    """Give a file's path, or for a run's folder that of its hypotheses."""
     return Path(path) / HYPOTHESES if Path(path).is_dir() else Path(path)
 
 
-def read_texts(path: str | Path) -> dict[str, str]:
-    return {row.id: row.text or "" for row in read_hypotheses(hypothesis_file(path))}
-
-
 class Evaluator:
+    """Scores each utterance's text, and makes its row."""
+
     def __init__(
         self,
         normalizer: str,
@@ -33,7 +28,8 @@ class Evaluator:
     ) -> None:
         self.hotwords = hotwords or HotwordLists()
         self.accuracy = Accuracy(normalizer, (phrase.written for phrase in self.hotwords.shared))
-        self.baseline_path, self.baseline = baseline, read_texts(baseline) if baseline else {}
+        rows = read_hypotheses(hypothesis_file(baseline)) if baseline else ()
+        self.baseline_path, self.baseline = baseline, {row.id: row.text or "" for row in rows}
 
     def check_baseline(self, ids: Iterable[str]) -> None:
         if self.baseline and (missing := [name for name in ids if name not in self.baseline]):
@@ -49,13 +45,14 @@ class Evaluator:
         error: str | None,
         others: Sequence[str] | None = None,
     ) -> dict[str, Any]:
-        """An utterance's row of hypotheses.jsonl. `others` are the rest of its n-best list."""
+        """Give an utterance's row of hypotheses.jsonl. `others` are the rest of its n-best list."""
+        phrases = utterance.hotwords if self.hotwords.per_utterance else ()
         counts = self.accuracy.count(
             utterance.text,
             text,
             seconds=None if error else seconds,
             rare_words=utterance.rare_words,
-            phrases=written_forms("hotwords", utterance.hotwords * self.hotwords.per_utterance),
+            phrases=written_forms("hotwords", phrases),
             baseline=self.baseline.get(utterance.id),
             others=others,
             lang=utterance.target_lang or utterance.lang,
@@ -70,33 +67,26 @@ class Evaluator:
             "audio_filepath": str(Path(audio).absolute()) if isinstance(audio, Path) else None,
             "duration": seconds,
             **{key: value for key, value in known.items() if value is not None},
-            **({"fields": fields} if (fields := plain_fields(utterance)) else {}),
+            **({"fields": fields} if (fields := _plain_fields(utterance)) else {}),
             "text": utterance.text,
             "pred_text": text,
             "time": None,
             "flags": [],
             "error": error,
-            **{name: counts.get(name) for name in _ROW_COUNTS},
-            "counts": {name: x for name, x in counts.items() if name not in _IMPLIED},
+            **{name: counts.get(name) for name in ROW_COUNTS},
+            "counts": other_counts(counts),
         }
 
 
-def plain_fields(utterance: Utterance) -> dict[str, Any]:
-    """Those of a row's other keys that a set can be sliced by."""
-    given = utterance.fields.get("fields") if "pred_text" in utterance.fields else None
-    own = (
-        given
-        if isinstance(given, dict)
-        else {}
-        if "counts" in utterance.fields
-        else utterance.fields
-    )
+def _plain_fields(utterance: Utterance) -> dict[str, Any]:
+    """Give those of a row's other keys that a set can be sliced by."""
+    fields = utterance.fields
+    if "pred_text" in fields and isinstance(fields.get("fields"), dict):  # a run's row has them so
+        fields = fields["fields"]
+    elif "counts" in fields:  # a run's row without any
+        return {}
     return {
-        key: x for key, x in own.items() if isinstance(x, str | int | float) and len(str(x)) <= 100
+        key: value
+        for key, value in fields.items()
+        if isinstance(value, str | int | float) and len(str(value)) <= 100
     }
-
-
-def row_counts(row: Row) -> dict[str, int]:
-    """All that `Evaluator.row` counted."""
-    words = {name: row[name] for name in _ROW_COUNTS if row[name] is not None}
-    return {"utterances": 1, "scored": int(bool(words)), **words, **row["counts"]}

@@ -11,30 +11,22 @@ from typing import Any
 from asrdecode.core.hashing import content_hash, file_hash, source_hash, value_hash
 from asrdecode.harness.provenance import versions
 
+# They change what a report says of a run. `tune` adds the last two.
+REPORT_KEYS = ("label", "tuned", "shared_clips")
 # They do not change what is decoded. `study` holds an experiment's other sweeps and its tables.
-IDLE_KEYS = (
-    "output_dir",
-    "cache_dir",
-    "cache_gb",
-    "resume",
-    "objective",
-    "study",
-    "label",
-    "tuned",
-)
+IDLE_KEYS = ("output_dir", "cache_dir", "cache_gb", "resume", "objective", "study", *REPORT_KEYS)
 
 
 def fingerprint(config: Mapping[str, Any], data_hash: str, model: object) -> str:
-    """It covers the files that the config names, and the modules of its classes."""
+    """Digest the settings, data, model, code and versions, and the files that the config names."""
     settings = {key: value for key, value in config.items() if key not in (*IDLE_KEYS, "shard")}
-    named = list(
-        named_files({key: x for key, x in settings.items() if key not in ("data", "model")})
-    )
-    return value_hash([settings, data_hash, model, named, _own_source(), versions()])
+    undigested = {key: settings[key] for key in settings if key not in ("data", "model")}
+    named = list(named_files(undigested))
+    return value_hash([settings, data_hash, model, named, _package_source(), versions()])
 
 
 def input_files(node: Any) -> dict[str, str]:
-    """The digest of each file that a config names, by its whole path."""
+    """Give the digest of each file that a config names, by its whole path."""
     if isinstance(node, dict):
         node = [value for key, value in node.items() if key not in IDLE_KEYS]
     if isinstance(node, list):
@@ -44,7 +36,7 @@ def input_files(node: Any) -> dict[str, str]:
 
 
 def named_files(node: Any) -> Iterator[str]:
-    """A digest of each file that a config names, and of the modules of its classes."""
+    """Yield a digest of each file that a config names, and of the modules of its classes."""
     if isinstance(node, dict):
         if "_target_" in node:
             with suppress(ImportError, AttributeError, ValueError):  # then it was never built
@@ -59,5 +51,5 @@ def named_files(node: Any) -> Iterator[str]:
 
 
 @cache
-def _own_source() -> list[str]:
+def _package_source() -> list[str]:
     return sorted(map(file_hash, Path(__file__).parents[1].rglob("*.py")))

@@ -15,6 +15,8 @@ from asrdecode.core.errors import InputError, blamed_on, os_errors
 from asrdecode.core.ownership import back_up_others, locked, note_as_own
 from asrdecode.core.textfile import write_whole
 from asrdecode.data.manifest import parse_json, read_json_lines
+from asrdecode.harness.fingerprint import REPORT_KEYS
+from asrdecode.harness.migration import migrated_provenance, migrated_rows
 
 FORMAT_VERSION = 1
 HYPOTHESES, METRICS, FAILURE = "hypotheses.jsonl", "metrics.json", "failure.json"
@@ -50,7 +52,8 @@ class Run:
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """Yield the rows of hypotheses.jsonl, in the manifest's order."""
-        return (row for _, row in read_json_lines(self.folder / HYPOTHESES))
+        stored = (row for _, row in read_json_lines(self.folder / HYPOTHESES))
+        return migrated_rows(stored, self.metrics["normalizer"])
 
     def _repr_html_(self) -> str:
         shown = {key: self.metrics[key] for key in _SHOWN if self.metrics.get(key) is not None}
@@ -82,11 +85,11 @@ def load_run(folder: str | Path) -> Run:
         )
     with blamed_on(str(folder / CONFIG)):
         config = dict(yaml.safe_load((folder / CONFIG).read_text(encoding="utf-8-sig")))
-    return Run(folder, metrics, config, provenance)
+    return Run(folder, metrics, config, migrated_provenance(provenance))
 
 
 def typed_settings(notes: Mapping[str, Any]) -> dict[str, str]:
-    """The command line's overrides, from a run's provenance or the notes that it left."""
+    """Give the command line's overrides, from a run's provenance or the notes that it left."""
     pairs = (item.partition("=") for item in notes.get("overrides", ()))
     return {name.lstrip("+~"): value.strip("'") for name, _, value in pairs}
 
@@ -109,7 +112,7 @@ def write_run(
     provenance: Mapping[str, Any],
     command: str = "run",
 ) -> Run:
-    """Draw all `rows`, then ask for `metrics`. An earlier run there stays until that has worked.
+    """Write all `rows`, then ask for `metrics`. An earlier run stays until the rows are whole.
 
     metrics.json goes first and comes last, so a folder that has it is one whole run.
     """
@@ -131,11 +134,13 @@ def write_run(
     return load_run(folder)
 
 
-def relabelled(run: Run, label: str | None) -> Run:
-    if run.config.get("label") == label:
+def relabelled(run: Run, config: Mapping[str, Any]) -> Run:
+    """Give a finished run what `config` says of it for reports, without decoding it again."""
+    updated = {**run.config, **{key: config[key] for key in REPORT_KEYS if key in config}}
+    if updated == run.config:
         return run
     with write_whole(run.folder / CONFIG, "run") as file:
-        yaml.safe_dump({**run.config, "label": label}, file, allow_unicode=True, sort_keys=False)
+        yaml.safe_dump(updated, file, allow_unicode=True, sort_keys=False)
     return load_run(run.folder)
 
 
@@ -145,7 +150,7 @@ def journal_path(folder: Path, key: str) -> Path:
 
 def tidy(folder: Path) -> None:
     """Remove what runs that failed or were killed have left."""
-    partials = (f".{x}.*.partial" for x in (*_FILES, FAILURE, SHARD, UNFINISHED))
+    partials = (f".{name}.*.partial" for name in (*_FILES, FAILURE, SHARD, UNFINISHED))
     for pattern in (*partials, journal_path(folder, "*").name, FAILURE, UNFINISHED):
         for path in folder.glob(pattern):
             path.unlink(missing_ok=True)
@@ -158,6 +163,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 @contextmanager
 def writing(folder: Path) -> Iterator[None]:
+    """Make a folder, and turn a failure to write there into an `InputError`."""
     is_new = not os.path.exists(folder)
     try:
         with os_errors(f"cannot write to {folder}"):

@@ -22,7 +22,10 @@ from asrdecode.harness.folder import check_writable
 
 @dataclass
 class Job:
-    """Making one checks every row, so that a bad line stops a run at its start."""
+    """A run's set, folder and measures.
+
+    Making one checks every row, so that a bad line stops a run at its start.
+    """
 
     manifest: Path
     folder: Path
@@ -38,7 +41,6 @@ class Job:
     has_hotwords: bool = field(init=False)
     unlabelled: int = field(init=False)
     data_hash: str = field(init=False)  # of the rows and their audio
-    fields_hash: str = field(init=False)  # of the rows' other keys
 
     def __post_init__(self) -> None:
         check_integer("data.limit", self.limit, or_none=True)
@@ -55,30 +57,27 @@ class Job:
         return islice(read_manifest(self.manifest), self.limit)
 
     def _survey(self) -> None:
-        digest, others_digest, ids, last_audio = hashlib.sha256(), hashlib.sha256(), [], None
+        """Read every row once, to count the clips and to digest them wherever their files lie."""
+        digest, ids, last_audio = hashlib.sha256(), [], None
         self.has_hotwords, self.unlabelled = False, 0
         for utterance in self.utterances():
             ids.append(utterance.id)
             self.has_hotwords |= bool(utterance.hotwords)
             self.unlabelled += utterance.text is None
-            *fields, target, logits, channel, others = vars(replace(utterance, audio=None)).values()
-            # Stored runs have this digest, so later fields count only where they are given.
-            digest.update(
-                ascii(
-                    [*fields, *filter(None, [target, channel is not None and [channel]])]
-                ).encode()
-            )
-            others_digest.update(ascii(others).encode())
-            if logits:
-                with suppress(OSError, ValueError):
-                    digest.update(file_hash(str(logits)).encode())
+            digest.update(ascii(vars(replace(utterance, audio=None, logits=None))).encode())
+            digest.update(_content(utterance.logits))
             if utterance.audio != last_audio:  # rows are often stretches of one long file
                 last_audio = utterance.audio
-                with suppress(OSError, ValueError):  # that row will say what is wrong
-                    if isinstance(last_audio, LazyAudio):
-                        digest.update(np.asarray(last_audio).tobytes())
-                    else:
-                        digest.update(file_hash(str(last_audio)).encode())
+                digest.update(_content(utterance.audio))
         self.evaluator.check_baseline(ids)
         self.clips, self.data_hash = len(ids), digest.hexdigest()
-        self.fields_hash = others_digest.hexdigest()
+
+
+def _content(source: object) -> bytes:
+    """Give the bytes that stand for audio or logits. If they are unreadable, their row says so."""
+    with suppress(OSError, ValueError):
+        if isinstance(source, LazyAudio):
+            return np.asarray(source).tobytes()
+        if source is not None:
+            return file_hash(str(source)).encode()
+    return b""

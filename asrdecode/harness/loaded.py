@@ -1,4 +1,4 @@
-"""A config's model: what is known of it before it loads, and keeping it for a sweep's points."""
+"""Building the objects that a config names, and keeping a model for a sweep's later points."""
 
 import gc
 import inspect
@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import psutil
 import torch
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
 
 from asrdecode.core.errors import InputError, blamed_on, log
-from asrdecode.harness.building import build
 from asrdecode.harness.fingerprint import named_files
 from asrdecode.models import registry
 from asrdecode.models.base import Model, networks
@@ -27,11 +28,13 @@ class Loaded:
 
     @cached_property
     def cache_key(self) -> bytes:
-        """It takes a pass of the encoder to find."""
+        """The model's key in the encoder cache, which takes a pass of the encoder to find."""
         return identify(self.model)
 
 
 class Opened(NamedTuple):
+    """What is known of a model before its weights are read."""
+
     model: Model | type[Model]  # a checkpoint's adapter, or a user's model itself
     identity: object  # changes whenever the model does
     load: Callable[[], Loaded]
@@ -40,19 +43,36 @@ class Opened(NamedTuple):
 _models: dict[str, Loaded] = {}  # the last used comes last
 
 
+def build(name: str, node: Mapping[str, Any]) -> Any:
+    """Make the object that a node's `_target_` names. `name` is for messages."""
+    try:
+        return instantiate(node, _convert_="all")
+    except InstantiationException as error:
+        cause = error.__cause__ or error
+        if isinstance(cause, InputError):
+            raise cause from None
+        reason = " ".join(str(cause).split())
+        raise InputError(f"cannot build {name} ({node['_target_']}): {reason}") from error
+
+
 def open_model(node: Mapping[str, Any], device: str, dtype: str) -> Opened:
-    """A checkpoint's weights are not read yet. A user's model has to load to say what it is."""
+    """Open a checkpoint without reading its weights. A user's model must load to say what it is."""
     # Null is the default, so one family's file also serves another's checkpoint.
-    options = {k: x for k, x in node.items() if x is not None and k not in ("language", "context")}
+    options = {
+        key: value
+        for key, value in node.items()
+        if value is not None and key not in ("language", "context")
+    }
     if "_target_" not in options and (target := registry.registered(options.get("checkpoint"))):
-        options = {"_target_": target, **{k: x for k, x in options.items() if k != "checkpoint"}}
+        del options["checkpoint"]
+        options["_target_"] = target
     if "_target_" in options:
         with blamed_on(f"cannot find model._target_={options['_target_']}"):
             factory = pkgutil.resolve_name(options["_target_"])
         options = registry.placement(factory, device, dtype) | options
-        key = options, list(named_files(options))
-        loaded = _load_once(options["_target_"], key, partial(_build_own, options))
-        return Opened(loaded.model, (key[1], loaded.model.identity()), lambda: loaded)
+        digests = list(named_files(options))
+        loaded = _load_once(options["_target_"], (options, digests), partial(_build_own, options))
+        return Opened(loaded.model, (digests, loaded.model.identity()), lambda: loaded)
     if "checkpoint" not in options:
         raise InputError("give model=FAMILY, or a model.checkpoint")
     opened = registry.open_checkpoint(options["checkpoint"], device, dtype, options.get("revision"))
@@ -77,6 +97,7 @@ def _build_own(node: Mapping[str, Any]) -> Model:
 
 
 def _load_once(name: str, key: object, load: Callable[[], Model]) -> Loaded:
+    """Load a model unless it is kept, and drop those unused the longest to make room."""
     loaded = _models.pop(repr(key), None)
     while sum(map(_share_of_memory, _models.values())) > _IDLE_SHARE:
         del _models[next(iter(_models))]
@@ -89,8 +110,8 @@ def _load_once(name: str, key: object, load: Callable[[], Model]) -> Loaded:
 
 
 def _share_of_memory(loaded: Loaded) -> float:
-    weights = {x for network in networks(loaded.model) for x in network.parameters()}
+    weights = {weight for network in networks(loaded.model) for weight in network.parameters()}
     total, device = psutil.virtual_memory().total, loaded.model.device
     if device.type == "cuda":
         total = torch.cuda.get_device_properties(device).total_memory
-    return sum(x.nbytes for x in weights) / total
+    return sum(weight.nbytes for weight in weights) / total

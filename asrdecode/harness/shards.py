@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,9 @@ def merge(runs: str | Path | Sequence[str | Path], output_dir: str | Path) -> li
         2
     """
     groups: dict[str, dict[int, Shard]] = defaultdict(dict)
-    folders = [x for x in find_runs(runs).values() if not _is_earlier_result(x, output_dir)]
+    folders = [
+        folder for folder in find_runs(runs).values() if not _is_earlier_result(folder, output_dir)
+    ]
     if not folders:
         raise InputError(f"{runs} holds only merged runs; shards come from run with shards=N")
     for folder in folders:
@@ -40,7 +43,9 @@ def merge(runs: str | Path | Sequence[str | Path], output_dir: str | Path) -> li
             raise InputError(f"{folder} is not a shard; those come from run with shards=N")
         shard = read_json(folder / SHARD)
         groups[run.provenance["fingerprint"]][shard["shard"]] = run, shard
-    targets = [Path(output_dir, str(at) if len(groups) > 1 else "") for at in range(len(groups))]
+    targets = [
+        Path(output_dir, str(index) if len(groups) > 1 else "") for index in range(len(groups))
+    ]
     for group, target in zip(groups.values(), targets, strict=True):
         run, shard = next(iter(group.values()))
         if missing := [str(number) for number in range(shard["shards"]) if number not in group]:
@@ -49,7 +54,10 @@ def merge(runs: str | Path | Sequence[str | Path], output_dir: str | Path) -> li
                 "settings, data and code"
             )
         check_writable(target, *folders)
-    return [_merged(list(x.values()), to) for x, to in zip(groups.values(), targets, strict=True)]
+    return [
+        _merged(list(group.values()), target)
+        for group, target in zip(groups.values(), targets, strict=True)
+    ]
 
 
 def _is_earlier_result(folder: Path, output_dir: str | Path) -> bool:
@@ -65,14 +73,17 @@ def _merged(shards: Sequence[Shard], folder: Path) -> Run:
             raise InputError(f"{run.folder} has not the rows that its {SHARD} lists")
         totals.add_times(shard)
     placed = (zip(shard["places"], run.rows(), strict=True) for run, shard in shards)
-    rows = (totals.add_row(row) for _, row in heapq.merge(*placed, key=lambda each: each[0]))
+    rows = (totals.add_row(row) for _, row in heapq.merge(*placed, key=itemgetter(0)))
 
     def metrics() -> dict[str, Any]:
-        return totals.metrics(first.metrics.get("chunk_ms"), "search_errors" in first.metrics)
+        """Give the measures that the shards recorded. Their rows may lack what others need."""
+        recorded = {key for run, _ in shards for key in run.metrics}
+        merged = totals.metrics(first.metrics.get("chunk_ms"), "search_errors" in recorded)
+        return {key: value for key, value in merged.items() if key in recorded}
 
     config = {**first.config, "output_dir": str(folder), "shards": 1, "shard": 0}
     overrides = [
-        x for x in first.provenance["overrides"] if not x.startswith(("shard=", "shards="))
+        text for text in first.provenance["overrides"] if not text.startswith(("shard=", "shards="))
     ]
     provenance = {**first.provenance, "overrides": overrides, "merged_shards": len(shards)}
     del provenance["fingerprint"]

@@ -12,6 +12,7 @@ from asrdecode.core.textfile import files_under
 from asrdecode.harness.folder import (
     FAILURE,
     METRICS,
+    SHARD,
     UNFINISHED,
     Run,
     load_run,
@@ -31,20 +32,28 @@ def mark_unfinished(folder: Path, notes: Mapping[str, Any], afresh: bool) -> Non
 
 
 def finished_run(folder: Path, fingerprint: str, shard: int) -> Run | None:
-    """The run in `folder`, if it is that very one and has all its rows."""
+    """Give the run in `folder`, if it is that very one and has all its rows."""
     with suppress(InputError):
         run = load_run(folder)
-        same = (
-            run.provenance.get("fingerprint") == fingerprint and run.config.get("shard", 0) == shard
-        )
+        same = run.provenance.get("fingerprint") == fingerprint and run.config["shard"] == shard
         if same and sum(1 for _ in run.rows()) == run.metrics["utterances"]:
             tidy(folder)
             return run
     return None
 
 
+def all_failed(run: Run) -> bool:
+    """Whether every clip failed. A shard is excused, since it may have only the bad ones."""
+    return run.metrics["failed"] == run.metrics["utterances"] and not (run.folder / SHARD).exists()
+
+
+def check_any_decoded(run: Run) -> None:
+    if all_failed(run):
+        raise InputError(f"every clip failed; the first: {next(run.rows())['error']}")
+
+
 def why_unfinished(folder: Path) -> str | None:
-    """Of the last attempt in a folder. An earlier, whole run may lie there too."""
+    """Say why the last run in a folder did not finish. An earlier, whole one may lie there too."""
     if (path := folder / FAILURE).exists():
         return read_json(path)["error"]
     if (folder / UNFINISHED).exists() or not (folder / METRICS).exists():
@@ -53,30 +62,32 @@ def why_unfinished(folder: Path) -> str | None:
 
 
 def outdated(runs: Mapping[str, Run]) -> dict[str, str]:
-    """Why not to show a sweep's points that were decoded from an earlier version of a file."""
-    latest, found = dict[tuple[Path, str], str](), {}
+    """Find a sweep's points that were decoded from an earlier version of a file, and say which."""
+    latest_digests: dict[tuple[Path, str], str] = {}
+    reasons = {}
     points = [name for name, run in runs.items() if (run.folder.parent / "multirun.yaml").exists()]
-    for name in sorted(points, key=lambda x: -(runs[x].folder / METRICS).stat().st_mtime_ns):
+    points.sort(key=lambda name: -(runs[name].folder / METRICS).stat().st_mtime_ns)
+    for name in points:
         for path, digest in runs[name].provenance.get("inputs", {}).items():
-            if latest.setdefault((runs[name].folder.parent, path), digest) != digest:
-                found[name] = f"it is from before {path} changed; run the sweep again"
-    return found
+            if latest_digests.setdefault((runs[name].folder.parent, path), digest) != digest:
+                reasons[name] = f"it is from before {path} changed; run the sweep again"
+    return reasons
 
 
 def find_runs(folders: str | Path | Sequence[str | Path]) -> dict[str, Path]:
-    """The run folders in or under `folders`, finished or not, each by a short name."""
-    roots = [Path(str(x)) for x in (folders if isinstance(folders, list | tuple) else [folders])]
-    found: dict[Path, Path] = {}  # by where each really is
-    for root in roots:
+    """Find the run folders in or under `folders`, finished or not, and give each a short name."""
+    roots = folders if isinstance(folders, list | tuple) else [folders]
+    by_real_path: dict[Path, Path] = {}
+    for root in map(Path, map(str, roots)):
         marks = (path for path in files_under(root) if path.name in (METRICS, FAILURE, UNFINISHED))
-        if not (own := sorted({path.parent for path in marks}, key=_in_natural_order)):
+        if not (run_folders := sorted({path.parent for path in marks}, key=_in_natural_order)):
             raise InputError(f"{root}: {'holds no run' if root.is_dir() else 'no such folder'}")
-        for path in own:
-            found.setdefault(path.resolve(), Path(os.path.abspath(path)))
-    if not found:
+        for path in run_folders:
+            by_real_path.setdefault(path.resolve(), Path(os.path.abspath(path)))
+    if not by_real_path:
         raise InputError("name a run's or a sweep's folder")
-    top = os.path.commonpath([path.parent for path in found.values()])
-    return {path.relative_to(top).as_posix(): path for path in found.values()}
+    top = os.path.commonpath([path.parent for path in by_real_path.values()])
+    return {path.relative_to(top).as_posix(): path for path in by_real_path.values()}
 
 
 def _in_natural_order(path: Path) -> list[str]:

@@ -5,23 +5,26 @@ from collections.abc import Mapping
 from typing import Any
 
 from asrdecode.core.result import FLAGS
-from asrdecode.harness.evaluator import row_counts
 from asrdecode.harness.folder import Row
-from asrdecode.metrics.accuracy import Accuracy
+from asrdecode.metrics.accuracy import Accuracy, row_counts
 from asrdecode.metrics.delays import Delays
 from asrdecode.metrics.speed import Speed
+
+_RETRY_REASONS = ("speech_bonus", "loop", "fallback", "grammar", "recut")  # shown even at 0
 
 
 class Totals:
     def __init__(self, normalizer: str) -> None:
         self.accuracy, self.speed, self.delays = Accuracy(normalizer), Speed(), Delays()
-        self.failed, self.flagged, self.faults = 0, Counter[str](), Counter[str]()
+        self.failed, self.faults = 0, Counter[str]()
+        self.flagged = Counter(dict.fromkeys(FLAGS, 0))
+        self.reasons = Counter(dict.fromkeys(_RETRY_REASONS, 0))
 
     def add_row(self, row: Row) -> Row:
         self.accuracy.include(row_counts(row), row["duration"])
         self.failed += row["error"] is not None
-        for flag in row["flags"]:
-            self.flagged[flag] += 1
+        self.flagged.update(row["flags"])
+        self.reasons.update(attempt.get("reason", "first") for attempt in row.get("attempts", ()))
         if row.get("fault"):
             self.faults[row["fault"]] += 1
         return row
@@ -34,12 +37,16 @@ class Totals:
         return {"speed": vars(self.speed), "delays": self.delays.state()}
 
     def scores(self) -> dict[str, Any]:
+        """Give the metrics that need only the texts."""
         return {**self.accuracy.metrics(), "failed": self.failed}
 
     def metrics(self, chunk_ms: float | None, diagnosed: bool) -> dict[str, Any]:
-        """`chunk_ms` is that of a streamed run."""
-        metrics = self.scores() | {f"flagged_{flag}": self.flagged[flag] for flag in FLAGS}
-        metrics |= {f"flagged_{flag}": count for flag, count in self.flagged.items()}
+        """Give all metrics of a decoded run. `chunk_ms` is that of a streamed one."""
+        metrics = self.scores() | {f"flagged_{flag}": count for flag, count in self.flagged.items()}
+        metrics["attempts"] = self.reasons.total()
+        for reason, count in self.reasons.items():
+            if reason != "first":
+                metrics[f"attempts_{reason}"] = count
         if diagnosed:
             metrics |= {f"{name}_errors": self.faults[name] for name in ("search", "model")}
         metrics |= self.speed.metrics(chunks=bool(chunk_ms))

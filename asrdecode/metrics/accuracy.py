@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from typing import Any
 
 from asrdecode.metrics.phrases import PhraseSet, phrase_counts
 from asrdecode.metrics.words import biased_errors, character_errors, has_loop, word_errors
@@ -14,13 +15,28 @@ from asrdecode.text.scripts import units
 Metrics = dict[str, float | int | str | None]
 
 ERRORS = ("substitutions", "deletions", "insertions")
+ROW_COUNTS = (*ERRORS, "reference_words")  # keys of a stored row itself; others are in its `counts`
+HIGHER_IS_BETTER = (
+    "hotword_recall",
+    "hotword_precision",
+    "hotword_f1",
+    "hotwords_found",
+    "hotwords_gained",
+    "rtfx",
+)
 _TURKISH = re.compile(r"(?i)(tr|tur|turkish|az|aze)(?![a-z])")
-_WORD_COUNTS = [side + name for side in ("", "u_", "b_") for name in (*ERRORS, "reference_words")]
-_HOTWORD_COUNTS = ["hotwords_said", "hotwords_found", "hotword_false_insertions"]
+_WORD_COUNTS = [side + name for side in ("", "u_", "b_") for name in ROW_COUNTS]
+_HOTWORD_COUNTS = [
+    "hotwords_said",
+    "hotwords_found",
+    "hotword_false_insertions",
+    "hotwords_gained",
+    "hotwords_lost",
+]
 
 
 class Accuracy:
-    """`phrases` are listed for every utterance."""
+    """Counts each utterance's errors, and sums them. `phrases` are listed for all utterances."""
 
     def __init__(self, normalizer: str = "basic", phrases: Iterable[str] = ()) -> None:
         self.normalizer, self.normalize = normalizer, get_normalizer(normalizer)
@@ -47,7 +63,10 @@ class Accuracy:
         others: Iterable[str] | None = None,
         lang: str | None = None,
     ) -> Mapping[str, int]:
-        """`others` are the rest of an n-best list. Without a reference, only loops count."""
+        """Count one utterance's errors. Without a reference, only loops count.
+
+        `others` are the rest of an n-best list, and `phrases` the utterance's own hotwords.
+        """
         normalize, compounds = self.normalize, self.normalizer == "leaderboard"
         turkish = _TURKISH.match(lang) if lang else "ı" in f"{reference}{hypothesis}"
         if turkish and self.normalizer == "basic":
@@ -60,21 +79,36 @@ class Accuracy:
             counts.update(word_errors(said, written, compounds))
             counts.update(character_errors(said, written))
             if rare_words is not None:
-                rare = {word for each in rare_words for word in normalize(each).split()}
+                rare = {word for entry in rare_words for word in normalize(entry).split()}
                 counts.update(biased_errors(said, written, rare))
             if phrases or self.listed.phrases:
                 before = None if baseline is None else normalize(baseline)
-                own = self._own(phrases, f"{said} {written}")
-                counts.update(phrase_counts([self.listed, own], said, written, before))
+                row_list = self._phrase_set(phrases, f"{said} {written}")
+                counts.update(phrase_counts([self.listed, row_list], said, written, before))
             if not said and seconds:
                 counts["nonspeech_words"] = len(units(written))
             if others is not None:
-                errors = (word_errors(said, normalize(x), compounds) for x in (hypothesis, *others))
-                counts["oracle_errors"] = min(sum(x[name] for name in ERRORS) for x in errors)
+                errors = (
+                    word_errors(said, normalize(text), compounds) for text in (hypothesis, *others)
+                )
+                counts["oracle_errors"] = min(
+                    sum(kinds[name] for name in ERRORS) for kinds in errors
+                )
         return counts
 
-    def _own(self, phrases: Sequence[str], text: str) -> PhraseSet:
-        """Published lists are of single words, which can be normalised in one call."""
+    def count_row(self, row: Mapping[str, Any]) -> Mapping[str, int]:
+        """Count a stored row's errors again. It does not hold its hotwords, so those are left."""
+        return self.count(
+            row["text"],
+            row["pred_text"],
+            seconds=None if row["error"] else row["duration"],
+            rare_words=row.get("rare_words"),
+            others=[other["text"] for other in row["nbest"]] if "nbest" in row else None,
+            lang=row.get("target_lang", row.get("lang")),
+        )
+
+    def _phrase_set(self, phrases: Sequence[str], text: str) -> PhraseSet:
+        """Normalise an utterance's list. One of single words, as published, takes one call."""
         if self.normalizer in ("basic", "none"):  # the others' rules join words
             words = units(self.normalize(" ".join(phrases)))
             if len(words) == len(phrases):
@@ -82,7 +116,7 @@ class Accuracy:
         return PhraseSet(map(self.phrase, phrases))
 
     def metrics(self) -> Metrics:
-        """Rates are in percent. One that has nothing to be measured on is None."""
+        """Give the rates in percent. One that has nothing to be measured on is None."""
         counts = self.counts
 
         def error_rate(side: str) -> float | None:
@@ -90,6 +124,7 @@ class Accuracy:
             return _percent(errors, counts[f"{side}reference_words"])
 
         minutes, words = self.nonspeech_minutes, counts["reference_words"]
+        oracle_words = words if "oracle_errors" in counts else 0
         return {
             "normalizer": self.normalizer,
             "scoring_rules": rules_of(self.normalizer),
@@ -97,7 +132,7 @@ class Accuracy:
             "cer": _percent(counts["character_errors"], counts["reference_characters"]),
             "u_wer": error_rate("u_"),
             "b_wer": error_rate("b_"),
-            "oracle_wer": _percent(counts["oracle_errors"], words * ("oracle_errors" in counts)),
+            "oracle_wer": _percent(counts["oracle_errors"], oracle_words),
             **{name: counts[name] for name in (*_WORD_COUNTS, "utterances", "scored", "loops")},
             "insertion_rate": _percent(counts["insertions"], words),
             "nonspeech_words_per_minute": counts["nonspeech_words"] / minutes if minutes else None,
@@ -119,9 +154,19 @@ class Accuracy:
             "hotword_recall": recall,
             "hotword_f1": f_score,
             **{name: counts.get(name) for name in _HOTWORD_COUNTS},
-            "hotwords_gained": counts.get("hotwords_gained"),
-            "hotwords_lost": counts.get("hotwords_lost"),
         }
+
+
+def other_counts(counts: Mapping[str, int]) -> dict[str, int]:
+    """Give what a stored row keeps as its `counts`: all that its own keys do not tell."""
+    implied = ("utterances", "scored", *ROW_COUNTS)
+    return {name: count for name, count in counts.items() if name not in implied}
+
+
+def row_counts(row: Mapping[str, Any]) -> dict[str, int]:
+    """Give back all that was counted for a stored row."""
+    words = {name: row[name] for name in ROW_COUNTS if row[name] is not None}
+    return {"utterances": 1, "scored": int(bool(words)), **words, **row["counts"]}
 
 
 def _turkish(text: str) -> str:

@@ -10,10 +10,10 @@ from asrdecode.analysis.naming import setting_text
 from asrdecode.analysis.rates import RATES
 from asrdecode.analysis.sweep import Sweep
 from asrdecode.core.errors import InputError, check_choice
+from asrdecode.metrics.accuracy import HIGHER_IS_BETTER
 from asrdecode.reporting.blocks import Cell, Table
 
 _HEADINGS = {"wer": "WER", "cer": "CER", "u_wer": "U-WER", "b_wer": "B-WER", "rtfx": "RTFx"}
-_HIGHER_IS_BETTER = ("hotword_recall", "hotword_precision", "hotword_f1", "rtfx")
 _PAGE_CHARACTERS, _LONGEST_NAME = 84, 44
 
 
@@ -60,7 +60,7 @@ def comparison(sweep: Sweep, layout: Layout, baseline: str | None) -> Iterator[T
         own = pd.Series([runs.get((row, place)) for row in rows])
         values = own.map(sweep.runs[metric]).astype(float).round(2)
         rivals = values.groupby([row[0] if grouped else "" for row in rows])
-        best = values == rivals.transform("max" if metric in _HIGHER_IS_BETTER else "min")
+        best = values == rivals.transform("max" if metric in HIGHER_IS_BETTER else "min")
         best &= rivals.transform("nunique") > 1
         measure = _HEADINGS.get(metric, metric.replace("_", " "))
         heading = [shortened(", ".join(place), 20)] + [measure] * (
@@ -122,11 +122,18 @@ def _caption(sweep: Sweep, layout: Layout, baseline: str | None, grouped: bool) 
         against = " or ".join(map(shortened, bases)) if len(bases) < 3 else "the group's first row"
         caption += f" The best of each column{' and group' * grouped} is bold."
         caption += f" A star marks a difference from {against} at p < 0.05."
+    shared = {
+        sweep.names["dataset"][name]: clips
+        for name, run in sweep.finished.items()
+        if (clips := run.config.get("shared_clips"))
+    }
+    for dataset, clips in shared.items():
+        caption += f" {dataset} is not held out: the development set has {clips} of its clips."
     return caption
 
 
 def tuned_values(sweep: Sweep) -> Iterator[Table]:
-    """What `asrdecode tune` chose for each run."""
+    """Yield the table of what `tune` chose for each run, if it chose anything."""
     rows = [
         [*(Cell(shortened(x, 24)) for x in sweep.names.loc[name]), Cell(key), Cell(str(value))]
         for name, run in sweep.finished.items()

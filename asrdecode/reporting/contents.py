@@ -1,11 +1,9 @@
 """What a report says, and in which order."""
 
-import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import groupby
-from typing import Any
 
 from asrdecode.analysis import bootstrap, rates
 from asrdecode.analysis.listening import aligned
@@ -121,7 +119,7 @@ def _shortened(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
 def _reproducing(sweep: Sweep) -> Iterator[Block]:
     commands, facts = defaultdict(list), defaultdict(list)
     for name, run in sweep.finished.items():
-        commands[_command(run.provenance)].append(name)
+        commands[shlex.join(run.provenance.get("command", ()))].append(name)
         known = {label: run.provenance.get(key) for key, label in _FACTS.items()}
         for label, value in (known | run.provenance.get("versions", {})).items():
             if value is not None:
@@ -143,16 +141,6 @@ def _reproducing(sweep: Sweep) -> Iterator[Block]:
     ]
     if rows:
         yield Table("provenance", "Provenance.", ["Item", "Value", "Runs"], rows, 3)
-
-
-def _command(provenance: Mapping[str, Any]) -> str | None:
-    if "command" in provenance:
-        return shlex.join(provenance["command"])
-    if "overrides" in provenance:
-        name = "score" if "hypotheses_hash" in provenance else "run"
-        unquoted = (re.sub(r"='([\w./-]+)'$", r"=\1", x) for x in provenance["overrides"])
-        return shlex.join(["asrdecode", name, *unquoted])
-    return None
 
 
 def _runs(names: list[str]) -> str:

@@ -106,9 +106,20 @@ def test_a_data_config_needs_only_a_path_and_a_misspelt_key_is_named(with_own, t
 
 
 @pytest.mark.parametrize("start", [b"\xef\xbb\xbf", b"---\n"])
-def test_a_config_may_start_as_editors_save_it(with_own, start, tmp_path):
-    with_own("experiment", start + b"# @package _global_\nseed: 17\noutput_dir: out")
-    assert load_run(tmp_path / "out").config["seed"] == 17
+def test_a_header_that_hydra_would_miss_is_named(with_own, start):
+    error = with_own("experiment", start + b"# @package _global_\nseed: 17", fails=True)
+    assert "own.yaml, line 1" in error and "byte order mark or '---'" in error
+
+
+@pytest.mark.parametrize("start", [b"\xef\xbb\xbf", b"---\n"])
+def test_a_config_without_a_header_may_start_as_editors_save_it(with_own, start, tmp_path):
+    with_own("search", start + b"defaults: [beam, _self_]\nbeam_size: 3")
+    assert load_run(tmp_path / "out").config["search"]["beam_size"] == 3
+
+
+def test_the_projects_experiments_are_choices(cli):
+    assert yaml.safe_load(cli("run", "experiment=beams", "--cfg", "job").out)["guard"] == {}
+    assert "the choices are beams, demo" in cli("run", "experiment=bean", fails=True).err
 
 
 @pytest.mark.parametrize("start", [b"", b"defaults: [override /search: greedy]\n"])

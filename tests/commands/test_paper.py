@@ -56,28 +56,3 @@ def test_errors_alignments_and_slices_are_tables(sweep):
     assert found.alignments("MBR").query("id == 'calls39'")["kind"].tolist() == ["correct"] * 3
     assert found.nbest("MBR")["text"].tolist().count(SAID) == 38
     assert len(found.slices("accent")) == 6
-
-
-def test_tune_chooses_on_dev_and_reports_on_test(cli, checkpoints, manifest, tmp_path):
-    (tmp_path / "methods.yaml").write_text(
-        "Greedy: search=greedy\nBeam, tuned: scorers.length.weight=0,-100\n"
-    )
-    runs.write_lines(
-        tmp_path / "test.jsonl", [{"id": "x", "audio_filepath": "clip0.wav", "text": "tall"}]
-    )
-    settings = f"settings=model.checkpoint={checkpoints['wav2vec2']}"
-    sets = f"dev={manifest}", "test=test.jsonl"
-    cli(
-        "tune",
-        "methods=methods.yaml",
-        *sets,
-        "models=wav2vec2",
-        settings,
-        "objective=cer",
-        "output_dir=out",
-    )
-    dev = asrdecode.load_sweep(tmp_path / "out" / "dev").runs
-    best = dev["scorers.length.weight"][dev["cer"].idxmin()]
-    tables = tmp_path / "out" / "report" / "tables"
-    assert "Beam, tuned" in (tables / "comparison.tex").read_text()
-    assert re.search(rf"weight & \$?{best:g}", (tables / "tuned.tex").read_text())

@@ -195,3 +195,14 @@ def test_a_sharded_sweep_merges_to_a_sweep_and_a_missing_shard_is_named(cli, com
     (tmp_path / "parts/1/failure.json").write_text(json.dumps({"error": "out of memory"}))
     with pytest.raises(InputError, match="has not finished: out of memory"):
         asrdecode.merge("parts", "x")
+
+
+def test_shards_that_never_counted_attempts_merge_without_a_count(cli, command, tmp_path):
+    cli(*command, "-m", "shards=2", "shard=0,1", "output_dir=parts")
+    [whole] = asrdecode.merge("parts", "merged")
+    assert whole.metrics["attempts"] == sum(len(row.get("attempts", ())) for row in whole.rows())
+    for path in tmp_path.glob("parts/*/metrics.json"):
+        metrics = json.loads(path.read_text())
+        path.write_text(json.dumps({key: metrics[key] for key in metrics if "attempts" not in key}))
+    [older] = asrdecode.merge("parts", "older")
+    assert older.metrics == {key: x for key, x in whole.metrics.items() if "attempts" not in key}

@@ -1,4 +1,4 @@
-"""Make the demo clips again: `pip install piper-tts`, then run this file."""
+"""Remake the demo clips: `pip install piper-tts`, then `python -m experiments.synthesise_demo`."""
 
 import json
 import re
@@ -33,13 +33,15 @@ def main() -> None:
     from piper import PiperVoice, SynthesisConfig
 
     files = [hf_hub_download("rhasspy/piper-voices", name) for name in (VOICE, f"{VOICE}.json")]
-    voice, folder = PiperVoice.load(*files), Path(__file__).parent
+    voice, folder = PiperVoice.load(*files), Path(__file__).parents[1] / "asrdecode/demo"
     noiseless = SynthesisConfig(noise_scale=0, noise_w_scale=0)
     silence = np.zeros(RATE // 4)
     rows = []
     for number, sentence in enumerate(SENTENCES, start=1):
         text = re.sub(r"[][]", "", sentence)
-        samples = np.concatenate([x.audio_float_array for x in voice.synthesize(text, noiseless)])
+        samples = np.concatenate(
+            [chunk.audio_float_array for chunk in voice.synthesize(text, noiseless)]
+        )
         samples = 0.8 * soxr.resample(samples, voice.config.sample_rate, RATE)
         samples = np.concatenate([silence, samples, silence])
         name = f"synthetic-{number:02}"

@@ -1,0 +1,69 @@
+"""`asrdecode lm` and `hotwords`, which make a scorer's file from a text."""
+
+from pathlib import Path
+
+import asrdecode
+from asrdecode.core.errors import InputError, check_choice, check_number, log
+from asrdecode.core.textfile import read_lines, write_whole
+from asrdecode.harness.configured import Config
+from asrdecode.harness.folder import writing
+from asrdecode.harness.loaded import open_model
+from asrdecode.models.base import Model
+from asrdecode.scorers.defaults import missed_below
+from asrdecode.scorers.hotwords.draft import draft_list
+from asrdecode.scorers.ngram.tokens import UNITS
+from asrdecode.text.frequencies import frequencies_of
+from asrdecode.text.scripts import UNSPACED_LETTER
+
+
+def lm(config: Config) -> None:
+    """Build, compile or measure an LM, according to which two files are named."""
+    text, path, output, unit = (config[key] for key in ("text", "path", "output", "unit"))
+    check_choice("unit", unit, UNITS)
+    if [text, path, output].count(None) != 1:
+        raise InputError(
+            "give text= and output= to build an LM, path= and output= to compile one, "
+            "or path= and text= for its perplexity"
+        )
+    model = _model(config) if text is not None and unit != "words" and "model" in config else None
+    if output is None:
+        fit = asrdecode.perplexity(path, text, model=model, unit=unit)
+        print(
+            f"Perplexity {fit.perplexity:.2f}, or {fit.known_perplexity:.2f} without the "
+            f"{fit.unknown:,} unknown of {fit.units:,} in {fit.sentences:,} sentences"
+        )
+        return
+    if text is None:
+        counts = asrdecode.compile_lm(path, output)
+    elif unit == "tokens" and model is None:
+        raise InputError("unit=tokens needs model= to say whose tokens, such as model=parakeet_tdt")
+    else:
+        counts = asrdecode.build_lm(text, output, order=config["order"], model=model)
+    sizes = ", ".join(f"{count:,} {order}-grams" for order, count in enumerate(counts, start=1))
+    print(f"Saved in {output}: {sizes}")
+
+
+def hotwords(config: Config) -> None:
+    """Draft a list of the words in a text that the model is likely to miss."""
+    check_number("below", config["below"], 0, 1, or_none=True)
+    source, output = Path(str(config["from"])), config["output"] and Path(str(config["output"]))
+    lines = [line for _, line in read_lines(source)]
+    if output and output.exists():
+        raise InputError(f"{output} exists, and a draft replaces no list; choose another output")
+    if any(map(UNSPACED_LETTER.search, lines)):
+        log.warning(f"{source}: words in scripts without spaces are not drafted; add them by hand")
+    model = _model(config)
+    below = missed_below(model) if config["below"] is None else config["below"]
+    frequencies = frequencies_of(config["model"].get("language") or "en")
+    if not (phrases := draft_list(lines, model.vocabulary, frequencies, below)):
+        raise InputError(f"{source} has no word rarer than below={below:g}; try a higher value")
+    if not output:
+        print(*phrases, sep="\n")
+        return
+    with writing(output.parent), write_whole(output) as file:
+        print(*phrases, sep="\n", file=file)
+    print(f"Saved {len(phrases)} phrases in {output}")
+
+
+def _model(config: Config) -> Model:
+    return open_model(config["model"], "cpu", "float32").load().model

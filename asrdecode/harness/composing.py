@@ -1,0 +1,165 @@
+"""Composing a config with Hydra, with one clear message for each mistake in it."""
+
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from functools import cache
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import hydra
+import yaml
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import OmegaConf, open_dict
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from asrdecode.core.errors import InputError, log, needs_extra
+from asrdecode.core.textfile import read_lines
+from asrdecode.harness.overrides import in_quotes
+
+_CONF, _EXPERIMENTS = "asrdecode.conf", "asrdecode.experiments"
+_EXTRAS = {"ray": "ray", "submitit": "slurm", "optuna": "optuna"}  # by Hydra's plugins' names
+_NOT_GLOBAL = (
+    "the experiment's file changes no setting unless its first line is '# @package _global_'"
+)
+_HIDDEN_HEADER = re.compile(rb"(\xef\xbb\xbf\s*(---\s*)?|\s*---\s*)#\s*@package")
+
+
+def offer_configs(overrides: Sequence[str], config_dir: str | None) -> None:
+    """Check the user's folder of configs, and make experiments/ the choices of `experiment`.
+
+    Hydra names a group after its folder, so these go into its store, which launchers pass on to
+    their workers. An experiment of the user's with the same name takes the place of ours.
+    """
+    if config_dir:
+        _check_headers(Path(config_dir))
+    elif not any("experiment" in override.partition("=")[0] for override in overrides):
+        return  # nothing can name one, so they need not be parsed
+    for path in Path(str(files(_EXPERIMENTS))).glob("*.yaml"):
+        if not (config_dir and Path(config_dir, "experiment", path.name).exists()):
+            node = OmegaConf.load(path)
+            ConfigStore.instance().store(path.stem, node, group="experiment", package="_global_")
+
+
+def _check_headers(config_dir: Path) -> None:
+    """Refuse a config whose `# @package` line Hydra would silently miss."""
+    for path in filter(Path.is_file, config_dir.rglob("*.yaml")):
+        if _HIDDEN_HEADER.match(path.read_bytes()):
+            raise InputError(
+                f"{path}, line 1: Hydra misses '# @package' after a byte order mark or '---'; "
+                "make it the first line, and save the file as UTF-8 without a BOM"
+            )
+
+
+def compose_run(
+    overrides: Sequence[str], config_dir: str | None = None
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """Give the config that `asrdecode run` makes of some overrides, and each group's choice."""
+    if config_dir:
+        source = in_quotes(f"file://{os.path.abspath(config_dir)}")
+        overrides = [f"hydra.searchpath=[{source}]", *overrides]
+    with explained(config_dir), _fresh_hydra():
+        composed = hydra.compose("run", list(overrides), return_hydra_config=True)
+    with open_dict(composed):
+        choices = group_choices(composed.pop("hydra"))
+    return resolved(composed), choices
+
+
+@contextmanager
+def _fresh_hydra() -> Iterator[None]:
+    """Set aside the Hydra of a calling program, since a process can have only one."""
+    callers = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
+    try:
+        with hydra.initialize_config_module(_CONF, version_base="1.3"):
+            yield
+    finally:
+        if callers:
+            GlobalHydra.instance().initialize(callers)
+
+
+def group_choices(hydra_config: Any) -> dict[str, str]:
+    choices = hydra_config.runtime.choices
+    return {group: choices[group] for group in choices if not group.startswith("hydra")}
+
+
+def resolved(composed: Any) -> dict[str, Any]:
+    """Give a config as plain values, with the defaults for what a choice of `data` leaves out."""
+    with explained():
+        config: Any = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+    experiment = config.get("experiment")
+    if isinstance(experiment, dict) and experiment.keys() & {*config, "hydra"}:
+        raise InputError(_NOT_GLOBAL)
+    _warn_of_misspellings("", config, _top_level_keys())
+    if isinstance(config.get("data"), dict):
+        defaults = _packaged("data/demo.yaml")
+        _warn_of_misspellings("data.", config["data"], defaults)
+        config["data"] = defaults | config["data"]
+    return config
+
+
+def _warn_of_misspellings(prefix: str, keys: Collection[str], known: Collection[str]) -> None:
+    """Warn of a key that is nearly a known one. Others are allowed, for interpolation."""
+    for key in keys:
+        if key not in known and (close := get_close_matches(str(key), known, 1, 0.85)):
+            log.warning(f"{prefix}{key} is not a setting; did you mean {prefix}{close[0]}?")
+
+
+def _top_level_keys() -> set[str]:
+    names = (path.name for path in files(_CONF).iterdir() if path.name.endswith(".yaml"))
+    return {"model", *(key for name in names for key in _packaged(name))}
+
+
+@cache
+def _packaged(name: str) -> dict[str, Any]:
+    return yaml.safe_load((files(_CONF) / name).read_text(encoding="utf-8"))
+
+
+@contextmanager
+def explained(config_dir: str | None = None) -> Iterator[None]:
+    """Turn Hydra's exceptions into an `InputError` of one line."""
+    try:
+        yield
+    except MissingMandatoryValue as error:
+        raise InputError(f"give {error.full_key}=...") from error
+    except MissingConfigException as error:
+        raise InputError(_missing_choice(error)) from error
+    except OverrideParseException as error:
+        raise InputError(
+            f"cannot read {error.override!r}; put quotes round its value, inside the shell's own, "
+            "as in \"key='a (b)'\""
+        ) from error
+    except UnicodeDecodeError:  # from a config, which Hydra does not name
+        for path in Path(config_dir).rglob("*.yaml") if config_dir else ():
+            list(read_lines(path))
+        raise
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        message = " ".join(str(error).split())
+        if re.search(r"Could not override '\w+@experiment\.", message):
+            message = _NOT_GLOBAL
+        elif unknown := re.match(r"Could not override '(.+?)'", message):
+            message = f"there is no setting {unknown[1]} with these choices; --cfg job lists all"
+        elif listed := re.match(r"Ambiguous value for argument '(.+?)' 1\.", message):
+            message = f"{listed[1]} gives several values; add -m to sweep over them"
+        raise InputError(message) from error
+    except BrokenPipeError:
+        raise
+    except OSError as error:  # Hydra writes the sweep's folder, and a launcher may reach no cluster
+        cause = error.strerror or " ".join(str(error).split())
+        raise InputError(f"{error.filename}: {cause}" if error.filename else cause) from error
+
+
+def _missing_choice(error: MissingConfigException) -> str:
+    group, _, choice = str(error.missing_cfg_file).rpartition("/")
+    if extra := _EXTRAS.get(choice.partition("_")[0]):
+        return f"{group}={choice} {needs_extra(extra)}"
+    if group.startswith("model/"):
+        checkpoint = f"{group.removeprefix('model/')}/{choice}"
+        return f"model= takes a family; write model.checkpoint={checkpoint}"
+    choices = f"; the choices are {', '.join(error.options)}" if error.options else ""
+    return f"there is no {group or 'config'}={choice}{choices}"
