@@ -18,21 +18,21 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=QUESTIONS, default=QUESTIONS)
     parser.add_argument("--work", type=Path, help="for the runs; outputs/study")
     parser.add_argument("--results", type=Path, help="results, or for demo inside --work")
-    given = parser.parse_args()
+    options = parser.parse_args()
 
-    trial = given.data == "demo"
-    work = given.work or Path("outputs", "study-demo" if trial else "study")
-    results = given.results or (work / "results" if trial else Path("results"))
-    data = demo.write_data(work / "data") if trial else Path(given.data).expanduser()
-    questions = [each for each in map(Question, given.only) if _has_data(each, data)]
+    trial = options.data == "demo"
+    work = options.work or Path("outputs", "study-demo" if trial else "study")
+    results = options.results or (work / "results" if trial else Path("results"))
+    data = demo.write_data(work / "data") if trial else Path(options.data).expanduser()
+    questions = [question for question in map(Question, options.only) if _has_data(question, data)]
     if not questions:
         raise InputError(f"{data} has the data for no question; see docs/reproducing.md")
-    sets.write_sets(data, work / "sets", held_out=not given.full)
+    sets.write_sets(data, work / "sets", held_out=not options.full)
     for question in questions:
         for grid in question.parts.values():
             if trial:
                 demo.shrink(grid)
-            if given.full:
+            if options.full:
                 grid["data.limit"] = ["null"]
         write_results(question, question.run(work), results / question.name)
         print(f"Wrote {results / question.name}")

@@ -18,9 +18,11 @@ from .tables import Spec, in_order
 
 
 def draw(table: pd.DataFrame, spec: Spec) -> bytes:
-    """As SVG."""
+    """Give the figure as SVG."""
     models = list(table.groupby("model", sort=False))
-    names = table[spec["line"]].map(lambda x: spec["unset"] if pd.isna(x) else setting_text(x))
+    names = table[spec["line"]].map(
+        lambda line: spec["unset"] if pd.isna(line) else setting_text(line)
+    )
     ordered = names[in_order(table[spec["line"]]).sort_values(kind="stable").index].unique()
     styles = dict(zip(ordered, cycle(zip(COLOURS, MARKERS, strict=True)), strict=False))
     with matplotlib.rc_context(STYLE):
@@ -28,8 +30,8 @@ def draw(table: pd.DataFrame, spec: Spec) -> bytes:
         figure, curves = matplotlib.figure.Figure(size, layout="constrained"), dict[str, Any]()
         panels = figure.subplots(len(spec["y"]), len(models), squeeze=False)
         for row, y in zip(panels, spec["y"], strict=True):
-            for axes, (model, own) in zip(row, models, strict=True):
-                curves |= _panel(axes, own.dropna(subset=y), names, styles, y, spec)
+            for axes, (model, points) in zip(row, models, strict=True):
+                curves |= _panel(axes, points.dropna(subset=y), names, styles, y, spec)
                 axes.set_title(model if y == spec["y"][0] else "")
             row[0].set_ylabel(_heading(y))
         figure.supxlabel(_heading(spec["x"]), size=9)
@@ -43,10 +45,12 @@ def _panel(
     axes: Any, rows: pd.DataFrame, names: pd.Series, styles: Spec, y: str, spec: Spec
 ) -> dict[str, Any]:
     curves, x, low, high = {}, spec["x"], rows[f"{y}_low"], rows[f"{y}_high"]
-    for name, own in rows.groupby(names, sort=False):
+    for name, points in rows.groupby(names, sort=False):
         colour, marker = styles[name]
-        axes.vlines(own[x], low[own.index], high[own.index], color=colour, lw=0.8, alpha=0.3)
-        [curves[name]] = axes.plot(own[x], own[y], c=colour, marker=marker, lw=1, ms=4)
+        axes.vlines(
+            points[x], low[points.index], high[points.index], color=colour, lw=0.8, alpha=0.3
+        )
+        [curves[name]] = axes.plot(points[x], points[y], c=colour, marker=marker, lw=1, ms=4)
     _scale(axes, "x", rows[x])
     _scale(axes, "y", rows[y])
     if (reach := 2 * (high - low).median()) > 0:  # one clip that loops can make a bar vast
@@ -63,7 +67,7 @@ def _panel(
 
 
 def _scale(axes: Any, name: str, values: pd.Series) -> None:
-    """A run that breaks down must not flatten the others."""
+    """Use a log scale where a run that breaks down would flatten the others."""
     if values.max() > max(100, 5 * values.min()):
         getattr(axes, f"set_{name}scale")("symlog", linthresh=10)
         getattr(axes, f"{name}axis").set_major_formatter("{x:g}")

@@ -42,7 +42,7 @@ DIGITS = {"oh": "0", "o": "0"} | {name: str(digit) for digit, name in enumerate(
 def with_measures(sweep: Sweep) -> pd.DataFrame:
     runs, clips = sweep.runs, sweep.utterances
     # Each digit is a word, since Whisper writes "six six six" as 666.
-    said, written = (clips[x].fillna("").map(_digits_apart) for x in ("text", "pred_text"))
+    said, written = (clips[key].fillna("").map(_digits_apart) for key in ("text", "pred_text"))
     off = (written.map(len) - said.map(len)).abs()
     slots = {
         name: _slots(run) for name, run in sweep.finished.items() if "grammar" in run.provenance
@@ -62,8 +62,10 @@ def with_measures(sweep: Sweep) -> pd.DataFrame:
 
 
 def broken(sweep: Sweep, run: str, baseline: str) -> int:
-    """The words that the baseline has right, and the run wrong."""
-    before, after = (sweep.alignments(x).query("kind != 'insertion'") for x in (baseline, run))
+    """Count the words that the baseline has right, and the run wrong."""
+    before, after = (
+        sweep.alignments(name).query("kind != 'insertion'") for name in (baseline, run)
+    )
     right = [words["kind"].to_numpy() == "correct" for words in (before, after)]
     return int((right[0] & ~right[1]).sum())
 
@@ -73,13 +75,17 @@ def _digits_apart(text: str) -> list[str]:
 
 
 def _slots(run: Run) -> tuple[int, int]:
-    """The clips whose slots are those of the manifest, and those whose free text holds them all."""
-    wanted = {x.id: x.fields.get("slots", {}) for x in read_manifest(run.config["data"]["path"])}
-    names, english = {name for x in wanted.values() for name in x}, get_normalizer("english")
+    """Count the clips whose slots are right, and those whose free text holds them all."""
+    clips = read_manifest(run.config["data"]["path"])
+    wanted = {clip.id: clip.fields.get("slots", {}) for clip in clips}
+    names, english = (
+        {name for slots in wanted.values() for name in slots},
+        get_normalizer("english"),
+    )
     right = heard = 0
     for row in run.rows():
-        own, found = wanted[row["id"]], row.get("pred_slots", {})
-        right += own == {name: basic(found[name]) for name in names & found.keys()}
+        expected, predicted = wanted[row["id"]], row.get("pred_slots", {})
+        right += expected == {name: basic(predicted[name]) for name in names & predicted.keys()}
         free = f" {english(row.get('unconstrained_text', ''))} "
-        heard += all(f" {english(value)} " in free for value in own.values())
+        heard += all(f" {english(value)} " in free for value in expected.values())
     return right, heard

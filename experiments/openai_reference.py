@@ -50,14 +50,16 @@ def main() -> None:
     parser.add_argument("checkpoint", help="such as openai/whisper-base")
     parser.add_argument("manifest", type=Path)
     parser.add_argument("output_dir", type=Path)
-    given = parser.parse_args()
-    network = as_reference(asrdecode.load_model(given.checkpoint, device="cpu"))
-    given.output_dir.mkdir(parents=True, exist_ok=True)
-    with open(texts := given.output_dir / "texts.jsonl", "w", encoding="utf-8") as file:
-        for clip in asrdecode.read_manifest(given.manifest):
-            found = network.transcribe(load_audio(clip, 16_000), language=clip.lang, fp16=False)
-            print(json.dumps({"id": clip.id, "pred_text": found["text"]}), file=file)
-    metrics = asrdecode.score(given.manifest, texts, given.output_dir, normalizer="english").metrics
+    options = parser.parse_args()
+    network = as_reference(asrdecode.load_model(options.checkpoint, device="cpu"))
+    options.output_dir.mkdir(parents=True, exist_ok=True)
+    with open(texts := options.output_dir / "texts.jsonl", "w", encoding="utf-8") as file:
+        for clip in asrdecode.read_manifest(options.manifest):
+            output = network.transcribe(load_audio(clip, 16_000), language=clip.lang, fp16=False)
+            print(json.dumps({"id": clip.id, "pred_text": output["text"]}), file=file)
+    metrics = asrdecode.score(
+        options.manifest, texts, options.output_dir, normalizer="english"
+    ).metrics
     print({key: metrics[key] for key in ("wer", "substitutions", "deletions", "insertions")})
 
 

@@ -36,12 +36,12 @@ def write_results(question: Question, sweep: Sweep, folder: Path) -> None:
 
 def _provenance(sweep: Sweep) -> dict[str, Any]:
     notes = [load_run(folder).provenance for folder in sweep.runs["folder"]]
-    notes = [each for each in notes if "checkpoint" in each]  # a vote has no model
+    notes = [note for note in notes if "checkpoint" in note]  # a vote has no model
     keys = "commit", "device", "gpu", "threads", "dtype", "data_hash"
     return {
         "cpu": _cpu(),
-        **{key: sorted({each[key] for each in notes} - {None}) for key in keys},
-        "checkpoints": {each["checkpoint"]: each["checkpoint_revision"] for each in notes},
+        **{key: sorted({note[key] for note in notes} - {None}) for key in keys},
+        "checkpoints": {note["checkpoint"]: note["checkpoint_revision"] for note in notes},
         "versions": notes[0]["versions"],
     }
 

@@ -23,25 +23,25 @@ _ORDERS = Path(__file__).parents[1] / "examples" / "orders.jsgf"
 
 
 def write_sets(data: Path, folder: Path, held_out: bool) -> None:
-    """What the data folder lacks is left out. Defaults were tuned on the first half of a set."""
+    """Write the sets that the data folder allows. Defaults were tuned on each one's first half."""
 
     def late(rows: list[Utterance]) -> list[Utterance]:
         return rows[len(rows) // 2 :] if held_out else rows
 
     folder.mkdir(parents=True, exist_ok=True)
-    readers, calls = (
-        _read(data / "readers") or _read(data / "librispeech"),
-        _read(data / "earnings"),
-    )
+    readers = _read(data / "readers") or _read(data / "librispeech")
+    calls = _read(data / "earnings")
     speech = _by_turns(late(readers))
-    digits = (x for x in _read(data / "an4") if {*str(x.text).split()} <= DIGITS.keys())
+    digits = (row for row in _read(data / "an4") if {*str(row.text).split()} <= DIGITS.keys())
     for name, rows in {
         "speech-100": speech,
         "readers": _by_turns(readers),
         "calls": late(calls),
         "turns": _joined(calls, folder, len(late(calls))),
-        "talk": [_late_talk(x) if held_out else x for x in _read(data / "calls")],
-        "chapters": [replace(x, rare_words=x.hotwords) for x in late(_read(data / "chapters"))],
+        "talk": [_late_talk(row) if held_out else row for row in _read(data / "calls")],
+        "chapters": [
+            replace(row, rare_words=row.hotwords) for row in late(_read(data / "chapters"))
+        ],
         "orders": _read(data / "orders"),
         "digits": list(digits),
         "foreign": _read(data / "fleurs"),
@@ -60,7 +60,7 @@ def write_sets(data: Path, folder: Path, held_out: bool) -> None:
 
 def _by_turns(rows: Sequence[Utterance]) -> list[Utterance]:
     """The speakers take turns, so that a `data.limit` keeps them all."""
-    speakers = [list(own) for _, own in groupby(rows, lambda row: row.speaker)]
+    speakers = [list(clips) for _, clips in groupby(rows, lambda row: row.speaker)]
     return [row for turn in zip_longest(*speakers) for row in turn if row]
 
 
@@ -68,17 +68,19 @@ def _joined(clips: Sequence[Utterance], folder: Path, count: int) -> list[Uttera
     """Recordings of several turns each, which cover the last `count` clips."""
     recordings = []
     for first in range((len(clips) - count) // _TURNS * _TURNS, len(clips), _TURNS):
-        own, path = clips[first : first + _TURNS], folder / f"turns-{first}.flac"
-        soundfile.write(path, np.concatenate([load_audio(x, 16_000) for x in own]), 16_000)
-        text = " ".join(str(x.text) for x in own)
+        turns, path = clips[first : first + _TURNS], folder / f"turns-{first}.flac"
+        soundfile.write(path, np.concatenate([load_audio(row, 16_000) for row in turns]), 16_000)
+        text = " ".join(str(row.text) for row in turns)
         recordings.append(Utterance(path.stem, path, text=text, lang="en"))
     return recordings
 
 
 def _late_talk(call: Utterance) -> Utterance:
-    if not (late := [x for x in call.fields.get("segments", ()) if x["end"] > _TUNED_SECONDS]):
+    segments = call.fields.get("segments", ())
+    if not (late := [part for part in segments if part["end"] > _TUNED_SECONDS]):
         return call
-    text, seconds = " ".join(x["text"] for x in late), round(late[-1]["end"] - _TUNED_SECONDS, 3)
+    text = " ".join(part["text"] for part in late)
+    seconds = round(late[-1]["end"] - _TUNED_SECONDS, 3)
     return replace(call, offset=_TUNED_SECONDS, duration=seconds, text=text, fields={})
 
 
@@ -90,12 +92,12 @@ def _write_longer_lists(speech: Sequence[Utterance], distractors: Path, folder: 
         if len(pool) < size:
             raise InputError(f"{distractors} needs {size:,} words, one on each line")
         kept = {*words}
-        drawn = [x for x in random.Random(seed).sample(pool, size) if x not in kept]
+        drawn = [word for word in random.Random(seed).sample(pool, size) if word not in kept]
         return tuple(sorted([*kept, *drawn[: max(size - len(kept), 0)]]))
 
-    own = (replace(row, hotwords=filled(row.hotwords, 1000, row.id)) for row in speech)
-    write_manifest(folder / "speech-1000.jsonl", own)
-    write_manifest(folder / "speech-20000.jsonl", (replace(x, hotwords=()) for x in speech))
+    listed = (replace(row, hotwords=filled(row.hotwords, 1000, row.id)) for row in speech)
+    write_manifest(folder / "speech-1000.jsonl", listed)
+    write_manifest(folder / "speech-20000.jsonl", (replace(row, hotwords=()) for row in speech))
     shared = filled((word for row in speech for word in row.rare_words or ()), 20_000, "shared")
     (folder / "20000.txt").write_text("\n".join(shared), encoding="utf-8")
 

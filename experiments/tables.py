@@ -19,7 +19,7 @@ Spec = Mapping[str, Any]
 
 
 def build_table(sweep: Sweep, spec: Spec) -> pd.DataFrame:
-    """A measure with an interval also has the columns `_low` and `_high`."""
+    """Build a table. A measure with an interval also has the columns `_low` and `_high`."""
     within, labels = spec["within"], [*spec["within"], *spec["by"]]
     runs = with_measures(sweep)
     runs = runs.reindex(columns=list(dict.fromkeys([*labels, *runs, *spec["show"]])))
@@ -28,8 +28,9 @@ def build_table(sweep: Sweep, spec: Spec) -> pd.DataFrame:
     for key, value in spec.get("where", {}).items():
         runs = runs[runs[key] == value]
 
-    groups = [_compared(sweep, x, spec) for _, x in runs.groupby(within, sort=False, dropna=False)]
-    table = pd.concat(sorted(groups, key=lambda x: in_order(runs[within[0]])[x.index[0]]))
+    grouped = runs.groupby(within, sort=False, dropna=False)
+    groups = [_compared(sweep, group, spec) for _, group in grouped]
+    table = pd.concat(sorted(groups, key=lambda group: in_order(runs[within[0]])[group.index[0]]))
     for metric in RATES.keys() & spec["show"]:
         table = table.join(sweep.intervals(metric)[["low", "high"]].add_prefix(f"{metric}_"))
     shown = (f"{name}{end}" for name in spec["show"] for end in ("", "_low", "_high"))
@@ -38,11 +39,12 @@ def build_table(sweep: Sweep, spec: Spec) -> pd.DataFrame:
 
 def as_markdown(table: pd.DataFrame, spec: Spec) -> str:
     labels = [*spec["within"], *spec["by"]]
-    headings = [*(f"`{key}`" for key in labels), "Clips", *(MEASURES[x][0] for x in spec["show"])]
+    measures = [MEASURES[name][0] for name in spec["show"]]
+    headings = [*(f"`{key}`" for key in labels), "Clips", *measures]
     rows = [headings, ["---"] * len(labels) + ["---:"] * (len(headings) - len(labels))]
     for _, row in table.iterrows():
         names = ["" if pd.isna(row[key]) else setting_text(row[key]) for key in labels]
-        rows.append([*names, str(row["utterances"]), *(_cell(row, x) for x in spec["show"])])
+        rows.append([*names, str(row["utterances"]), *(_cell(row, name) for name in spec["show"])])
     return "\n".join([spec["caption"], "", *(f"| {' | '.join(row)} |" for row in rows)])
 
 
@@ -53,7 +55,8 @@ def _compared(sweep: Sweep, group: pd.DataFrame, spec: Spec) -> pd.DataFrame:
         ends = {f"{name}_{end}": changes[end] for end in ("low", "high")}
         group = group.assign(**{name: changes["change"]}, **ends)
     if "broken" in spec["show"]:
-        group = group.assign(broken=[None, *(broken(sweep, x, baseline) for x in group.index[1:])])
+        counts = [broken(sweep, run, baseline) for run in group.index[1:]]
+        group = group.assign(broken=[None, *counts])
     rest = group.iloc[1:].sort_values(spec["by"], key=in_order, na_position="first")
     return pd.concat([group.iloc[:1], rest])
 

@@ -16,7 +16,9 @@ MODELS = "facebook/wav2vec2-base-960h", "openai/whisper-base", "nvidia/parakeet-
 def errors(clip: asrdecode.Utterance, result: asrdecode.Result) -> list[tuple[float, float]]:
     """The milliseconds by which the start and the end of each word that is right come late."""
     said, written = clip.fields["words"], result.words
-    steps = Levenshtein.opcodes([basic(x["word"]) for x in said], [basic(x.text) for x in written])
+    steps = Levenshtein.opcodes(
+        [basic(word["word"]) for word in said], [basic(word.text) for word in written]
+    )
     return [
         (1000 * (ours.start - true["start"]), 1000 * (ours.end - true["end"]))
         for block in steps.as_matching_blocks()
@@ -31,10 +33,10 @@ def main() -> None:
     print("Model", "Times of", "Starts, mean", "Median, signed", "Ends, mean", "Median", sep=" | ")
     for name in MODELS:
         recognizer = asrdecode.Recognizer(asrdecode.cached(asrdecode.load_model(name)))
-        aligned = [asrdecode.align_transcript(recognizer, x, str(x.text)) for x in clips]
+        aligned = [asrdecode.align_transcript(recognizer, clip, str(clip.text)) for clip in clips]
         for label, results in ("decoding", recognizer.transcribe_all(clips)), ("align", aligned):
-            late = np.concatenate([x for x in map(errors, clips, results) if x]).T
-            cells = (f"{x:.0f}" for own in late for x in (np.abs(own).mean(), np.median(own)))
+            late = np.concatenate(list(filter(None, map(errors, clips, results)))).T
+            cells = (f"{ms:.0f}" for side in late for ms in (np.abs(side).mean(), np.median(side)))
             print(name, label, *cells, sep=" | ")
 
 

@@ -13,7 +13,7 @@ _MOST_GROUPS = 1000  # more are pooled at random, which keeps them independent
 
 
 def interval(counts: np.ndarray, baseline: np.ndarray | None = None) -> np.ndarray:
-    """The rate in percent, or its change from `baseline`, and the ends of its 95% interval.
+    """Give the rate in percent, or its change from `baseline`, and the ends of its 95% interval.
 
     It is a symmetric bootstrap-t. Percentile and BCa intervals cover only 92% with ten speakers.
     A rate's is of its log: where a few groups hold most errors, the truth may lie far above the
@@ -37,13 +37,16 @@ def interval(counts: np.ndarray, baseline: np.ndarray | None = None) -> np.ndarr
 
 
 def _reach(changes: np.ndarray, errors: np.ndarray, error: float) -> float:
-    """Where few groups have an error, a draw may hold none of them, and so have no spread."""
+    """Give half the interval's width, from the draws' changes and standard errors.
+
+    Where few groups have an error, a draw may hold none of them, and so have no spread.
+    """
     pivots = np.abs(changes) / np.where(errors > 1e-3 * error, errors, error)
     return max(float(np.nanquantile(pivots, 0.95)), 1.96) * error
 
 
 def p_value(counts: np.ndarray, baseline: np.ndarray) -> float:
-    """Two-sided: how often the change is as large when groups swap their outputs at random."""
+    """Give how often the change is as large, either way, if groups swap outputs at random."""
     if not (counts[:, 1].any() and baseline[:, 1].any()):
         return np.nan
     shares = _pooled(counts[:, 0] / counts[:, 1].sum() - baseline[:, 0] / baseline[:, 1].sum())
@@ -52,7 +55,7 @@ def p_value(counts: np.ndarray, baseline: np.ndarray) -> float:
 
 
 def holm(p: np.ndarray) -> np.ndarray:
-    """Adjusted so that the level holds for all the tests together. NaN is no test."""
+    """Adjust p-values so that the level holds for all the tests together. NaN is no test."""
     order = np.argsort(p)[: np.isfinite(p).sum()]
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
@@ -60,14 +63,12 @@ def holm(p: np.ndarray) -> np.ndarray:
 
 
 def _estimates(weights: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each weighting of the groups: the rate or change, and its standard error."""
+    """Give the rate or change, and its standard error, for each weighting of the groups."""
     size = counts.shape[1]
     products = (counts[:, :, None] * counts[:, None]).reshape(-1, size * size)
     sums, squares = np.hsplit(weights @ np.hstack([counts, products]), [size])
-    wholes, signs = (
-        np.where(sums[:, 1::2] > 0, sums[:, 1::2], np.nan),
-        np.array([1, -1])[: size // 2],
-    )
+    wholes = np.where(sums[:, 1::2] > 0, sums[:, 1::2], np.nan)
+    signs = np.array([1, -1])[: size // 2]  # a baseline's rate is taken off
     rates = sums[:, ::2] / wholes
     slopes = np.stack([signs / wholes, -signs * rates / wholes], 2).reshape(-1, size)
     variances = np.einsum("di,dij,dj->d", slopes, squares.reshape(-1, size, size), slopes)
@@ -83,7 +84,7 @@ def _pooled(counts: np.ndarray) -> np.ndarray:
 
 @lru_cache(maxsize=2)
 def _weights(groups: int) -> np.ndarray:
-    """How often each draw holds each group."""
+    """Give how often each draw holds each group."""
     picks = np.random.default_rng(0).integers(groups, size=(DRAWS, groups))
     picks += groups * np.arange(DRAWS)[:, None]
     return np.bincount(picks.ravel(), minlength=picks.size).reshape(DRAWS, groups).astype(float)

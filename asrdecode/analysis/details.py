@@ -35,9 +35,13 @@ def commonest_errors(alignment: pd.DataFrame, top: int) -> pd.DataFrame:
 def nbest_table(run: Run) -> pd.DataFrame:
     rows = []
     for row in run.rows():
-        alone = {"text": row["pred_text"], **{x: row.get(x) for x in ("score", "score_parts")}}
-        for rank, each in enumerate(row.get("nbest") or [alone] * (not row["error"])):
-            parts = {f"score_{name}": x for name, x in (each["score_parts"] or {}).items()}
-            known = {"text": each["text"], "score": each["score"], "count": each.get("count", 1)}
+        if row["error"]:
+            continue
+        only = {"text": row["pred_text"], "score": row.get("score"), "count": 1}
+        for rank, hypothesis in enumerate(
+            row.get("nbest") or [only | {"score_parts": row.get("score_parts", {})}]
+        ):
+            known = {key: hypothesis[key] for key in ("text", "score", "count")}
+            parts = {f"score_{name}": part for name, part in hypothesis["score_parts"].items()}
             rows.append({"id": row["id"], "rank": rank, **known, **parts})
     return pd.DataFrame(rows)

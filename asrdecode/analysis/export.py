@@ -1,6 +1,7 @@
 """A run in the formats of NIST's sclite."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,7 @@ def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
     run, folder = run if isinstance(run, Run) else load_run(str(run)), Path(str(output_dir))
     check_writable(folder)
     normalize = get_normalizer(run.metrics["normalizer"])
-    files: dict[str, dict[str, str]] = {x: {} for x in ("ref.trn", "hyp.trn", "ref.stm", "hyp.ctm")}
+    files: dict[str, dict[str, str]] = defaultdict(dict)  # each file's lines, by utterance
     timed = untimed = False
     for row in run.rows():
         if row["text"] is None:
@@ -44,15 +45,14 @@ def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
         name = f"{speaker}-{_escaped(_NOT_IN_IDS, row['id'])}"
         texts = (" ".join(units(normalize(row[key]))) for key in ("text", "pred_text"))
         said, written = (_escaped(_SYNTAX, text) for text in texts)
-        files["ref.trn"][name], files["hyp.trn"][name] = (
-            f"{said} ({name})\n",
-            f"{written} ({name})\n",
-        )
+        files["ref.trn"][name] = f"{said} ({name})\n"
+        files["hyp.trn"][name] = f"{written} ({name})\n"
         # A second more, since sclite takes a word that ends on the boundary to lie outside.
-        files["ref.stm"][name] = (
-            f"{name} 1 {speaker} 0.000 {(row['duration'] or 0) + 1:.3f} {said}\n"
+        end = (row["duration"] or 0) + 1
+        files["ref.stm"][name] = f"{name} 1 {speaker} 0.000 {end:.3f} {said}\n"
+        files["hyp.ctm"][name] = "".join(
+            f"{name} 1 {word}\n" for word in _timed_words(row, normalize)
         )
-        files["hyp.ctm"][name] = "".join(f"{name} 1 {x}\n" for x in _timed_words(row, normalize))
         timed |= "words" in row
         untimed |= "untimed" in row.get("flags", ())
     if not files["ref.trn"]:
@@ -69,7 +69,9 @@ def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
 
 
 def _escaped(special: re.Pattern[str], text: str) -> str:
-    return special.sub(lambda x: "%" + x[0].encode(errors="backslashreplace").hex("%"), text)
+    return special.sub(
+        lambda match: "%" + match[0].encode(errors="backslashreplace").hex("%"), text
+    )
 
 
 def _timed_words(row: Mapping[str, Any], normalize: Normalizer) -> Iterator[str]:

@@ -43,18 +43,19 @@ def _player(run: Run, row: Any) -> str:
         samples = load_audio(stress.apply(_source(run, row, stress)), RATE)
     except InputError as error:
         return markup.paragraph(f"No audio: {error}")
-    soundfile.write(
-        sound := io.BytesIO(), samples / np.abs(samples).max(initial=1), RATE, format="FLAC"
-    )
+    sound = io.BytesIO()
+    soundfile.write(sound, samples / np.abs(samples).max(initial=1), RATE, format="FLAC")
     encoded = base64.b64encode(sound.getvalue()).decode()
     return f'<audio controls src="data:audio/flac;base64,{encoded}"></audio>'
 
 
 def _source(run: Run, row: Any, stress: Stress) -> Utterance:
+    """Give the clip that a row was decoded from, before any stress."""
     if row.audio_filepath is None:  # it lies inside a dataset, or is made by lhotse
         path = run.config.get("data", {}).get("path")
-        if found := path and next((x for x in read_manifest(path) if x.id == row.id), None):
-            return found
+        for clip in read_manifest(path) if path else ():
+            if clip.id == row.id:
+                return clip
         raise InputError("the run does not name it")
     channel = None if pd.isna(row.channel) else int(row.channel)
     whole = Utterance(row.id, Path(row.audio_filepath), channel=channel)

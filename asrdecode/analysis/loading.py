@@ -24,77 +24,77 @@ _NUMBERS = ["duration", "offset", "channel", "time", "score", "reference_score",
 
 
 def utterance_table(run: Run, afresh: bool = False) -> pd.DataFrame:
-    """`afresh` counts the errors again from the texts, by today's rules."""
+    """Give a row for each utterance. `afresh` counts its errors again, by today's rules."""
     accuracy, columns = Accuracy(run.metrics["normalizer"]), [*_TEXTS, *_NUMBERS]
-    others: list[Mapping[str, Any]] = []
+    fields: list[Mapping[str, Any]] = []
 
     def rows() -> Iterator[list[Any]]:
         for row in run.rows():
             row |= accuracy.count_row(row) if afresh else row["counts"]
-            others.append(row.get("fields", {}))
+            fields.append(row.get("fields", {}))
             yield [row.get(name) for name in columns]
 
     with blamed_on(str(run.folder / HYPOTHESES)):
         table = pd.DataFrame(rows(), columns=columns, dtype=object)
         table = table.astype(dict.fromkeys(_NUMBERS, float))
-    if any(others):
+    if any(fields):
         taken = [*columns, "errors", "wer", "run"]
-        table = table.join(pd.DataFrame(others).drop(columns=taken, errors="ignore"))
+        table = table.join(pd.DataFrame(fields).drop(columns=taken, errors="ignore"))
     errors = table[list(ERRORS)].sum(axis=1, min_count=1)
     table.insert(5, "errors", errors)
     table.insert(6, "wer", 100 * errors / table["reference_words"].where(lambda words: words > 0))
     return table
 
 
-def own_fields(table: pd.DataFrame) -> list[str]:
-    """The columns that came from other keys of the manifest."""
+def manifest_fields(table: pd.DataFrame) -> list[str]:
+    """Give the columns that came from other keys of the manifest."""
     return [name for name in table if name not in (*_TEXTS, *_NUMBERS, "errors", "wer")]
 
 
 def by_common_rules(runs: Mapping[str, Run]) -> dict[str, Run]:
-    """The runs that must be scored again before they are compared, with their new metrics."""
+    """Score again the runs whose rules differ from the others', and give those runs."""
     rules: dict[str, set[str | None]] = defaultdict(set)
     for run in runs.values():
         rules[run.metrics["normalizer"]].add(run.metrics.get("scoring_rules"))
-    found = {}
+    rescored = {}
     for name, run in runs.items():
-        own, normalizer = run.metrics.get("scoring_rules"), run.metrics["normalizer"]
-        if len(rules[normalizer]) > 1 and own != rules_of(normalizer):
+        normalizer = run.metrics["normalizer"]
+        if len(rules[normalizer]) > 1 and run.metrics.get("scoring_rules") != rules_of(normalizer):
             accuracy = Accuracy(normalizer)
             for row in run.rows():
                 accuracy.include(accuracy.count_row(row), row["duration"])
-            found[name] = replace(run, metrics={**run.metrics, **accuracy.metrics()})
-    if found:
+            rescored[name] = replace(run, metrics={**run.metrics, **accuracy.metrics()})
+    if rescored:
         log.warning(
-            f"{first_few([*found])} had other scoring rules, and are scored again from their "
+            f"{first_few([*rescored])} had other scoring rules, and are scored again from their "
             "texts; `asrdecode score` with their lists gives their hotword counts too"
         )
-    return found
+    return rescored
 
 
 def varied_settings(runs: Mapping[str, Run | Mapping[str, Any]]) -> pd.DataFrame:
-    """What tells the runs apart. A run that did not finish is given as the notes that it left."""
-    notes = [each.provenance if isinstance(each, Run) else each for each in runs.values()]
-    given = [{name: _number(x) for name, x in typed_settings(each).items()} for each in notes]
-    stored = [_stored(each) if isinstance(each, Run) else {} for each in runs.values()]
-    chosen = [each.get("choices", {}) for each in notes]
-    names = [name for each in (*given, *(chosen if all(chosen) else ())) for name in each]
-    for each, own in zip(notes, stored, strict=True):
-        if "overrides" not in each:  # a run from Python
-            names += own
+    """Give the settings that tell the runs apart. An unfinished run is the notes that it left."""
+    notes = [run.provenance if isinstance(run, Run) else run for run in runs.values()]
+    typed = [{key: _parsed(text) for key, text in typed_settings(note).items()} for note in notes]
+    stored = [_stored(run) if isinstance(run, Run) else {} for run in runs.values()]
+    choices = [note.get("choices", {}) for note in notes]
+    keys = [key for settings in typed for key in settings]
+    if all(choices):
+        keys += [group for groups in choices for group in groups]
+    for note, config in zip(notes, stored, strict=True):
+        if "overrides" not in note:  # a run from Python
+            keys += config
+    lookups = list(map(ChainMap, stored, choices, typed))
     columns = {
-        name: [
-            ChainMap(own, groups, typed).get(name, None if "." in name else "default")
-            for own, groups, typed in zip(stored, chosen, given, strict=True)
-        ]
-        for name in dict.fromkeys(names)
-        if re.split("[./]", name)[0] not in (*IDLE_KEYS, "hydra")
+        key: [lookup.get(key, None if "." in key else "default") for lookup in lookups]
+        for key in dict.fromkeys(keys)
+        if re.split("[./]", key)[0] not in (*IDLE_KEYS, "hydra")
     }
     varied = {name: values for name, values in columns.items() if len({*map(repr, values)}) > 1}
     return pd.DataFrame(varied, index=pd.Index(list(runs), name="run"))
 
 
-def _number(text: str) -> Any:
+def _parsed(text: str) -> Any:
     for kind in int, float:
         with suppress(ValueError):
             return kind(text)
@@ -102,7 +102,7 @@ def _number(text: str) -> Any:
 
 
 def _stored(run: Run) -> dict[str, Any]:
-    """The config by dotted keys, with the weights that were left to the model's defaults."""
+    """Give the config by dotted keys, with the weights that were left to the model's defaults."""
     flat = dict(_flatten(run.config, ""))
     for name, weight in run.provenance.get("weights", {}).items():
         if flat.get(f"{name}.weight", "") is None:
@@ -119,7 +119,7 @@ def _flatten(node: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
 
 
 def left_notes(folder: Path) -> Mapping[str, Any]:
-    """Of a run that did not finish."""
+    """Give what a run that did not finish has recorded of its command."""
     for name in FAILURE, UNFINISHED:
         with suppress(InputError):
             return read_json(folder / name)

@@ -16,7 +16,7 @@ _MOST_KEYS = 3  # that tell two methods of one name apart
 def names_of(
     runs: Mapping[str, Run], sets: Mapping[str, str], varied: pd.DataFrame
 ) -> pd.DataFrame:
-    """No two runs get the same three names. `sets` tells which have the same references."""
+    """Give each run three names, which no other has all of. `sets` are the references' digests."""
     datasets = _datasets(runs, sets)
     models = {
         name: PurePath(run.provenance.get("checkpoint") or "").name for name, run in runs.items()
@@ -25,18 +25,24 @@ def names_of(
     alike = defaultdict(list)
     for name in runs:
         alike[models[name], datasets[name], methods[name]].append(name)
-    for names in (x for x in alike.values() if len(x) > 1):
-        own, keys = varied.loc[names].astype(str), list[str]()
-        for key in own:
-            if len(own[[*keys, key]].drop_duplicates()) > (
-                len(own[keys].drop_duplicates()) if keys else 1
-            ):
-                keys.append(key)
-        enough = 0 < len(keys) <= _MOST_KEYS and not own[keys].duplicated().any()
+    for names in alike.values():
+        if len(names) == 1:
+            continue
+        keys = _telling_keys(varied.loc[names].astype(str))
         for name in names:
             settings = (f"{_short(key, keys)} {setting_text(varied[key][name])}" for key in keys)
-            methods[name] += f", {', '.join(settings)}" if enough else f" ({name})"
+            methods[name] += f", {', '.join(settings)}" if keys else f" ({name})"
     return pd.DataFrame({"model": models, "method": methods, "dataset": datasets})
+
+
+def _telling_keys(settings: pd.DataFrame) -> list[str]:
+    """Pick the few keys that tell all these runs apart. If there are no such few, give none."""
+    keys: list[str] = []
+    distinct = 1
+    for key in settings:
+        if (with_key := len(settings[[*keys, key]].drop_duplicates())) > distinct:
+            keys, distinct = [*keys, key], with_key
+    return keys if distinct == len(settings) and len(keys) <= _MOST_KEYS else []
 
 
 def setting_text(value: object) -> str:
@@ -49,32 +55,43 @@ def setting_text(value: object) -> str:
 
 def _short(key: str, keys: list[str]) -> str:
     last = key.rpartition(".")[2]
-    return last if sum(each.endswith(last) for each in keys) == 1 else key
+    return last if sum(other.endswith(last) for other in keys) == 1 else key
 
 
 def _method(run: Run) -> str:
     if not (search := run.provenance.get("search")):
         return _file_name(run.config.get("hyp") or run.folder)
     width = search.get("beam_size") or search.get("best_of")
+    parts = [f"{search['name']} {width}" if width else search["name"]]
+    if "stream" in run.provenance:
+        parts[0] += ", streamed"
     scorers = (name for name, weight in run.provenance.get("weights", {}).items() if weight)
-    passes = (_PASSES.get(x["name"], x["name"]) for x in run.provenance.get("passes", ()))
-    grammar = ["grammar"] * ("grammar" in run.provenance)
-    first = f"{search['name']} {width or ''}".strip() + ", streamed" * ("stream" in run.provenance)
-    return " + ".join(
-        [first, *("LM" if name == "lm" else name for name in scorers), *passes, *grammar]
-    )
+    parts += ["LM" if name == "lm" else name for name in scorers]
+    passes = (second_pass["name"] for second_pass in run.provenance.get("passes", ()))
+    parts += [_PASSES.get(name, name) for name in passes]
+    if "grammar" in run.provenance:
+        parts.append("grammar")
+    return " + ".join(parts)
 
 
 def _datasets(runs: Mapping[str, Run], sets: Mapping[str, str]) -> dict[str, str]:
-    names: dict[str, str] = {}
+    """Name each run's set after its file, and if that is taken, after what differs too."""
+    names: dict[str, str] = {}  # by the references' digest
     for name, run in runs.items():
-        if sets[name] not in names:
-            source = _source(run)
-            own, folder = _file_name(source), PurePath(source).parent.name
-            tries = own, f"{own} ({run.metrics['normalizer']})", f"{own} ({len(names) + 1})"
-            same = any(names.get(sets[x]) == own and _source(runs[x]) == source for x in runs)
-            tries = tries if same or not folder else (own, f"{folder}/{own}", tries[2])
-            names[sets[name]] = next(each for each in tries if each not in names.values())
+        if sets[name] in names:
+            continue
+        source = _source(run)
+        stem, folder = _file_name(source), PurePath(source).parent.name
+        is_same_file = any(
+            names.get(sets[other]) == stem and _source(runs[other]) == source for other in runs
+        )
+        longer = (
+            f"{stem} ({run.metrics['normalizer']})"
+            if is_same_file or not folder
+            else f"{folder}/{stem}"
+        )
+        candidates = stem, longer, f"{stem} ({len(names) + 1})"
+        names[sets[name]] = next(text for text in candidates if text not in names.values())
     return {name: names[sets[name]] for name in runs}
 
 

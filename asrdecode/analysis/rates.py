@@ -21,7 +21,7 @@ RATES = {
 
 
 def resampled(rows: pd.DataFrame) -> str:
-    """One speaker's errors go together, but a few speakers are too few to draw from."""
+    """Say what to draw. A speaker's errors go together, but a few speakers are too few."""
     enough = rows["speaker"].notna().all() and rows["speaker"].nunique() >= _FEWEST_SPEAKERS
     return "speakers" if enough else "utterances"
 
@@ -31,9 +31,10 @@ def groups(rows: pd.DataFrame) -> np.ndarray:
 
 
 def counts(rows: pd.DataFrame, metric: str, labels: np.ndarray) -> np.ndarray:
-    """Each group's part and whole. A rate that the run did not count has wholes of 0."""
+    """Give each group's part and whole. A rate that the run did not count has wholes of 0."""
     check_choice("metric", metric, RATES)
     parts, whole = RATES[metric]
-    counted = metric != "oracle_wer" or rows["oracle_errors"].notna().any()
+    if metric == "oracle_wer" and rows["oracle_errors"].isna().all():
+        return np.zeros((labels.max(initial=-1) + 1, 2))
     sums = (np.nansum([rows[name].to_numpy() for name in names], 0) for names in (parts, [whole]))
-    return np.stack([np.bincount(labels, each * counted) for each in sums], 1)
+    return np.stack([np.bincount(labels, column) for column in sums], 1)

@@ -14,7 +14,7 @@ from asrdecode.analysis.listening import players
 from asrdecode.analysis.loading import (
     by_common_rules,
     left_notes,
-    own_fields,
+    manifest_fields,
     utterance_table,
     varied_settings,
 )
@@ -83,11 +83,11 @@ class Sweep:
         for name, run in by_common_rules(self.finished).items():
             self._tables[name], self.finished[name] = utterance_table(run, afresh=True), run
         varied = varied_settings(
-            {x: self.finished.get(x) or left_notes(folders[x]) for x in folders}
+            {name: self.finished.get(name) or left_notes(folders[name]) for name in folders}
         )
         self.settings = list(varied)
         metrics = pd.DataFrame(
-            [x.metrics for x in self.finished.values()], index=list(self.finished)
+            [run.metrics for run in self.finished.values()], index=list(self.finished)
         )
         metrics = metrics.drop(columns=["format_version", *varied], errors="ignore")
         self.runs = varied.join(metrics.fillna(np.nan).infer_objects())
@@ -110,7 +110,7 @@ class Sweep:
         """A row for each utterance of each finished run, with its texts and its counts."""
         check_any_finished(self)
         table = pd.concat(self._tables, names=["run"]).reset_index("run").reset_index(drop=True)
-        return table.join(self.runs[[x for x in self.settings if x not in table]], on="run")
+        return table.join(self.runs[[key for key in self.settings if key not in table]], on="run")
 
     @cached_property
     def names(self) -> pd.DataFrame:
@@ -136,11 +136,11 @@ class Sweep:
 
         The column `resampled` says whether speakers or utterances were drawn.
         """
-        found = {
+        by_run = {
             name: [*_interval(rows, metric), rates.resampled(rows)]
             for name, rows in self.scored.items()
         }
-        return _table(found, [*_INTERVAL, "resampled"], ["run"])
+        return _table(by_run, [*_INTERVAL, "resampled"], ["run"])
 
     def compare(self, baseline: str | int | None = None, metric: str = "wer") -> pd.DataFrame:
         """Give each run's `change` from its baseline, with `low`, `high` and a paired test's `p`.
@@ -149,35 +149,35 @@ class Sweep:
         references and model; for a run that is its model's only one, the first with its references.
         `baseline` names a run, or a method, whose run on each dataset and model then counts.
         """
-        found = {}
+        changes = {}
         for name, other in self.baselines(baseline).items():
             labels = rates.groups(self.scored[name])
-            new, old = (rates.counts(self.scored[x], metric, labels) for x in (name, other))
-            found[name] = [other, *bootstrap.interval(new, old), bootstrap.p_value(new, old)]
-        table = _table(found, ["baseline", "change", "low", "high", "p"], ["run"])
+            new, old = (rates.counts(self.scored[run], metric, labels) for run in (name, other))
+            changes[name] = [other, *bootstrap.interval(new, old), bootstrap.p_value(new, old)]
+        table = _table(changes, ["baseline", "change", "low", "high", "p"], ["run"])
         return table.assign(p_holm=bootstrap.holm(table["p"].to_numpy(float)))
 
     def slices(self, by: str, metric: str = "wer") -> pd.DataFrame:
         """Give each run's rate and interval by "speaker", "length", "language" or any other key
         of the manifest."""
-        found = {
+        by_slice = {
             (name, label): row
             for name in self.finished
             for label, row in sliced(self.scored[name], by, metric)
         }
-        return _table(found, ["utterances", *_INTERVAL], ["run", by])
+        return _table(by_slice, ["utterances", *_INTERVAL], ["run", by])
 
     def changed(self, run: str | int, baseline: str | int | None = None) -> pd.DataFrame:
         """Give the utterances whose errors differ from the baseline's, largest `change` first."""
         name = self._finished(run)
         if not (other := self.baselines(baseline).get(name)):
             raise InputError(f"the run {name!r} has no baseline with the same references")
-        new, old = (self.scored[x].set_index("id") for x in (name, other))
+        new, old = self.scored[name].set_index("id"), self.scored[other].set_index("id")
         table = new[["text", "pred_text"]].assign(
             baseline_text=old["pred_text"], change=(new["errors"] - old["errors"]).astype(int)
         )
         return table[table["change"] != 0].sort_values(
-            "change", key=lambda x: -x.abs(), kind="stable"
+            "change", key=lambda change: -change.abs(), kind="stable"
         )
 
     def listen(self, run: str | int, ids: Sequence[str] | None = None, top: int = 5) -> markup.Html:
@@ -187,7 +187,7 @@ class Sweep:
         if ids is None:
             ids = list(rows[rows["errors"] > 0].nlargest(top, "errors").index)
         ids = [ids] if isinstance(ids, str) else list(map(str, ids))
-        if unknown := [each for each in ids if each not in rows.index]:
+        if unknown := [clip for clip in ids if clip not in rows.index]:
             raise InputError(f"the run {name!r} has no utterance {first_few(unknown)}")
         return players(self.finished[name], rows.loc[ids])
 
@@ -202,48 +202,44 @@ class Sweep:
 
     def baselines(self, chosen: str | int | None = None) -> dict[str, str]:
         """Give the run that `compare` holds each run against, for those that have one."""
-        if (
-            chosen is not None
-            and (methods := self.names["method"] == str(chosen)).any()
-            and str(chosen) not in self.runs.index
-        ):
-            return self._by_method(self.names[methods])
-        if chosen is not None:
+        if chosen is None:
+            bases = {name: self._default_baseline(name) for name in self.finished}
+        elif str(chosen) not in self.runs.index and str(chosen) in set(self.names["method"]):
+            bases = self._baselines_of_method(str(chosen))
+        else:
             base = self._finished(chosen)
-            return {
-                x: base
-                for x, own in self.reference_sets.items()
-                if own == self.reference_sets[base] and x != base
-            }
-        kinds = {
-            x: (own, self.finished[x].provenance.get("checkpoint"))
-            for x, own in self.reference_sets.items()
-        }
-        found = {}
-        for name, kind in kinds.items():
-            alike = [x for x in kinds if kinds[x] == kind]
-            found[name] = (
-                alike[0] if len(alike) > 1 else next(x for x in kinds if kinds[x][0] == kind[0])
-            )
-        return {name: base for name, base in found.items() if name != base}
+            bases = dict.fromkeys(self._with_same_references(base), base)
+        return {name: base for name, base in bases.items() if name != base}
 
-    def _by_method(self, bases: pd.DataFrame) -> dict[str, str]:
-        """Of the `bases` on a run's dataset, the one with its model, or else the first."""
-        found = {}
-        for name, own in self.names.drop(bases.index).iterrows():
-            if len(alike := bases[bases["dataset"] == own["dataset"]]):
-                found[name] = (alike["model"] == own["model"]).idxmax()
-        return found
+    def _with_same_references(self, name: str) -> list[str]:
+        sets = self.reference_sets
+        return [other for other in sets if sets[other] == sets[name]]
+
+    def _default_baseline(self, name: str) -> str:
+        """Give the first comparable run of the same model, or if it has no other, of any."""
+        comparable = self._with_same_references(name)
+        models = {other: self.finished[other].provenance.get("checkpoint") for other in comparable}
+        same_model = [other for other in comparable if models[other] == models[name]]
+        return same_model[0] if len(same_model) > 1 else comparable[0]
+
+    def _baselines_of_method(self, method: str) -> dict[str, str]:
+        """Give each run the method's run on its dataset: with its model, or else the first."""
+        bases, by_run = self.names[self.names["method"] == method], {}
+        for name, names in self.names.drop(bases.index).iterrows():
+            if len(alike := bases[bases["dataset"] == names["dataset"]]):
+                by_run[name] = (alike["model"] == names["model"]).idxmax()
+        return by_run
 
     def _finished(self, run: str | int) -> str:
-        """A run's name, given that or its folder."""
-        folder = Path(str(run)).resolve()
-        by_folder = (x for x, own in self.runs["folder"].items() if own.resolve() == folder)
-        name = str(run) if str(run) in self.runs.index else next(by_folder, None)
-        if name is None:
-            raise InputError(
-                f"there is no run {str(run)!r}; the runs are {first_few([*self.runs.index])}"
-            )
+        """Give a finished run's name, from that or from its folder."""
+        name = str(run)
+        if name not in self.runs.index:
+            by_folder = {folder.resolve(): name for name, folder in self.runs["folder"].items()}
+            if (folder := Path(name).resolve()) not in by_folder:
+                raise InputError(
+                    f"there is no run {name!r}; the runs are {first_few([*self.runs.index])}"
+                )
+            name = by_folder[folder]
         if name not in self.finished:
             raise InputError(f"the run {name!r} has not finished: {self.runs['error'][name]}")
         return name
@@ -255,21 +251,21 @@ def check_any_finished(sweep: Sweep) -> None:
 
 
 def sliced(rows: pd.DataFrame, by: str, metric: str) -> list[tuple[str, list[Any]]]:
-    check_choice("by", by, ("speaker", "length", "language", *own_fields(rows)))
+    check_choice("by", by, ("speaker", "length", "language", *manifest_fields(rows)))
     labels = rows.get("lang" if by == "language" else by)
     if by == "length":
         labels = pd.cut(rows["duration"], [0, *_LENGTHS.values()], False, [*_LENGTHS])
     return [
-        ("unknown" if pd.isna(label) else label, [len(own), *_interval(own, metric)])
-        for label, own in rows.groupby(labels, observed=True, dropna=False)
+        ("unknown" if pd.isna(label) else label, [len(group), *_interval(group, metric)])
+        for label, group in rows.groupby(labels, observed=True, dropna=False)
     ]
 
 
 def _interval(rows: pd.DataFrame, metric: str) -> np.ndarray:
-    found = bootstrap.interval(rates.counts(rows, metric, rates.groups(rows)))
-    if found[1] == found[2]:  # as with no error at all, of which resampling can say nothing
-        found[1:] = np.nan
-    return np.clip(found, 0, 100 if metric == "hotword_recall" else None)
+    value, low, high = bootstrap.interval(rates.counts(rows, metric, rates.groups(rows)))
+    if low == high:  # as with no error at all, of which resampling can say nothing
+        low = high = np.nan
+    return np.clip([value, low, high], 0, 100 if metric == "hotword_recall" else None)
 
 
 def _table(rows: Mapping[Any, list[Any]], columns: list[str], index: list[str]) -> pd.DataFrame:

@@ -50,27 +50,28 @@ def combine(
     check_number("alpha", alpha, 0, 1)
     check_number("null_confidence", null_confidence, 0, 1)
     folder = Path(str(output_dir))
-    folders = [x for x in find_runs(runs).values() if x.resolve() != folder.resolve()]
+    folders = [path for path in find_runs(runs).values() if path.resolve() != folder.resolve()]
     if len(folders) < 2:
         raise InputError("combine takes at least two runs, as in runs=[a,b,c], besides output_dir")
     check_writable(folder)
-    found = list(map(load_run, folders))
-    evaluator = Evaluator(normalizer := normalizer or found[0].metrics["normalizer"])
-    tables = [{row["id"]: row for row in run.rows()} for run in found]
-    for run, table in zip(found, tables, strict=True):
+    systems = list(map(load_run, folders))
+    best_run = systems[0]
+    normalizer = normalizer or best_run.metrics["normalizer"]
+    evaluator, normalize = Evaluator(normalizer), get_normalizer(normalizer)
+    tables = [{row["id"]: row for row in run.rows()} for run in systems]
+    for source, table in zip(folders, tables, strict=True):
         if odd := sorted(table.keys() ^ tables[0].keys()):
-            raise InputError(
-                f"{run.folder} and {folders[0]} differ in their clips: {first_few(odd)}"
-            )
+            raise InputError(f"{source} and {folders[0]} differ in their clips: {first_few(odd)}")
 
     def rows() -> Iterator[Row]:
         for name, first in tables[0].items():
             voters = [table[name] for table in tables if not table[name]["error"]]
-            slots = word_network([normalised_words(x, get_normalizer(normalizer)) for x in voters])
+            slots = word_network([normalised_words(voter, normalize) for voter in voters])
             words = vote(slots, alpha, null_confidence)
-            text, error = join_words(x.text for x in words), None if voters else first["error"]
+            text = join_words(word.text for word in words)
+            error = None if voters else first["error"]
             row = evaluator.row(parse_row(name, first, folder), text, first["duration"], error)
-            timed = all("words" in each and "untimed" not in each["flags"] for each in voters)
+            timed = all("words" in voter and "untimed" not in voter["flags"] for voter in voters)
             yield row | ({"words": list(map(asdict, words))} if timed else {})
 
     config = {
@@ -79,9 +80,9 @@ def combine(
         "null_confidence": null_confidence,
         "normalizer": normalizer,
         "label": label or "ROVER",
-        **{key: found[0].config[key] for key in ("data", "ref") if key in found[0].config},
+        **{key: best_run.config[key] for key in ("data", "ref") if key in best_run.config},
     }
-    provenance = {**software(), "data_hash": found[0].provenance.get("data_hash")}
+    provenance = {**software(), "data_hash": best_run.provenance.get("data_hash")}
     totals = Totals(normalizer)
     return write_run(
         folder, map(totals.add_row, rows()), totals.scores, config, provenance, "combine"
@@ -89,12 +90,20 @@ def combine(
 
 
 def normalised_words(row: Mapping[str, Any], normalize: Normalizer) -> list[Word]:
-    """A normaliser may join and split words, so each takes the times of the one it aligns with."""
-    own = [(part, x) for x in row.get("words", ()) for part in units(normalize(x["text"]))]
-    sources, words = (word for _, word in own), []
-    word = own[0][1] if own else {"start": 0, "end": 0, "confidence": 1}
-    for part, text in align([part for part, _ in own], units(normalize(row["pred_text"]))):
-        word = word if part == GAP else next(sources)
+    """Give the words of a row's normalised text, with times and confidences.
+
+    A normaliser may join and split words, so each takes those of the one that it aligns with.
+    """
+    parts, sources = [], []
+    for source in row.get("words", ()):
+        for part in units(normalize(source["text"])):
+            parts.append(part)
+            sources.append(source)
+    source = sources[0] if sources else {"start": 0, "end": 0, "confidence": 1}
+    remaining, words = iter(sources), []
+    for part, text in align(parts, units(normalize(row["pred_text"]))):
+        if part != GAP:
+            source = next(remaining)
         if text != GAP:
-            words.append(Word(text, word["start"], word["end"], word["confidence"]))
+            words.append(Word(text, source["start"], source["end"], source["confidence"]))
     return words

@@ -36,18 +36,18 @@ def describe(recognizer: Recognizer, streamer: Streamer | None, stress: Stress) 
 
 
 def _tf32() -> dict[str, bool]:
-    """PyTorch's own defaults differ between the two."""
+    """Whether products and convolutions round to TF32. PyTorch's defaults for them differ."""
     kinds = {"matmul": torch.backends.cuda.matmul, "conv": torch.backends.cudnn.conv}  # type: ignore[attr-defined]
-    return {name: each.fp32_precision == "tf32" for name, each in kinds.items()}
+    return {name: backend.fp32_precision == "tf32" for name, backend in kinds.items()}
 
 
 def _settings(part: object) -> dict[str, Any] | None:
-    """The class, and those of its public attributes that are plain values."""
+    """Give a part's class, and those of its public attributes that are plain values."""
     if part is None:
         return None
     settings: dict[str, Any] = {"name": type(part).__name__}
     for key, value in vars(part).items():
         items = value if isinstance(value, tuple) else (value,)
-        if key[0] != "_" and all(type(x) in (bool, int, float, str, NoneType) for x in items):
+        if key[0] != "_" and all(type(item) in (bool, int, float, str, NoneType) for item in items):
             settings[key] = list(value) if isinstance(value, tuple) else value
     return settings

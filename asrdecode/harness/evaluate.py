@@ -81,7 +81,7 @@ def evaluate(
     fingerprint: str | None = None,
     label: str | None = None,
 ) -> Run:
-    """With a `fingerprint`, it goes on from where a run with the same one was stopped."""
+    """Decode and score a job. With a `fingerprint`, go on from where the same run was stopped."""
     if job.diagnose and recognizer.passes:
         raise InputError("diagnose judges the search's own choice; use second_pass=none")
     if recognizer.hotwords:
@@ -120,7 +120,7 @@ def evaluate(
 def _windows(
     steps: Steps, journal: Journal, totals: Totals, progress: Progress | None
 ) -> Iterator[dict[int, Row]]:
-    """Each window's rows by their places. Shards take turns at the steps."""
+    """Yield each window's rows by their places. Shards take turns at the steps."""
     job, turns, done, failed = steps.job, count(), 0, 0
     utterances = enumerate(job.utterances())
     while window := dict(islice(utterances, WINDOW)):
@@ -128,7 +128,7 @@ def _windows(
         for places in steps.plan(window):
             if next(turns) % job.shards == job.shard:
                 if not (record := journal.recall(places)):
-                    journal.add(record := steps.take({at: window[at] for at in places}))
+                    journal.add(record := steps.take({place: window[place] for place in places}))
                 totals.add_times(record)
                 finished.update(zip(places, record["rows"], strict=True))
             for place in places:

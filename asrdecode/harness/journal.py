@@ -13,30 +13,33 @@ from asrdecode.harness.steps import Record
 
 
 class Journal:
-    """Without a path it keeps nothing."""
+    """A run's finished steps, in a file. Without a path it keeps nothing."""
 
     def __init__(self, path: Path | None) -> None:
         self.path, self.unread = path, self._read()
 
     def recall(self, places: list[int]) -> Record | None:
-        """Steps are asked for in order, so the file is read once and never held whole."""
+        """Give a step's record, if it was kept. Ask in order, since the file is read only once."""
         return next((record for record in self.unread if record["places"] == places), None)
 
     def add(self, record: Record) -> None:
         if self.path:
-            content = json.dumps(record).encode()
             with open(self.path, "ab") as file:
-                file.write(b"%08x %s\n" % (zlib.crc32(content), content))
+                file.write(_line(json.dumps(record).encode()))
 
     def _read(self) -> Iterator[Record]:
         if not self.path or not self.path.exists():
             return
-        sound = 0
+        whole_bytes = 0
         with open(self.path, "rb") as file:
             for line in file:
                 content = line[9:-1]
-                if line != b"%08x %s\n" % (zlib.crc32(content), content):
+                if line != _line(content):
                     break
-                sound += len(line)
+                whole_bytes += len(line)
                 yield json.loads(content)
-        os.truncate(self.path, sound)  # a kill or a full disk leaves part of a line
+        os.truncate(self.path, whole_bytes)  # a kill or a full disk leaves part of a line
+
+
+def _line(content: bytes) -> bytes:
+    return b"%08x %s\n" % (zlib.crc32(content), content)

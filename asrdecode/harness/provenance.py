@@ -26,11 +26,11 @@ def versions() -> dict[str, str]:
 
 
 def _commit() -> str | None:
-    """None for a package that was installed from a wheel."""
+    """Give the checkout's commit, or None for a package that was installed from a wheel."""
     checkout = Path(__file__).parents[2]
     if (checkout / ".git").exists():
         describe = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
         with suppress(OSError, subprocess.CalledProcessError):
-            found = subprocess.run(describe, cwd=checkout, capture_output=True, check=True)
-            return found.stdout.decode().strip()
+            git = subprocess.run(describe, cwd=checkout, capture_output=True, check=True)
+            return git.stdout.decode().strip()
     return None

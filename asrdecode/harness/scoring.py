@@ -48,14 +48,16 @@ def score(
     ref, hyp, folder = hypothesis_file(ref), hypothesis_file(hyp), Path(output_dir)
     check_writable(folder, ref, hyp, Path(baseline) if baseline else None)
     evaluator, texts, earlier = Evaluator(normalizer, hotwords, baseline), {}, {}
-    others: set[str] = set()  # columns that might be the hypotheses
+    other_columns: set[str] = set()  # that might be the hypotheses
     for output in read_hypotheses(hyp, hyp_column and str(hyp_column)):
         texts[output.id], fields = output.text or "", output.fields
         if "counts" in fields and (fields.get("error") or fields.get("flags")):  # a run's row
             earlier[output.id] = {"error": fields.get("error"), "flags": fields.get("flags", [])}
         if not hyp_column and "pred_text" not in fields:
-            others.update(
-                x for x, y in fields.items() if x and isinstance(y, str) and y != output.text
+            other_columns.update(
+                key
+                for key, value in fields.items()
+                if key and isinstance(value, str) and value != output.text
             )
 
     def rows() -> Iterator[Row]:
@@ -71,10 +73,10 @@ def score(
             raise InputError(
                 f"no id is in both {ref} ({first_few([*ids])}) and {hyp} ({first_few([*texts])})"
             )
-        if identical and others:
+        if identical and other_columns:
             raise InputError(
                 f"{hyp}: the texts that were read are the references themselves. Which column is "
-                f"the hypothesis? Name it, as in hyp_column={min(others)}"
+                f"the hypothesis? Name it, as in hyp_column={min(other_columns)}"
             )
         if missing := [name for name in ids if name not in texts]:
             log.warning(f"{hyp} has no row for {first_few(missing)}; counted as deletions")
@@ -87,7 +89,7 @@ def score(
         "normalizer": normalizer,
         "hotwords": {"file": str(hotwords.file) if hotwords and hotwords.file else None},
         "baseline": str(baseline) if baseline else None,
-        **{key: x for key, x in (("hyp_column", hyp_column), ("label", label)) if x},
+        **{key: text for key, text in (("hyp_column", hyp_column), ("label", label)) if text},
     }
     next(read_references(ref))  # says so if it cannot be read
     hashes = {"data_hash": file_hash(ref), "hypotheses_hash": file_hash(hyp)}

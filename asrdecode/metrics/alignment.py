@@ -1,6 +1,7 @@
 """Aligning two texts word by word, in memory that grows with their length and not its square."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import kaldialign
 from rapidfuzz.distance import Levenshtein
@@ -9,10 +10,16 @@ GAP = ""
 _WHOLE, _PART = 5000, 600  # words
 
 
+class _Place(NamedTuple):
+    right_words: int  # in a row around it; places are ranked by that
+    said: int  # its index in the reference
+    written: int  # and in the hypothesis
+
+
 def parts(
     reference: Sequence[str], hypothesis: Sequence[str]
 ) -> Iterator[tuple[Sequence[str], Sequence[str]]]:
-    """The two texts, cut at the same places if they are long.
+    """Yield the two texts, cut at the same places if they are long.
 
     The cuts lie on an alignment with the fewest errors, so the parts' errors add up to those. Each
     is in the longest run of right words nearby, where other costs would align them alike.
@@ -20,27 +27,37 @@ def parts(
     if max(len(reference), len(hypothesis)) <= _WHOLE:
         yield reference, hypothesis
         return
-    ids = {word: at for at, word in enumerate({*reference, *hypothesis})}
-    steps = Levenshtein.opcodes([ids[x] for x in reference], [ids[x] for x in hypothesis])
-    said = written = 0
-    best = None  # the longest run's length, and its middle in each text
-    for step in steps:
-        length = max(step.src_end - step.src_start, step.dest_end - step.dest_start)
-        for first in range(0, length, _PART):
-            size = min(_PART, length - first)
-            a, b = step.src_start, step.dest_start
-            a += (first + size // 2) * (step.tag != "insert")
-            b += (first + size // 2) * (step.tag != "delete")
-            if best and max(a - said, b - written) > 2 * _PART:
-                yield reference[said : best[1]], hypothesis[written : best[2]]
-                (_, said, written), best = best, None
-            if max(a - said, b - written) >= _PART:
-                best = max(best or (-1, 0, 0), (size * (step.tag == "equal"), a, b))
+    said = written = 0  # where the last cut lies in each text
+    best = None
+    for place in _places_to_cut(reference, hypothesis):
+        length = max(place.said - said, place.written - written)
+        if best and length > 2 * _PART:
+            yield reference[said : best.said], hypothesis[written : best.written]
+            said, written, best = best.said, best.written, None
+            length = max(place.said - said, place.written - written)
+        if length >= _PART:
+            best = max(best, place) if best else place
     yield reference[said:], hypothesis[written:]
 
 
+def _places_to_cut(reference: Sequence[str], hypothesis: Sequence[str]) -> Iterator[_Place]:
+    """Yield the middle of each stretch of right words or of errors, of at most `_PART` words."""
+    ids = {word: index for index, word in enumerate({*reference, *hypothesis})}
+    said, written = ([ids[word] for word in words] for words in (reference, hypothesis))
+    for step in Levenshtein.opcodes(said, written):
+        length = max(step.src_end - step.src_start, step.dest_end - step.dest_start)
+        for first in range(0, length, _PART):
+            size = min(_PART, length - first)
+            middle = first + size // 2
+            yield _Place(
+                right_words=size if step.tag == "equal" else 0,
+                said=step.src_start + (0 if step.tag == "insert" else middle),
+                written=step.dest_start + (0 if step.tag == "delete" else middle),
+            )
+
+
 def align(reference: Sequence[str], hypothesis: Sequence[str]) -> list[tuple[str, str]]:
-    """Pairs of words at sclite's costs: 3 to insert, 3 to delete and 4 to substitute."""
+    """Pair the words at sclite's costs: 3 to insert, 3 to delete and 4 to substitute."""
     if reference == hypothesis:
         return list(zip(reference, hypothesis, strict=True))
     # From the end, so that ties fall as in the published counts of Le et al.

@@ -8,8 +8,9 @@ from asrdecode.text.scripts import units
 
 
 class PhraseSet:
+    """Phrases to look for, each as its `units`."""
+
     def __init__(self, phrases: Iterable[tuple[str, ...]]) -> None:
-        """Each is given in its `units`."""
         self.phrases = set(filter(None, phrases))
         self.lengths = set(map(len, self.phrases))
         self.first_words = set(map(itemgetter(0), self.phrases))
@@ -18,7 +19,7 @@ class PhraseSet:
 def phrase_counts(
     lists: Sequence[PhraseSet], reference: str, hypothesis: str, baseline: str | None
 ) -> dict[str, int]:
-    """An occurrence is right if each of its words is aligned with the same word."""
+    """Count listed phrases. One is right if each of its words is aligned with the same word."""
     said, written = units(reference), units(hypothesis)
     found = _right(lists, said, written)
     invented = [not right for right in _right(lists, written, said)]
@@ -36,22 +37,26 @@ def phrase_counts(
 
 
 def _right(lists: Sequence[PhraseSet], words: list[str], other: list[str]) -> list[bool]:
+    """Whether `other` has each listed phrase of `words` right."""
     if not (spans := list(occurrences(lists, words))):
         return []
-    agrees = [own == theirs for own, theirs in align(words, other) if own != GAP]
+    agrees = [word == paired for word, paired in align(words, other) if word != GAP]
     return [all(agrees[span]) for span in spans]
 
 
 def occurrences(lists: Sequence[PhraseSet], words: list[str]) -> Iterator[slice]:
-    """Of phrases that overlap, the leftmost and longest."""
-    starts, free = {x for each in lists for x in each.first_words.intersection(words)}, 0
-    for at, word in enumerate(words):
-        if at >= free and word in starts:
+    """Yield where listed phrases stand. Of those that overlap, the leftmost and longest counts."""
+    first_words = {word for listed in lists for word in listed.first_words.intersection(words)}
+    end = 0  # of the last phrase
+    for start, word in enumerate(words):
+        if start >= end and word in first_words:
             fitting = [
                 length
                 for listed in lists
                 for length in listed.lengths
-                if at + length <= len(words) and tuple(words[at : at + length]) in listed.phrases
+                if start + length <= len(words)
+                and tuple(words[start : start + length]) in listed.phrases
             ]
             if fitting:
-                yield slice(at, free := at + max(fitting))
+                end = start + max(fitting)
+                yield slice(start, end)

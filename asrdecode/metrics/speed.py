@@ -34,8 +34,8 @@ class Speed:
             vars(self)[name] += value
 
     def metrics(self, chunks: bool = False) -> Metrics:
-        """With `chunks`, a batch holds one chunk of each of its streams."""
-        units = ("chunk", "batch of chunks") if chunks else ("utterance", "batch")
+        """Give the times. With `chunks`, a batch holds one chunk of each of its streams."""
+        single, batch = ("chunk", "batch of chunks") if chunks else ("utterance", "batch")
         timed = len(self.latencies) > 0 and not self.cached
         return {
             "audio_s": round(self.audio_s, 6),
@@ -46,5 +46,5 @@ class Speed:
             "rtfx": self.audio_s / (self.encode_s + self.search_s) if timed else None,
             "latency_p50_ms": float(np.percentile(self.latencies, 50)) if timed else None,
             "latency_p95_ms": float(np.percentile(self.latencies, 95)) if timed else None,
-            "latency_per": units[self.batched > 0],
+            "latency_per": batch if self.batched else single,
         }

@@ -55,7 +55,10 @@ def _block(block: Block) -> str:
             source = f"data:image/svg+xml;base64,{b64encode(block.svg).decode()}"
             return f'<figure><img alt="{block.name}" src="{source}">{_caption(block)}</figure>'
         case Diff():
-            lines = (f"<dt>{escape(x)}</dt><dd>{markup.diff(y)}</dd>" for x, y in block.outputs)
+            lines = (
+                f"<dt>{escape(label)}</dt><dd>{markup.diff(pairs)}</dd>"
+                for label, pairs in block.outputs
+            )
             return f"<h3>{escape(block.title)}</h3><dl>{''.join(lines)}</dl>"
         case Command():
             return f"<pre>{escape(block.text)}</pre>"
@@ -67,24 +70,30 @@ def _caption(block: Table | Figure) -> str:
 
 
 def _table(table: Table) -> str:
-    styles = [
-        "label" if at < table.labels else "marked" if table.has("marks", at) else "number"
-        for at in range(len(table.headings))
-    ]
-    spans = [table.has("interval", at) for at in range(len(styles))]
+    columns = range(len(table.headings))
+    styles = [_style(table, column) for column in columns]
+    spans = [table.has("interval", column) for column in columns]
     head = "".join(
         f"<th {'colspan=2' if span else f'class={style}'}>{escape(text)}</th>"
         for text, style, span in zip(table.headings, styles, spans, strict=True)
     )
     rows = ("".join(map(_cell, row, styles, spans)) for row in table.rows)
     across = f"<tr><td class=label colspan={len(spans) + sum(spans)}>"
-    titles = {at: f"{across}<i>{escape(text)}</i></td></tr>" for at, text in table.sections.items()}
-    body = "\n".join(f"{titles.get(at, '')}<tr>{row}</tr>" for at, row in enumerate(rows))
+    titles = {
+        index: f"{across}<i>{escape(text)}</i></td></tr>" for index, text in table.sections.items()
+    }
+    body = "\n".join(f"{titles.get(index, '')}<tr>{row}</tr>" for index, row in enumerate(rows))
     return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def _style(table: Table, column: int) -> str:
+    if column < table.labels:
+        return "label"
+    return "marked" if table.has("marks", column) else "number"
 
 
 def _cell(cell: Cell, style: str, with_interval: bool) -> str:
     text = f"<b>{escape(cell.text)}</b>" if cell.best else escape(cell.text)
     marks = cell.marks and f"<sup>{cell.marks}</sup>"
-    interval = f"<td class=interval>{cell.interval}</td>" * with_interval
+    interval = f"<td class=interval>{cell.interval}</td>" if with_interval else ""
     return f"<td class={style}>{text}{marks}</td>{interval}"

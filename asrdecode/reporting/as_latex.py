@@ -49,33 +49,39 @@ _SPECIAL = {
 def document(title: str, blocks: Iterable[Block]) -> str:
     body = "\n\n".join([rf"{{\LARGE\bfseries {_text(title)}\par}}", *map(_block, blocks)])
     # pdfLaTeX stops at a character that it has no font for. It is told to print its number.
-    foreign = (rf"\allow{{{x}}}{{{ord(x):04X}}}" for x in sorted({*body}) if not x.isascii())
+    foreign = (
+        rf"\allow{{{char}}}{{{ord(char):04X}}}" for char in sorted({*body}) if not char.isascii()
+    )
     return "\n".join([_PREAMBLE, *foreign, r"\begin{document}", body, r"\end{document}", ""])
 
 
 def tabular(table: Table, first: int = 0, count: int | None = None) -> str:
-    """An interval has a column of its own, so that the figures line up."""
-    spans = [table.has("interval", at) for at in range(len(table.headings))]
-    layout = "".join(
-        "l" if at < table.labels else "r" + rf"@{{\hspace{{{_gap(table, at)}em}}}}l" * span
-        for at, span in enumerate(spans)
-    )
+    """Write `count` rows of a table from row `first`, or all of them."""
+    columns = range(len(table.headings))
+    spans = [table.has("interval", column) for column in columns]
+    layout = "".join(_column_layout(table, column) for column in columns)
     head = " & ".join(
         rf"\multicolumn{{2}}{{c}}{{{text}}}" if span else text
         for text, span in zip(map(_text, table.headings), spans, strict=True)
     )
     lines = []
-    for at, row in enumerate(table.rows[first:][:count], start=first):
-        if title := table.sections.get(at):
+    for index, row in enumerate(table.rows[first:][:count], start=first):
+        if title := table.sections.get(index):
             across = rf"\multicolumn{{{len(spans) + sum(spans)}}}{{l}}"
-            lines += [r"\midrule"] * (at > first) + [rf"{across}{{\emph{{{_text(title)}}}}} \\"]
+            if index > first:
+                lines.append(r"\midrule")
+            lines.append(rf"{across}{{\emph{{{_text(title)}}}}} \\")
         lines.append(" & ".join(map(_cell, row, spans)) + r" \\")
     rules = [r"\toprule", rf"{head} \\", r"\midrule", *lines, r"\bottomrule"]
     return "\n".join([rf"\begin{{tabular}}{{{layout}}}", *rules, r"\end{tabular}", ""])
 
 
-def _gap(table: Table, column: int) -> float:
-    return 1.5 if table.has("marks", column) else 0.4
+def _column_layout(table: Table, column: int) -> str:
+    """Give a column's alignment. An interval has a column of its own, so that figures line up."""
+    if column < table.labels:
+        return "l"
+    gap = 1.5 if table.has("marks", column) else 0.4
+    return rf"r@{{\hspace{{{gap}em}}}}l" if table.has("interval", column) else "r"
 
 
 def _text(text: str) -> str:
@@ -94,10 +100,11 @@ def _block(block: Block) -> str:
         case Heading():
             return rf"\section*{{{_text(block.text)}}}"
         case Table():
-            pages = (tabular(block, at, _PAGE_ROWS) for at in range(0, len(block.rows), _PAGE_ROWS))
+            firsts = range(0, len(block.rows), _PAGE_ROWS)
+            pages = (tabular(block, first, _PAGE_ROWS) for first in firsts)
             parts = [f"\\small\\fitted{{{page.strip()}}}" for page in pages]
             parts[0] = f"\\caption{{{_text(block.caption)}}}\n{parts[0]}"
-            return "\n".join(f"\\begin{{here}}{{table}}\n{x}\n\\end{{here}}" for x in parts)
+            return "\n".join(f"\\begin{{here}}{{table}}\n{part}\n\\end{{here}}" for part in parts)
         case Figure():
             image = rf"\fitted{{\includegraphics{{figures/{block.name}.pdf}}}}"
             caption = rf"\caption{{{_text(block.caption)}}}"
@@ -116,7 +123,7 @@ def _cell(cell: Cell, with_interval: bool) -> str:
     text = rf"\textbf{{{_text(cell.text)}}}" if cell.best else _text(cell.text)
     marks = cell.marks and rf"\rlap{{$^{{{cell.marks}}}$}}"
     interval = cell.interval and rf"{{\footnotesize {cell.interval.replace('−', '$-$')}}}"
-    return text + marks + f" & {interval}" * with_interval
+    return f"{text}{marks} & {interval}" if with_interval else text + marks
 
 
 def _diff(pairs: Sequence[tuple[str, str]]) -> str:

@@ -20,20 +20,21 @@ def _block(block: Block) -> str:
         case Heading():
             return f"## {_text(block.text)}"
         case Table():
-            rules = ["---" if at < block.labels else "---:" for at in range(len(block.headings))]
+            rules = ["---"] * block.labels + ["---:"] * (len(block.headings) - block.labels)
             rows = [[*map(_text, block.headings)], rules]
-            for at, row in enumerate(block.rows):
-                if title := block.sections.get(at):
+            for index, row in enumerate(block.rows):
+                if title := block.sections.get(index):
                     rows.append([f"*{_text(title)}*", *[""] * (len(row) - 1)])
                 rows.append([*map(_cell, row)])
-            return "\n".join([_text(block.caption), "", *(f"| {' | '.join(x)} |" for x in rows)])
+            lines = (f"| {' | '.join(cells)} |" for cells in rows)
+            return "\n".join([_text(block.caption), "", *lines])
         case Figure():
             return f"![{block.name}](figures/{block.name}.svg)\n\n{_text(block.caption)}"
         case Diff():
             lines = (f"- {_text(label)}: {_diff(pairs)}" for label, pairs in block.outputs)
             return "\n".join([f"*{_text(block.title)}*", "", *lines])
         case Command():
-            fence = "`" * max([3, *(len(x) + 1 for x in re.findall("`+", block.text))])
+            fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", block.text))])
             return f"{fence}sh\n{block.text}\n{fence}"
     return _text(block.text)
 

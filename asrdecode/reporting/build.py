@@ -52,7 +52,7 @@ def report(
     check_writable(folder := Path(str(output_dir)))
     sweep = runs if isinstance(runs, Sweep) else load_sweep(runs)
     check_any_finished(sweep)
-    layout = Layout._make([x] if isinstance(x, str) else x or [] for x in (rows, columns, metrics))
+    layout = Layout(_listed(rows), _listed(columns), _listed(metrics))
     if not layout.rows or not layout.metrics:
         raise InputError("a report needs at least one name in rows, and one in metrics")
     blocks = list(contents(sweep, None if baseline is None else str(baseline), changed, layout))
@@ -62,10 +62,8 @@ def report(
         if isinstance(block, Table):
             files[f"tables/{block.name}.tex"] = as_latex.tabular(block)
         if isinstance(block, Figure):
-            files |= {
-                f"figures/{block.name}.svg": block.svg,
-                f"figures/{block.name}.pdf": block.pdf,
-            }
+            files[f"figures/{block.name}.svg"] = block.svg
+            files[f"figures/{block.name}.pdf"] = block.pdf
     table = sweep.runs.drop(columns="folder").reset_index()
     files["runs.csv"] = table.map(_inert).rename(columns=_inert).to_csv(index=False)
     for suffix, writer in ("md", as_markdown), ("tex", as_latex), ("html", as_html):
@@ -74,27 +72,30 @@ def report(
         _remove_outdated(folder, files)
         for name, content in files.items():
             with writing((folder / name).parent), write_whole(folder / name, "report") as file:
-                file.write(content) if isinstance(content, str) else file.buffer.write(content)
+                if isinstance(content, str):
+                    file.write(content)
+                else:
+                    file.buffer.write(content)
         with write_whole(folder / _WRITTEN) as file:
             file.write("\n".join(files))
     return folder / "report.html"
 
 
+def _listed(names: Sequence[str] | None) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names or []
+
+
 def _remove_outdated(folder: Path, files: Collection[str]) -> None:
-    """An earlier report's table or figure would pass for this one's. A user's own files stay."""
-    with writing(folder):
-        if (folder / _WRITTEN).exists():
-            outdated = {name for _, name in read_lines(folder / _WRITTEN)}.difference(files)
-            for path in [*folder.glob("tables/*"), *folder.glob("figures/*")]:
-                if path.relative_to(folder).as_posix() in outdated:
-                    back_up_others([path], "report")
-                    path.unlink(missing_ok=True)
+    """Remove an earlier report's tables and figures, which would pass for this one's."""
+    if (folder / _WRITTEN).exists():
+        outdated = {name for _, name in read_lines(folder / _WRITTEN)}.difference(files)
+        for path in [*folder.glob("tables/*"), *folder.glob("figures/*")]:
+            if path.relative_to(folder).as_posix() in outdated:
+                back_up_others([path], "report")  # if the user has edited it
+                path.unlink(missing_ok=True)
 
 
 def _inert(value: Any) -> Any:
-    """A spreadsheet takes text that starts with one of these for a formula."""
-    return (
-        f"'{value}"
-        if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@"))
-        else value
-    )
+    """Put an apostrophe before a text that a spreadsheet would take for a formula."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(tuple("=+-@"))
+    return f"'{value}" if is_formula else value

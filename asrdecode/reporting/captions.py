@@ -55,10 +55,10 @@ def subtitles(result: Result, format: str = "srt") -> str:
 
 
 def _unbreakable(result: Result) -> list[Word]:
-    """The stretches between which a line may break, each with the spaces that stand before it."""
-    found = list(WORD.finditer(result.text))
-    if [match[0] for match in found] == [word.text for word in result.words]:
-        ends = [0, *(match.end() for match in found)]
+    """Give the stretches between which a line may break, each with the spaces before it."""
+    matches = list(WORD.finditer(result.text))
+    if [match[0] for match in matches] == [word.text for word in result.words]:
+        ends = [0, *(match.end() for match in matches)]
         texts = [result.text[start:end] for start, end in pairwise(ends)]
     else:
         pairs = pairwise(["", *(word.text for word in result.words)])
@@ -76,11 +76,11 @@ def _unbreakable(result: Result) -> list[Word]:
 
 
 def _milliseconds(cues: Sequence[Sequence[Word]], duration: float) -> Iterator[tuple[int, int]]:
-    """When each cue is shown. A short one lingers until the next is due."""
+    """Yield each cue's start and end. A short one lingers until the next begins."""
     end = 0
-    for at, cue in enumerate(cues):
-        due = cues[at + 1][0].start if at + 1 < len(cues) else duration
-        wanted = min(max(cue[-1].end, cue[0].start + _SHORTEST), due)
+    for index, cue in enumerate(cues):
+        next_start = cues[index + 1][0].start if index + 1 < len(cues) else duration
+        wanted = min(max(cue[-1].end, cue[0].start + _SHORTEST), next_start)
         start = max(round(1000 * cue[0].start), end)
         end = max(round(1000 * wanted), start + 1)  # a model can put many words on one frame
         yield start, end
@@ -106,11 +106,11 @@ def _cues(words: Sequence[Word]) -> Iterator[list[Word]]:
 
 
 def _lines(cue: Sequence[Word]) -> list[str]:
-    """One line if it fits, or else the two that are most even."""
+    """Give one line if it fits, or else the two that are most even."""
     texts = [word.text for word in cue]
     if _width(whole := _line(texts)) <= _LINE or len(cue) == 1:
         return [whole]
-    splits = ([_line(texts[:at]), _line(texts[at:])] for at in range(1, len(cue)))
+    splits = ([_line(texts[:cut]), _line(texts[cut:])] for cut in range(1, len(cue)))
     return min(splits, key=lambda lines: max(map(_width, lines)))
 
 
@@ -119,7 +119,7 @@ def _line(texts: Sequence[str]) -> str:
 
 
 def _width(text: str) -> int:
-    """Han and kana take two columns, and a mark above or below a letter takes none."""
+    """Count a text's columns. Han and kana take two, and a mark above or below a letter none."""
     wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
     return len(text) + wide - sum(unicodedata.category(char) == "Mn" for char in text)
 

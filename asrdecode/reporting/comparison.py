@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -16,9 +16,16 @@ from asrdecode.reporting.blocks import Cell, Table
 _HEADINGS = {"wer": "WER", "cer": "CER", "u_wer": "U-WER", "b_wer": "B-WER", "rtfx": "RTFx"}
 _PAGE_CHARACTERS, _LONGEST_NAME = 84, 44
 
+_Names = tuple[str, ...]  # of a row or a column
+
+
+class _Column(NamedTuple):
+    heading: str
+    cells: list[Cell]
+
 
 class Layout(NamedTuple):
-    """Each field has names: model, method, dataset, or a setting in which the runs differ."""
+    """What the table shows. Rows and columns are model, method, dataset, or a varied setting."""
 
     rows: Sequence[str]
     columns: Sequence[str]
@@ -30,77 +37,88 @@ def shortened(text: str, most: int = _LONGEST_NAME) -> str:
 
 
 def comparison(sweep: Sweep, layout: Layout, baseline: str | None) -> Iterator[Table]:
-    """It is split where it would be wider than a page. The first of several `rows` makes groups."""
-    names = (
-        sweep.runs[sweep.settings].map(setting_text).loc[sweep.names.index].assign(**sweep.names)
-    )
-    for key, given in zip(("rows", "columns"), layout, strict=False):
-        for name in given:
-            check_choice(f"each of {key}", name, list(names))
+    """Yield the table, split where it would be wider than a page.
+
+    With several names in `layout.rows`, the first makes groups of rows.
+    """
+    runs = _runs_by_cell(sweep, layout)
+    rows, places = (list(dict.fromkeys(side)) for side in zip(*runs, strict=True))
+    group_keys = 1 if len(layout.rows) > 1 else 0
+    order = list(dict.fromkeys(row[:group_keys] for row in rows))
+    rows.sort(key=lambda row: order.index(row[:group_keys]))
+    groups = ["".join(row[:group_keys]) for row in rows]
+    labels = [shortened(", ".join(row[group_keys:])) for row in rows]
+    starred = {metric: _significant(sweep, metric, baseline) for metric in layout.metrics}
+
+    columns = []
+    for place, metric in product(places, layout.metrics):
+        heading = shortened(", ".join(place), 20)
+        if len(layout.metrics) > 1 or not place:
+            heading = f"{heading} {_measure(metric)}".strip()
+        names = [runs.get((row, place)) for row in rows]
+        columns.append(_Column(heading, _cells(sweep, metric, names, groups, starred[metric])))
+
+    caption = _caption(sweep, layout, baseline, grouped=len(order) > 1)
+    titled = dict.fromkeys(groups) if len(order) > 1 else ()
+    sections = {groups.index(group): shortened(group or "other systems") for group in titled}
+    label_heading = ", ".join(layout.rows[group_keys:]).capitalize()
+    for number, page in enumerate(_pages(columns, max(map(len, labels))), start=1):
+        headings, cells = zip(*page, strict=True)
+        lines = [[Cell(label), *rest] for label, *rest in zip(labels, *cells, strict=True)]
+        name = "comparison" if number == 1 else f"comparison-{number}"
+        yield Table(name, caption, [label_heading, *headings], lines, 1, sections)
+
+
+def _runs_by_cell(sweep: Sweep, layout: Layout) -> dict[tuple[_Names, _Names], str]:
+    """Check the layout, and give the run that stands in each row and column."""
+    settings = sweep.runs[sweep.settings].map(setting_text)
+    names = settings.loc[sweep.names.index].assign(**sweep.names)
+    for side, keys in ("rows", layout.rows), ("columns", layout.columns):
+        for key in keys:
+            check_choice(f"each of {side}", key, list(names))
     for metric in layout.metrics:
         check_choice("each of metrics", metric, {*sweep.runs.select_dtypes("number"), *RATES})
-    places = {
-        name: tuple(tuple(own[[*keys]]) for keys in layout[:2]) for name, own in names.iterrows()
-    }
-    if len(runs := {place: name for name, place in places.items()}) < len(places):
-        first = next(name for name, place in places.items() if runs[place] != name)
-        raise InputError(
-            f"the runs {first} and {runs[places[first]]} would share a cell; add what tells them "
-            "apart to rows or columns"
-        )
-    rows, across = (list(dict.fromkeys(side)) for side in zip(*runs, strict=True))
-    grouped = len(layout.rows) > 1
-    groups = list(dict.fromkeys(row[0] for row in rows)) if grouped else [""]
-    rows.sort(key=lambda row: groups.index(row[0]) if grouped else 0)
-    labels = [shortened(", ".join(row[grouped:])) for row in rows]
-    stars = {metric: _significant(sweep, metric, baseline) for metric in layout.metrics}
-
-    columns = {}
-    for place, metric in product(across, layout.metrics):
-        own = pd.Series([runs.get((row, place)) for row in rows])
-        values = own.map(sweep.runs[metric]).astype(float).round(2)
-        rivals = values.groupby([row[0] if grouped else "" for row in rows])
-        best = values == rivals.transform("max" if metric in HIGHER_IS_BETTER else "min")
-        best &= rivals.transform("nunique") > 1
-        measure = _HEADINGS.get(metric, metric.replace("_", " "))
-        heading = [shortened(", ".join(place), 20)] + [measure] * (
-            len(layout.metrics) > 1 or not place
-        )
-        columns[place, metric] = (
-            " ".join(filter(None, heading)),
-            [
-                Cell(
-                    "--" if pd.isna(x) else f"{x:.2f}",
-                    "*" * (name in stars[metric]),
-                    best=bool(bold),
-                )
-                for name, x, bold in zip(own, values, best, strict=True)
-            ],
-        )
-
-    caption = _caption(sweep, layout, baseline, len(groups) > 1)
-    sections = {
-        at: shortened(row[0] or "other systems")
-        for at, row in enumerate(rows)
-        if len(groups) > 1 and (at == 0 or rows[at - 1][0] != row[0])
-    }
-    for number, part in enumerate(_pages(list(columns.values()), max(map(len, labels)))):
-        headings, cells = zip(*part, strict=True)
-        lines = [[Cell(label), *rest] for label, *rest in zip(labels, *cells, strict=True)]
-        first = ", ".join(layout.rows[grouped:]).capitalize()
-        name = f"comparison-{number + 1}" if number else "comparison"
-        yield Table(name, caption, [first, *headings], lines, 1, sections)
+    runs: dict[tuple[_Names, _Names], str] = {}
+    for run, values in names.iterrows():
+        cell = tuple(values[[*layout.rows]]), tuple(values[[*layout.columns]])
+        if runs.setdefault(cell, run) != run:
+            raise InputError(
+                f"the runs {runs[cell]} and {run} would share a cell; add what tells them "
+                "apart to rows or columns"
+            )
+    return runs
 
 
-def _pages(
-    columns: list[tuple[str, list[Cell]]], taken: int
-) -> Iterator[list[tuple[str, list[Cell]]]]:
-    page, room = list[tuple[str, list[Cell]]](), _PAGE_CHARACTERS - taken
+def _cells(
+    sweep: Sweep, metric: str, runs: list[str | None], groups: list[str], starred: set[str]
+) -> list[Cell]:
+    """Give a column's cells, with the best of each group in bold."""
+    values = pd.Series(runs).map(sweep.runs[metric]).astype(float).round(2)
+    best = is_best(values, groups, metric)
+    return [
+        Cell("--" if pd.isna(value) else f"{value:.2f}", "*" if run in starred else "", best=bold)
+        for run, value, bold in zip(runs, values, best, strict=True)
+    ]
+
+
+def is_best(values: pd.Series, groups: Any, metric: str) -> pd.Series:
+    """Whether each value is the best of its group. Where all are equal, none is."""
+    rivals = values.groupby(groups)
+    best = rivals.transform("max" if metric in HIGHER_IS_BETTER else "min")
+    return (values == best) & (rivals.transform("nunique") > 1)
+
+
+def _measure(metric: str) -> str:
+    return _HEADINGS.get(metric, metric.replace("_", " "))
+
+
+def _pages(columns: list[_Column], label_width: int) -> Iterator[list[_Column]]:
+    page, room = list[_Column](), _PAGE_CHARACTERS - label_width
     for column in columns:
-        width = max(len(column[0]), 6) + 3
+        width = max(len(column.heading), 6) + 3
         if page and width > room:
             yield page
-            page, room = [], _PAGE_CHARACTERS - taken
+            page, room = [], _PAGE_CHARACTERS - label_width
         page.append(column)
         room -= width
     yield page
@@ -114,13 +132,14 @@ def _significant(sweep: Sweep, metric: str, baseline: str | None) -> set[str]:
 
 
 def _caption(sweep: Sweep, layout: Layout, baseline: str | None, grouped: bool) -> str:
-    measures = " and ".join(_HEADINGS.get(x, x.replace("_", " ")) for x in layout.metrics)
     models, normalizers = sweep.names["model"].unique(), sweep.runs["normalizer"].dropna().unique()
-    caption = measures + f" of {models[0]}" * (len(models) == 1 and bool(models[0]))
+    caption = " and ".join(map(_measure, layout.metrics))
+    if len(models) == 1 and models[0]:
+        caption += f" of {models[0]}"
     caption += f", with rates in percent (normalizer={', '.join(normalizers)})."
     if bases := sweep.names["method"][list(sweep.baselines(baseline).values())].unique().tolist():
         against = " or ".join(map(shortened, bases)) if len(bases) < 3 else "the group's first row"
-        caption += f" The best of each column{' and group' * grouped} is bold."
+        caption += f" The best of each column{' and group' if grouped else ''} is bold."
         caption += f" A star marks a difference from {against} at p < 0.05."
     shared = {
         sweep.names["dataset"][name]: clips
@@ -134,11 +153,11 @@ def _caption(sweep: Sweep, layout: Layout, baseline: str | None, grouped: bool) 
 
 def tuned_values(sweep: Sweep) -> Iterator[Table]:
     """Yield the table of what `tune` chose for each run, if it chose anything."""
-    rows = [
-        [*(Cell(shortened(x, 24)) for x in sweep.names.loc[name]), Cell(key), Cell(str(value))]
-        for name, run in sweep.finished.items()
-        for key, _, value in (each.partition("=") for each in run.config.get("tuned", ()))
-    ]
+    rows = []
+    for run, names in sweep.names.iterrows():
+        for setting in sweep.finished[run].config.get("tuned", ()):
+            key, _, value = setting.partition("=")
+            rows.append([*(Cell(shortened(name, 24)) for name in names), Cell(key), Cell(value)])
     if rows:
         headings = ["Model", "Method", "Dataset", "Setting", "Value"]
         yield Table("tuned", "The values that were chosen on development data.", headings, rows, 4)

@@ -42,13 +42,13 @@ def contents(sweep: Sweep, baseline: str | None, changed: int, layout: Layout) -
         yield Paragraph(f"Run {name} failed: {error}")
     runs = sweep.runs.join(sweep.intervals()[["low", "high"]]).join(sweep.names.add_suffix(" name"))
     for number, names in enumerate(list(sets.values())[:_MOST_SETS], start=1):
-        suffix = f"-{number}" * (len(sets) > 1)
+        suffix, of_set = (f"-{number}", f" of set {number}") if len(sets) > 1 else ("", "")
         drawn = figures(runs.loc[names], sweep.settings, suffix)
         blocks: list[Block] = [*drawn, *slice_tables(sweep, names, suffix)]
         if len(rated := runs.loc[names, "wer"].dropna()):
             blocks += confusion_table(sweep, rated.idxmin(), suffix)
         if blocks:
-            yield Heading("Trade-offs, slices and errors" + f" of set {number}" * (len(sets) > 1))
+            yield Heading(f"Trade-offs, slices and errors{of_set}")
             yield from blocks
     if diffs := list(_diffs(sweep, baseline, changed)):
         yield Heading("Utterances that changed most")
@@ -70,17 +70,15 @@ def _overview(sweep: Sweep, sets: list[list[str]]) -> Iterator[Block]:
     for number, names in enumerate(sets, start=1):
         run, rows = sweep.finished[names[0]], sweep.scored[names[0]]
         source = run.config.get("ref") or run.config.get("data", {}).get("path") or "the demo clips"
-        unscored = run.metrics["utterances"] - run.metrics["scored"]
-        speakers = rows["speaker"].nunique()
-        yield Paragraph(
-            f"Set {number}, {_runs(names)}: " * (len(sets) > 1)
-            + f"{run.metrics['utterances']:,} utterances with {run.metrics['reference_words']:,} "
-            + "reference words"
-            + f" by {speakers} speaker{'s' * (speakers > 1)}" * bool(speakers)
-            + f", from {source}. Intervals resample {rates.resampled(rows)}."
-            + f" {unscored:,} of the utterances have no reference, and are not scored."
-            * bool(unscored)
-        )
+        text = f"Set {number}, {_runs(names)}: " if len(sets) > 1 else ""
+        text += f"{run.metrics['utterances']:,} utterances"
+        text += f" with {run.metrics['reference_words']:,} reference words"
+        if speakers := rows["speaker"].nunique():
+            text += f" by {speakers} {_plural('speaker', speakers)}"
+        text += f", from {source}. Intervals resample {rates.resampled(rows)}."
+        if unscored := run.metrics["utterances"] - run.metrics["scored"]:
+            text += f" {unscored:,} of the utterances have no reference, and are not scored."
+        yield Paragraph(text)
     if len(sets) > _MOST_SETS:
         yield Paragraph(f"Only the first {_MOST_SETS} sets have figures and slices.")
     if any((folder / SHARD).exists() for folder in sweep.runs["folder"]):
@@ -90,7 +88,7 @@ def _overview(sweep: Sweep, sets: list[list[str]]) -> Iterator[Block]:
 
 
 def _diffs(sweep: Sweep, baseline: str | None, count: int) -> Iterator[Block]:
-    """Of the runs that gained most on their baselines, and the one that lost most."""
+    """Show utterances of the runs that gained most on their baselines, and of the worst."""
     bases, wer = sweep.baselines(baseline), sweep.runs["wer"].fillna(0)
     ranked = sorted(bases, key=lambda name: wer[name] - wer[bases[name]])
     for name in dict.fromkeys([*ranked[: _RUNS_WITH_DIFFS - 1], *ranked[-1:]]):
@@ -102,14 +100,14 @@ def _diffs(sweep: Sweep, baseline: str | None, count: int) -> Iterator[Block]:
                 (f"Run {run}", _shortened(aligned(row.text, text, sweep.runs["normalizer"][name])))
                 for run, text in ((base, row.baseline_text), (name, row.pred_text))
             ]
-            errors = f"{abs(row.change)} {'more' if row.change > 0 else 'fewer'} error"
-            yield Diff(f"{row.Index}: {errors}{'s' * (abs(row.change) > 1)}", outputs)
+            errors, direction = abs(row.change), "more" if row.change > 0 else "fewer"
+            yield Diff(f"{row.Index}: {errors} {direction} {_plural('error', errors)}", outputs)
 
 
 def _shortened(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
-    """Without the middle of any long stretch that is all right, all missed or all added."""
+    """Leave out the middle of any long stretch that is all right, all missed or all added."""
     kept: list[tuple[str, str]] = []
-    for _, group in groupby(pairs, lambda x: (x[0] == x[1], not x[0], not x[1])):
+    for _, group in groupby(pairs, lambda pair: (pair[0] == pair[1], not pair[0], not pair[1])):
         words, edge = list(group), _CONTEXT_WORDS
         gap = f"[{len(words) - 2 * edge} more]"
         kept += [*words[:edge], (gap, gap), *words[-edge:]] if len(words) > 3 * edge else words
@@ -117,27 +115,28 @@ def _shortened(pairs: list[tuple[str, str]]) -> list[tuple[str, str]]:
 
 
 def _reproducing(sweep: Sweep) -> Iterator[Block]:
-    commands, facts = defaultdict(list), defaultdict(list)
+    commands = defaultdict(list)
+    facts: dict[str, dict[str, list[str]]] = defaultdict(dict)  # the runs, by label and value
     for name, run in sweep.finished.items():
         commands[shlex.join(run.provenance.get("command", ()))].append(name)
         known = {label: run.provenance.get(key) for key, label in _FACTS.items()}
         for label, value in (known | run.provenance.get("versions", {})).items():
             if value is not None:
-                facts[label, str(value)].append(name)
+                facts[label].setdefault(str(value), []).append(name)
     for command, names in commands.items():
         if command:
             yield Paragraph(f"The command for {_runs(names)}:")
             yield Command(command)
         else:
             yield Paragraph(f"Made from Python, with the settings in config.yaml: {_runs(names)}.")
-    order = list(dict.fromkeys(label for label, _ in facts))
     rows = [
         [
             Cell(label),
             Cell(value),
             Cell("all" if len(names) == len(sweep.finished) else _runs(names)),
         ]
-        for (label, value), names in sorted(facts.items(), key=lambda x: order.index(x[0][0]))
+        for label, values in facts.items()
+        for value, names in values.items()
     ]
     if rows:
         yield Table("provenance", "Provenance.", ["Item", "Value", "Runs"], rows, 3)
@@ -146,4 +145,8 @@ def _reproducing(sweep: Sweep) -> Iterator[Block]:
 def _runs(names: list[str]) -> str:
     if len(names) > 4:
         return f"{len(names)} runs from {names[0]} to {names[-1]}"
-    return f"run{'s' * (len(names) > 1)} {', '.join(names)}"
+    return f"{_plural('run', len(names))} {', '.join(names)}"
+
+
+def _plural(noun: str, count: int) -> str:
+    return f"{noun}s" if count > 1 else noun

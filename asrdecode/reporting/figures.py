@@ -1,6 +1,7 @@
 """A report's figures, each of runs with the same references."""
 
 import io
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -32,7 +33,7 @@ _MOST_LABELS, _MOST_PANELS, _MOST_STEPS, _LONGEST_TITLE = 30, 6, 20, 60
 
 
 def figures(runs: pd.DataFrame, settings: Sequence[str], suffix: str) -> list[Figure]:
-    """`runs` has the `low` and `high` of each WER too, and the names of models and methods."""
+    """Draw the figures that these runs allow. `runs` also has their WERs' intervals and names."""
     varied = [key for key in settings if runs[key].nunique(dropna=False) > 1]
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
@@ -44,7 +45,7 @@ def figures(runs: pd.DataFrame, settings: Sequence[str], suffix: str) -> list[Fi
 
 
 def pareto_front(times: pd.Series, errors: pd.Series) -> list[str]:
-    """The runs that no other is as good as in both and better in one, the fastest first."""
+    """Give the runs that no other matches in both and beats in one, the fastest first."""
     ordered = errors[pd.concat([times, errors], axis=1, keys=[0, 1]).sort_values([0, 1]).index]
     return list(ordered.index[ordered < ordered.cummin().shift().fillna(np.inf)])
 
@@ -69,16 +70,13 @@ def _latency(runs: pd.DataFrame, varied: list[str]) -> Iterator[tuple[str, str, 
 
 
 def _times(runs: pd.DataFrame) -> tuple[str, pd.Series, str]:
-    """The most telling measure that all the runs have."""
+    """Pick the most telling time that all runs have, and give its label, values and a note."""
     if "emission_delay_p50_ms" in runs and runs["emission_delay_p50_ms"].notna().all():
         return "Median emission delay (ms)", runs["emission_delay_p50_ms"], ""
     if runs["rtfx"].isna().any():
         note = " Encoder output was cached, so the encoder's time is left out."
-        return (
-            "Search time (ms per second of audio)",
-            1000 * runs["search_s"] / runs["audio_s"],
-            note,
-        )
+        times = 1000 * runs["search_s"] / runs["audio_s"]
+        return "Search time (ms per second of audio)", times, note
     if (runs["latency_per"] == "utterance").all():
         return "Median latency (ms per utterance)", runs["latency_p50_ms"], ""
     return "Compute time (ms per second of audio)", 1000 / runs["rtfx"], ""
@@ -108,20 +106,22 @@ def _heat_maps(runs: pd.DataFrame, varied: list[str]) -> Iterator[tuple[str, str
         return
     if (runs := runs.dropna(subset=[*keys, "wer"])).empty:
         return
-    every = _groups(runs, [key for key in varied if key not in keys])
-    panels = every[:_MOST_PANELS]
+    groups = _groups(runs, [key for key in varied if key not in keys])
+    panels = groups[:_MOST_PANELS]
     columns = min(len(panels), 2)
-    rows = -(-len(panels) // columns)
+    rows = math.ceil(len(panels) / columns)
     figure = matplotlib.figure.Figure((4.4 + 2.4 * (columns - 1), 2.9 * rows), layout="constrained")
-    for at, (title, own) in enumerate(panels, start=1):
-        axes = figure.add_subplot(rows, columns, at, title=title, xlabel=keys[0], ylabel=keys[1])
-        image = _heat_map(axes, own, *keys)
-        beyond = "max" if own["wer"].max() > image.norm.vmax else "neither"
+    for number, (title, panel) in enumerate(panels, start=1):
+        axes = figure.add_subplot(
+            rows, columns, number, title=title, xlabel=keys[0], ylabel=keys[1]
+        )
+        image = _heat_map(axes, panel, *keys)
+        beyond = "max" if panel["wer"].max() > image.norm.vmax else "neither"
         figure.colorbar(image, label="WER (%)", extend=beyond).outline.set_visible(False)
-    cut = f" Of {len(every)} panels, the first {len(panels)} are shown." * (
-        len(every) > len(panels)
-    )
-    yield "weights", f"WER by {keys[0]} and {keys[1]}. The lowest is outlined.{cut}", figure
+    caption = f"WER by {keys[0]} and {keys[1]}. The lowest is outlined."
+    if len(groups) > len(panels):
+        caption += f" Of {len(groups)} panels, the first {len(panels)} are shown."
+    yield "weights", caption, figure
 
 
 def _heat_map(axes: Any, runs: pd.DataFrame, across: str, up: str) -> Any:
@@ -135,7 +135,7 @@ def _heat_map(axes: Any, runs: pd.DataFrame, across: str, up: str) -> Any:
     image = axes.pcolormesh(grid.to_numpy(), **colours)
     axes.set_xticks(np.arange(grid.shape[1]) + 0.5, map(setting_text, grid.columns))
     axes.set_yticks(np.arange(grid.shape[0]) + 0.5, map(setting_text, grid.index))
-    axes.tick_params("x", labelrotation=90 * (grid.shape[1] > 8))
+    axes.tick_params("x", labelrotation=90 if grid.shape[1] > 8 else 0)
     for (row, column), value in np.ndenumerate(grid.to_numpy()):
         if value == low:
             axes.add_patch(
@@ -150,13 +150,16 @@ def _heat_map(axes: Any, runs: pd.DataFrame, across: str, up: str) -> Any:
 
 
 def _weights(runs: pd.DataFrame, varied: list[str]) -> list[str]:
-    """The numeric settings, those that are weights first."""
-    numeric = [x for x in varied if runs[x].dtype.kind in "if" and runs[x].nunique() > 1]
+    """Give the numeric settings, those that are weights first."""
+    numeric = [key for key in varied if runs[key].dtype.kind in "if" and runs[key].nunique() > 1]
     return sorted(numeric, key=lambda key: ("weight" not in key, "bonus" not in key))
 
 
 def _groups(runs: pd.DataFrame, keys: list[str]) -> list[tuple[str, pd.DataFrame]]:
-    titles = [", ".join(f"{x}={setting_text(runs[x][run])}" for x in keys) for run in runs.index]
+    """Group the runs by their values of `keys`, under a title for each group."""
+    titles = [
+        ", ".join(f"{key}={setting_text(runs[key][run])}" for key in keys) for run in runs.index
+    ]
     if max(map(len, titles)) > _LONGEST_TITLE:  # as where runs were made in different ways
         models = runs["model name"] + ", " if runs["model name"].nunique() > 1 else ""
         brief = dict(zip(titles[::-1], (models + runs["method name"])[::-1], strict=True))
@@ -165,7 +168,7 @@ def _groups(runs: pd.DataFrame, keys: list[str]) -> list[tuple[str, pd.DataFrame
 
 
 def _series(axes: Any, runs: pd.DataFrame, varied: list[str], lines: bool) -> dict[str, Any]:
-    """A series holds the runs that differ only in one weight, if there are colours for that."""
+    """Plot as one series the runs that differ only in a weight, as far as there are colours."""
     weight = _weights(runs, varied)[:1]
     keys = [key for key in varied if key not in weight]
     while len(groups := _groups(runs, keys)) > len(COLOURS):
@@ -173,9 +176,9 @@ def _series(axes: Any, runs: pd.DataFrame, varied: list[str], lines: bool) -> di
         lines = False
     style = {"ls": "-" if lines and weight else "", "lw": 1, "ms": 4.5}
     drawn = {}
-    for (title, own), colour, marker in zip(groups, COLOURS, MARKERS, strict=False):
-        own = own.sort_values(weight)
-        [drawn[title]] = axes.plot(own["x"], own["y"], c=colour, marker=marker, **style)
+    for (title, series), colour, marker in zip(groups, COLOURS, MARKERS, strict=False):
+        series = series.sort_values(weight)
+        [drawn[title]] = axes.plot(series["x"], series["y"], c=colour, marker=marker, **style)
     return drawn
 
 
@@ -190,14 +193,14 @@ def _axes(across: str, up: str) -> tuple[Any, Any]:
 def _legend(figure: Any, entries: dict[str, Any]) -> None:
     if entries := {title: line for title, line in entries.items() if title}:
         columns = max(min(len(entries), 75 // (max(map(len, entries)) + 8)), 1)
-        figure.set_figheight(figure.get_figheight() + 0.18 * -(-len(entries) // columns))
+        figure.set_figheight(figure.get_figheight() + 0.18 * math.ceil(len(entries) / columns))
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
 
 
 def label_points(
     axes: Any, xs: pd.Series, ys: pd.Series, texts: Sequence[str], colours: Sequence[str] = ()
 ) -> None:
-    """A point that lies on one with a label gets none."""
+    """Label each point, unless it lies on one that has a label."""
     axes.autoscale_view()
     taken: list[np.ndarray] = []
     for x, y, text, colour in zip(xs, ys, texts, colours or ["black"] * len(xs), strict=True):

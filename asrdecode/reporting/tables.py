@@ -6,7 +6,7 @@ import pandas as pd
 
 from asrdecode.analysis.sweep import Sweep, sliced
 from asrdecode.reporting.blocks import Cell, Table
-from asrdecode.reporting.comparison import shortened
+from asrdecode.reporting.comparison import is_best, shortened
 
 Column = dict[str, Cell]  # by run
 _LEVELS = (0.05, 0.01, 0.001)
@@ -55,7 +55,7 @@ def run_tables(sweep: Sweep, baseline: str | None) -> Iterator[Table]:
         "U-WER": _rates(sweep, "u_wer"),
         "B-WER": _rates(sweep, "b_wer"),
         "B-WER change": _changes(sweep, "b_wer", baseline),
-        "Recall": _rates(sweep, "hotword_recall", lowest=False),
+        "Recall": _rates(sweep, "hotword_recall"),
         "False": _plain(sweep, "hotword_false_insertions", ".0f"),
     }
     caption = (
@@ -83,11 +83,11 @@ def run_tables(sweep: Sweep, baseline: str | None) -> Iterator[Table]:
 
 
 def run_names(sweep: Sweep) -> Table:
-    """The key to the tables that have a row for each run."""
+    """Give the key to the tables that have a row for each run."""
     names = sweep.names.loc[:, sweep.names.nunique().gt(1) | (sweep.names.columns == "method")]
     rows = [
-        [Cell(shortened(run, 24)), *(Cell(shortened(x, 100 // len(own))) for x in own)]
-        for run, own in names.iterrows()
+        [Cell(shortened(run, 24)), *(Cell(shortened(name, 100 // len(row))) for name in row)]
+        for run, row in names.iterrows()
     ]
     headings = ["Run", *map(str.capitalize, names)]
     return Table(
@@ -96,8 +96,11 @@ def run_names(sweep: Sweep) -> Table:
 
 
 def confusion_table(sweep: Sweep, name: str, suffix: str) -> Iterator[Table]:
-    if len(found := sweep.confusions(name, _COMMONEST)):
-        rows = [[Cell(shortened(str(x), 24)) for x in row] for row in found.itertuples(index=False)]
+    if len(errors := sweep.confusions(name, _COMMONEST)):
+        rows = [
+            [Cell(shortened(str(value), 24)) for value in row]
+            for row in errors.itertuples(index=False)
+        ]
         headings = ["Error", "Reference", "Output", "Count"]
         yield Table(
             f"confusions{suffix}", f"The commonest errors of run {name}.", headings, rows, 3
@@ -105,19 +108,20 @@ def confusion_table(sweep: Sweep, name: str, suffix: str) -> Iterator[Table]:
 
 
 def slice_tables(sweep: Sweep, names: list[str], suffix: str) -> Iterator[Table]:
-    """The first and the best of runs with the same references."""
+    """Yield the WER by length, speaker and language, of the first and the best of some runs."""
     rates = sweep.runs.loc[names, "wer"].dropna()
     pair = list(dict.fromkeys([names[0], rates.idxmin()])) if len(rates) else []
     note = f"normalizer={sweep.runs['normalizer'][names[0]]}"
     for by, column in ("length", None), ("speaker", "speaker"), ("language", "lang"):
         if not pair or column and sweep.scored[pair[0]][column].nunique() > _MOST_SLICES:
             continue
-        found = [dict(sliced(sweep.scored[name], by, "wer")) for name in pair]
-        if len(labels := [x for x in found[0] if x in found[-1]]) > 1:
-            rows = [
-                [Cell(x), Cell(str(found[0][x][0])), *(_cell(*own[x][1:]) for own in found)]
-                for x in labels
-            ]
+        slices = [dict(sliced(sweep.scored[name], by, "wer")) for name in pair]
+        if len(labels := [label for label in slices[0] if label in slices[-1]]) > 1:
+            rows = []
+            for label in labels:
+                utterances, *_ = slices[0][label]
+                cells = (_cell(*of_run[label][1:]) for of_run in slices)
+                rows.append([Cell(label), Cell(str(utterances)), *cells])
             runs = "the first run and the best" if len(pair) > 1 else "the first run"
             headings = [by.capitalize(), "Utterances", *(f"Run {name}" for name in pair)]
             yield Table(by + suffix, f"WER by {by}, of {runs} ({note}).", headings, rows, 1)
@@ -126,7 +130,7 @@ def slice_tables(sweep: Sweep, names: list[str], suffix: str) -> Iterator[Table]
 def _by_run(
     sweep: Sweep, name: str, caption: str, columns: Mapping[str, Column]
 ) -> Iterator[Table]:
-    """Columns with nothing in them are left out, and so is a table of those alone."""
+    """Yield a table with a row for each run, without its empty columns, if it has others."""
     if columns := {heading: column for heading, column in columns.items() if column}:
         rows = [
             [Cell(shortened(run, 24)), *(column.get(run, Cell("")) for column in columns.values())]
@@ -140,13 +144,12 @@ def _plain(sweep: Sweep, key: str, form: str) -> Column:
     return {name: Cell(format(value, form)) for name, value in values.items()}
 
 
-def _rates(sweep: Sweep, metric: str, lowest: bool = True) -> Column:
+def _rates(sweep: Sweep, metric: str) -> Column:
     if (values := sweep.runs[metric].dropna()).empty:
         return {}
-    found, sets = sweep.intervals(metric), values.groupby(sweep.reference_sets)
-    best = (values == sets.transform("min" if lowest else "max")) & (sets.transform("nunique") > 1)
+    ends, best = sweep.intervals(metric), is_best(values, sweep.reference_sets, metric)
     return {
-        name: _cell(value, found["low"][name], found["high"][name])._replace(best=bool(best[name]))
+        name: _cell(value, ends["low"][name], ends["high"][name])._replace(best=bool(best[name]))
         for name, value in values.items()
     }
 

@@ -9,24 +9,26 @@ from asrdecode.core.result import Result
 def as_ctm(result: Result) -> str:
     name = re.sub(r"\s", "_", PurePath(result.id).stem)
     return "".join(
-        f"{name} 1 {x.start:.3f} {x.end - x.start:.3f} {x.text} {x.confidence:.4f}\n"
-        for x in result.words
+        f"{name} 1 {word.start:.3f} {word.end - word.start:.3f} {word.text} {word.confidence:.4f}\n"
+        for word in result.words
     )
 
 
 def as_textgrid(result: Result) -> str:
-    """An interval needs a length, so a word without one joins the word before it."""
+    """Write one tier. An interval needs a length, so a word without one joins the word before."""
     intervals: list[tuple[float, float, str]] = []
     for word in result.words:
         reached = intervals[-1][1] if intervals else 0
         if word.end <= max(word.start, reached) and intervals:
             intervals[-1] = *intervals[-1][:2], f"{intervals[-1][2]} {word.text}"
             continue
-        intervals += [(reached, word.start, "")] * (word.start > reached)
+        if word.start > reached:
+            intervals.append((reached, word.start, ""))
         intervals.append((max(word.start, reached), max(word.end, word.start + 0.001), word.text))
     reached = intervals[-1][1] if intervals else 0
     end = max(result.duration or 0, reached)
-    intervals += [(reached, end, "")] * (end > reached)
+    if end > reached:
+        intervals.append((reached, end, ""))
     span = ["xmin = 0", f"xmax = {end:.3f}"]
     lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", *span, "tiers? <exists>"]
     lines += ["size = 1", "item []:", "    item [1]:"]
