@@ -46,12 +46,15 @@ def load_audio(utterance: Utterance, sample_rate: int) -> np.ndarray:
     if len(samples) == 0:
         early = f" from {utterance.offset:g} s on; is it cut short?" if utterance.offset else ""
         raise InputError(f"{source_name(utterance)}: holds no audio{early}")
-    samples = mono(samples, source_name(utterance), utterance.channel)
-    if rate == sample_rate:
+    return resample(mono(samples, source_name(utterance), utterance.channel), rate, sample_rate)
+
+
+def resample(samples: np.ndarray, rate: int, new_rate: int) -> np.ndarray:
+    if rate == new_rate:
         return samples
     import soxr
 
-    return soxr.resample(samples, rate, sample_rate)
+    return soxr.resample(samples, rate, new_rate)
 
 
 def read_blocks(utterance: Utterance, seconds: float) -> Iterator[np.ndarray]:

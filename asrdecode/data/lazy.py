@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import soxr
 
 from asrdecode.core.errors import blamed_on
+from asrdecode.data.audio import resample
 
 RATE = 16_000
 
@@ -23,5 +23,4 @@ class LazyAudio:
     def __array__(self, *_: Any, **__: Any) -> np.ndarray:
         with blamed_on(f"{self.name}: not readable as audio"):
             samples, rate = self.load()
-        samples = samples.astype(np.float32)
-        return samples if rate == RATE else soxr.resample(samples, rate, RATE)
+        return resample(samples.astype(np.float32), rate, RATE)

@@ -8,10 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-import soxr
 
 from asrdecode.core.errors import InputError, check_flag, check_integer, check_number
-from asrdecode.data.audio import load_audio
+from asrdecode.data.audio import load_audio, resample
 from asrdecode.data.lazy import RATE, LazyAudio
 from asrdecode.data.utterance import Utterance
 
@@ -97,7 +96,7 @@ class Stress:
 
 def _by_phone(samples: np.ndarray) -> np.ndarray:
     """Send samples through the phone's band and mu-law, and give them at its rate."""
-    narrow = soxr.resample(samples, RATE, _PHONE_RATE)
+    narrow = resample(samples, RATE, _PHONE_RATE)
     size = len(narrow) + _PHONE_RATE // 10  # or the clip's end would ring into its start
     response = np.interp(np.fft.rfftfreq(size, 1 / _PHONE_RATE), _PHONE_BAND, (0, 1, 1, 0))
     narrow = np.fft.irfft(np.fft.rfft(narrow, size) * response, size)[: len(narrow)]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from asrdecode.core.errors import InputError, log
 from asrdecode.core.textfile import read_lines
@@ -27,36 +28,49 @@ _TRN = re.compile(r"(.*)\(([^()\s]+)(?:\s+-?[\d.]+)?\)\s*")
 
 
 def read_references(path: Path) -> Iterator[Utterance]:
-    return _read(path, ("text",), ALIASES)
+    """Yield utterances with their references. A run's row may lack one, if it was not scored."""
+
+    def utterances() -> Iterator[tuple[str, Utterance]]:
+        for place, row in _rows(path, ("text",), ALIASES, warn_of_blanks=True):
+            if not (row.get("text") is None and "counts" in row):
+                _check_text(place, row, "text")
+            yield place, parse_row(place, row, audio_folder(path.parent, row))
+
+    return with_unique_ids(path, utterances())
 
 
 def read_hypotheses(path: Path, column: str | None = None) -> Iterator[Utterance]:
     """Yield utterances whose `text` is in `column`, or else in "pred_text" if there is one."""
-    if column is None:
-        return _read(path, ("pred_text", "text"), _IN_HYPOTHESES)
-    others = {key: tuple({*names} - {key_name(column)}) for key, names in ALIASES.items()}
-    return _read(path, (key_name(column),), others | {"pred_text": (), "text": ()})
+    text_keys, aliases = ["pred_text", "text"], _IN_HYPOTHESES
+    if column is not None:
+        text_keys = [key_name(column)]
+        aliases = {key: tuple({*names} - {*text_keys}) for key, names in ALIASES.items()}
+        aliases |= {"pred_text": (), "text": ()}
 
-
-def _read(path: Path, text_keys: tuple[str, ...], aliases: Aliases) -> Iterator[Utterance]:
     def utterances() -> Iterator[tuple[str, Utterance]]:
         first_key, has_text = None, False
         for place, row in _rows(path, text_keys, aliases):
             key = next((key for key in text_keys if key in row), text_keys[-1])
-            if key != (first_key := first_key or key):  # or a reference would pass for the output
+            first_key = first_key or key
+            if key != first_key:  # or a reference would pass for the output
                 raise InputError(f'{place}: some rows have "pred_text", and some do not')
-            unlabelled = key == "text" and row.get(key) is None and aliases is ALIASES
-            if not isinstance(row.get(key), str) and not (unlabelled and "counts" in row):
-                raise InputError(f'{place}: "{key}" is missing, or is not text')
+            _check_text(place, row, key)
             has_text = has_text or bool(row[key])
             yield place, parse_row(place, {**row, "text": row[key]}, audio_folder(path.parent, row))
-        if first_key and not has_text and aliases is not ALIASES:
+        if first_key and not has_text:
             log.warning(f"{path}: every hypothesis is empty")
 
     return with_unique_ids(path, utterances())
 
 
-def _rows(path: Path, text_keys: Collection[str], aliases: Aliases) -> Rows:
+def _check_text(place: str, row: dict[str, Any], key: str) -> None:
+    if not isinstance(row.get(key), str):
+        raise InputError(f'{place}: "{key}" is missing, or is not text')
+
+
+def _rows(
+    path: Path, text_keys: Collection[str], aliases: Aliases, warn_of_blanks: bool = False
+) -> Rows:
     """Yield a file's rows by the reader for its form, which its name or its first lines show."""
 
     def is_header(names: Collection[str]) -> bool:
@@ -73,7 +87,7 @@ def _rows(path: Path, text_keys: Collection[str], aliases: Aliases) -> Rows:
     if suffix not in (".csv", ".tsv") and not any(re.match(r"\S*[,;]|.*\t", line) for line in top):
         return _kaldi(path)
     rows = read_table(path, is_header, _COLUMNS, aliases)
-    return warning_of_blanks(rows) if aliases is ALIASES else rows
+    return warning_of_blanks(rows) if warn_of_blanks else rows
 
 
 def _kaldi(path: Path) -> Rows:

@@ -24,6 +24,8 @@ _SPELLING_MARK = re.compile("[\u0900-\u109f\u1780-\u17ff\u3041-\u30ff]")  # Indi
 def get_normalizer(name: str) -> Callable[[str], str]:
     """Give the function that normalises references and transcripts before a run compares them.
 
+    A run adds one rule that needs the row's language: under basic, Turkish I becomes ı.
+
     Args:
         name: A value of the setting `normalizer`: none, basic, english, leaderboard or chinese.
 

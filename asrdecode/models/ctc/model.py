@@ -4,13 +4,13 @@ import inspect
 from collections.abc import Sequence
 from functools import cached_property
 
-import soxr
 import torch
 from torch import Tensor
 from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
 
 from asrdecode.core.errors import InputError, first_few
 from asrdecode.core.heads import CtcHead, Encoded
+from asrdecode.data.audio import resample
 from asrdecode.models.base import pad_clips
 from asrdecode.models.pretrained import Checkpoint, Pretrained
 from asrdecode.models.tokenizers import vocabulary_of
@@ -83,9 +83,8 @@ class Ctc(Pretrained, CtcHead):
         return pad_clips([self._log_probs(wave) for wave in waves], self.device)
 
     def _log_probs(self, wave: Tensor) -> Tensor:
-        samples, rate = wave.numpy(), self.features.sampling_rate
-        if rate != self.sample_rate:
-            samples = soxr.resample(samples, self.sample_rate, rate)
+        rate = self.features.sampling_rate
+        samples = resample(wave.numpy(), self.sample_rate, rate)
         inputs = self.features(samples, sampling_rate=rate, return_tensors="pt")
         taken = inputs.keys() & inspect.signature(self.network.forward).parameters
         inputs = inputs.to(self.device, dtype=self.checkpoint.dtype)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.core.errors import InputError, check_choice, check_integer, log
-from asrdecode.models.lm.causal_network import TransformersLM, load_causal_lm
+from asrdecode.models.lm.causal_network import load_causal_lm
 from asrdecode.scorers.base import Rescorer, Scorer, Setup
 from asrdecode.scorers.delayed import FIELD, DelayedFusion
 from asrdecode.scorers.internal_lm import LessInternalLM, internal_scores
@@ -62,19 +62,17 @@ class NeuralLM(LanguageModel):
 
     def prepare(self, setup: Setup) -> Scorer[Any] | Rescorer:  # type: ignore[override]
         """Give a scorer that fuses the LM for this model, or a rescorer, as `mode` allows."""
-        network, tokens = self._network, None
+        if self.mode == "rescore":
+            return self._rescorer(setup)
         if self.mode == "delayed" or self.mode == "auto" and self.prompt:
             return self._delayed(setup)
-        if self.mode != "rescore":
-            tokens = network.shared_tokens(setup.vocabulary)
-            obstacle = "lacks this model's tokens" if tokens is None else network.cache_obstacle()
-            if obstacle and self.mode == "fuse":
+        tokens = self._network.shared_tokens(setup.vocabulary)
+        obstacle = "lacks this model's tokens" if tokens is None else self._network.cache_obstacle()
+        if tokens is None or obstacle:
+            if self.mode == "fuse":
                 raise InputError(f"{self.path} {obstacle}; use lm.mode=rescore")
-            tokens = None if obstacle else tokens
-        network = network.to(setup.device)
-        if tokens is None:
-            return self._rescorer(network, setup)
-        weights = self.weights_for(setup, "neural_lm")
+            return self._rescorer(setup)
+        network, weights = self._network.to(setup.device), self.weights_for(setup, "neural_lm")
         log.info("%s has the model's tokens and joins the search; %s", self.path, weights)
         scorer = NeuralFusion(network, tokens.to(setup.device), weights, self.context)
         return LessInternalLM(scorer, setup.model) if weights.ilm_weight else scorer
@@ -91,19 +89,19 @@ class NeuralLM(LanguageModel):
         network = self._network.to(setup.device)
         return DelayedFusion(network, weights, _recase(setup), self.prompt, pieces)
 
-    def _rescorer(self, network: TransformersLM, setup: Setup) -> Rescorer:
+    def _rescorer(self, setup: Setup) -> Rescorer:
         weights, model = self.weights_for(setup, "rescoring_lm"), setup.model
         log.info("%s rescores the n-best list; %s", self.path, weights)
         if setup.greedy and weights.weight:
             log.warning(
-                "%s can only reorder finished hypotheses, and greedy search has one; "
-                "use search=beam",
-                self.path,
+                f"{self.path} can only reorder finished hypotheses, and greedy search has one; "
+                "use search=beam"
             )
 
         def internal_lm(texts: Sequence[str]) -> list[float]:
             return internal_scores(model, [model.tokenize(text) for text in texts])
 
+        network = self._network.to(setup.device)
         return NeuralRescorer(network, weights, _recase(setup), internal_lm, self.prompt)
 
 

@@ -4,13 +4,13 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import soxr
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from asrdecode.core.errors import InputError
 from asrdecode.core.heads import Encoded
+from asrdecode.data.audio import resample
 from asrdecode.models.base import CachedEncoder
 from asrdecode.models.nemo.archive import read_weights
 from asrdecode.models.nemo.checkpoint import NemoCheckpoint
@@ -66,7 +66,7 @@ class NemoModel(Pretrained):
     def mel_features(self, waves: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         if self.feature_rate != self.sample_rate:
             rates = self.sample_rate, self.feature_rate
-            waves = [torch.from_numpy(soxr.resample(wave.numpy(), *rates)) for wave in waves]
+            waves = [torch.from_numpy(resample(wave.numpy(), *rates)) for wave in waves]
         features, lengths = self.network.preprocessor(
             input_signal=pad_sequence(list(waves), batch_first=True).to(self.device),
             length=torch.tensor([len(wave) for wave in waves], device=self.device),
