@@ -58,8 +58,8 @@ def test_ids_match_as_numbers_or_text_and_with_accents_in_either_form(tmp_path):
 def test_ids_may_be_numbers_or_absent(tmp_path):
     rows = [{"id": 7}, {}, {"offset": 1.5}]
     text = "\n".join(json.dumps({"audio_filepath": "a.wav", **row}) for row in rows)
-    found = read_manifest(write(tmp_path / "m.jsonl", text))
-    assert [row.id for row in found] == ["7", "a.wav", "a.wav@1.5"]
+    utterances = read_manifest(write(tmp_path / "m.jsonl", text))
+    assert [row.id for row in utterances] == ["7", "a.wav", "a.wav@1.5"]
 
 
 @pytest.mark.parametrize(
@@ -128,8 +128,8 @@ def test_a_quoted_cell_may_hold_a_line_break_and_a_bare_quote_stays(tmp_path, te
 )
 def test_references_and_hypotheses_go_by_their_usual_names(tmp_path, name, text):
     path = write(tmp_path / name, text)
-    found = [*read_references(path), *read_hypotheses(path)]
-    assert [(row.id, row.text) for row in found] == [("1", "said"), ("1", "heard")]
+    utterances = [*read_references(path), *read_hypotheses(path)]
+    assert [(row.id, row.text) for row in utterances] == [("1", "said"), ("1", "heard")]
 
 
 def test_a_reference_is_never_taken_for_a_missing_hypothesis(tmp_path):
@@ -237,7 +237,10 @@ def test_a_flac_file_from_a_pipe_has_its_length(tmp_path):
 
 
 def test_batches_are_sorted_and_bounded_in_clips_and_padded_seconds():
-    clips = [Clip(i, Utterance(str(i)), x, None) for i, x in enumerate([1, 30, 2, 9, 8, 1, 1, 3])]
+    clips = [
+        Clip(i, Utterance(str(i)), seconds, None)
+        for i, seconds in enumerate([1, 30, 2, 9, 8, 1, 1, 3])
+    ]
     batches = [
         [clips[at].seconds for at in x] for x in plan_batches([x.seconds for x in clips], 3, 20)
     ]

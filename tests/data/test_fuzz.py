@@ -50,16 +50,16 @@ def hotwords(path):
 
 def arpa(path):
     (text := path.with_name("text.txt")).write_text("a b c")
-    found = asrdecode.perplexity(path, text, unit="words")
-    assert math.isfinite(found.perplexity) and found.units == 3
-    return found.known_perplexity
+    report = asrdecode.perplexity(path, text, unit="words")
+    assert math.isfinite(report.perplexity) and report.units == 3
+    return report.known_perplexity
 
 
 def corpus(path):
     counts = asrdecode.build_lm(path, lm := path.with_suffix(".arpa"), order=2)
-    found = asrdecode.perplexity(lm, path, unit="words")
-    assert 1 <= found.perplexity <= counts[0]  # it knows its own text better than a uniform guess
-    return counts, found.sentences, found.units
+    report = asrdecode.perplexity(lm, path, unit="words")
+    assert 1 <= report.perplexity <= counts[0]  # it knows its own text better than a uniform guess
+    return counts, report.sentences, report.units
 
 
 FILES = {
@@ -92,8 +92,8 @@ def damaged(draw, content):
     """With a few stretches replaced."""
     pieces = st.sampled_from(SPLINTERS).map(str.encode) | st.binary(max_size=2)
     for _ in range(draw(st.integers(1, 3))):
-        at, length = draw(st.integers(0, len(content))), draw(st.integers(0, 6))
-        content = content[:at] + draw(pieces) + content[at + length :]
+        start, length = draw(st.integers(0, len(content))), draw(st.integers(0, 6))
+        content = content[:start] + draw(pieces) + content[start + length :]
     return content
 
 

@@ -14,7 +14,7 @@ SAID, QUOTED = '"Yes," she said; and left', '"""Yes,"" she said; and left"'
 
 
 def read(path):
-    return [(x.id, x.audio.name, x.text, x.duration) for x in read_manifest(path)]
+    return [(clip.id, clip.audio.name, clip.text, clip.duration) for clip in read_manifest(path)]
 
 
 @pytest.mark.parametrize(
@@ -94,13 +94,15 @@ def test_a_folder_gives_its_audio_and_the_texts_beside_it(tmp_path):
 @pytest.fixture
 def same_as_manifest(models, manifest, tmp_path):
     def check(path, **options):
-        recognizer, found = Recognizer(models["wav2vec2"], Greedy()), []
+        recognizer, outcomes = Recognizer(models["wav2vec2"], Greedy()), []
         for source in manifest, path:
             metrics, rows = results(
                 asrdecode.run(recognizer, source, tmp_path / "out", **options).folder
             )
-            found.append((metrics, [(x["id"], x["text"], x["lang"], x["words"]) for x in rows]))
-        assert found[0] == found[1] and found[1][0]["failed"] == 0
+            outcomes.append(
+                (metrics, [(row["id"], row["text"], row["lang"], row["words"]) for row in rows])
+            )
+        assert outcomes[0] == outcomes[1] and outcomes[1][0]["failed"] == 0
         assert "<audio" in asrdecode.load_sweep(tmp_path / "out").listen("out").markup
 
     return check
@@ -119,21 +121,23 @@ def cuts(manifest):
 @pytest.mark.parametrize("name", ["cuts.jsonl", "cuts.jsonl.gz"])
 def test_lhotse_cuts_equal_their_manifest(manifest, same_as_manifest, tmp_path, name):
     plain, transformed, last = cuts(manifest)
-    own = [plain, transformed.perturb_volume(1.0, affix_id=False), last]
-    pytest.importorskip("lhotse").CutSet(own).to_file(tmp_path / name)
+    made = [plain, transformed.perturb_volume(1.0, affix_id=False), last]
+    pytest.importorskip("lhotse").CutSet(made).to_file(tmp_path / name)
     same_as_manifest(tmp_path / name)
     same_as_manifest(tmp_path / name, streaming=Streaming(chunk_ms=400))
 
 
 def test_a_cut_is_what_lhotse_loads(manifest, tmp_path):
     first, second, _ = cuts(manifest)
-    soundfile.write(tmp_path / "two.wav", np.stack([tiny.noise(1, x) for x in (1, 2)], 1), 16_000)
+    soundfile.write(
+        tmp_path / "two.wav", np.stack([tiny.noise(1, seed) for seed in (1, 2)], 1), 16_000
+    )
     stereo = first.recording.from_file(tmp_path / "two.wav").to_cut()
-    own = [first.truncate(offset=0.2, duration=0.5), first.append(second), stereo.to_mono()[1]]
-    path = write_lines(tmp_path / "cuts.jsonl", [cut.to_dict() for cut in own])
-    for cut, utterance in zip(own, found := list(read_manifest(path)), strict=True):
+    made = [first.truncate(offset=0.2, duration=0.5), first.append(second), stereo.to_mono()[1]]
+    path = write_lines(tmp_path / "cuts.jsonl", [cut.to_dict() for cut in made])
+    for cut, utterance in zip(made, utterances := list(read_manifest(path)), strict=True):
         np.testing.assert_array_equal(load_audio(utterance, 16_000), cut.load_audio()[0])
-    assert [x.text for x in found[1:]] == ["The tall tree. The tall tree.", None]
+    assert [clip.text for clip in utterances[1:]] == ["The tall tree. The tall tree.", None]
 
 
 def test_a_kaldi_folder_equals_its_manifest(manifest, same_as_manifest, tmp_path):
@@ -144,7 +148,7 @@ def test_a_kaldi_folder_equals_its_manifest(manifest, same_as_manifest, tmp_path
         "utt2spk": "s",
         "utt2lang": "en",
     }.items():
-        lines = (f"{x.id} {value or x.audio}\n" for x in read_manifest(manifest))
+        lines = (f"{clip.id} {value or clip.audio}\n" for clip in read_manifest(manifest))
         (folder / name).write_text("\ufeff" + "\r\n".join(lines))
     same_as_manifest(folder)
 
@@ -200,8 +204,12 @@ def test_a_hugging_face_dataset_equals_its_manifest(
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
     monkeypatch.setattr(datasets.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     rows = [
-        {"id": x.id, "audio": {"bytes": x.audio.read_bytes(), "path": "x.wav"}, "sentence": x.text}
-        for x in read_manifest(manifest)
+        {
+            "id": clip.id,
+            "audio": {"bytes": clip.audio.read_bytes(), "path": "x.wav"},
+            "sentence": clip.text,
+        }
+        for clip in read_manifest(manifest)
     ]
     dataset = datasets.Dataset.from_list(rows).cast_column("audio", datasets.Audio())
     dataset = dataset.add_column("language", [1] * 3)
@@ -216,7 +224,7 @@ def test_a_datasets_offset_picks_a_stretch_of_a_file(tmp_path):
     datasets = pytest.importorskip("datasets")
     row = {"audio_filepath": "a.wav", "offset": 1.0, "duration": 2.0}
     datasets.Dataset.from_list([row]).save_to_disk(tmp_path / "set")
-    assert [(x.offset, x.duration) for x in read_manifest(tmp_path / "set")] == [(1, 2)]
+    assert [(clip.offset, clip.duration) for clip in read_manifest(tmp_path / "set")] == [(1, 2)]
 
 
 def test_audio_that_is_shorter_than_its_row_says_is_warned_of(cli, wav2vec2, manifest):
@@ -243,7 +251,7 @@ def test_noise_has_its_ratio_and_follows_the_seed_and_the_id(tmp_path, recorded)
         stressed(clean, "b", **noise),
         stressed(clean, seed=1, **noise),
     )
-    assert [np.array_equal(noisy, each) for each in others] == [True, False, False]
+    assert [np.array_equal(noisy, other) for other in others] == [True, False, False]
 
 
 def test_added_silence_does_not_lower_the_noise():
@@ -260,7 +268,7 @@ def test_stress_as_config_changes_what_is_heard_and_not_the_rows(cli, wav2vec2, 
     (manifest.parent / "clip2.wav").unlink()
     sweep = ["stress.snr_db=null,0", "stress.silence_after_s=1", "output_dir=out"]
     cli("run", "-m", *wav2vec2, f"data.path={manifest}", *sweep)
-    clean, noisy = (list(asrdecode.load_run(f"out/{x}").rows()) for x in "01")
+    clean, noisy = (list(asrdecode.load_run(f"out/{point}").rows()) for point in "01")
     assert clean[1]["score"] != noisy[1]["score"] and noisy[1]["duration"] == pytest.approx(1.37)
     assert noisy[1]["audio_filepath"].endswith("clip1.wav")
     assert "clip2.wav: No such file" in noisy[2]["error"]

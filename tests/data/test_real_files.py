@@ -205,7 +205,7 @@ def test_an_audio_folder_dataset_has_its_references(tmp_path, name, content):
 
 
 def test_fleurs_has_an_id_for_each_recording(tmp_path):
-    lines = (f"7\t{x}.wav\tAsk Ann.\task ann\ta s k\t3200\tMALE\n" for x in (11, 12))
+    lines = (f"7\t{number}.wav\tAsk Ann.\task ann\ta s k\t3200\tMALE\n" for number in (11, 12))
     (tmp_path / "test.tsv").write_text("".join(lines))
     clips = list(asrdecode.read_manifest(tmp_path / "test.tsv"))
     assert len({clip.id for clip in clips}) == 2
@@ -223,7 +223,7 @@ def test_quoted_numbers_and_paths_from_the_working_folder(tmp_path, monkeypatch)
 
 def test_a_long_reference_gives_the_counts_of_its_parts(tmp_path):
     said = [f"w{number % 997}" for number in range(30_000)]
-    written = [word if at % 50 else "x" for at, word in enumerate(said) if at % 1000 != 7]
+    written = [word if index % 50 else "x" for index, word in enumerate(said) if index % 1000 != 7]
     rows = [{"id": "1", "text": " ".join(said), "rare_words": ["w5"]}]
     metrics = runs.scored(tmp_path / "out", rows, [" ".join(written)]).metrics
     assert metrics["wer"] == pytest.approx(100 * 630 / 30_000)

@@ -19,8 +19,8 @@ from asrdecode.models.cache_store import Store
 
 def run(model, manifest, **options):
     recognizer = Recognizer(model, Beam(max_tokens=6), batch_size=3)
-    found = asrdecode.run(recognizer, manifest, manifest.parent / "out", **options)
-    return found.metrics["cached"], results(found.folder)
+    finished = asrdecode.run(recognizer, manifest, manifest.parent / "out", **options)
+    return finished.metrics["cached"], results(finished.folder)
 
 
 def test_cached_equals_uncached_to_the_last_digit(model, tmp_path):
@@ -32,7 +32,9 @@ def test_cached_equals_uncached_to_the_last_digit(model, tmp_path):
 
 def test_a_sliding_buffer_is_cached_too(models, manifest):
     model, streaming = models["parakeet_tdt"], Streaming(chunk_ms=400, right_ms=160)
-    plain, _, warm = (run(x, manifest, streaming=streaming) for x in (model, *[cached(model)] * 2))
+    plain, _, warm = (
+        run(variant, manifest, streaming=streaming) for variant in (model, *[cached(model)] * 2)
+    )
     assert warm[0] > 3 and warm[1] == plain[1]
 
 
@@ -80,7 +82,9 @@ def test_a_damaged_entry_is_encoded_again(models, manifest, own_cache, caplog, d
     entry.write_bytes(bad[damage])
     assert run(model, manifest)[0] == 2 and "damaged" in caplog.text
     hits, (metrics, rows) = run(model, manifest)
-    assert hits == 3 and [x["pred_text"] for x in rows] == [x["pred_text"] for x in expected[1]]
+    assert hits == 3 and [row["pred_text"] for row in rows] == [
+        row["pred_text"] for row in expected[1]
+    ]
 
 
 def test_a_cache_that_cannot_be_written_costs_only_time(
@@ -107,7 +111,7 @@ def test_the_longest_unused_entries_make_room_and_other_files_stay(tmp_path):
         store.put(key(number), bytes(1000))
     store.get(key(0))
     Store(tmp_path, 3500).put(key(3), bytes(1000))
-    assert [bool(store.get(key(x))) for x in range(4)] == [True, False, True, True]
+    assert [bool(store.get(key(number))) for number in range(4)] == [True, False, True, True]
     Store(tmp_path, 0)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.frames"]
 
@@ -117,7 +121,7 @@ def test_a_set_that_does_not_fit_keeps_a_part_and_does_not_churn(tmp_path):
         store, hits = Store(tmp_path, 4500), 0
         for number in range(10):
             hits += bool(store.get(key(number)) or store.put(key(number), bytes(1000)))
-        assert hits == expected and sum(x.stat().st_size for x in tmp_path.iterdir()) <= 4500
+        assert hits == expected and sum(file.stat().st_size for file in tmp_path.iterdir()) <= 4500
 
 
 def test_jobs_that_share_a_cache_never_read_a_wrong_entry(tmp_path, caplog):
@@ -125,9 +129,9 @@ def test_jobs_that_share_a_cache_never_read_a_wrong_entry(tmp_path, caplog):
         hits = 0
         for number in range(first, first + 300):
             store, content = Store(tmp_path, 200_000), bytes([number % 30]) * 9000
-            found = store.get(key(number % 30)) or store.put(key(number % 30), content)
-            assert found in (None, content)
-            hits += bool(found)
+            stored = store.get(key(number % 30)) or store.put(key(number % 30), content)
+            assert stored in (None, content)
+            hits += bool(stored)
         return hits
 
     with ThreadPoolExecutor(4) as pool:
@@ -144,14 +148,16 @@ def test_a_sweep_loads_each_model_and_encodes_each_clip_once(
     assert cli("run", "-m", *arguments, "output_dir=on").err.count("loading") == 2
     cli("run", "-m", *arguments, "output_dir=off", "cache=false")
     for name, expected in ("on", [0, 0, 3, 3]), ("off", [0] * 4):
-        assert [load_run(tmp_path / name / x).metrics["cached"] for x in "0123"] == expected
-    assert all(results(tmp_path / "on" / x) == results(tmp_path / "off" / x) for x in "0123")
+        assert [load_run(tmp_path / name / point).metrics["cached"] for point in "0123"] == expected
+    assert all(
+        results(tmp_path / "on" / point) == results(tmp_path / "off" / point) for point in "0123"
+    )
 
 
 def test_a_sweeps_later_points_never_run_the_encoder(cli, wav2vec2, models, manifest, monkeypatch):
     family, calls = type(models["wav2vec2"]), []
     encode = family.encode
-    monkeypatch.setattr(family, "encode", lambda *given: calls.append(1) or encode(*given))
+    monkeypatch.setattr(family, "encode", lambda *arguments: calls.append(1) or encode(*arguments))
     monkeypatch.setattr(loaded, "_models", {})
     cli("run", "-m", *wav2vec2, f"data.path={manifest}", "search.beam_size=2,3,4")
     assert len(calls) == 3  # for the cache's probe, the warm-up and the one batch

@@ -24,10 +24,10 @@ def test_each_row_is_close_whatever_the_size_of_the_others(bias):
     rows[0, 0] = 0
     expected = layer(rows)
     int8.round_linears(layer)
-    found = layer(rows)
-    assert not found.equal(expected)
-    assert ((found - expected).norm(dim=2) <= 0.02 * expected.norm(dim=2)).all()
-    torch.testing.assert_close(layer(rows[1, 1:2]), found[1, 1:2])
+    rounded = layer(rows)
+    assert not rounded.equal(expected)
+    assert ((rounded - expected).norm(dim=2) <= 0.02 * expected.norm(dim=2)).all()
+    torch.testing.assert_close(layer(rows[1, 1:2]), rounded[1, 1:2])
 
 
 @pytest.mark.parametrize("size", [384, 400])
@@ -65,8 +65,8 @@ def test_every_family_is_rounded_and_gives_nearly_its_frames(
         [torch.from_numpy(tiny.noise(1))],
     )
     with torch.inference_mode():
-        found, expected = model.encode(waves).frames, models[family].encode(waves).frames
-    assert 0 < (found - expected).norm() < 0.1 * expected.norm()
+        rounded, expected = model.encode(waves).frames, models[family].encode(waves).frames
+    assert 0 < (rounded - expected).norm() < 0.1 * expected.norm()
     assert all(nbest for nbest in tiny.decode(model, asrdecode.Beam()))
 
 

@@ -18,7 +18,12 @@ LETTERS = ["<blank>", "|", "a", "n"]
 
 def saying(ids, size=4, blank=0):
     """Each token for a frame, and then two of blank."""
-    return 8 * np.eye(size, dtype=np.float32)[[x for token in ids for x in (token, blank, blank)]]
+    return (
+        8
+        * np.eye(size, dtype=np.float32)[
+            [label for token in ids for label in (token, blank, blank)]
+        ]
+    )
 
 
 ANN_A = saying([2, 3, 3, 1, 2])
@@ -50,11 +55,13 @@ def test_they_decode_as_their_model_does(stored, models, checkpoints, tmp_path, 
     scorers = {name: asrdecode.NgramLM(tmp_path / f"{name}.arpa") for name in ("words", "letters")}
     scorers["hotwords"] = asrdecode.HotwordGraph(["ethos"])
     rows = list(asrdecode.read_manifest(tmp_path / "logits.jsonl"))
-    for used in {}, *({name: x} for name, x in scorers.items()):
-        found = tiny.decode(model, search, used, rows, guard=asrdecode.AudioGuard())
+    for used in {}, *({name: scorer} for name, scorer in scorers.items()):
+        replayed = tiny.decode(model, search, used, rows, guard=asrdecode.AudioGuard())
         expected = tiny.decode(models["wav2vec2"], search, used)
-        assert [[x.text for x in y] for y in found] == [[x.text for x in y] for y in expected]
-        assert found[0][0].parts == pytest.approx(expected[0][0].parts, abs=1e-3)
+        assert [[x.text for x in nbest] for nbest in replayed] == [
+            [x.text for x in nbest] for nbest in expected
+        ]
+        assert replayed[0][0].parts == pytest.approx(expected[0][0].parts, abs=1e-3)
 
 
 def test_every_command_takes_them(stored, cli, tmp_path):
@@ -137,10 +144,10 @@ def test_every_form_of_scores_gives_the_same(tmp_path):
     forms += [ANN_A.astype(np.float16), tmp_path / "a.safetensors", str(tmp_path / "a.npy")]
     recognizer = Recognizer(StoredLogits(LETTERS, frame_ms=40))
     expected = recognizer.transcribe(ANN_A)
-    assert [(x.start, x.end) for x in expected.words] == [(0, 0.28), (0.48, 0.52)]
-    for found in recognizer.transcribe_all(forms):
-        assert (found.text, found.error) == ("ann a", None)
-        assert found.nbest[0].score == pytest.approx(expected.nbest[0].score, abs=1e-3)
+    assert [(word.start, word.end) for word in expected.words] == [(0, 0.28), (0.48, 0.52)]
+    for result in recognizer.transcribe_all(forms):
+        assert (result.text, result.error) == ("ann a", None)
+        assert result.nbest[0].score == pytest.approx(expected.nbest[0].score, abs=1e-3)
     assert (
         recognizer.transcribe(Utterance("a", logits=ANN_A, offset=0.12, duration=0.24)).text == "nn"
     )
@@ -213,6 +220,8 @@ def test_default_weights_are_borrowed_from_a_like_model_and_say_so(
     model = StoredLogits(labels, frame_ms=frame_ms)
     Recognizer(model, scorers={"given": asrdecode.HotwordGraph(["ann"], weight=2)})
     assert not caplog.text
-    found = Recognizer(model, scorers={"names": asrdecode.HotwordGraph(["ann"])}).scorers["names"]
-    assert found.weight == getattr(defaults, lender.upper())["hotwords"][1]
+    prepared = Recognizer(model, scorers={"names": asrdecode.HotwordGraph(["ann"])}).scorers[
+        "names"
+    ]
+    assert prepared.weight == getattr(defaults, lender.upper())["hotwords"][1]
     assert f"from {lender}" in caplog.text and "asrdecode calibrate" in caplog.text

@@ -59,20 +59,23 @@ def edit_weights(folder, edit):
 def test_greedy_gives_the_tokens_that_transformers_gives(model):
     # transformers puts no cap on a TDT's tokens on one frame.
     greedy = Greedy(max_symbols=100 if len(getattr(model, "durations", ())) > 1 else 10)
-    found = [tiny.ids(best) for [best] in tiny.decode(model, greedy, language="en")]
-    assert found == [oracles.greedy_tokens(model, clip.audio) for clip in tiny.clips()]
-    assert len(set(map(tuple, found))) > 1, "the checkpoint ignores its audio"
+    ours = [tiny.ids(best) for [best] in tiny.decode(model, greedy, language="en")]
+    assert ours == [oracles.greedy_tokens(model, clip.audio) for clip in tiny.clips()]
+    assert len(set(map(tuple, ours))) > 1, "the checkpoint ignores its audio"
 
 
 def test_whisper_detects_the_language_that_transformers_detects(whisper):
-    found = [tiny.ids(best) for [best] in tiny.decode(whisper)]
-    assert found == [oracles.greedy_tokens(whisper, clip.audio, None) for clip in tiny.clips()]
+    ours = [tiny.ids(best) for [best] in tiny.decode(whisper)]
+    assert ours == [oracles.greedy_tokens(whisper, clip.audio, None) for clip in tiny.clips()]
 
 
 def test_each_utterance_has_its_own_language(whisper):
-    clips = [replace(x, lang=y) for x, y in zip(tiny.clips(), ["de", "en", None], strict=True)]
-    found = [tiny.ids(best) for [best] in tiny.decode(whisper, utterances=clips)]
-    assert found == [oracles.greedy_tokens(whisper, clip.audio, clip.lang) for clip in clips]
+    clips = [
+        replace(clip, lang=lang)
+        for clip, lang in zip(tiny.clips(), ["de", "en", None], strict=True)
+    ]
+    ours = [tiny.ids(best) for [best] in tiny.decode(whisper, utterances=clips)]
+    assert ours == [oracles.greedy_tokens(whisper, clip.audio, clip.lang) for clip in clips]
 
 
 def test_whisper_takes_language_names_and_refuses_unknown_ones(whisper):
@@ -87,8 +90,8 @@ def test_an_english_only_whisper_is_not_told_a_language(copy_of):
     del settings["lang_to_id"], settings["task_to_id"], settings["alignment_heads"]
     file.write_text(json.dumps({**settings, "is_multilingual": False}))
     model = load_model(file.parent, device="cpu")
-    found = [tiny.ids(best) for [best] in tiny.decode(model, language="en")]
-    assert found == [oracles.greedy_tokens(model, clip.audio) for clip in tiny.clips()]
+    ours = [tiny.ids(best) for [best] in tiny.decode(model, language="en")]
+    assert ours == [oracles.greedy_tokens(model, clip.audio) for clip in tiny.clips()]
 
 
 def prompt_of(model, prompt):
@@ -103,12 +106,14 @@ def test_canarys_prompt_holds_its_languages_punctuation_and_context(checkpoints)
 
 
 def test_whisper_with_a_context_gives_the_tokens_that_transformers_gives(whisper):
-    found = tiny.decode(whisper, language="en", context="the cat")
-    assert found != tiny.decode(whisper, language="en")
+    ours = tiny.decode(whisper, language="en", context="the cat")
+    assert ours != tiny.decode(whisper, language="en")
     options = {"language": "en", "prompt_ids": whisper.tokenizer.get_prompt_ids("the cat", "pt")}
-    for clip, [best] in zip(tiny.clips(), found, strict=True):
+    for clip, [best] in zip(tiny.clips(), ours, strict=True):
         written = whisper.network.generate(**oracles.inputs(whisper, clip.audio), **options)
-        assert tiny.ids(best) == [x for x in written[0].tolist() if x != whisper.transformer.eos]
+        assert tiny.ids(best) == [
+            token for token in written[0].tolist() if token != whisper.transformer.eos
+        ]
 
 
 @pytest.mark.parametrize("family", ["whisper", "canary"])
@@ -133,20 +138,20 @@ def test_whispers_scores_equal_teacher_forcing_in_transformers(whisper, strategy
     prompt = whisper.tokenizer.convert_tokens_to_ids(
         ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
     )
-    found = tiny.decode(whisper, strategy, {"history": toys.History(1)}, language="en")
-    for clip, nbest in zip(tiny.clips(), found, strict=True):
+    ours = tiny.decode(whisper, strategy, {"history": toys.History(1)}, language="en")
+    for clip, nbest in zip(tiny.clips(), ours, strict=True):
         heard = oracles.inputs(whisper, clip.audio)
-        for each in nbest:
-            forced = torch.tensor([prompt + tiny.ids(each)])
+        for hypothesis in nbest:
+            forced = torch.tensor([prompt + tiny.ids(hypothesis)])
             logits = whisper.network(**heard, decoder_input_ids=forced).logits[0, len(prompt) - 1 :]
             logits[:, settings.suppress_tokens] = logits[0, settings.begin_suppress_tokens] = (
                 NEG_INF
             )
-            written = tiny.ids(each) + [settings.eos_token_id] * (not each.truncated)
+            written = tiny.ids(hypothesis) + [settings.eos_token_id] * (not hypothesis.truncated)
             expected = logits.log_softmax(1)[range(len(written)), written].tolist()
-            assert each.parts["acoustic"] == approx(sum(expected), abs=2e-3)
-            assert [x.log_prob for x in each.tokens] == approx(
-                expected[: len(each.tokens)], abs=1e-3
+            assert hypothesis.parts["acoustic"] == approx(sum(expected), abs=2e-3)
+            assert [token.log_prob for token in hypothesis.tokens] == approx(
+                expected[: len(hypothesis.tokens)], abs=1e-3
             )
 
 
@@ -154,23 +159,23 @@ def test_whispers_scores_equal_teacher_forcing_in_transformers(whisper, strategy
 def test_a_transducers_scores_equal_teacher_forcing_in_transformers(models, family):
     model = models[family]
     network, vocab = model.network, len(model.vocabulary)
-    found = tiny.decode(model, Beam(nbest=4), {"length": LengthBonus(1)})
-    for clip, nbest in zip(tiny.clips(), found, strict=True):
+    ours = tiny.decode(model, Beam(nbest=4), {"length": LengthBonus(1)})
+    for clip, nbest in zip(tiny.clips(), ours, strict=True):
         frames = network.get_audio_features(**oracles.inputs(model, clip.audio)).pooler_output[0]
-        for each in nbest:
-            tokens = tiny.ids(each)
+        for hypothesis in nbest:
+            tokens = tiny.ids(hypothesis)
             predicted = network.decoder(torch.tensor([[model.blank, *tokens]]))[0]
             grid = network.joint(predicted[None], frames[:, None])[..., :vocab].log_softmax(2)
-            starts = [round(token.start / model.frame_seconds) for token in each.tokens]
+            starts = [round(token.start / model.frame_seconds) for token in hypothesis.tokens]
             expected = grid[starts, range(len(tokens)), tokens].tolist()
-            assert [token.log_prob for token in each.tokens] == approx(expected, abs=1e-3)
+            assert [token.log_prob for token in hypothesis.tokens] == approx(expected, abs=1e-3)
             if family == "parakeet_rnnt":  # where the tokens' frames fix the blanks too
                 blanks = sum(
                     float(grid[frame, sum(start <= frame for start in starts), model.blank])
                     for frame in range(math.ceil(len(clip.audio) // 160 / 8))
                     if starts.count(frame) < 10
                 )
-                assert each.parts["acoustic"] == approx(sum(expected) + blanks, abs=2e-3)
+                assert hypothesis.parts["acoustic"] == approx(sum(expected) + blanks, abs=2e-3)
 
 
 @pytest.mark.parametrize("family", ["wav2vec2", "parakeet_ctc"])
@@ -178,12 +183,12 @@ def test_a_ctc_score_is_at_most_the_exact_sum(models, family):
     model = models[family]
     for clip, nbest in zip(tiny.clips(), tiny.decode(model, Beam(nbest=4)), strict=True):
         frames, lengths = model.encode([torch.from_numpy(clip.audio)])
-        for each in nbest:
-            tokens = torch.tensor(tiny.ids(each))
+        for hypothesis in nbest:
+            tokens = torch.tensor(tiny.ids(hypothesis))
             loss = torch.nn.functional.ctc_loss(
                 frames[0], tokens, lengths[0], torch.tensor(len(tokens)), model.blank, "sum"
             )
-            assert each.parts["acoustic"] <= -float(loss) + 1e-3
+            assert hypothesis.parts["acoustic"] <= -float(loss) + 1e-3
 
 
 @strategies
@@ -229,7 +234,10 @@ def test_a_transducer_searches_several_of_its_encoders_batches_at_once(models, f
 
 
 def test_whispers_frames_are_those_of_transformers(models):
-    model, waves = models["whisper"], [torch.from_numpy(tiny.noise(x)) for x in (0.3, 1)]
+    model, waves = (
+        models["whisper"],
+        [torch.from_numpy(tiny.noise(seconds)) for seconds in (0.3, 1)],
+    )
     expected = model.network.model.encoder(model.log_mel(waves)[0]).last_hidden_state
     torch.testing.assert_close(model.encode(waves).frames, expected, atol=1e-4, rtol=0)
 
@@ -237,15 +245,15 @@ def test_whispers_frames_are_those_of_transformers(models):
 @pytest.mark.parametrize("family", ["whisper", "canary"])
 def test_utterances_leave_a_batch_in_any_order_and_no_cache_is_copied(models, family):
     model, kept = models[family], torch.arange(7)
-    encoded = model.encode([torch.from_numpy(tiny.noise(0.3 + at / 10)) for at in range(7)])
+    encoded = model.encode([torch.from_numpy(tiny.noise(0.3 + index / 10)) for index in range(7)])
     decoder = model.decoder(encoded, [Prompt("en")] * 7)
     (whole, tokens), (part, _) = decoder.start(2), decoder.start(2)
     stored = [tensor.data_ptr() for tensor in trees.tensors((part.past, part.audio.memory))]
     for left in [0, 1, 3, 4, 5, 6], [1, 2, 3, 5], [0, 1, 3], [2]:
         part, kept = decoder.select(part, torch.tensor(left)), kept[left]
         whole, expected = decoder.step(whole, tokens[:, :, None])
-        part, found = decoder.step(part, tokens[kept, :, None])
-        torch.testing.assert_close(found, expected[kept], atol=1e-4, rtol=0)
+        part, selected = decoder.step(part, tokens[kept, :, None])
+        torch.testing.assert_close(selected, expected[kept], atol=1e-4, rtol=0)
         tokens = expected[:, 0, 0].topk(2).indices
     assert stored == [tensor.data_ptr() for tensor in trees.tensors((part.past, part.audio.memory))]
 
@@ -281,16 +289,16 @@ def test_half_precision_gives_finite_float32_scores(checkpoints, family, dtype):
 def test_times_run_forward_inside_the_clip_and_parts_add_up(model, strategy):
     scorers = {"length": LengthBonus(0.5), "space": toys.Fixed({1: 1.0})}
     for clip, nbest in zip(tiny.clips(), tiny.decode(model, strategy, scorers), strict=True):
-        for each in nbest:
-            assert " ".join(word.text for word in each.words) == each.text
-            assert all(0 <= word.confidence <= 1 for word in each.words)
-            for spans in each.tokens, each.words:
-                assert all(0 <= x.start < x.end <= len(clip.audio) / 16_000 for x in spans)
+        for hypothesis in nbest:
+            assert " ".join(word.text for word in hypothesis.words) == hypothesis.text
+            assert all(0 <= word.confidence <= 1 for word in hypothesis.words)
+            for spans in hypothesis.tokens, hypothesis.words:
+                assert all(0 <= span.start < span.end <= len(clip.audio) / 16_000 for span in spans)
                 for earlier, later in itertools.pairwise(spans):
                     assert earlier.start <= later.start and earlier.end <= later.end
-            gained = sum(sum(token.gains.values()) for token in each.tokens)
-            assert list(each.parts) == ["acoustic", "length", "space"]
-            assert each.score == approx(each.parts["acoustic"] + gained, abs=1e-4)
+            gained = sum(sum(token.gains.values()) for token in hypothesis.tokens)
+            assert list(hypothesis.parts) == ["acoustic", "length", "space"]
+            assert hypothesis.score == approx(hypothesis.parts["acoustic"] + gained, abs=1e-4)
 
 
 @strategies

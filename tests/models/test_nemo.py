@@ -51,21 +51,25 @@ def decode(model, strategy=None, **options):
 
 
 def nemos_tokens(network, **options):
-    found = []
-    for heard in tiny_nemo.transcribe(network, [x.audio for x in tiny_nemo.clips()], **options):
+    transcripts = []
+    for heard in tiny_nemo.transcribe(
+        network, [clip.audio for clip in tiny_nemo.clips()], **options
+    ):
         written = heard.y_sequence
         if written.dim() == 2:  # a CTC model's log-probabilities
             labels = itertools.groupby(written.argmax(1).tolist())
-            found.append(([x for x, _ in labels if x != written.shape[1] - 1], heard.text))
+            transcripts.append(
+                ([label for label, _ in labels if label != written.shape[1] - 1], heard.text)
+            )
         else:
-            found.append((written.tolist(), heard.text))
-    return [(tokens, " ".join(text.split())) for tokens, text in found]
+            transcripts.append((written.tolist(), heard.text))
+    return [(tokens, " ".join(text.split())) for tokens, text in transcripts]
 
 
-def assert_nemos(found, expected):
-    assert [tiny.ids(best) for [best] in found] == [tokens for tokens, _ in expected]
+def assert_nemos(ours, expected):
+    assert [tiny.ids(best) for [best] in ours] == [tokens for tokens, _ in expected]
     # NeMo takes out a space before punctuation.
-    texts = [best.text.replace(" '", "'") for [best] in found]
+    texts = [best.text.replace(" '", "'") for [best] in ours]
     assert texts == [text.replace(" '", "'") for _, text in expected]
     assert len(set(texts) - {""}) > 1, "the checkpoint ignores its audio"
 
@@ -88,11 +92,11 @@ def test_greedy_gives_nemos_tokens_and_text(saved, loaded, family, head):
 @pytest.mark.parametrize(("family", "head"), HEADS)
 def test_a_beam_with_scorers_is_the_same_alone_and_in_a_batch(loaded, family, head):
     scorers = {"history": toys.History(1), "hotwords": asrdecode.HotwordGraph(["the fox"])}
-    found = [
+    ours = [
         decode(loaded(family, head=head), Beam(nbest=2), scorers=scorers, batch_size=size)
         for size in (1, 3)
     ]
-    tiny.assert_same(*found)
+    tiny.assert_same(*ours)
 
 
 @pytest.mark.parametrize("family", ["canary_v2", "canary_flash", "canary_v1"])
@@ -122,8 +126,8 @@ def test_a_frames_length_follows_the_encoders_strides(loaded, family, seconds):
 
 @pytest.mark.parametrize("family", ["citrinet", "tdt", "streaming", "canary_flash"])
 def test_half_precision_decodes(loaded, family):
-    found = decode(loaded(family, dtype="bfloat16"), Beam())
-    assert all(best.score < 0 for [best] in found) and any(best.text for [best] in found)
+    ours = decode(loaded(family, dtype="bfloat16"), Beam())
+    assert all(best.score < 0 for [best] in ours) and any(best.text for [best] in ours)
 
 
 @pytest.mark.parametrize("head", [None, "ctc"])
@@ -148,7 +152,9 @@ def test_an_offline_encoder_streams_through_the_buffer(loaded, family):
 
 
 def test_a_model_of_telephone_audio_hears_it_at_its_own_rate(unpacked):
-    folder = edit_config(unpacked("citrinet"), lambda x: x["preprocessor"].update(sample_rate=8000))
+    folder = edit_config(
+        unpacked("citrinet"), lambda config: config["preprocessor"].update(sample_rate=8000)
+    )
     weights = torch.load(folder / "model_weights.ckpt")
     weights["preprocessor.featurizer.window"] = torch.hann_window(200, periodic=False)
     torch.save(weights, folder / "model_weights.ckpt")
@@ -168,12 +174,13 @@ def test_a_checkpoint_loads_the_same_however_it_is_stored(loaded, saved, unpacke
     old = {"tokenizer": {"dir": "/gone", "type": "bpe"}, "target": "mine.Tuned"}
     old["train_ds"] = {"manifest_filepath": "/gone/train.json"}
     assert (
-        decode(load_model(edit_config(folder, lambda x: x.update(old)), device="cpu")) == expected
+        decode(load_model(edit_config(folder, lambda config: config.update(old)), device="cpu"))
+        == expected
     )
 
 
 def test_a_config_that_was_edited_by_hand_reads_as_in_nemo(loaded, unpacked):
-    file = edit_config(unpacked("tdt"), lambda x: None) / "model_config.yaml"
+    file = edit_config(unpacked("tdt"), lambda config: None) / "model_config.yaml"
     text = file.read_text().replace("dither: 1.0e-05", "dither: 1e-5")
     file.write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     model = load_model(file.parent, device="cpu")
@@ -209,11 +216,11 @@ def test_a_model_that_was_tuned_with_adapters_gives_nemos_tokens(unpacked, tmp_p
 
 def test_a_stray_vocab_txt_changes_nothing(loaded, unpacked):
     folder, expected = unpacked("citrinet"), decode(loaded("citrinet"))
-    [own] = folder.glob("*vocab.txt")
+    [vocab_file] = folder.glob("*vocab.txt")
     (folder / "vocab.txt").write_text("salad\n" * 40)
-    own.write_bytes(b"\xff\xfe")
+    vocab_file.write_bytes(b"\xff\xfe")
     assert decode(load_model(folder, device="cpu")) == expected
-    own.unlink()
+    vocab_file.unlink()
     assert decode(load_model(folder, device="cpu")) == expected
 
 
@@ -222,7 +229,10 @@ def test_text_round_trips_and_shifted_ids_do_not(loaded, family):
     model, text = loaded(family), tiny_nemo.TEXT[1]
     tokens, size = model.tokenize(text), len(model.vocabulary)
     assert model.vocabulary.decode(tokens) == text
-    assert all(model.vocabulary.decode((x + y) % size for x in tokens) != text for y in (1, -1))
+    assert all(
+        model.vocabulary.decode((token + shift) % size for token in tokens) != text
+        for shift in (1, -1)
+    )
 
 
 @pytest.mark.parametrize(
@@ -246,7 +256,7 @@ def test_an_archive_that_is_cut_short_is_explained(unpacked, tmp_path, mode, sha
 
 def test_one_wrong_bit_in_the_weights_is_found(saved, tmp_path):
     with tarfile.open(saved("citrinet")) as archive:
-        [weights] = [x for x in archive if x.name.endswith(".ckpt")]
+        [weights] = [entry for entry in archive if entry.name.endswith(".ckpt")]
     tensor = torch.load(tiny_nemo.unpack(saved("citrinet"), tmp_path) / "model_weights.ckpt")
     content = bytearray(saved("citrinet").read_bytes())
     content[content.index(tensor["decoder.decoder_layers.0.bias"].numpy().tobytes()) + 9] ^= 1
@@ -299,7 +309,7 @@ def test_what_a_checkpoint_lacks_is_refused(saved, unpacked, checkpoints):
         load_model(saved("tdt"), lookahead=1)
     speakers = {"target": "EncDecSpeakerLabelModel", "decoder": {"_target_": "a.SpeakerDecoder"}}
     with pytest.raises(InputError, match="is a EncDecSpeakerLabelModel; of NeMo's models"):
-        load_model(edit_config(unpacked("citrinet"), lambda x: x.update(speakers)))
+        load_model(edit_config(unpacked("citrinet"), lambda config: config.update(speakers)))
 
 
 def test_without_the_extra_the_message_says_what_to_install(saved, monkeypatch):
@@ -338,7 +348,7 @@ def test_a_sweep_crosses_a_hybrids_heads_and_nemo_prints_nothing(cli, saved, man
     sweep = ("model.head=transducer,ctc", "stream.chunk_ms=null,160")
     cli("run", "-m", *model, *sweep, f"data.path={manifest}", "output_dir=out")
     runs = [asrdecode.load_run(tmp_path / "out" / str(number)) for number in range(4)]
-    assert len({json.dumps([row["pred_text"] for row in x.rows()]) for x in runs}) == 4
+    assert len({json.dumps([row["pred_text"] for row in run.rows()]) for run in runs}) == 4
     assert "nemo_toolkit" in runs[0].provenance["versions"]
     printed = cli("transcribe", tmp_path / "clip0.wav", *model)
     assert printed.out == next(runs[0].rows())["pred_text"] + "\n" and "NeMo" not in printed.err
@@ -358,7 +368,7 @@ def test_the_lm_of_nemos_own_search_is_not_needed(unpacked, strategy):
     folder = unpacked("rnnt")
     expected = decode(load_model(folder, device="cpu"))
     beam = {"beam_size": 2, "ngram_lm_model": "absent.arpa", "ngram_lm_alpha": 0.3}
-    edit_config(folder, lambda x: x["decoding"].update(strategy=strategy, beam=beam))
+    edit_config(folder, lambda config: config["decoding"].update(strategy=strategy, beam=beam))
     assert decode(load_model(folder, device="cpu")) == expected
 
 
@@ -367,7 +377,7 @@ def test_an_aggregate_tokenizer_is_told_the_language_and_takes_its_own_lm(saved,
     for language in "en", "de":
         assert model.tokenize("die tree", language) == theirs.text_to_ids("die tree", language)
     assert model.tokenize("über die brücke") == theirs.text_to_ids("über die brücke", "de")
-    lines = [(x, "en") for x in tiny_nemo.TEXT] + [("über die brücke gehen wir", "de")]
+    lines = [(line, "en") for line in tiny_nemo.TEXT] + [("über die brücke gehen wir", "de")]
     coded = ([chr(token + 100) for token in theirs.text_to_ids(*line)] for line in lines)
     write_arpa(estimate(coded, 3), tmp_path / "nemo.arpa")
     scorers = {"lm": asrdecode.NgramLM(tmp_path / "nemo.arpa")}

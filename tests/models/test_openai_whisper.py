@@ -155,8 +155,8 @@ def test_sequential_windows_equal_the_references(monkeypatch, ours, theirs):
 @pytest.mark.parametrize("search", [Greedy(), Beam()], ids=toys.label)
 def test_the_timestamp_rules_stay_on_the_device(ours, search):
     scorers = {"length": asrdecode.LengthBonus()}
-    found = step_on_fake_cuda(ours, search, scorers, guard=asrdecode.TailGuard(), timestamps=True)
-    assert found.head.first_control == 50364
+    stepped = step_on_fake_cuda(ours, search, scorers, guard=asrdecode.TailGuard(), timestamps=True)
+    assert stepped.head.first_control == 50364
 
 
 def test_the_default_guard_on_real_silence_repeats_and_phone_turns(shared_data, ours):

@@ -18,7 +18,7 @@ from asrdecode.text.languages import codes_for
 
 def edit_json(path, **changes):
     edited = json.loads(path.read_text()) | changes
-    path.write_text(json.dumps({key: x for key, x in edited.items() if x is not None}))
+    path.write_text(json.dumps({key: value for key, value in edited.items() if value is not None}))
 
 
 def best_paths(folder, **options):
@@ -30,15 +30,15 @@ def best_paths(folder, **options):
             logits = network(
                 **features(clip.audio, sampling_rate=16_000, return_tensors="pt")
             ).logits
-        paths.append([x for x, _ in groupby(logits[0].argmax(1).tolist()) if x])
+        paths.append([label for label, _ in groupby(logits[0].argmax(1).tolist()) if label])
     return paths
 
 
 @pytest.mark.parametrize("family", tiny.CTC_CLASSES)
 def test_any_ctc_class_gives_the_tokens_of_transformers(family, tmp_path):
     model = load_model(tiny.save_checkpoint(family, tmp_path), device="cpu")
-    found = [tiny.ids(best) for [best] in tiny.decode(model)]
-    assert found == best_paths(tmp_path) and all(found)
+    ours = [tiny.ids(best) for [best] in tiny.decode(model)]
+    assert ours == best_paths(tmp_path) and all(ours)
     assert model.frame_seconds == (
         0.04 if family == "wav2vec2-bert" else 0.02
     )  # its adapter halves
@@ -68,11 +68,11 @@ def mms(tmp_path_factory):
 @pytest.mark.parametrize("language", ["deu", "de", "de-AT"])
 def test_mms_loads_the_adapter_and_the_letters_of_its_language(mms, language):
     model = load_model(mms, device="cpu", language=language)
-    found = [best for [best] in tiny.decode(model, language=language)]
-    assert [*map(tiny.ids, found)] == best_paths(
+    ours = [best for [best] in tiny.decode(model, language=language)]
+    assert [*map(tiny.ids, ours)] == best_paths(
         mms, target_lang="deu", ignore_mismatched_sizes=True
     )
-    assert {*found[0].text} & {*"äöüß"} and {*found[0].text} <= {*"äöüß "}
+    assert {*ours[0].text} & {*"äöüß"} and {*ours[0].text} <= {*"äöüß "}
     assert model.identity() != load_model(mms, device="cpu").identity()
 
 
@@ -98,12 +98,12 @@ def assert_as_generate(folder, features_from=None):
     network = transformers.WhisperForConditionalGeneration.from_pretrained(folder).eval()
     features = transformers.AutoFeatureExtractor.from_pretrained(features_from or folder)
     model = load_model(folder, device="cpu")
-    found = [tiny.ids(best) for [best] in tiny.decode(model, Greedy(max_tokens=12))]
-    for clip, tokens in zip(tiny.clips(), found, strict=True):
+    ours = [tiny.ids(best) for [best] in tiny.decode(model, Greedy(max_tokens=12))]
+    for clip, tokens in zip(tiny.clips(), ours, strict=True):
         heard = features(clip.audio, sampling_rate=16_000, return_tensors="pt")
         written = network.generate(**heard, max_new_tokens=12)[0].tolist()
-        assert tokens == [x for x in written if x != network.config.eos_token_id]
-    return found
+        assert tokens == [token for token in written if token != network.config.eos_token_id]
+    return ours
 
 
 def test_a_folder_without_tokenizer_files_is_refused_with_the_fix(folder):
@@ -114,18 +114,20 @@ def test_a_folder_without_tokenizer_files_is_refused_with_the_fix(folder):
 
 
 def test_the_generation_configs_language_and_task_hold(folder, models):
-    path, found = folder / "generation_config.json", []
+    path, ours = folder / "generation_config.json", []
     for language, task in ("german", "transcribe"), ("<|en|>", None), ("de", "translate"):
         edit_json(path, language=language, task=task)
-        found.append(assert_as_generate(folder))
-    assert found[0] != found[1] != found[2] != found[0]
+        ours.append(assert_as_generate(folder))
+    assert ours[0] != ours[1] != ours[2] != ours[0]
     told = tiny.decode(load_model(folder, device="cpu", task="transcribe"), language="en")
     tiny.assert_same(told, tiny.decode(models["whisper"], language="en"))
 
 
 @pytest.mark.parametrize("forced", ["de translate notimestamps", "notimestamps"])
 def test_without_a_generation_config_the_forced_tokens_hold(folder, models, forced):
-    ids = models["whisper"].tokenizer.convert_tokens_to_ids([f"<|{x}|>" for x in forced.split()])
+    ids = models["whisper"].tokenizer.convert_tokens_to_ids(
+        [f"<|{name}|>" for name in forced.split()]
+    )
     (folder / "generation_config.json").unlink()
     edit_json(folder / "config.json", forced_decoder_ids=list(enumerate(ids, start=1)))
     assert_as_generate(folder)
@@ -133,8 +135,8 @@ def test_without_a_generation_config_the_forced_tokens_hold(folder, models, forc
 
 def test_alignment_heads_that_a_distilled_model_lacks_are_not_used(folder, models):
     edit_json(folder / "generation_config.json", alignment_heads=[[1, 0], [25, 6]])
-    [[found], *_], [[expected], *_] = map(tiny.decode, (load_model(folder), models["whisper"]))
-    assert found.text == expected.text and found.tokens[-1].end > 0
+    [[ours], *_], [[expected], *_] = map(tiny.decode, (load_model(folder), models["whisper"]))
+    assert ours.text == expected.text and ours.tokens[-1].end > 0
 
 
 def test_a_peft_adapter_decodes_as_in_transformers(folder, tmp_path):

@@ -29,7 +29,10 @@ def test_each_streams_own_list_repairs_its_name(parakeet):
         audio[streamer.open(name, hotwords=[name])] = load_audio(clip, 16_000)
         audio[streamer.open(f"{name} unlisted")] = load_audio(clip, 16_000)
     updates = streamer.feed(audio, finish=audio)
-    texts = {x.id: whole([each for each in updates if each.id == x.id]).text for x in audio}
+    texts = {
+        clip.id: whole([update for update in updates if update.id == clip.id]).text
+        for clip in audio
+    }
     assert all(name in texts[name] for name in NAMES)
     assert sum(name in texts[f"{name} unlisted"] for name in NAMES) < len(NAMES)
 
@@ -40,7 +43,7 @@ def test_silence_after_speech_is_an_endpoint_and_adds_nothing(parakeet):
     for search in Greedy(), Beam():
         (said, why), *rest = segments(play(Recognizer(parakeet, search), samples))
         assert (said.text.rstrip("."), why) == (DEMO[9].text.rstrip("."), "silence")
-        assert not any(each.text for each, _ in rest)
+        assert not any(update.text for update, _ in rest)
 
 
 @pytest.mark.slow
@@ -52,11 +55,11 @@ def test_packed_as_a_nemo_file_it_gives_nemos_tokens(parakeet, tmp_path):
     network, path = repack.parakeet_as_nemo(parakeet, tmp_path)
     model, clips = asrdecode.load_model(path, device="cpu"), DEMO[:2]
     path.unlink()
-    found = [best for [best] in tiny.decode(model, utterances=clips)]
+    ours = [best for [best] in tiny.decode(model, utterances=clips)]
     heard = tiny_nemo.transcribe(network, [load_audio(clip, 16_000) for clip in clips])
-    assert [(tiny.ids(x), x.text) for x in found] == [
-        (x.y_sequence.tolist(), x.text) for x in heard
+    assert [(tiny.ids(best), best.text) for best in ours] == [
+        (nemos.y_sequence.tolist(), nemos.text) for nemos in heard
     ]
-    assert found[0].text.startswith("The train leaves early, so please pack your bags")
+    assert ours[0].text.startswith("The train leaves early, so please pack your bags")
     listed = Recognizer(model, scorers={"hotwords": asrdecode.HotwordGraph(NAMES)})
     assert NAMES[0] in whole(play(listed, load_audio(clips[1], 16_000))).text

@@ -39,10 +39,11 @@ def clips(request):
 def test_a_lower_precision_hears_nearly_the_same(dtype, letters):
     clips = list(asrdecode.read_manifest(DEMO))[9:11]
     exact, rounded = (
-        asrdecode.load_model(WAV2VEC2, device="cpu", dtype=x) for x in ("float32", dtype)
+        asrdecode.load_model(WAV2VEC2, device="cpu", dtype=precision)
+        for precision in ("float32", dtype)
     )
     for [ours], [theirs] in zip(
-        *(tiny.decode(x, utterances=clips) for x in (rounded, exact)), strict=True
+        *(tiny.decode(model, utterances=clips) for model in (rounded, exact)), strict=True
     ):
         # In int8, a made-up name's letters are near ties, which go by the CPU's instructions.
         assert Levenshtein.distance(ours.text, theirs.text) <= letters
@@ -60,9 +61,9 @@ def test_whisper_as_a_draft_hears_nearly_the_same_and_leaves_the_model_as_it_was
 
 
 def test_greedy_gives_the_tokens_that_transformers_gives(pretrained, clips):
-    found = [tiny.ids(best) for [best] in tiny.decode(pretrained, utterances=clips, language="en")]
-    assert len(found) == 3 and all(found)
-    assert found == [oracles.greedy_tokens(pretrained, load_audio(x, 16_000)) for x in clips]
+    ours = [tiny.ids(best) for [best] in tiny.decode(pretrained, utterances=clips, language="en")]
+    assert len(ours) == 3 and all(ours)
+    assert ours == [oracles.greedy_tokens(pretrained, load_audio(clip, 16_000)) for clip in clips]
 
 
 def test_whispers_words_leave_out_the_silence_before_them(shared_data):
@@ -86,8 +87,11 @@ def test_whispers_words_leave_out_the_silence_before_them(shared_data):
 
 
 def without_and_with(model, clips, **scorers):
-    recognizers = (asrdecode.Recognizer(model, scorers=each) for each in ({}, scorers))
-    return [" ".join(x.text for x in each.transcribe_all(clips)) for each in recognizers]
+    recognizers = (asrdecode.Recognizer(model, scorers=chosen) for chosen in ({}, scorers))
+    return [
+        " ".join(result.text for result in recognizer.transcribe_all(clips))
+        for recognizer in recognizers
+    ]
 
 
 def test_a_rows_own_list_repairs_names(pretrained):

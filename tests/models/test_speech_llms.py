@@ -32,11 +32,11 @@ def theirs(folder):
 
 
 def assert_greedy_is_generate(folder, llm, **told):
-    found = [tiny.ids(x) for [x] in tiny.decode(llm, Greedy(max_tokens=MOST), **told)]
+    ours = [tiny.ids(best) for [best] in tiny.decode(llm, Greedy(max_tokens=MOST), **told)]
     inputs = [tiny_llm.request(folder, clip.audio, **told) for clip in tiny.clips()]
-    assert found == [tiny_llm.generated(theirs(folder), each, MOST) for each in inputs]
-    assert len(set(map(tuple, found))) > 1, "the checkpoint ignores its audio"
-    return found
+    assert ours == [tiny_llm.generated(theirs(folder), prompt, MOST) for prompt in inputs]
+    assert len(set(map(tuple, ours))) > 1, "the checkpoint ignores its audio"
+    return ours
 
 
 @pytest.mark.parametrize("told", [{}, {"language": "de"}, {"context": "ask ann"}], ids=str)
@@ -48,8 +48,11 @@ def test_greedy_gives_the_tokens_of_generate(folder, llm, told):
 def test_scores_equal_teacher_forcing_in_transformers(folder, llm, strategy):
     network, lists = theirs(folder), tiny.decode(llm, replace(strategy, max_tokens=MOST))
     for clip, nbest in zip(tiny.clips(), lists, strict=True):
-        for found in filter(tiny.ids, nbest):
-            inputs, written = tiny_llm.request(folder, clip.audio), torch.tensor([tiny.ids(found)])
+        for hypothesis in filter(tiny.ids, nbest):
+            inputs, written = (
+                tiny_llm.request(folder, clip.audio),
+                torch.tensor([tiny.ids(hypothesis)]),
+            )
             inputs["input_ids"] = torch.cat([inputs["input_ids"], written], 1)
             inputs["attention_mask"] = torch.ones_like(inputs["input_ids"])
             with torch.no_grad():
@@ -58,7 +61,9 @@ def test_scores_equal_teacher_forcing_in_transformers(folder, llm, strategy):
             logits[:, llm.ends] = -torch.inf
             total = torch.logaddexp(logits.logsumexp(1), ends)
             expected = logits.gather(1, written.T)[:, 0] - total
-            assert [x.log_prob for x in found.tokens] == pytest.approx(expected.tolist(), abs=1e-3)
+            assert [token.log_prob for token in hypothesis.tokens] == pytest.approx(
+                expected.tolist(), abs=1e-3
+            )
 
 
 def test_a_clip_decodes_the_same_alone_in_a_batch_and_as_on_a_gpu(llm, go_dense):
@@ -84,7 +89,7 @@ def test_a_result_says_that_it_has_no_word_times(llm):
     graph = asrdecode.HotwordGraph(["tall"], weight=50)
     result = Recognizer(llm, scorers={"hotwords": graph}).transcribe(tiny.noise(3))
     assert "tall" in result.text and "untimed" in result.flags and not result.gaps
-    assert {x.start for x in result.words} == {0} and result.words[0].end == pytest.approx(
+    assert {word.start for word in result.words} == {0} and result.words[0].end == pytest.approx(
         3, abs=0.1
     )
     with pytest.raises(InputError, match="subtitles need word times"):

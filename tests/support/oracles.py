@@ -32,7 +32,9 @@ def greedy_tokens(model, samples, language="en"):
             labels = network.generate(**heard)[0].tolist()
         else:
             labels = network(**heard).logits[0].argmax(1).tolist()
-        return [x for x, _ in itertools.groupby(labels) if x != network.config.pad_token_id]
+        return [
+            label for label, _ in itertools.groupby(labels) if label != network.config.pad_token_id
+        ]
     if isinstance(model, Canary):
         prompt = canary_prompt(model, language)
         if isinstance(model, Cohere):
@@ -42,7 +44,11 @@ def greedy_tokens(model, samples, language="en"):
         written = network.generate(
             **heard, decoder_input_ids=torch.tensor([prompt]), max_new_tokens=room
         )
-        return [x for x in written[0, len(prompt) :].tolist() if x != network.config.eos_token_id]
+        return [
+            token
+            for token in written[0, len(prompt) :].tolist()
+            if token != network.config.eos_token_id
+        ]
     if isinstance(model, AttentionHead):
         options = {"language": language, "task": "transcribe"} if model.languages else {}
         written = network.generate(**heard, **options)[0].tolist()

@@ -68,7 +68,7 @@ def parakeet_as_nemo(model, folder):
     settings["tokenizer"] = tiny_nemo.tokenizer_folder(folder / "tokenizer", proto)
     with no_init_weights():
         network = tiny_nemo.build("EncDecRNNTBPEModel", settings)
-    weights = {nemo_name(name): x for name, x in model.network.state_dict().items()}
+    weights = {nemo_name(name): tensor for name, tensor in model.network.state_dict().items()}
     report = network.load_state_dict(weights, strict=False, assign=True)
     assert not report.unexpected_keys
     assert all(name.startswith("preprocessor") for name in report.missing_keys)

@@ -61,13 +61,13 @@ def ids(hypothesis):
     return [token.id for token in hypothesis.tokens]
 
 
-def assert_same(found, expected):
+def assert_same(actual, expected):
     """Compare lists of n-best lists: tokens and times exactly, scores to rounding."""
-    for our_list, their_list in zip(found, expected, strict=True):
+    for our_list, their_list in zip(actual, expected, strict=True):
         assert list(map(ids, our_list)) == list(map(ids, their_list))
         for ours, theirs in zip(our_list, their_list, strict=True):
-            assert [(x.start, x.end) for x in ours.tokens] == [
-                (x.start, x.end) for x in theirs.tokens
+            assert [(token.start, token.end) for token in ours.tokens] == [
+                (token.start, token.end) for token in theirs.tokens
             ]
             assert ours.parts == pytest.approx(theirs.parts, abs=2e-3)
             assert ours.truncated == theirs.truncated
@@ -318,7 +318,7 @@ def streamed_frames(model, waves, **settings):
             frames[buffer] += [chunk.frames] * bool(len(chunk.frames))
             if chunk.last:
                 running.remove(buffer)
-    return [torch.cat(own) for own in frames.values()]
+    return [torch.cat(parts) for parts in frames.values()]
 
 
 def assert_chunks_match_one_pass(model, one_pass, chunk_ms):

@@ -41,14 +41,18 @@ def _shape_answers(network, tokenizer, ends, scale):
         layer.self_attn.o_proj.weight.mul_(2)
         layer.mlp.down_proj.weight.mul_(3)
     network.lm_head.weight.mul_(scale)
-    network.lm_head.weight[[x for x in tokenizer.added_tokens_decoder if x not in ends]] = 0
+    network.lm_head.weight[
+        [token for token in tokenizer.added_tokens_decoder if token not in ends]
+    ] = 0
     network.generation_config = transformers.GenerationConfig(
         eos_token_id=ends, pad_token_id=ends[0]
     )
 
 
 def qwen3_asr(family, folder):
-    audio = {f"audio{x}_token": f"<|audio_{y}|>" for x, y in [("", "pad"), ("_bos", "start")]}
+    audio = {
+        f"audio{role}_token": f"<|audio_{word}|>" for role, word in [("", "pad"), ("_bos", "start")]
+    }
     audio["audio_eos_token"] = "<|audio_end|>"
     controls = ["<|im_end|>", "<|endoftext|>", "<|im_start|>", *audio.values()]
     tokenizer = _tokenizer(controls, ["<asr_text>"], extra_special_tokens=audio)
@@ -108,4 +112,6 @@ def request(folder, samples, language=None, context=None):
 def generated(network, inputs, most):
     written = network.generate(**inputs, max_new_tokens=most, do_sample=False)
     ends = network.generation_config.eos_token_id
-    return [x for x in written[0, inputs["input_ids"].shape[1] :].tolist() if x not in ends]
+    return [
+        token for token in written[0, inputs["input_ids"].shape[1] :].tolist() if token not in ends
+    ]

@@ -45,7 +45,7 @@ def tokenizer_folder(folder, proto):
     pieces = processor.id_to_piece(list(range(len(processor))))
     (folder / "tokenizer.model").write_bytes(proto)
     (folder / "tokenizer.vocab").write_text("".join(f"{piece}\t0\n" for piece in pieces))
-    lines = (x[1:] or "▁" if x[0] == "▁" else f"##{x}" for x in pieces[1:])
+    lines = (piece[1:] or "▁" if piece[0] == "▁" else f"##{piece}" for piece in pieces[1:])
     (folder / "vocab.txt").write_text("".join(f"{line}\n" for line in lines))
     return {"dir": str(folder), "type": "bpe"}
 
@@ -129,7 +129,9 @@ def _canary(family, folder):
         }
         tokenizer = {
             "type": "agg",
-            "langs": {name: tokenizer_folder(folder / name, x) for name, x in protos.items()},
+            "langs": {
+                name: tokenizer_folder(folder / name, proto) for name, proto in protos.items()
+            },
             "custom_tokenizer": {"_target_": tokenizers + "CanaryTokenizer"},
         }
     size = 32 if family == "canary_v2" else 24  # the flash models project the encoder's frames
@@ -209,7 +211,7 @@ def build(class_name, config):
 def _centre(network, layer, blank, lead):
     """Take out what a layer's inputs have in common on noise, or one token always wins."""
     inputs = []
-    hook = layer.register_forward_pre_hook(lambda _, x: inputs.append(x[0]))
+    hook = layer.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0]))
     wave = torch.from_numpy(tiny.noise(2, 9))[None]
     features, length = network.preprocessor(input_signal=wave, length=torch.tensor([32_000]))
     frames = network.encoder(audio_signal=features, length=length)[0]
@@ -246,7 +248,7 @@ def _vary_canary(network):
     hook.remove()
     head.bias.copy_(-head.weight @ seen[0][:28].mean(0))
     pieces = network.tokenizer.ids_to_tokens(list(range(network.tokenizer.vocab_size)))
-    head.bias[[at for at, piece in enumerate(pieces) if piece[0] == "<"]] = -70.0
+    head.bias[[token for token, piece in enumerate(pieces) if piece[0] == "<"]] = -70.0
     head.bias[len(pieces) :] = -70.0
     head.weight[network.tokenizer.eos_id, 0] = 22
 
@@ -276,7 +278,9 @@ def save_checkpoint(family, folder):
 def clips():
     """NeMo's `transcribe` would pad one that is shorter than a second."""
     lengths = enumerate([1.3, 1.02, 2.6])
-    return [asrdecode.Utterance(f"clip{seed}", tiny.noise(x, seed)) for seed, x in lengths]
+    return [
+        asrdecode.Utterance(f"clip{seed}", tiny.noise(seconds, seed)) for seed, seconds in lengths
+    ]
 
 
 def restore(path):
