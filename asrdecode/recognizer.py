@@ -1,55 +1,57 @@
-"""A model, a search, scorers, a guard, a fallback and passes, put together."""
+"""A model and the parts that decode with it, put together."""
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from numpy.typing import ArrayLike
 
 from asrdecode.core.errors import InputError, check_number
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.data.utterance import Utterance
-from asrdecode.decoding.alignment import force
-from asrdecode.decoding.batches import (
-    EncodedBatch,
-    encode_batches,
-    in_halves,
-    inspect_clips,
-    raise_error,
-)
+from asrdecode.decoding.batches import EncodedBatch, encode_batches, raise_error
 from asrdecode.decoding.checks import check_settings
-from asrdecode.decoding.fallback.recipes import Fallback, FallbackStage
-from asrdecode.decoding.fallback.retries import decode_with_retries
-from asrdecode.decoding.grammars import Constrained
+from asrdecode.decoding.clip import failure
+from asrdecode.decoding.forcing import force
 from asrdecode.decoding.longform.base import LongAudio
 from asrdecode.decoding.longform.segments import VadSegments
-from asrdecode.decoding.nbest import DecodeRequest, requests_for
-from asrdecode.decoding.passes import Pass, run_passes
+from asrdecode.decoding.passes.base import Pass
+from asrdecode.decoding.passes.rescoring import RenewSlots
 from asrdecode.decoding.pipeline import Pipeline
-from asrdecode.decoding.searcher import Scorers, Searchers
+from asrdecode.decoding.retries.base import Retry
+from asrdecode.decoding.retries.fallback import Fallback
+from asrdecode.decoding.retries.grammar import InsideGrammar
+from asrdecode.decoding.retries.loops import ResumeAfterLoop
+from asrdecode.decoding.retries.speech import NonSpeech, SkippedSpeech
+from asrdecode.decoding.searcher import Prepared, Scorers, Searcher
+from asrdecode.guards.audio import AudioGuard
 from asrdecode.guards.base import Guard
 from asrdecode.models.base import Model, check_model
 from asrdecode.runtime.engine import Engine
 from asrdecode.runtime.graphs import Graphs
+from asrdecode.scorers.base import Rescorer
 from asrdecode.scorers.grammar.grammar import Grammar
 from asrdecode.scorers.hotwords.lists import HotwordLists
 from asrdecode.scorers.hotwords.prompt import HotwordPrompt
 from asrdecode.search.strategies import Beam, Strategy
 
 Audio = str | Path | ArrayLike | Utterance
+_DEFAULT_GUARD = AudioGuard()
 
 
 class Recognizer:
     """Decodes audio with a model and the parts that it is given.
 
+    Its defaults are those of the commands, so both give the same transcript.
+
     Args:
         model: What `load_model` gave, or a `Model` of your own.
         search: The strategy. The default is a beam of 4.
         scorers: Scorers and rescorers, by the names under which a score's `parts` list them.
-        guard: What watches the search for loops. By default nothing does.
+        guard: What stops loops and empties non-speech. None gives the bare search.
         fallback: The searches to try for a clip whose transcript looks wrong.
         long_audio: How a long recording is cut. By default it is cut at its pauses.
         language: The language of all clips. It overrides each utterance's own.
@@ -60,6 +62,7 @@ class Recognizer:
         cuda_graphs: Whether a GPU replays the search's steps from CUDA graphs.
         passes: Second passes, which rework each batch's n-best lists one after another.
         grammar: The language that transcripts must stay inside.
+        retries: Policies of your own, which may have a clip searched again.
 
     Example:
         >>> scorers = {"names": asrdecode.HotwordGraph(["Melchizedek"])}
@@ -74,7 +77,7 @@ class Recognizer:
         search: Strategy | None = None,
         *,
         scorers: Scorers | None = None,
-        guard: Guard[Any] | None = None,
+        guard: Guard[Any] | None = _DEFAULT_GUARD,
         fallback: Fallback | None = None,
         long_audio: LongAudio | None = None,
         language: str | None = None,
@@ -84,30 +87,60 @@ class Recognizer:
         cuda_graphs: bool = False,
         passes: Sequence[Pass] = (),
         grammar: Grammar | None = None,
+        retries: Sequence[Retry] = (),
     ) -> None:
         self.model, self.search, self.scorers = model, search or Beam(), scorers or {}
         self.guard, self.fallback, self.long_audio = guard, fallback, long_audio or VadSegments()
         self.language, self.context, self.passes, self.grammar = language, context, passes, grammar
-        self.batch_size, self.batch_seconds, self.cuda_graphs = (
-            batch_size,
-            batch_seconds,
-            cuda_graphs,
-        )
+        self.batch_size, self.batch_seconds = batch_size, batch_seconds
+        self.cuda_graphs, self.retries = cuda_graphs, retries
         check_settings(model, vars(self))
         check_model(model)
         if language:
             model.language_code(language)
         lists = (getattr(part, "lists", None) for part in (*self.scorers.values(), context))
-        self.hotwords = next((x for x in lists if isinstance(x, HotwordLists)), None)
-        engine = Engine(Graphs() if cuda_graphs else None)
-        self.searchers = Searchers(model, dict(self.scorers), guard, engine, {}, language)
-        for stage in self._schedule():
-            self.searchers(stage.search)
-        searcher = self.searchers(self.search)
-        self.scorers, self.passes = searcher.scorers, [x.prepare(searcher.setup) for x in passes]
-        self._constrained = Constrained(grammar, searcher) if grammar else None
+        self.hotwords = next((part for part in lists if isinstance(part, HotwordLists)), None)
+        self.engine = Engine(Graphs() if cuda_graphs else None)
+        self.pipeline = self._prepare()
+
+    def _prepare(self) -> Pipeline:
+        """Prepare the parts for the model, so that whatever cannot work fails before any clip."""
+        searcher = Searcher(
+            self.model,
+            self.search,
+            dict(self.scorers),
+            self.guard,
+            self.language,
+            self.engine,
+            (self.batch_size, self.batch_seconds),
+            make_recognizer=Recognizer,
+        )
+        stages = self.fallback.schedule(self.search, self.model) if self.fallback else ()
+        for strategy in (*(stage.search for stage in stages), self.search):
+            strategy.prepare(searcher.prepared(strategy).setup)
+        prepared = searcher.prepared()
+        self.scorers = prepared.scorers
         for name, scorer in self.scorers.items():
             check_number(f"the weight of {name}", getattr(scorer, "weight", None))
+        self.passes = [second_pass.prepare(prepared.setup) for second_pass in self.passes]
+        rescores = any(isinstance(scorer, Rescorer) for scorer in self.scorers.values())
+        searcher.whole_beam = rescores or bool(self.passes)
+        passes = [RenewSlots(self.grammar)] if self.grammar and rescores else self.passes
+        return Pipeline(self.long_audio, self.context, searcher, self._policies(prepared), passes)
+
+    def _policies(self, prepared: Prepared) -> list[Retry]:
+        """List the retry policies. Each one's requests go through those before it."""
+        setup, _, guard = prepared
+        policies: list[Retry] = [SkippedSpeech(self.model)]
+        if guard:
+            policies += [ResumeAfterLoop(guard, setup.vocabulary), NonSpeech(guard)]
+        policies += self.retries
+        if self.fallback:
+            policies.append(self.fallback)
+        if self.grammar:
+            policies.append(InsideGrammar(self.grammar, setup))
+        policies += self.long_audio.retries()
+        return [policy.prepare(setup) for policy in policies]
 
     def transcribe(self, audio: Audio) -> Result:
         """Decode one clip, which is a file, mono samples at 16 kHz or an `Utterance`.
@@ -121,9 +154,15 @@ class Recognizer:
 
     def transcribe_all(self, clips: Iterable[Audio]) -> list[Result]:
         """Decode in batches, and answer in the order given. A bad clip's result has an `error`."""
-        batches = Pipeline(self, _utterances(clips)).run()
-        results = {at: result for batch in batches for at, result in batch.results.items()}
-        return [results[at] for at in range(len(results))]
+        results: dict[int, Result] = {}
+        for batch in self.pipeline.plan(_utterances(clips)):
+            for decoded in self.pipeline.run(batch):
+                results |= decoded.results
+        return [results[index] for index in range(len(results))]
+
+    def is_long(self, seconds: float) -> bool:
+        """Say whether a clip of this length is decoded in pieces."""
+        return self.pipeline.is_long(seconds)
 
     def encode(
         self, clips: Iterable[Audio], on_error: Callable[[int, Result], None] | None = None
@@ -134,30 +173,19 @@ class Recognizer:
         raises an `InputError`, unless `on_error` is there to be told its index and its result.
         """
         fail, window, short = on_error or raise_error, self.model.max_seconds, []
-        for clip in inspect_clips(self.model, _utterances(clips), self.language, fail):
-            if clip.seconds <= window:
+        for clip in self.pipeline.inspect(_utterances(clips)):
+            if clip.error:
+                fail(clip.index, Result(clip.utterance.id, error=clip.error))
+            elif clip.seconds > window:
+                cause = f"{clip.seconds:.2f} s is past the model's window of {window:g} s"
+                fail(clip.index, failure(clip, f"{cause}; pick a stretch of it"))
+            else:
                 short.append(clip)
-                continue
-            cause = f"{clip.seconds:.2f} s is past the model's window of {window:g} s"
-            fail(clip.index, clip.failure(f"{cause}; pick a stretch of it"))
         yield from encode_batches(self.model, short, self.batch_size, self.batch_seconds, fail)
 
-    @torch.inference_mode()
     def decode(self, batch: EncodedBatch) -> list[Result]:
-        """Search an encoded batch, with the guard, fallback and passes. Each row gets a result."""
-
-        def decode(requests: Sequence[DecodeRequest]) -> list[Result]:
-            schedule = self._schedule()
-            free = decode_with_retries(batch, requests, schedule, self.searchers, self.fallback)
-            if not self._constrained:
-                return free
-            return self._constrained.decode(
-                self.searchers, schedule[0].search, batch, requests, free
-            )
-
-        requests = requests_for(batch, self.context)
-        results = list(in_halves(decode, requests, lambda each: each.clip.out_of_memory()))
-        return run_passes(self.passes, results, batch, self.model, self.search.nbest)
+        """Search an encoded batch, with the guard, retries and passes. Each row gets a result."""
+        return self.pipeline.decode(batch)
 
     def align(
         self, batch: EncodedBatch, texts: Sequence[str], *, beam_size: int = 16
@@ -169,20 +197,15 @@ class Recognizer:
         """
         if isinstance(texts, str) or len(texts) != len(batch.clips):
             raise InputError(f"align takes a list with a text for each of {len(batch.clips)} rows")
-        requests = requests_for(batch, self.context)
-        return force(self.searchers(self.search), batch, requests, texts, beam_size=beam_size)
+        return force(self.pipeline, batch, texts, beam_size=beam_size)
 
     def with_scorer(self, name: str, **settings: float) -> "Recognizer":
         """Give a copy in which the scorer `name` has other values for some numeric attributes."""
         changed = copy.copy(self)
-        changed.searchers = self.searchers.with_scorer(name, settings)
-        changed.scorers = changed.searchers(self.search).scorers
+        searcher = self.pipeline.searcher.with_scorer(name, settings)
+        changed.pipeline = replace(self.pipeline, searcher=searcher)
+        changed.scorers = searcher.prepared().scorers
         return changed
-
-    def _schedule(self) -> list[FallbackStage]:
-        fallback, search = self.fallback, self.search
-        stages = fallback.schedule(search, self.model) if fallback else [FallbackStage(search)]
-        return [x._replace(search=x.search.whole_beam()) if self.passes else x for x in stages]
 
 
 def _utterances(clips: Iterable[Audio]) -> list[Utterance]:

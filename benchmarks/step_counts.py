@@ -14,7 +14,6 @@ import torch
 
 import asrdecode
 from asrdecode.core.devices import as_on_a_gpu
-from asrdecode.decoding.nbest import requests_for
 from asrdecode.runtime.graphs import record_step
 
 
@@ -22,7 +21,8 @@ from asrdecode.runtime.graphs import record_step
 def count(recognizer: Any) -> tuple[int, int]:
     """The calls and the host reads of the first step."""
     [batch] = recognizer.encode(random_models.clips(4, 1.0))
-    search = recognizer.searchers(recognizer.search).build(batch.encoded, requests_for(batch, None))
+    pipeline = recognizer.pipeline
+    search = pipeline.searcher.build(batch.encoded, [*map(pipeline.request, batch.clips)])
     step = record_step(search, search.start())
     return sum(not call.operator.is_view for call in step.program.calls), len(step.host_reads)
 
@@ -42,10 +42,10 @@ def main() -> None:
         asrdecode.build_lm(text, text.with_suffix(".arpa"), order=3)
         lm = asrdecode.NgramLM(text.with_suffix(".arpa"), ilm_weight=0)
     additions = {
-        "Plain": {},
-        "Hotwords": {"scorers": {"hotwords": asrdecode.HotwordGraph(words)}},
-        "Word 3-gram": {"scorers": {"lm": lm}},
-        "Default guard": {"guard": asrdecode.AudioGuard()},
+        "Plain": {"guard": None},
+        "Hotwords": {"scorers": {"hotwords": asrdecode.HotwordGraph(words)}, "guard": None},
+        "Word 3-gram": {"scorers": {"lm": lm}, "guard": None},
+        "Default guard": {},
     }
     common.print_head("Search", *additions, "Host reads", "Host reads on a CPU")
     for name, model in models.items():

@@ -6,7 +6,7 @@ import pandas as pd
 from rapidfuzz.distance import Levenshtein
 
 from asrdecode import Run, Sweep, read_manifest
-from asrdecode.decoding.grammars import DIGIT_NAMES
+from asrdecode.decoding.retries.grammar import DIGIT_NAMES
 from asrdecode.text.normalizers import basic, get_normalizer
 
 # A measure's heading and format. Those up to `wer` are made here.

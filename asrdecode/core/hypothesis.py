@@ -1,7 +1,7 @@
 """A finished transcript with its scores and times."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 
 from asrdecode.core import markup
@@ -69,6 +69,8 @@ class Hypothesis:
         looped: Whether a guard stopped it or took tokens out. Unless the search went on from the
             cut, `parts` still count those tokens.
         count: How many of the search's samples had these tokens.
+        rank: What its search sorted it by, which is its score after any length penalty. It is None
+            if it comes from no single search.
 
     Example:
         >>> scorers = {"length": asrdecode.LengthBonus(0.5)}
@@ -84,6 +86,7 @@ class Hypothesis:
     truncated: bool = False
     looped: bool = False
     count: int = 1
+    rank: float | None = field(default=None, compare=False)
 
     @property
     def score(self) -> float:
@@ -92,8 +95,12 @@ class Hypothesis:
 
     def _repr_html_(self) -> str:
         words = (
-            (x.text, x.confidence, f"{x.start:.2f} to {x.end:.2f} s, confidence {x.confidence:.2f}")
-            for x in self.words
+            (
+                word.text,
+                word.confidence,
+                f"{word.start:.2f} to {word.end:.2f} s, confidence {word.confidence:.2f}",
+            )
+            for word in self.words
         )
         parts = ", ".join(f"{name} {value:.2f}" for name, value in self.parts.items())
         return markup.block(markup.shaded(words), f" <small>({escape(parts)})</small>")

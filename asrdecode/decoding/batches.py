@@ -1,9 +1,8 @@
-"""Utterances to encoded batches, sorted by length. A bad clip fails alone."""
+"""Clips to encoded batches, sorted by length. A bad clip fails alone."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -16,44 +15,14 @@ from asrdecode.core.errors import InputError, log
 from asrdecode.core.heads import Encoded
 from asrdecode.core.result import Result
 from asrdecode.core.states import select
-from asrdecode.data.audio import load_audio, source_name
+from asrdecode.data.audio import load_audio
 from asrdecode.data.utterance import Utterance
-from asrdecode.data.voice import voice_in
+from asrdecode.decoding.clip import Clip, failure, out_of_memory
 from asrdecode.models.base import Model
-from asrdecode.text.languages import language_of
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 OnError = Callable[[int, Result], None]  # is told a bad clip's index, and its result
-
-
-@dataclass(frozen=True)
-class Clip:
-    index: int  # in the caller's list
-    utterance: Utterance
-    seconds: float
-    language: str | None  # as the model names it
-    start: float = 0.0  # of a piece, in its recording
-    earlier: tuple[int, ...] | None = None  # of a sequential window: the tokens written before it
-    target: str | None = None  # the language to translate into, as the model names it
-    known_voice: np.ndarray | None = field(default=None, compare=False, repr=False)
-
-    @cached_property
-    def voice(self) -> np.ndarray:
-        """The detector's probabilities. A piece has them from its recording. Without audio, as for
-        stored logits, no voice is known of."""
-        if self.known_voice is not None:
-            return self.known_voice
-        with suppress(InputError):
-            return voice_in(load_audio(self.utterance, Model.sample_rate))
-        return np.zeros(1)
-
-    def failure(self, cause: str) -> Result:
-        return Result(self.utterance.id, error=f"{source_name(self.utterance)}: {cause}")
-
-    def out_of_memory(self) -> Result:
-        remedy = "try dtype=bfloat16, a narrower beam or shorter pieces"
-        return self.failure(f"out of memory, even alone; {remedy}")
 
 
 @dataclass(frozen=True)
@@ -67,7 +36,7 @@ class EncodedBatch:
 
     Example:
         >>> [batch] = asrdecode.Recognizer(model).encode(["monday.wav", "tuesday.wav"])
-        >>> [each.id for each in batch.select([1, 1]).utterances]
+        >>> [clip.id for clip in batch.select([1, 1]).utterances]
         ['tuesday.wav', 'tuesday.wav']
     """
 
@@ -98,48 +67,29 @@ class EncodedBatch:
 
 
 def merge_batches(batches: Sequence[EncodedBatch]) -> EncodedBatch:
+    """Give one batch with the rows of all, in order."""
     if len(batches) == 1:
         return batches[0]
-    frames = pad_sequence([row for x in batches for row in x.encoded.frames], batch_first=True)
-    encoded = Encoded(frames, torch.cat([x.encoded.lengths for x in batches]))
-    clips = [clip for x in batches for clip in x.clips]
-    return EncodedBatch(clips, encoded, sum(x.encode_s for x in batches))
+    rows = [row for batch in batches for row in batch.encoded.frames]
+    lengths = torch.cat([batch.encoded.lengths for batch in batches])
+    clips = [clip for batch in batches for clip in batch.clips]
+    encode_s = sum(batch.encode_s for batch in batches)
+    return EncodedBatch(clips, Encoded(pad_sequence(rows, batch_first=True), lengths), encode_s)
 
 
 def raise_error(index: int, result: Result) -> None:
     raise InputError(result.error)
 
 
-def inspect_clips(
-    model: Model, utterances: Sequence[Utterance], language: str | None, on_error: OnError
-) -> Iterator[Clip]:
-    """Only the files' headers are read."""
-    for index, utterance in enumerate(utterances):
-        try:
-            seconds, named = model.clip_seconds(utterance), language or utterance.lang
-            code = model.language_code(named) if named else None
-            target = _target(model, code or named, utterance.target_lang)
-            yield Clip(index, utterance, seconds, code, target=target)
-        except InputError as error:
-            on_error(index, Result(utterance.id, error=str(error)))
-
-
-def _target(model: Model, source: str | None, target: str | None) -> str | None:
-    """What to translate into. A model that cannot is refused only if the speech is known to be in
-    another language."""
-    if not target or source and language_of(source) == language_of(target):
-        return None
-    with suppress(*[] if source else [InputError]):
-        return model.target_code(target)
-    return None
-
-
 def plan_batches(lengths: Sequence[float], size: int, total: float) -> Iterator[list[int]]:
-    """Indices into `lengths`. `total` bounds a batch with its padding, and the longest go first,
-    so that memory fails early."""
-    order = sorted(range(len(lengths)), key=lambda at: -lengths[at])
+    """Group the indices of `lengths` into batches of like length.
+
+    `total` bounds a batch with its padding. The longest go first, so that memory fails early.
+    """
+    order = sorted(range(len(lengths)), key=lambda index: -lengths[index])
     while order:
-        count = min(size, max(int(total / lengths[order[0]]), 1)) if lengths[order[0]] else size
+        longest = lengths[order[0]]
+        count = min(size, max(int(total / longest), 1)) if longest else size
         yield order[:count]
         del order[:count]
 
@@ -147,7 +97,7 @@ def plan_batches(lengths: Sequence[float], size: int, total: float) -> Iterator[
 def encode_batches(
     model: Model, clips: Sequence[Clip], size: int, seconds: float, on_error: OnError
 ) -> Iterator[EncodedBatch]:
-    """Only one batch's audio is in memory at a time."""
+    """Read and encode clips, in batches within these limits. One batch's audio is in memory."""
 
     def encode(loaded: Sequence[tuple[Clip, Tensor]]) -> Iterator[EncodedBatch]:
         began = now(model.device)
@@ -155,22 +105,26 @@ def encode_batches(
         batch = EncodedBatch([clip for clip, _ in loaded], encoded, now(model.device) - began)
         broken = encoded.frames.isnan().flatten(1).any(1).tolist()
         for clip in (clip for clip, bad in zip(batch.clips, broken, strict=True) if bad):
-            on_error(clip.index, clip.failure("the encoder overflowed on these samples"))
+            on_error(clip.index, failure(clip, "the encoder overflowed on these samples"))
         if not all(broken):
             yield batch.select([row for row, bad in enumerate(broken) if not bad])
 
-    for group in plan_batches([clip.seconds for clip in clips], size, seconds):
+    def too_large(loaded: tuple[Clip, Tensor]) -> None:
+        on_error(loaded[0].index, out_of_memory(loaded[0]))
+
+    for indices in plan_batches([clip.seconds for clip in clips], size, seconds):
         loaded = []
-        for clip in (clips[at] for at in group):
+        for clip in (clips[index] for index in indices):
             try:
                 loaded.append((clip, model.read_clip(clip.utterance)))
             except InputError as error:
                 on_error(clip.index, Result(clip.utterance.id, error=str(error)))
-        yield from in_halves(encode, loaded, lambda x: on_error(x[0].index, x[0].out_of_memory()))
+        yield from in_halves(encode, loaded, too_large)
 
 
 @torch.inference_mode()
 def encode_waves(model: Model, waves: Sequence[Tensor]) -> Encoded:
+    """Run the encoder, and check the shapes that it gives."""
     encoded = Encoded(*model.encode(waves))
     frames, lengths = encoded
     if (
@@ -191,7 +145,7 @@ def in_halves(
     items: Sequence[Item],
     too_large: Callable[[Item], Answer | None],
 ) -> Iterator[Answer]:
-    """The answers of `work`, which gets half as many items whenever a GPU's memory runs out."""
+    """Give the answers of `work`, which gets half the items whenever a GPU's memory runs out."""
     # The retry is outside the block, since the error's traceback holds on to the tensors.
     with suppress(torch.OutOfMemoryError):
         yield from list(work(items)) if items else ()

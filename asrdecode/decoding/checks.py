@@ -5,69 +5,75 @@ from typing import Any
 
 from asrdecode.core.errors import InputError, check_flag, check_integer, check_number
 from asrdecode.core.heads import require_kind
-from asrdecode.decoding.fallback.recipes import Fallback
 from asrdecode.decoding.longform.base import LongAudio
-from asrdecode.decoding.passes import Pass
+from asrdecode.decoding.passes.base import Pass
+from asrdecode.decoding.retries.base import Retry
+from asrdecode.decoding.retries.fallback import Fallback
 from asrdecode.guards.base import Guard
 from asrdecode.models.base import Model
 from asrdecode.scorers.base import Rescorer, Scorer
 from asrdecode.scorers.grammar.grammar import Grammar
 from asrdecode.search.strategies import Strategy
 
+_OPTIONAL_PARTS = {
+    "guard": Guard,
+    "grammar": Grammar,
+    "fallback": Fallback,
+    "long_audio": LongAudio,
+}
 
-def check_settings(model: Model | type[Model], given: Mapping[str, Any]) -> None:
-    """`given` has a recogniser's other arguments, by name."""
+
+def check_settings(model: Model | type[Model], settings: Mapping[str, Any]) -> None:
+    """Refuse a recogniser that cannot work. `settings` has its other arguments, by name."""
     if not (isinstance(model, Model | type) and hasattr(model, "kind")):
         raise InputError(
             f"{model!r} is not a model; load one with load_model, or subclass asrdecode.Model "
             "together with CtcHead, TransducerHead or AttentionHead"
         )
-    check_integer("data.batch_size", given["batch_size"])
-    check_number("data.batch_seconds", given["batch_seconds"], 0)
-    check_flag("cuda_graphs", given["cuda_graphs"])
-    if not isinstance(language := given["language"], str | None):
+    check_integer("data.batch_size", settings["batch_size"])
+    check_number("data.batch_seconds", settings["batch_seconds"], 0)
+    check_flag("cuda_graphs", settings["cuda_graphs"])
+    if not isinstance(language := settings["language"], str | None):
         raise InputError(
             f"model.language must be a code such as en, not {language!r}; in YAML, quote 'no'"
         )
-    if given["context"] and model.frame_synchronous:
+    if settings["context"] and model.frame_synchronous:
         raise InputError(f"a {model.kind} model takes no prompt; for hotwords, use hotwords=graph")
-    if not isinstance(given["scorers"], Mapping):
+    if not isinstance(settings["scorers"], Mapping):
         raise InputError('scorers takes a name for each, such as {"hotwords": HotwordGraph()}')
-    if "acoustic" in given["scorers"]:
+    if "acoustic" in settings["scorers"]:
         raise InputError('a scorer cannot be called "acoustic"')
-    if not isinstance(given["passes"], Sequence):
-        raise InputError("passes takes a list, such as [MyPass()]")
-    for name, part, base, wanted in (
-        ("search", given["search"], Strategy, "an instance of asrdecode.Strategy"),
-        ("guard", given["guard"], Guard | None, "an instance of asrdecode.Guard"),
-        ("grammar", given["grammar"], Grammar | None, "an instance of asrdecode.Grammar"),
-        ("fallback", given["fallback"], Fallback | None, "a WhisperFallback() or an Escalate()"),
-        (
-            "long_audio",
-            given["long_audio"],
-            LongAudio | None,
-            "a VadSegments() or a SequentialWindows()",
-        ),
-        *(("a pass", x, Pass, "an instance of asrdecode.Pass") for x in given["passes"]),
-        *(
-            (f"the scorer {key!r}", x, Scorer | Rescorer, "an instance of asrdecode.Scorer")
-            for key, x in given["scorers"].items()
-        ),
-    ):
-        if not isinstance(part, base):
-            raise InputError(f"{name} must be {wanted}, not {part!r}")
-        require_kind(f"{name} ({type(part).__name__})", getattr(part, "kinds", [model.kind]), model)
-    if given["grammar"] and given["passes"]:
+    for name in "passes", "retries":
+        if not isinstance(settings.get(name, ()), Sequence):
+            raise InputError(f"{name} takes a list, not {settings[name]!r}")
+    _check_part("search", settings["search"], Strategy, model)
+    for name, base in _OPTIONAL_PARTS.items():
+        if settings[name] is not None:
+            _check_part(name, settings[name], base, model)
+    for policy in settings.get("retries", ()):
+        _check_part("a retry", policy, Retry, model)
+    for second_pass in settings["passes"]:
+        _check_part("a pass", second_pass, Pass, model)
+    for name, scorer in settings["scorers"].items():
+        if not isinstance(scorer, Rescorer):
+            _check_part(f"the scorer {name!r}", scorer, Scorer, model)
+    if settings["grammar"] and settings["passes"]:
         raise InputError("a second pass would leave a grammar's slots behind; use second_pass=none")
-    given["search"].check(model)
-    if given["long_audio"]:
-        given["long_audio"].check(model)
-    if given["fallback"]:
-        given["search"].escalated()
+    settings["search"].check(model)
+    if settings["long_audio"]:
+        settings["long_audio"].check(model)
+    if settings["fallback"]:
+        settings["search"].escalated()
 
 
-def check_streamable(model: Model | type[Model], given: Mapping[str, Any]) -> None:
-    """`given` is as for `check_settings`."""
+def _check_part(name: str, part: object, base: type, model: Model | type[Model]) -> None:
+    if not isinstance(part, base):
+        raise InputError(f"{name} must be an instance of asrdecode.{base.__name__}, not {part!r}")
+    require_kind(f"{name} ({type(part).__name__})", getattr(part, "kinds", [model.kind]), model)
+
+
+def check_streamable(model: Model | type[Model], settings: Mapping[str, Any]) -> None:
+    """Refuse a recogniser that cannot stream. `settings` is as for `check_settings`."""
     if not model.gives_times:
         raise InputError(
             f"{getattr(model, '__name__', model)} gives no word times, which a stream needs to "
@@ -77,7 +83,8 @@ def check_streamable(model: Model | type[Model], given: Mapping[str, Any]) -> No
         raise InputError("a stream writes no timestamps; use model.timestamps=false")
     if not model.reads_audio:
         raise InputError(f"a stream is of audio, which {model!r} does not read")
-    if given["fallback"] or given["passes"]:
-        remedy = "fallback=none" if given["fallback"] else "second_pass=none"
-        raise InputError(f"a stream cannot search again what it has handed out; use {remedy}")
-    given["search"].check(model, streams=True)
+    remedies = {"fallback": "fallback=none", "passes": "second_pass=none", "retries": "no retries"}
+    for name, remedy in remedies.items():
+        if settings.get(name):
+            raise InputError(f"a stream cannot search again what it has handed out; use {remedy}")
+    settings["search"].check(model, streams=True)

@@ -1,28 +1,35 @@
-"""The way of a list of utterances through a recogniser: short clips in batches, and long
-recordings in groups."""
+"""A clip's way through the parts: the batch plan, the encoder, the attempt loop and the passes."""
 
-from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
 
 from asrdecode.core.devices import now
-from asrdecode.core.errors import InputError, log
-from asrdecode.core.result import Result
+from asrdecode.core.errors import log
+from asrdecode.core.heads import Prompt
+from asrdecode.core.result import LOOP_FIELDS, Result
 from asrdecode.data.utterance import Utterance
 from asrdecode.decoding.batches import (
-    Clip,
+    EncodedBatch,
     encode_batches,
-    inspect_clips,
+    in_halves,
     merge_batches,
     plan_batches,
 )
-from asrdecode.decoding.longform.base import Piece
-from asrdecode.decoding.longform.join import join
+from asrdecode.decoding.clip import Clip, inspect_clip, out_of_memory
+from asrdecode.decoding.join import Piece, join
+from asrdecode.decoding.longform.base import LongAudio
 from asrdecode.decoding.longform.recordings import decode_recordings
-
-if TYPE_CHECKING:
-    from asrdecode.recognizer import Recognizer
+from asrdecode.decoding.loop import AttemptLoop
+from asrdecode.decoding.passes.base import Pass, run_passes
+from asrdecode.decoding.passes.rescoring import Rescoring
+from asrdecode.decoding.request import Request
+from asrdecode.decoding.retries.base import Retry
+from asrdecode.decoding.searcher import Searcher
+from asrdecode.models.base import Model
+from asrdecode.scorers.base import Rescorer
 
 # A transducer's step waits for its weights to be read, however few its rows, and needs little
 # memory. So its search takes this many times the audio that its encoder does.
@@ -30,88 +37,153 @@ _SEARCHED_TOGETHER = 4
 
 
 class Decoded(NamedTuple):
-    """A batch's results, by their clips' places in the caller's list. Failures have no times."""
+    """The results of a batch by their clips' indices. The times are None if nothing was decoded."""
 
     results: dict[int, Result]
     encode_s: float | None = None
     search_s: float | None = None
 
 
+@dataclass(frozen=True)
 class Pipeline:
-    def __init__(self, recognizer: "Recognizer", utterances: Sequence[Utterance]) -> None:
-        self.recognizer, self.model = recognizer, recognizer.model
-        self.limits = recognizer.batch_size, recognizer.batch_seconds
-        together = _SEARCHED_TOGETHER if self.model.frame_synchronous and self.model.can_loop else 1
-        self.search_limits = recognizer.batch_size, together * recognizer.batch_seconds
-        self.failed, self.short, long = dict[int, Result](), list[Clip](), list[Clip]()
-        language, size = recognizer.language, recognizer.batch_size
-        for clip in inspect_clips(self.model, utterances, language, self.failed.__setitem__):
-            (long if self._is_long(clip) else self.short).append(clip)
-        self.long = [long[at : at + size] for at in range(0, len(long), size)]
+    """A recogniser's prepared parts, in the order in which a clip meets them."""
 
-    def plan(self) -> list[list[int]]:
-        """The indices that `run` takes together. A group alone is decoded just the same."""
-        batches = plan_batches([clip.seconds for clip in self.short], *self.search_limits)
-        groups = chain(([self.short[at] for at in batch] for batch in batches), self.long)
-        return list(filter(None, [[*self.failed], *([x.index for x in each] for each in groups)]))
+    long_audio: LongAudio
+    context: str | Callable[[Sequence[str]], str] | None  # a text, or what makes one of hotwords
+    searcher: Searcher
+    policies: Sequence[Retry]
+    passes: Sequence[Pass]
 
-    def run(self) -> Iterator[Decoded]:
-        yield Decoded(self.failed)
-        for batch in chain(self._clips(self.short), map(self._recordings, self.long)):
-            for result in batch.results.values():
-                if self.recognizer.guard and "loop" in result.flags:
+    @property
+    def model(self) -> Model:
+        return self.searcher.model
+
+    @property
+    def rescoring(self) -> Rescoring:
+        """The pass of the rescorers among the recogniser's scorers. There may be none."""
+        scorers = self.searcher.prepared().scorers.items()
+        return Rescoring(
+            {name: part for name, part in scorers if isinstance(part, Rescorer) and part.weight}
+        )
+
+    def is_long(self, seconds: float) -> bool:
+        longest = min(self.long_audio.above_seconds, self.model.max_seconds)
+        return self.model.reads_audio and seconds > longest
+
+    def inspect(self, utterances: Sequence[Utterance]) -> list[Clip]:
+        return [
+            inspect_clip(self.model, index, utterance, self.searcher.language)
+            for index, utterance in enumerate(utterances)
+        ]
+
+    def plan(self, utterances: Sequence[Utterance]) -> list[list[Clip]]:
+        """Group the utterances for `run`: the bad ones, short clips by length, and recordings."""
+        clips = self.inspect(utterances)
+        bad = [clip for clip in clips if clip.error]
+        short = [clip for clip in clips if not clip.error and not self.is_long(clip.seconds)]
+        long = [clip for clip in clips if self.is_long(clip.seconds)]
+        size = self.searcher.batch_limits[0]
+        recordings = [long[first : first + size] for first in range(0, len(long), size)]
+        return [batch for batch in (bad, *self._by_length(short), *recordings) if batch]
+
+    def run(self, clips: Sequence[Clip]) -> Iterator[Decoded]:
+        """Decode one of the plan's batches. Those that fail to be read come apart, untimed."""
+        if clips[0].error:
+            yield Decoded(
+                {clip.index: Result(clip.utterance.id, error=clip.error) for clip in clips}
+            )
+            return
+        is_long = self.is_long(clips[0].seconds)
+        for decoded in [self._run_recordings(clips)] if is_long else self._run_clips(clips):
+            for result in decoded.results.values():
+                if self.searcher.guard and "loop" in result.flags:
                     log.warning(f"{result.id}: the transcript looped")
-            yield batch
+            yield decoded
 
-    def pieces(self, recording: Clip, around: float | None = None) -> list[Piece]:
-        """The pieces that `run` decodes a recording in, each with its result. With a time to look
-        `around`, those that have no bearing on it are not decoded, and their results are empty."""
-        near = [0.0, recording.seconds]
+    def request(self, clip: Clip) -> Request:
+        """Give a clip's first request, which has the recogniser's own search, scorers and guard."""
+        context = self.context(clip.utterance.hotwords) if callable(self.context) else self.context
+        timestamps = clip.earlier is not None
+        prompt = Prompt(clip.language, context or "", clip.earlier or (), timestamps, clip.target)
+        searcher = self.searcher
+        return Request(clip, searcher.search, searcher.scorers, searcher.guard, prompt)
 
-        def decode(clips: list[Clip]) -> Iterator[tuple[int, Result]]:
-            held = (x for x in clips if around is not None and 0 <= around - x.start < x.seconds)
-            if (first := next(held, None)) and near == [0, recording.seconds]:
-                near[:] = first.start, first.start + first.seconds
-            needed = [x for x in clips if near[0] <= x.start + x.seconds / 2 <= near[1]]
-            yield from ((x.index, Result(x.utterance.id)) for x in clips)
-            yield from (x for batch in self._clips(needed) for x in batch.results.items())
+    @torch.inference_mode()
+    def decode(self, batch: EncodedBatch, requests: Sequence[Request] = ()) -> list[Result]:
+        """Run the attempt loop and the passes on a batch, or on halves if memory runs out.
 
-        method = self.recognizer.long_audio
-        [found] = decode_recordings([recording], method, self.model, decode, lambda _, x: x)
-        if isinstance(found, Result):
-            raise InputError(found.error)
-        return sorted(found, key=lambda each: each.clip.start)
+        `requests` has a first request for each row, if those are not the usual ones.
+        """
+        requests = requests or [self.request(clip) for clip in batch.clips]
+        rescoring = self.rescoring
+        passes = [rescoring, *self.passes] if rescoring.rescorers else self.passes
 
-    def _is_long(self, clip: Clip) -> bool:
-        longest = min(self.recognizer.long_audio.above_seconds, self.model.max_seconds)
-        return self.model.reads_audio and clip.seconds > longest
+        def decode_rows(rows: Sequence[int]) -> list[Result]:
+            selected = batch.select(rows)
+            loop = AttemptLoop(self.searcher, selected)
+            results = loop.run([requests[row] for row in rows], self.policies)
+            return [*map(self._finished, run_passes(passes, results, selected, self.model))]
 
-    def _clips(self, clips: Sequence[Clip]) -> Iterator[Decoded]:
-        failed: dict[int, Result] = {}
-        for group in plan_batches([clip.seconds for clip in clips], *self.search_limits):
-            own = [clips[at] for at in group]
-            if parts := list(encode_batches(self.model, own, *self.limits, failed.__setitem__)):
-                batch, began = merge_batches(parts), self._clock()
-                results = dict(zip(batch.indices, self.recognizer.decode(batch), strict=True))
-                yield Decoded(results, batch.encode_s, self._clock() - began)
-        yield Decoded(failed)
+        rows = range(len(batch.clips))
+        return list(in_halves(decode_rows, rows, lambda row: out_of_memory(batch.clips[row])))
+
+    def decode_pieces(self, pieces: Sequence[Clip]) -> Iterator[Decoded]:
+        """Decode pieces of recordings, in batches of like length."""
+        for batch in self._by_length(pieces):
+            yield from self._run_clips(batch)
+
+    def _finished(self, result: Result) -> Result:
+        """Cut the list to `nbest`, and let go of what the attempts held on to."""
+        released = dict.fromkeys(LOOP_FIELDS)
+        attempts = tuple(replace(attempt, **released) for attempt in result.attempts)
+        nbest = tuple(result.nbest[: self.searcher.search.nbest])
+        return replace(result, nbest=nbest, attempts=attempts)
+
+    def _by_length(self, clips: Sequence[Clip]) -> Iterator[list[Clip]]:
+        size, seconds = self.searcher.batch_limits
+        if self.model.frame_synchronous and self.model.can_loop:
+            seconds *= _SEARCHED_TOGETHER
+        for indices in plan_batches([clip.seconds for clip in clips], size, seconds):
+            yield [clips[index] for index in indices]
+
+    def _run_clips(self, clips: Sequence[Clip]) -> Iterator[Decoded]:
+        failures: dict[int, Result] = {}
+        limits = self.searcher.batch_limits
+        if parts := list(encode_batches(self.model, clips, *limits, failures.__setitem__)):
+            batch = merge_batches(parts)
+            began, encoded_before = self._clock(), self.searcher.encode_again_s
+            results = dict(zip(batch.indices, self.decode(batch), strict=True))
+            encode_again_s = self.searcher.encode_again_s - encoded_before
+            search_s = self._clock() - began - encode_again_s
+            yield Decoded(results, batch.encode_s + encode_again_s, search_s)
+        if failures:
+            yield Decoded(failures)
+
+    def _run_recordings(self, recordings: Sequence[Clip]) -> Decoded:
+        """Decode long recordings in pieces. Reading them and finding pauses count as encoding."""
+        began, search_s = self._clock(), 0.0
+
+        def decode(pieces: list[Clip]) -> dict[int, Result]:
+            nonlocal search_s
+            batches = list(self.decode_pieces(pieces))
+            search_s += sum(batch.search_s or 0 for batch in batches)
+            return {index: result for batch in batches for index, result in batch.results.items()}
+
+        results = {
+            recording.index: pieces if isinstance(pieces, Result) else self._join(recording, pieces)
+            for recording, pieces in decode_recordings(
+                recordings, self.long_audio, self.model, decode
+            )
+        }
+        return Decoded(results, self._clock() - began - search_s, search_s)
+
+    def _join(self, recording: Clip, pieces: Sequence[Piece]) -> Result:
+        result = join(recording, pieces, self.searcher.search.nbest)
+        if pieces:
+            return result
+        empty = self.searcher.detokenizer(self.request(recording)).empty  # for its parts
+        return replace(result, nbest=(empty,))
 
     def _clock(self) -> float:
-        """It stands still while CUDA graphs are captured."""
-        return now(self.model.device) - self.recognizer.searchers.engine.setup_s
-
-    def _recordings(self, recordings: Sequence[Clip]) -> Decoded:
-        """Reading the recordings and finding their pauses count as encoding."""
-        recognizer, began, search_s = self.recognizer, self._clock(), 0.0
-
-        def decode(pieces: list[Clip]) -> Iterator[tuple[int, Result]]:
-            nonlocal search_s
-            for batch in self._clips(pieces):
-                search_s += batch.search_s or 0
-                yield from batch.results.items()
-
-        empty = recognizer.searchers(recognizer.search).detokenizer().empty
-        joined = partial(join, empty=empty, nbest=recognizer.search.nbest)
-        results = decode_recordings(recordings, recognizer.long_audio, self.model, decode, joined)
-        indexed = dict(zip((clip.index for clip in recordings), results, strict=True))
-        return Decoded(indexed, self._clock() - began - search_s, search_s)
+        """Give the time, which stands still while CUDA graphs are captured."""
+        return now(self.model.device) - self.searcher.engine.setup_s

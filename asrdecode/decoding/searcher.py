@@ -1,22 +1,22 @@
-"""One search of a batch with its scorers and guard, from encoder frames to hypotheses."""
+"""One search of a batch of requests, from the encoder's frames to hypotheses."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 from torch.nn.functional import pad
 
-from asrdecode.core.devices import can_sync_with_host
+from asrdecode.core.devices import can_sync_with_host, now
 from asrdecode.core.errors import InputError
 from asrdecode.core.heads import Encoded
-from asrdecode.core.hypothesis import Hypothesis
-from asrdecode.data.voice import voiced_seconds
-from asrdecode.decoding.batches import Clip, EncodedBatch
+from asrdecode.core.states import select
+from asrdecode.decoding.batches import EncodedBatch, OnError, encode_batches
+from asrdecode.decoding.clip import Clip
 from asrdecode.decoding.detokenize import HIDDEN, Detokenizer
-from asrdecode.decoding.nbest import DecodeRequest, NBest, best_hypotheses
+from asrdecode.decoding.request import PerClip, Request
+from asrdecode.decoding.results import SearchOutput, read_outputs
+from asrdecode.decoding.second_model import second_model
 from asrdecode.guards.base import Guard
 from asrdecode.models.base import Model
 from asrdecode.runtime.engine import Engine
@@ -24,131 +24,60 @@ from asrdecode.runtime.graphs import bucket
 from asrdecode.scorers.base import Batch, Rescorer, Scorer, Setup
 from asrdecode.scorers.constraints import PrefixConstraint
 from asrdecode.scorers.scorer_set import ScorerSet
-from asrdecode.scorers.speech import SPEECH, SpeechBonus
-from asrdecode.search.backtrace import Trellis
 from asrdecode.search.base import Search
 from asrdecode.search.strategies import Strategy
 
 Scorers = Mapping[str, Scorer[Any] | Rescorer]
 
 
-@dataclass(frozen=True)
-class Searcher:
-    """The scorers and the guard are prepared for `setup`."""
+class Prepared(NamedTuple):
+    """The recogniser's own scorers and guard, prepared for `setup`."""
 
     setup: Setup
-    strategy: Strategy
-    scorers: Scorers
-    guard: Guard[Any] | None = None
-    engine: Engine = field(default_factory=Engine)
-    listens: bool = False  # whether it adds the speech bonus
-
-    def active(self, kind: Any) -> dict[str, Any]:
-        return {name: x for name, x in self.scorers.items() if isinstance(x, kind) and x.weight}
-
-    def detokenizer(self, hotwords: Sequence[str] = ()) -> Detokenizer:
-        return Detokenizer(self.setup.model, self.active(Scorer), self.active(Rescorer), hotwords)
-
-    def scorer_set(self, clips: Sequence[Clip], head: Any, encoded: Encoded | None) -> ScorerSet:
-        known = ((x.utterance.id, tuple(x.utterance.hotwords), x.seconds) for x in clips)
-        ids, hotwords, seconds = zip(*known, strict=True)
-        languages = tuple(
-            x.target or x.language or self.setup.language or x.utterance.lang for x in clips
-        )
-        place = self.setup.vocabulary, self.setup.device
-        unlabelled = tuple(replace(x.utterance, text=None, rare_words=None) for x in clips)
-        batch = Batch(*place, ids, hotwords, seconds, encoded, languages, unlabelled)
-        guard = self.guard if head.can_loop else None
-        scorers = self.active(Scorer)
-        if self.listens:
-            voices = np.zeros((len(clips), 1))  # a stream's come with its chunks
-            if encoded:
-                times = np.arange(encoded.frames.shape[1] + 1) * head.frame_seconds
-                voices = np.stack([voiced_seconds(clip.voice, times) for clip in clips])
-            scorers[SPEECH] = SpeechBonus(self.strategy.speech_bonus, voices)
-        return ScorerSet(scorers, batch, head, guard, self.strategy.width)
-
-    def build(self, encoded: Encoded, requests: Sequence[DecodeRequest]) -> Search:
-        """`encoded` has a row for each request."""
-        decoder = self.setup.model.decoder(encoded, [each.prompt for each in requests])
-        if decoder:
-            limits = encoded.lengths.new_tensor([x.limit or decoder.max_steps for x in requests])
-            decoder.token_limits = decoder.token_limits.minimum(limits)
-        head = decoder or self.setup.model
-        held = self
-        if any(prefixes := [each.prefix for each in requests]):
-            prefix = PrefixConstraint(prefixes, self.setup)
-            held = replace(self, scorers={**self.scorers, f"{HIDDEN} prefix": prefix})
-        scorers = held.scorer_set([each.clip for each in requests], head, encoded)
-        strategy = self.strategy.whole_beam() if self.active(Rescorer) else self.strategy
-        return strategy.build(head, encoded, scorers)
-
-    def run(self, batch: EncodedBatch, requests: Sequence[DecodeRequest]) -> list[NBest]:
-        if self.engine.graphs and any(each.prefix for each in requests):  # tables for this run only
-            return replace(self, engine=replace(self.engine, graphs=None)).run(batch, requests)
-        graphs, padded = (
-            self.engine.graphs and not can_sync_with_host(self.setup.device),
-            list(requests),
-        )
-        if graphs:
-            padded += [requests[-1]] * (bucket(len(requests)) - len(requests))
-        frames, lengths = batch.select([each.row for each in padded]).encoded
-        if graphs and not self.setup.model.reads_padding:
-            frames = pad(frames, (0, 0, 0, bucket(frames.shape[1]) - frames.shape[1]))
-        search = self.build(Encoded(frames, lengths), padded)
-        trellises = self.engine.drive(search)
-        return [self._nbest(search, at, x, trellises[at]) for at, x in enumerate(requests)]
-
-    def _nbest(self, search: Search, at: int, request: DecodeRequest, trellis: Trellis) -> NBest:
-        rescorers = self.active(Rescorer).values()
-        found = best_hypotheses(search, trellis, rescorers, self.strategy.nbest)
-        log_probs = [each.log_prob for each in found[0].emissions] if found else []
-        mean, decoder = fmean(log_probs or [0]), None
-        if not search.head.frame_synchronous:  # then the end of text counts as a token
-            mean, decoder = (
-                found[0].acoustic / (len(log_probs) + 1) if found else 0,
-                (search.head, at),
-            )
-            if languages := search.head.languages:
-                request = request._replace(prompt=request.prompt._replace(language=languages[at]))
-        first, names = search.head.first_control, search.scorers.names
-        return NBest(request, decoder, first, trellis, names, found, trellis.steps, mean)
-
-    def hypotheses(self, batch: EncodedBatch, nbest: NBest) -> tuple[Hypothesis, ...]:
-        """Time and detokenize a list. One whose decoder was let go gets a new one to align with."""
-        model, request, found = self.setup.model, nbest.request, nbest.hypotheses
-        decoder, at = nbest.decoder or (None, 0)
-        decoder = decoder or model.decoder(batch.select([request.row]).encoded, [request.prompt])
-        if decoder:
-            found = [each.cut(decoder.settled(each.tokens)) for each in found]
-            found = [each.timed(decoder.align(at, each.tokens)) for each in found]
-        detokenize = self.detokenizer(request.clip.utterance.hotwords)
-        return tuple(detokenize(each, nbest.names, request.clip.seconds) for each in found)
-
-
-@dataclass(frozen=True)
-class Searchers:
-    """Gives a strategy's searcher. Scorers have other default weights where a choice is final, so
-    they are prepared once for such searches and once for beams."""
-
-    model: Model
     scorers: Scorers
     guard: Guard[Any] | None
+
+
+@dataclass
+class Searcher:
+    """Runs requests on one model. It has the recogniser's own parts as they were given."""
+
+    model: Model
+    search: Strategy
+    scorers: Scorers
+    guard: Guard[Any] | None
+    language: str | None
     engine: Engine
-    prepared: dict[bool, Searcher]
-    language: str | None = None
+    batch_limits: tuple[int, float]  # the encoder's, in clips and in seconds
+    make_recognizer: Callable[..., Any]
+    whole_beam: bool = False  # whether every hypothesis is kept, for second passes
+    encode_again_s: float = 0.0  # the time that encoding for retries has taken
+    _prepared: dict[bool, Prepared] = field(default_factory=dict)
 
-    def __call__(self, strategy: Strategy) -> Searcher:
-        if (greedy := strategy.beam_size == 1) not in self.prepared:
-            self.prepared[greedy] = self._prepare(strategy, greedy)
-        searcher = self.prepared[greedy]
-        return replace(searcher, strategy=strategy.prepare(searcher.setup))
+    def prepared(self, strategy: Strategy | None = None) -> Prepared:
+        """Give the recogniser's parts for a strategy, by default its own.
 
-    def _prepare(self, strategy: Strategy, greedy: bool) -> Searcher:
+        Scorers have other default weights where a choice is final, so they are prepared once for
+        such searches and once for beams.
+        """
+        greedy = (strategy or self.search).beam_size == 1
+        if greedy not in self._prepared:
+            self._prepared[greedy] = self._prepare(greedy)
+        return self._prepared[greedy]
+
+    def _prepare(self, greedy: bool) -> Prepared:
         model = self.model
-        defaults = {name: pair[0 if greedy else 1] for name, pair in model.calibrated.items()}
         setup = Setup(
-            model.vocabulary, model.device, model.kind, greedy, defaults, model, self.language
+            model.vocabulary,
+            model.device,
+            model.kind,
+            greedy,
+            {name: pair[0 if greedy else 1] for name, pair in model.calibrated.items()},
+            model,
+            self.language,
+            self.search,
+            lambda name: second_model(name, beside=model),
+            self.make_recognizer,
         )
         scorers = {name: scorer.prepare(setup) for name, scorer in self.scorers.items()}
         guard = self.guard.prepare(setup) if self.guard else None
@@ -157,17 +86,132 @@ class Searchers:
                 f"the guard {type(guard).__name__} masks, stops or cuts, and a {model.kind} search "
                 "asks a guard only is_silent; write a Scorer to mask its tokens"
             )
-        return Searcher(setup, strategy, scorers, guard, self.engine)
+        return Prepared(setup, scorers, guard)
 
-    def with_scorer(self, name: str, settings: Mapping[str, float]) -> "Searchers":
-        """A copy in which one scorer has other values for some of its attributes."""
+    def with_scorer(self, name: str, settings: Mapping[str, float]) -> "Searcher":
+        """Give a copy in which one scorer has other values for some of its attributes."""
         scorer = copy.copy(self.scorers[name])
         for key, value in settings.items():
             if not isinstance(getattr(scorer, key, ""), int | float | None):
                 raise InputError(f"the scorer {name} has no numeric setting {key!r}")
             setattr(scorer, key, value)
         prepared = {
-            greedy: replace(each, scorers={**each.scorers, name: scorer.prepare(each.setup)})
-            for greedy, each in self.prepared.items()
+            greedy: parts._replace(scorers={**parts.scorers, name: scorer.prepare(parts.setup)})
+            for greedy, parts in self._prepared.items()
         }
-        return replace(self, scorers={**self.scorers, name: scorer}, prepared=prepared)
+        return replace(self, scorers={**self.scorers, name: scorer}, _prepared=prepared)
+
+    def with_fixed_weights(self) -> "Searcher":
+        """Give a copy that scores every search as it does the recogniser's own, for comparing."""
+        prepared = dict.fromkeys((True, False), self.prepared())
+        return replace(self, whole_beam=False, _prepared=prepared)
+
+    def run(self, encoded: Encoded, requests: Sequence[Request]) -> list[SearchOutput]:
+        """Search requests that can share a batch. `encoded` has a row for each."""
+        engine, padded = self.engine, list(requests)
+        if engine.graphs and any(map(_is_one_off, requests)):
+            engine = replace(engine, graphs=None)
+        if engine.graphs and not can_sync_with_host(self.model.device):
+            encoded, padded = self._padded_to_buckets(encoded, padded)
+        search = self.build(encoded, padded)
+        trellises = engine.drive(search)
+        guard = search.scorers.guard.owner if search.scorers.guard else None
+        detokenizers = [self.detokenizer(request) for request in requests]
+        return read_outputs(search, trellises, requests, guard, detokenizers)
+
+    def build(self, encoded: Encoded, requests: Sequence[Request]) -> Search:
+        """Give the search for these requests, ready to start."""
+        decoder = self.model.decoder(encoded, [request.prompt for request in requests])
+        if decoder:
+            limits = [request.limit or decoder.max_steps for request in requests]
+            decoder.token_limits = decoder.token_limits.minimum(encoded.lengths.new_tensor(limits))
+        head = decoder or self.model
+        strategy = requests[0].search
+        if self.whole_beam:
+            strategy = strategy.whole_beam()
+        strategy = strategy.prepare(self.prepared(strategy).setup)
+        return strategy.build(head, encoded, self.scorer_set(requests, head, encoded))
+
+    def scorer_set(
+        self, requests: Sequence[Request], head: Any, encoded: Encoded | None
+    ) -> ScorerSet:
+        """Start the requests' scorers and guard. A stream has no `encoded` yet."""
+        first, own = requests[0], self.prepared(requests[0].search)
+
+        def for_batch(parts: Sequence[Any]) -> Any:
+            if isinstance(parts[0], PerClip):
+                return parts[0].make([part.value for part in parts]).prepare(own.setup)
+            return parts[0] and parts[0].prepare(own.setup)
+
+        scorers = {
+            name: own.scorers[name]
+            if scorer is self.scorers.get(name)
+            else for_batch([request.scorers[name] for request in requests])
+            for name, scorer in first.scorers.items()
+        }
+        if any(prefixes := [request.prefix for request in requests]):
+            scorers[f"{HIDDEN} prefix"] = PrefixConstraint(prefixes, own.setup)
+        guard = own.guard
+        if first.guard is not self.guard:
+            guard = for_batch([request.guard for request in requests])
+        batch = self._batch([request.clip for request in requests], encoded)
+        guard = guard if head.can_loop else None
+        return ScorerSet(_active(scorers), batch, head, guard, first.search.width)
+
+    def detokenizer(self, request: Request) -> Detokenizer:
+        """Give what turns a request's tokens into words, as the recogniser's scorers spell them."""
+        scorers = _active(self.prepared(request.search).scorers)
+        return Detokenizer(self.model, scorers, request.clip.utterance.hotwords)
+
+    def encode_again(self, clips: Sequence[Clip], on_error: OnError) -> Iterator[EncodedBatch]:
+        """Encode audio that a retry has asked for, and book the time."""
+        if not clips:
+            return
+        began = now(self.model.device)
+        batches = list(encode_batches(self.model, clips, *self.batch_limits, on_error))
+        self.encode_again_s += now(self.model.device) - began
+        yield from batches
+
+    def _batch(self, clips: Sequence[Clip], encoded: Encoded | None) -> Batch:
+        utterances = [clip.utterance for clip in clips]
+        return Batch(
+            self.model.vocabulary,
+            self.model.device,
+            ids=tuple(utterance.id for utterance in utterances),
+            hotwords=tuple(tuple(utterance.hotwords) for utterance in utterances),
+            seconds=tuple(clip.seconds for clip in clips),
+            encoded=encoded,
+            languages=tuple(
+                clip.target or clip.language or self.language or clip.utterance.lang
+                for clip in clips
+            ),
+            utterances=tuple(
+                replace(utterance, text=None, rare_words=None) for utterance in utterances
+            ),
+        )
+
+    def _padded_to_buckets(
+        self, encoded: Encoded, requests: list[Request]
+    ) -> tuple[Encoded, list[Request]]:
+        """Pad the rows and the frames to the few shapes that CUDA graphs are captured for."""
+        rows = [min(row, len(requests) - 1) for row in range(bucket(len(requests)))]
+        frames, lengths = select(encoded, encoded.lengths.new_tensor(rows).long())
+        if not self.model.reads_padding:
+            frames = pad(frames, (0, 0, 0, bucket(frames.shape[1]) - frames.shape[1]))
+        return Encoded(frames, lengths), [requests[row] for row in rows]
+
+
+def _active(scorers: Scorers) -> dict[str, Scorer[Any]]:
+    """Give those that take part in the search. Rescorers come after it."""
+    return {
+        name: scorer
+        for name, scorer in scorers.items()
+        if isinstance(scorer, Scorer) and scorer.weight
+    }
+
+
+def _is_one_off(request: Request) -> bool:
+    """Say whether a request's search is so particular that no graph of it would be used again."""
+    parts = *request.scorers.values(), request.guard
+    per_clip = any(isinstance(part, PerClip) for part in parts)
+    return per_clip or request.final or bool(request.prefix)

@@ -95,6 +95,9 @@ class AudioGuard(_SilenceGuard):
         self.decode_on = decode_on
         super().__init__(no_speech)
 
+    def __repr__(self) -> str:
+        return f"AudioGuard(decode_on={self.decode_on}, no_speech={self.no_speech})"
+
     def prepare(self, setup: Setup) -> Guard[Any]:
         if not setup.head.can_loop:
             return _SilenceGuard(self.no_speech)

@@ -12,19 +12,43 @@ State = TypeVar("State")
 
 
 class Cut(NamedTuple):
-    """A transcript's tokens on each side of the place where a guard cut it."""
+    """The place where a guard shortened a transcript, or began to doubt it.
+
+    Args:
+        kept: The tokens before that place.
+        removed: The tokens after it.
+        rewarded_by: The names of the scorers that gained by the removed tokens.
+
+    Example:
+        >>> cut = asrdecode.Cut(kept=[4, 7], removed=[7, 7, 7])
+        >>> len(cut.removed)
+        3
+    """
 
     kept: Sequence[int]
     removed: Sequence[int]
+    rewarded_by: frozenset[str] = frozenset()
 
 
 class Evidence(NamedTuple):
-    """What is known of a clip once it has been searched."""
+    """What a guard's `is_silent` knows of a clip that has been searched.
+
+    Args:
+        seconds: The clip's length.
+        no_speech_prob: The probability that it holds no speech, if the model gives one.
+        mean_log_prob: The mean acoustic log-probability of the best transcript's tokens.
+        has_voice: Runs the voice activity detector, and says whether it finds a voice.
+
+    Example:
+        >>> music = asrdecode.Evidence(5.0, 0.9, -0.8, has_voice=lambda: False)
+        >>> asrdecode.AudioGuard().is_silent(music)
+        True
+    """
 
     seconds: float
-    no_speech_prob: float | None  # from a model that gives one
+    no_speech_prob: float | None
     mean_log_prob: float
-    has_voice: Callable[[], bool]  # runs the voice activity detector
+    has_voice: Callable[[], bool]
 
 
 class Guard(ABC, Generic[State]):
@@ -97,14 +121,13 @@ class Guard(ABC, Generic[State]):
 
     def resume_guard(self, cuts: Sequence[Cut]) -> "Guard[Any] | None":
         """Give the guard for a second search, in which each row goes on from its cut, or None to
-        leave the transcripts as they were cut. A cut has the `kept` and the `removed` tokens."""
+        leave the transcripts as they were cut."""
         return None
 
     def is_silent(self, evidence: Evidence) -> bool | None:
         """Say whether nothing is said in a clip that has been searched. None is no opinion.
 
-        `evidence` has the clip's `seconds`, the model's `no_speech_prob` and `mean_log_prob`, and
-        `has_voice()`, which runs a voice activity detector. CTC models ask a guard only this.
+        A CTC model asks a guard only this.
         """
         return None
 

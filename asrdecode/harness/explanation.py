@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from asrdecode.core import markup
 from asrdecode.core.hypothesis import Hypothesis
+from asrdecode.core.result import Attempt
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Explanation:
             nearest that writes what was wanted. Either is None if no weight that was tried does so.
         piece: The start and the end of the piece that was examined, if the clip is a long
             recording. All times count from the recording's start.
+        attempts: Every search that the whole recogniser makes for that clip or piece.
 
     Example:
         >>> why = asrdecode.explain(asrdecode.Recognizer(model), "call.wav", reference="ask ann")
@@ -47,6 +49,7 @@ class Explanation:
     lost_at: int | None
     remedies: Mapping[str, Remedy]
     piece: tuple[float, float] | None = None
+    attempts: tuple[Attempt, ...] = ()
 
     def _repr_html_(self) -> str:
         parts = [markup.paragraph(" ".join(findings(self)))]
@@ -55,54 +58,75 @@ class Explanation:
                 markup.paragraph(f"{title}: {path.text}"),
                 markup.table(*token_table(path, lost_at)),
             ]
+        parts.append(markup.table(*attempt_table(self)))
         return markup.block(*parts)
 
 
-def paths(found: Explanation) -> list[tuple[str, Hypothesis, int | None]]:
-    """Those worth showing, each with a title and where it was lost."""
-    wanted = [] if found.found else [("Wanted", found.wanted, found.lost_at)]
-    return [("Output", found.output, None), *wanted]
+def paths(explanation: Explanation) -> list[tuple[str, Hypothesis, int | None]]:
+    """Give the paths that are worth showing, each with a title and where it was lost."""
+    wanted = [] if explanation.found else [("Wanted", explanation.wanted, explanation.lost_at)]
+    return [("Output", explanation.output, None), *wanted]
 
 
 def token_table(path: Hypothesis, lost_at: int | None) -> tuple[list[str], list[list[str]]]:
-    """Headings and rows."""
+    """Give the headings and the rows of a table of each token's scores."""
     rest, rows = dict(path.parts), []
     for index, token in enumerate(path.tokens):
         scores = {"acoustic": token.log_prob, **token.gains}
         rest = {name: value - scores.get(name, 0) for name, value in rest.items()}
-        label = repr(token.text) + " <- lost" * (index == lost_at)
-        rows.append([label, f"{token.start:.2f}", *(_score(scores.get(x, 0)) for x in rest)])
+        label = f"{token.text!r} <- lost" if index == lost_at else repr(token.text)
+        rows.append([label, f"{token.start:.2f}", *(_score(scores.get(name, 0)) for name in rest)])
     rows.append(["blanks and ending", "", *map(_score, rest.values())])
     rows.append([f"total {path.score:.2f}", "", *map(_score, path.parts.values())])
     return ["token", "at s", *path.parts], rows
+
+
+def attempt_table(explanation: Explanation) -> tuple[list[str], list[list[str]]]:
+    """Give the headings and the rows of a table of the attempts."""
+    rows = [
+        [
+            attempt.reason,
+            attempt.search,
+            f"{attempt.start:.1f} to {attempt.end:.1f}",
+            _score(attempt.mean_log_prob),
+            ", ".join(attempt.faults),
+            "yes" if attempt.kept else "",
+            attempt.text,
+        ]
+        for attempt in explanation.attempts
+    ]
+    return ["attempt", "search", "at s", "mean log-prob", "faults", "kept", "text"], rows
 
 
 def _score(value: float) -> str:
     return f"{value:z.2f}"
 
 
-def findings(found: Explanation) -> list[str]:
+def findings(explanation: Explanation) -> list[str]:
+    """Put an explanation into sentences."""
     lines = (
-        ["This is the piece from {:.1f} to {:.1f} s.".format(*found.piece)] if found.piece else []
+        ["This is the piece from {:.1f} to {:.1f} s.".format(*explanation.piece)]
+        if explanation.piece
+        else []
     )
-    if found.found:
+    if explanation.found:
         return [*lines, "The output has what was wanted."]
-    tokens, behind = found.wanted.tokens, found.output.score - found.wanted.score
-    if found.lost_at is None:
+    tokens, behind = explanation.wanted.tokens, explanation.output.score - explanation.wanted.score
+    if explanation.lost_at is None:
         lines.append("The wanted words stayed in the beam to the end, and were outranked.")
-    elif found.lost_at == len(tokens):
+    elif explanation.lost_at == len(tokens):
         lines.append("The beam held all the wanted words, but never ended with them.")
     else:
-        token = tokens[found.lost_at]
-        before = "".join(x.text for x in tokens[: found.lost_at]).strip()[-40:]
+        token = tokens[explanation.lost_at]
+        before = "".join(earlier.text for earlier in tokens[: explanation.lost_at]).strip()[-40:]
         place = f"after {before!r}" if before else "at the start"
         lines.append(f"The wanted path fell off the beam at {token.text!r}, {place}.")
     if behind > 0:
         lines.append(f"In the end it scores {behind:.2f} below the output.")
     else:
-        wider = "; a wider beam may find it" * (found.lost_at is not None)
+        wider = "" if explanation.lost_at is None else "; a wider beam may find it"
         lines.append(f"In the end it scores {-behind:.2f} above the output{wider}.")
-    for name, remedy in found.remedies.items():
+    for name, remedy in explanation.remedies.items():
         effects = []
         if remedy.keeps not in (None, remedy.weight):
             effects.append(f"{remedy.keeps:g} keeps it through that word")

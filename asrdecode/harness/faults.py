@@ -1,7 +1,6 @@
 """Whose fault a wrong transcript is: the search's if the reference outscores it, or the model's."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -9,8 +8,7 @@ import torch
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.data.utterance import Utterance
-from asrdecode.decoding.alignment import check_forceable, force
-from asrdecode.decoding.nbest import requests_for
+from asrdecode.decoding.forcing import check_forceable, force
 from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.speech import SPEECH
 from asrdecode.text.plain_words import split_words
@@ -22,35 +20,30 @@ _INTERVENED = {"loop", "no_speech", "token_limit"}  # the output is then not the
 def find_faults(
     recognizer: Recognizer, utterances: Sequence[Utterance], wrong: Mapping[int, Result]
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The fields to add to each row that can be judged. `wrong` is by index in `utterances`."""
+    """Yield the fields to add to each row that can be judged. `wrong` is by utterance's index."""
     check_forceable(recognizer.model, "diagnose")
-    longest = min(recognizer.model.max_seconds, recognizer.long_audio.above_seconds)
-    judged = [
-        at
-        for at, result in wrong.items()
-        if result.nbest and (result.duration or 0) <= longest and not _INTERVENED & {*result.flags}
-    ]
-    for listens in False, True:  # a reference is scored as its output was
-        own = [at for at in judged if (SPEECH in wrong[at].nbest[0].parts) == listens]
-        forced = _forced(recognizer, [utterances[at] for at in own], listens)
-        for at, reference in ((own[place], found) for place, found in forced):
-            missed = reference and _outranks(recognizer, reference, wrong[at].nbest[0])
-            score = reference.score if reference else None
-            yield at, {"reference_score": score, "fault": "search" if missed else "model"}
-
-
-def _forced(
-    recognizer: Recognizer, utterances: Sequence[Utterance], listens: bool
-) -> Iterator[tuple[int, Hypothesis | None]]:
-    searcher = replace(recognizer.searchers(recognizer.search), listens=listens)
-    for batch in recognizer.encode(utterances, lambda *failure: None):
-        texts = [each.text or "" for each in batch.utterances]
-        forced = force(searcher, batch, requests_for(batch, recognizer.context), texts)
-        yield from zip(batch.indices, forced, strict=True)
+    outputs = {
+        index: result.nbest[0]
+        for index, result in wrong.items()
+        if result.nbest
+        and not recognizer.is_long(result.duration or 0)
+        and _INTERVENED.isdisjoint(result.flags)
+    }
+    for speech_bonus in False, True:  # a reference is scored as its output was
+        indices = [index for index in outputs if (SPEECH in outputs[index].parts) == speech_bonus]
+        clips = [utterances[index] for index in indices]
+        for batch in recognizer.encode(clips, on_error=lambda *failure: None):
+            texts = [utterance.text or "" for utterance in batch.utterances]
+            references = force(recognizer.pipeline, batch, texts, speech_bonus=speech_bonus)
+            for place, reference in zip(batch.indices, references, strict=True):
+                missed = reference and _outranks(recognizer, reference, outputs[indices[place]])
+                score = reference.score if reference else None
+                fault = "search" if missed else "model"
+                yield indices[place], {"reference_score": score, "fault": fault}
 
 
 def _outranks(recognizer: Recognizer, reference: Hypothesis, output: Hypothesis) -> bool:
-    """By the rule with which the search itself chooses."""
+    """Say whether the reference beats the output, by the rule with which the search chooses."""
     if split_words(reference.text) == split_words(output.text):  # only the normaliser differs
         return False
     scores = torch.tensor([reference.score - _ROUNDING, output.score])

@@ -14,12 +14,12 @@ from typing import Any, TypedDict
 import soundfile
 
 from asrdecode.core.errors import InputError, log
-from asrdecode.core.result import Result
+from asrdecode.core.result import LOOP_FIELDS, Attempt, Result
 from asrdecode.data.audio import audio_seconds, load_audio, stretch
 from asrdecode.data.lazy import RATE, LazyAudio
 from asrdecode.data.utterance import Utterance
 from asrdecode.data.voice import has_voice
-from asrdecode.decoding.pipeline import Pipeline
+from asrdecode.decoding.clip import Clip
 from asrdecode.decoding.streaming.streamer import Streamer
 from asrdecode.harness.faults import find_faults
 from asrdecode.harness.job import Job
@@ -44,39 +44,42 @@ class Steps:
     def __init__(self, recognizer: Recognizer, job: Job) -> None:
         self.recognizer, self.job = recognizer, job
         self.warm = self.warned = False
+        self.planned: dict[int, Clip] = {}  # the window's clips, by their places
         self.streamer = Streamer(recognizer, job.streaming) if job.streaming else None
 
     def plan(self, window: Mapping[int, Utterance]) -> list[list[int]]:
-        """Each step's places in the manifest."""
+        """Give each step's places in the manifest."""
         places = list(window)
         if self.streamer:
             size = _STREAMED_BATCHES * self.recognizer.batch_size
-            return [places[at : at + size] for at in range(0, len(places), size)]
-        groups = Pipeline(self.recognizer, [*map(self.job.stress.apply, window.values())]).plan()
-        return [[places[at] for at in group] for group in groups]
+            return [places[first : first + size] for first in range(0, len(places), size)]
+        batches = self.recognizer.pipeline.plan([*map(self.job.stress.apply, window.values())])
+        self.planned = {places[clip.index]: clip for batch in batches for clip in batch}
+        return [[places[clip.index] for clip in batch] for batch in batches]
 
     def take(self, clips: Mapping[int, Utterance]) -> Record:
+        """Decode, time and score one step of the latest plan."""
         speed, delays, utterances = Speed(), Delays(), list(clips.values())
-        with _as_files([self.job.stress.apply(x) for x in utterances]) as stressed:
+        with _as_files([*map(self.job.stress.apply, utterances)]) as stressed:
             self._warm_up(stressed)
             self._cache_usage()
-            (used := self.recognizer.searchers.engine.used).clear()
+            (used := self.recognizer.engine.used).clear()
             if self.streamer:
                 timed = list(
                     decode_streamed(self.streamer, stressed, speed, delays, self._cache_usage)
                 )
             else:
-                timed = list(self._decode(stressed, speed))
+                timed = list(self._decode(list(clips), stressed, speed))
             speed.engines += used
-            timed.sort(key=lambda each: each[0])
+            timed.sort(key=lambda entry: entry[0])
             rows = [
-                self._row(utterances[at], result, None if speed.cached else seconds)
-                for at, result, seconds in timed
+                self._row(utterances[index], result, None if speed.cached else seconds)
+                for index, result, seconds in timed
             ]
             if self.job.diagnose:
-                wrong = {at: result for at, result, _ in timed if _has_errors(rows[at])}
-                for at, fields in find_faults(self.recognizer, stressed, wrong):
-                    rows[at] |= fields
+                wrong = {index: result for index, result, _ in timed if _has_errors(rows[index])}
+                for index, fields in find_faults(self.recognizer, stressed, wrong):
+                    rows[index] |= fields
         return Record(places=list(clips), rows=rows, speed=vars(speed), delays=delays.state())
 
     def _cache_usage(self) -> tuple[int, float]:
@@ -84,7 +87,7 @@ class Steps:
         return model.take_usage() if isinstance(model, CachedModel) else (0, 0.0)
 
     def _warm_up(self, utterances: Sequence[Utterance]) -> None:
-        """The first call pays for allocations and kernel choices, which are not decoding time."""
+        """Decode a scrap once, since the first call pays for allocations and kernel choices."""
         for utterance in utterances:
             if self.warm:
                 return
@@ -98,10 +101,14 @@ class Steps:
                 self.warm = True
 
     def _decode(
-        self, utterances: Sequence[Utterance], speed: Speed
+        self, places: Sequence[int], utterances: Sequence[Utterance], speed: Speed
     ) -> Iterator[tuple[int, Result, float | None]]:
-        """Each utterance's index, its result, and its equal share of its batch's time."""
-        for results, encode_s, search_s in Pipeline(self.recognizer, utterances).run():
+        """Yield each utterance's index, its result, and its equal share of its batch's time."""
+        batch = [
+            replace(self.planned[place], index=index, utterance=utterances[index])
+            for index, place in enumerate(places)
+        ]
+        for results, encode_s, search_s in self.recognizer.pipeline.run(batch):
             share = None
             if encode_s is not None and search_s is not None:
                 hits, overhead_s = self._cache_usage()
@@ -119,7 +126,7 @@ class Steps:
                 "its file may be cut short, or its row out of date"
             )
         listed = self.recognizer.search.nbest > 1
-        others = [each.text for each in result.nbest[1:]] if listed else None
+        others = [hypothesis.text for hypothesis in result.nbest[1:]] if listed else None
         row = self.job.evaluator.row(utterance, result.text, duration, result.error, others)
         return {**row, "time": seconds, **result_fields(result)}
 
@@ -130,12 +137,15 @@ def _has_errors(row: Mapping[str, Any]) -> bool:
 
 @contextmanager
 def _as_files(utterances: list[Utterance]) -> Iterator[list[Utterance]]:
-    """Audio that has to be made is made once, for streams and long recordings to read in parts."""
-    if not any(isinstance(each.audio, LazyAudio) for each in utterances):
+    """Write audio that has to be made to files, which streams and recordings read in parts."""
+    if not any(isinstance(utterance.audio, LazyAudio) for utterance in utterances):
         yield utterances
         return
     with tempfile.TemporaryDirectory() as folder:
-        yield [_as_file(each, Path(folder, f"{at}.wav")) for at, each in enumerate(utterances)]
+        yield [
+            _as_file(utterance, Path(folder, f"{index}.wav"))
+            for index, utterance in enumerate(utterances)
+        ]
 
 
 def _as_file(utterance: Utterance, path: Path) -> Utterance:
@@ -153,6 +163,7 @@ def _as_file(utterance: Utterance, path: Path) -> Utterance:
 
 
 def result_fields(result: Result) -> dict[str, Any]:
+    """Give what a run's row holds of a result."""
     best = result.nbest[0] if result.nbest else None
     fields: dict[str, Any] = {
         "flags": result.flags,
@@ -166,10 +177,19 @@ def result_fields(result: Result) -> dict[str, Any]:
     if result.slots is not None:
         fields |= {"pred_slots": result.slots, "unconstrained_text": result.unconstrained}
     if result.attempts:
-        fields["attempts"] = [asdict(attempt) for attempt in result.attempts]
+        fields["attempts"] = [_attempt_fields(attempt) for attempt in result.attempts]
     if len(result.nbest) > 1:
         fields["nbest"] = [
-            {"text": x.text, "score": x.score, "score_parts": x.parts, "count": x.count}
-            for x in result.nbest
+            {
+                "text": hypothesis.text,
+                "score": hypothesis.score,
+                "score_parts": hypothesis.parts,
+                "count": hypothesis.count,
+            }
+            for hypothesis in result.nbest
         ]
     return fields
+
+
+def _attempt_fields(attempt: Attempt) -> dict[str, Any]:
+    return {name: value for name, value in vars(attempt).items() if name not in LOOP_FIELDS}

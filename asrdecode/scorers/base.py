@@ -1,7 +1,7 @@
 """The scorer interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
@@ -15,9 +15,13 @@ from asrdecode.core.vocabulary import Vocabulary
 State = TypeVar("State")
 
 
+def _needs_a_recognizer(*arguments: Any, **options: Any) -> Any:
+    raise InputError("this part uses a second model, so only a Recognizer can prepare it")
+
+
 @dataclass(frozen=True)
 class Setup:
-    """The model and the search that a scorer or a guard is about to serve, as `prepare` gets them.
+    """The model and the search that a part is about to serve, as its `prepare` gets them.
 
     Args:
         vocabulary: What each of the model's tokens writes.
@@ -27,6 +31,10 @@ class Setup:
         defaults: The weights that were calibrated for this family of models and this search.
         model: The `Model` itself.
         language: The language of all clips, if the recogniser was told one.
+        search: The recogniser's own `Strategy`.
+        load_model: Gives a second `Model` by a name that `model=` takes, or by a checkpoint. It is
+            loaded once, and runs where the first one does.
+        recognizer: Makes a `Recognizer`, for a part that decodes with a second model.
 
     Example:
         >>> setup = asrdecode.Setup(model.vocabulary, model.device, model.kind, greedy=False)
@@ -42,6 +50,9 @@ class Setup:
     defaults: Mapping[str, float] = field(default_factory=dict)
     model: Any = None
     language: str | None = None
+    search: Any = None
+    load_model: Callable[..., Any] = _needs_a_recognizer
+    recognizer: Callable[..., Any] = _needs_a_recognizer
 
     @property
     def head(self) -> type[Head]:
@@ -243,9 +254,10 @@ class Rescorer(ABC):
     """Adds a score of the whole text to each hypothesis that a search ends with.
 
     This is n-best rescoring. Subclass it, define `score`, and list it among a recogniser's
-    `scorers`. It sees the whole beam, whatever `nbest` is. Its weighted score joins a hypothesis's
-    before the length penalty, so for an attention model it is divided by the number of tokens. To
-    rank by a score as it stands, or by the whole list as MBR does, write a `Pass`.
+    `scorers`. It runs as the first of the second passes, and so sees the whole beam, whatever
+    `nbest` is. Its weighted score joins a hypothesis's before the length penalty, so for an
+    attention model it is divided by the number of tokens. To rank by a score as it stands, or by
+    the whole list as MBR does, write a `Pass`.
 
     Args:
         weight: What its scores are multiplied by.

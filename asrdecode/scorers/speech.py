@@ -1,5 +1,6 @@
 """A bonus for each token that follows the evidence of speech."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,13 +33,15 @@ class SpeechBonus(Scorer[Coverage]):
     and Jaitly (2017, arXiv 1612.02695), with a voice activity detector in place of attention.
     """
 
-    def __init__(self, weight: float, voices: np.ndarray) -> None:
-        """`voices` has the seconds of voice in each frame of a batch, `[batch, time]`."""
+    def __init__(self, weight: float, voices: Sequence[np.ndarray]) -> None:
+        """`voices` has the seconds of voice in each frame, for each clip of a batch."""
         super().__init__(weight)
         self.voices = voices
 
     def start(self, batch: Batch) -> Coverage:
-        voices = torch.tensor(self.voices, dtype=torch.float, device=batch.device)
+        frames = batch.encoded.frames.shape[1] if batch.encoded else 1
+        padded = np.stack([np.pad(voice, (0, frames))[:frames] for voice in self.voices])
+        voices = torch.tensor(padded, dtype=torch.float, device=batch.device)
         return Coverage(voices.cumsum(1), voices.new_zeros(len(voices)))
 
     def gains_at(self, state: Coverage, step: Step) -> Tensor:

@@ -6,17 +6,20 @@ from dataclasses import replace
 
 import pytest
 import tiny
+from bare import BareRecognizer
 from scripted import Attention, Transducer, hiss, paced, says, speech
 
 import asrdecode
-from asrdecode import AudioGuard, Beam, Escalate, Greedy, Recognizer, WhisperFallback
-from asrdecode.core.attempt import tail_entropy
+from asrdecode import AudioGuard, Beam, Escalate, Greedy, WhisperFallback
+from asrdecode.decoding.results import tail_entropy
 
 UNBOUNDED = WhisperFallback(steps_per_second=None)
 
 
 def hear(model, fallback, seconds=4, **settings):
-    return Recognizer(model, Greedy(), fallback=fallback, **settings).transcribe(speech(seconds))
+    return BareRecognizer(model, Greedy(), fallback=fallback, **settings).transcribe(
+        speech(seconds)
+    )
 
 
 def tried(result):
@@ -44,7 +47,7 @@ def test_an_unsure_clip_climbs_the_whole_ladder_and_keeps_the_last():
 
 def test_only_failing_clips_are_retried_and_none_is_encoded_twice():
     model = Attention({2: says("a"), 3: says("b", 0.2), 4: says("c")})
-    recognizer = Recognizer(model, Greedy(), fallback=WhisperFallback(temperatures=[0, 0.1]))
+    recognizer = BareRecognizer(model, Greedy(), fallback=WhisperFallback(temperatures=[0, 0.1]))
     results = recognizer.transcribe_all(map(speech, (2, 3, 4)))
     assert [len(result.attempts) for result in results] == [1, 2, 1]
     assert (model.encoded_clips, len(model.prompts)) == (3, 4)
@@ -56,7 +59,7 @@ def test_draws_depend_on_seed_id_and_attempt_but_not_on_the_batch():
     clips = [speech(4, "first"), speech(4, "second")]
 
     def texts(fallback, **settings):
-        results = Recognizer(model, fallback=fallback, **settings).transcribe_all(clips)
+        results = BareRecognizer(model, fallback=fallback, **settings).transcribe_all(clips)
         return [attempt.text for result in results for attempt in result.attempts]
 
     assert texts(fallback) == texts(fallback, batch_size=1)
@@ -96,7 +99,7 @@ def test_entropy_is_of_the_last_32_tokens_in_nats():
 )
 def test_silence_needs_both_signs_and_is_not_retried(no_speech, sure, silent):
     model = Attention(says("a b", sure), no_speech)
-    result = Recognizer(model, Greedy(), fallback=UNBOUNDED).transcribe(hiss(3))
+    result = BareRecognizer(model, Greedy(), fallback=UNBOUNDED).transcribe(hiss(3))
     assert (result.text != result.attempts[-1].text) == silent
     assert len(result.attempts) == (1 if silent or sure == 0.5 else 6)
 
@@ -127,7 +130,9 @@ def test_the_budget_does_not_cut_a_script_that_needs_many_tokens():
 
 
 def test_a_users_own_token_limit_is_not_retried_by_the_reference_recipe():
-    recognizer = Recognizer(Attention(says("a b c d")), Greedy(max_tokens=2), fallback=UNBOUNDED)
+    recognizer = BareRecognizer(
+        Attention(says("a b c d")), Greedy(max_tokens=2), fallback=UNBOUNDED
+    )
     assert recognizer.transcribe(speech(2)).flags == ("token_limit",)
 
 
@@ -140,7 +145,7 @@ def garden_path(written):
 
 def test_escalate_goes_on_to_beam_search_only_where_greedy_is_unsure():
     model = Attention({3: garden_path, 4: says("c c", 0.99)})
-    results = Recognizer(model, fallback=Escalate()).transcribe_all(map(speech, (3, 4)))
+    results = BareRecognizer(model, fallback=Escalate()).transcribe_all(map(speech, (3, 4)))
     assert [result.text for result in results] == ["b c d", "c c"]
     assert list(map(tried, results)) == [[("greedy", ("unsure",)), ("beam", ())], [("greedy", ())]]
 
@@ -160,7 +165,7 @@ def test_escalate_ranks_a_sure_loop_behind_an_unsure_text():
 
 def test_an_earlier_attempt_that_is_kept_has_its_own_times_and_scores(models):
     fallback = Escalate(log_prob_threshold=0, temperatures=[9.0], steps_per_second=None)
-    recognizer = Recognizer(models["canary"], fallback=replace(fallback, greedy_threshold=0))
+    recognizer = BareRecognizer(models["canary"], fallback=replace(fallback, greedy_threshold=0))
     for clip, result in zip(tiny.clips(), recognizer.transcribe_all(tiny.clips()), strict=True):
         [kept] = [attempt.search for attempt in result.attempts if attempt.kept]
         if kept != "sample":
@@ -172,7 +177,7 @@ def test_an_earlier_attempt_that_is_kept_has_its_own_times_and_scores(models):
 
 def test_escalate_retries_speech_without_text_and_a_transducer_never_samples():
     model, search = Transducer(paced("")), Beam(speech_bonus=0)
-    result = Recognizer(model, search, fallback=Escalate()).transcribe(speech(4))
+    result = BareRecognizer(model, search, fallback=Escalate()).transcribe(speech(4))
     assert tried(result) == [("greedy", ("no_text",)), ("beam", ("no_text",))]
 
 
@@ -184,7 +189,7 @@ def test_escalate_spans_greedy_to_beam_search_for_every_model(model):
     lenient = Escalate(log_prob_threshold=None, repetition_threshold=None, steps_per_second=None)
     [[greedy]], [[beam]] = decode(Greedy()), decode(Beam(beam_size=3))
     first, second = (
-        Recognizer(
+        BareRecognizer(
             model,
             Beam(beam_size=3),
             scorers={"hotwords": asrdecode.HotwordGraph(["tall"])},

@@ -8,12 +8,12 @@ import pytest
 import soundfile
 import tiny
 import toys
+from bare import BareRecognizer
 from playback import play, whole
 from scripted import Attention, Transducer, hiss, paced, says, speech
 
 import asrdecode
-from asrdecode import AudioGuard, Beam, Greedy, Recognizer, SequentialWindows, VadSegments
-from asrdecode.decoding import batches
+from asrdecode import AudioGuard, Beam, Greedy, SequentialWindows, VadSegments
 
 
 def mumbling(words, frame):
@@ -23,11 +23,11 @@ def mumbling(words, frame):
 
 def test_a_beam_writes_hard_speech_that_its_best_path_skips():
     model, clip = Transducer(mumbling), speech(4)
-    skipped = Recognizer(model, Beam(speech_bonus=0, merge="max")).transcribe(clip)
+    skipped = BareRecognizer(model, Beam(speech_bonus=0, merge="max")).transcribe(clip)
     assert (skipped.text, skipped.flags) == ("", ("no_text",))
     [(start, end)] = skipped.gaps
     assert start < 0.5 and 3 < end <= 4
-    found = Recognizer(model).transcribe(clip)
+    found = BareRecognizer(model).transcribe(clip)
     assert len(found.words) >= 4 and (found.flags, found.gaps) == ((), ())
     best = found.nbest[0]
     assert 20 < best.parts["(speech)"] <= 10 * 4
@@ -36,21 +36,21 @@ def test_a_beam_writes_hard_speech_that_its_best_path_skips():
 
 def test_the_bonus_writes_nothing_where_there_is_no_voice():
     model, said = Transducer(mumbling), speech(3).audio
-    assert Recognizer(model).transcribe(hiss(4)).text == ""
+    assert BareRecognizer(model).transcribe(hiss(4)).text == ""
     padded = np.concatenate([np.zeros(48_000, np.float32), said, np.zeros(48_000, np.float32)])
-    words = Recognizer(model).transcribe(padded).words
+    words = BareRecognizer(model).transcribe(padded).words
     assert words and all(3 <= word.start < 6.5 for word in words)
 
 
 def test_a_text_that_keeps_up_costs_no_detector_and_no_bonus(monkeypatch):
-    monkeypatch.setattr(batches, "voice_in", None)
-    result = Recognizer(Transducer(paced("a b c d e a b"))).transcribe(speech(2))
+    monkeypatch.setattr("asrdecode.decoding.clip.voice_in", None)
+    result = BareRecognizer(Transducer(paced("a b c d e a b"))).transcribe(speech(2))
     assert (result.text, [*result.nbest[0].parts]) == ("a b c d e a b", ["acoustic"])
 
 
 @pytest.mark.parametrize("search", [Greedy(), Beam(beam_size=1)], ids=toys.label)
 def test_greedy_search_only_reports_its_gaps(search):
-    result = Recognizer(Transducer(paced("a b")), search).transcribe(speech(4))
+    result = BareRecognizer(Transducer(paced("a b")), search).transcribe(speech(4))
     assert (result.text, result.flags) == ("a b", ("no_text",))
     [(start, end)] = result.gaps
     assert 0.4 <= start < 1 and end > 3
@@ -59,7 +59,7 @@ def test_greedy_search_only_reports_its_gaps(search):
 def test_the_bonus_gives_the_same_on_a_gpus_path_and_from_a_graph(models, go_dense):
     def decode(**settings):
         search = Beam(blank_penalty=-25, speech_bonus=100)  # so that the first search skips
-        recognizer = Recognizer(models["parakeet_tdt"], search, **settings)
+        recognizer = BareRecognizer(models["parakeet_tdt"], search, **settings)
         return [x.nbest for x in recognizer.transcribe_all(speech(x) for x in (1.5, 2, 3))]
 
     expected = decode()
@@ -71,7 +71,7 @@ def test_the_bonus_gives_the_same_on_a_gpus_path_and_from_a_graph(models, go_den
 
 def test_a_stream_has_the_bonus_only_while_it_hears_a_voice(models):
     def bonus(samples, **settings):
-        recognizer = Recognizer(models["parakeet_tdt"], Beam(**settings))
+        recognizer = BareRecognizer(models["parakeet_tdt"], Beam(**settings))
         found = whole(play(recognizer, samples, chunk_ms=480, length_ms=1000))
         return found.parts.get("(speech)", 0)
 
@@ -94,7 +94,7 @@ class Hasty(Attention):
 def test_a_piece_that_stops_early_is_cut_where_it_stopped():
     def decode(recuts):
         method = VadSegments(above_seconds=0, recuts=recuts)
-        return Recognizer(Hasty(None), Greedy(), long_audio=method).transcribe(speech(17))
+        return BareRecognizer(Hasty(None), Greedy(), long_audio=method).transcribe(speech(17))
 
     plain, once, twice = map(decode, (0, 1, 2))
     assert [len(x.pieces) for x in (plain, once, twice)] == [1, 2, 3]
@@ -107,13 +107,13 @@ def test_a_piece_that_stops_early_is_cut_where_it_stopped():
 def test_parts_that_find_no_more_speech_do_not_replace_their_piece():
     method = VadSegments(above_seconds=0)
     model = Attention(says(""))
-    result = Recognizer(model, Greedy(), long_audio=method).transcribe(speech(9))
+    result = BareRecognizer(model, Greedy(), long_audio=method).transcribe(speech(9))
     assert model.encoded_clips > 1 and len(result.pieces) == 1 and result.flags == ("no_text",)
 
 
 def test_the_command_says_where_text_is_missing(cli, monkeypatch, tmp_path, capsys, caplog):
     soundfile.write(tmp_path / "talk.wav", speech(4).audio, 16_000)
-    recognizer = Recognizer(Transducer(paced("a b")), Greedy())
+    recognizer = BareRecognizer(Transducer(paced("a b")), Greedy())
     monkeypatch.setattr(
         "asrdecode.harness.configured.build_recognizer", lambda *_, **__: recognizer
     )
@@ -142,7 +142,7 @@ def test_the_best_text_does_not_depend_on_nbest(scorers, seconds):
     def decode(nbest):
         search, method = Beam(nbest=nbest), VadSegments(recuts=0)
         parts = {"scorers": scorers, "long_audio": method}
-        return Recognizer(Attention(late_bloomer), search, **parts).transcribe(speech(seconds))
+        return BareRecognizer(Attention(late_bloomer), search, **parts).transcribe(speech(seconds))
 
     one, four = decode(1), decode(4)
     assert one.nbest == four.nbest[:1] and set(one.text.split()) == {"a"}
@@ -170,7 +170,7 @@ def looping(then):
 )
 def test_a_repeated_phrase_that_fits_goes_only_if_it_hides_other_speech(then, text, flags):
     guard = AudioGuard(no_speech=False)
-    result = Recognizer(Attention(looping(then)), Greedy(), guard=guard).transcribe(hiss(4))
+    result = BareRecognizer(Attention(looping(then)), Greedy(), guard=guard).transcribe(hiss(4))
     assert (result.text, result.flags) == (text, flags)
 
 
@@ -179,7 +179,9 @@ def test_a_looping_phrase_is_cut_to_one_copy_even_where_the_model_falters():
         return {"abc"[len(written) % 3]: 0.5 if len(written) == 12 else 0.99}
 
     guard = AudioGuard(decode_on=False, no_speech=False)
-    assert Recognizer(Attention(script), Greedy(), guard=guard).transcribe(hiss(4)).text == "a b c"
+    assert (
+        BareRecognizer(Attention(script), Greedy(), guard=guard).transcribe(hiss(4)).text == "a b c"
+    )
 
 
 @pytest.mark.parametrize(
@@ -198,7 +200,7 @@ def test_decoding_on_is_kept_only_if_it_looks_like_speech(then, sure, text):
         return says(f"six {then}", sure)(written)
 
     guard = AudioGuard(no_speech=False)
-    result = Recognizer(Attention(script), Greedy(), guard=guard).transcribe(hiss(4))
+    result = BareRecognizer(Attention(script), Greedy(), guard=guard).transcribe(hiss(4))
     assert (result.text, result.flags) == (text, ("loop",))
 
 
@@ -212,7 +214,7 @@ class Suggestible(Attention):
 
 
 def test_a_window_that_its_prompt_makes_loop_is_decoded_without_it():
-    recognizer = Recognizer(Suggestible(None), Greedy(), long_audio=SequentialWindows())
+    recognizer = BareRecognizer(Suggestible(None), Greedy(), long_audio=SequentialWindows())
     result = recognizer.transcribe(hiss(70))
     assert (result.text, result.pieces) == ("d e d e d e", ((0, 30), (30, 60), (60, 70)))
 
@@ -224,5 +226,5 @@ def test_sequential_windows_take_the_language_from_the_speech(shared_data):
     late = asrdecode.Stress(silence_before_s=40).apply(replace(clip, lang=None))
     model = asrdecode.load_model("openai/whisper-tiny", device="cpu")
     parts = {"guard": AudioGuard(), "long_audio": SequentialWindows()}
-    result = Recognizer(model, Greedy(), **parts).transcribe(late)
+    result = BareRecognizer(model, Greedy(), **parts).transcribe(late)
     assert result.language == "de" and result.words[0].start > 30

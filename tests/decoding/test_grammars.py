@@ -8,10 +8,11 @@ import playback
 import pytest
 import tiny
 import torch
+from bare import BareRecognizer
 
 import asrdecode
-from asrdecode import Beam, Grammar, Greedy, InputError, Recognizer
-from asrdecode.decoding.grammars import _is_unlike
+from asrdecode import Beam, Grammar, Greedy, InputError
+from asrdecode.decoding.retries.grammar import _is_unlike
 
 ORDERS = Path(__file__).parents[2] / "examples" / "orders.jsgf"
 
@@ -68,14 +69,14 @@ def near_miss():
 
 @pytest.mark.parametrize("search", [Greedy(), Beam(), Beam(compiled=False)], ids=repr)
 def test_a_near_miss_is_brought_inside(search):
-    recognizer = Recognizer(near_miss(), search, grammar=Grammar("call (?P<name>ann|bob)"))
+    recognizer = BareRecognizer(near_miss(), search, grammar=Grammar("call (?P<name>ann|bob)"))
     result = recognizer.transcribe(playback.audio([0, 2, 1]))
     assert (result.text, result.unconstrained) == ("Call Ann.", "Call an")
     assert (result.slots, result.flags) == ({"name": "ann"}, ())
 
 
 def test_speech_outside_is_flagged_and_not_forced():
-    recognizer = Recognizer(near_miss(), grammar=Grammar("call ann"))
+    recognizer = BareRecognizer(near_miss(), grammar=Grammar("call ann"))
     result = recognizer.transcribe(playback.audio([1, 2] * 12))
     assert result.flags == ("outside_grammar",)
     assert (result.text, result.slots) == (result.unconstrained, {})
@@ -89,7 +90,7 @@ def test_a_word_is_respelled_and_not_dropped():
         logits[frame, labels.index(label) if label != "_" else 0] = 6
     logits[5, 0], logits[4, 0] = 7, 1  # so writing the h costs a little more than dropping the o
     model = asrdecode.StoredLogits(labels, blank=0)
-    result = Recognizer(model, grammar=Grammar("((one|oh) )+")).transcribe(logits)
+    result = BareRecognizer(model, grammar=Grammar("((one|oh) )+")).transcribe(logits)
     assert (result.unconstrained, result.text) == ("one o one", "one oh one")
 
 
@@ -100,14 +101,14 @@ def test_numerals_are_no_way_round_the_test_of_likeness():
 
 
 def test_a_stream_stays_inside():
-    recognizer = Recognizer(near_miss(), grammar=Grammar("call ann"))
+    recognizer = BareRecognizer(near_miss(), grammar=Grammar("call ann"))
     updates = playback.play(recognizer, playback.audio([0, 2, 1]), chunk_ms=100)
     assert playback.whole(updates).text == "Call Ann."
 
 
 def test_every_family_ends_inside_a_grammar_that_loops(model):
     grammar = Grammar("(ab|ba)( (ab|ba))*", tolerance=1e6)
-    results = Recognizer(model, grammar=grammar).transcribe_all(tiny.clips())
+    results = BareRecognizer(model, grammar=grammar).transcribe_all(tiny.clips())
     assert [each.error for each in results] == [None] * 3
     for each in results:
         assert "outside_grammar" in each.flags or grammar.slots(each.text) is not None

@@ -15,7 +15,7 @@ import asrdecode
 from asrdecode import Greedy, Recognizer, SequentialWindows, VadSegments, WhisperFallback, Word
 from asrdecode.data.audio import load_audio
 from asrdecode.data.voice import FRAME_SECONDS
-from asrdecode.decoding.batches import Clip
+from asrdecode.decoding.clip import Clip
 from asrdecode.models.whisper.decoder import whole_segments
 from asrdecode.text.scripts import join_words
 

@@ -4,6 +4,8 @@ That raises on a device mix-up, a host read and a shape that depends on data. It
 form, not its results or its speed.
 """
 
+from dataclasses import replace
+
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
@@ -12,8 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from asrdecode import Recognizer, Utterance
 from asrdecode.core.heads import Encoded, Prompt
-from asrdecode.decoding.batches import Clip
-from asrdecode.decoding.nbest import DecodeRequest
+from asrdecode.decoding.clip import Clip
 from asrdecode.models.pretrained import Checkpoint
 from asrdecode.search.endpoints import StreamSearch
 
@@ -58,10 +59,11 @@ def step_on_fake_cuda(
 
 def _search(model, encoded, strategy, scorers, hotwords, guard, timestamps):
     encoded = Encoded(*(tensor.to(CUDA) for tensor in encoded))
-    searcher = Recognizer(model, strategy, scorers=scorers, guard=guard).searchers(strategy)
+    pipeline = Recognizer(model, strategy, scorers=scorers, guard=guard).pipeline
     prompt = Prompt("en", timestamps=timestamps)
     clips = (Clip(0, Utterance(str(at), hotwords=x), 0.5, None) for at, x in enumerate(hotwords))
-    return searcher.build(encoded, [DecodeRequest(clip, 0, prompt) for clip in clips])
+    requests = [replace(pipeline.request(clip), prompt=prompt) for clip in clips]
+    return pipeline.searcher.build(encoded, requests)
 
 
 def _tensors(nested):

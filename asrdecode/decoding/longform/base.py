@@ -1,30 +1,37 @@
-"""What the two ways of cutting a recording share."""
+"""The interface of a way to cut a long recording."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Generator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
 
 from asrdecode.core.errors import check_number
 from asrdecode.core.result import Result
-from asrdecode.data.audio import stretch
-from asrdecode.data.voice import FRAME_SECONDS
-from asrdecode.decoding.batches import Clip
+from asrdecode.decoding.clip import Clip
+from asrdecode.decoding.retries.base import Retry
 from asrdecode.models.base import Model
 
-
-class Piece(NamedTuple):
-    clip: Clip
-    result: Result
-
-
 # Yields the pieces to decode next, is sent their results, and returns the pieces that count.
-Plan = Generator[list[Clip], list[Result], list[Piece]]
+Cutting = Generator[list[Clip], list[Result], Sequence[tuple[Clip, Result]]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class LongAudio(ABC):
-    """A way to cut a clip that is longer than `above_seconds` or than the model's window."""
+    """A way to cut a long recording into pieces. Subclass it, and define `cut`.
+
+    Args:
+        above_seconds: A clip is cut if it is longer than this, or than the model's window.
+
+    Example:
+        >>> class Halves(asrdecode.LongAudio):
+        ...     def cut(self, recording, model):
+        ...         middle = recording.seconds / 2
+        ...         clips = [recording.between(0, middle), recording.between(middle, 2 * middle)]
+        ...         results = yield clips
+        ...         return list(zip(clips, results))
+        >>> recognizer = asrdecode.Recognizer(model, long_audio=Halves(above_seconds=0))
+        >>> len(recognizer.transcribe("call.wav").pieces)
+        2
+    """
 
     above_seconds: float = 60.0
 
@@ -34,15 +41,13 @@ class LongAudio(ABC):
     def check(self, model: Model | type[Model]) -> None:  # noqa: B027
         """Refuse a model that it cannot serve."""
 
+    def retries(self) -> list[Retry]:
+        """Give the policies that its pieces get after all others."""
+        return []
+
     @abstractmethod
-    def _plan(self, recording: Clip, model: Model) -> Plan:
-        """Yield the pieces to decode next, be sent their results, and return those that count."""
+    def cut(self, recording: Clip, model: Model) -> Cutting:
+        """Yield lists of pieces to decode, and be sent their results.
 
-
-def piece(recording: Clip, start: float, end: float) -> Clip:
-    """`start` and `end` count from the recording's start."""
-    utterance = stretch(recording.utterance, start, end, Model.sample_rate)
-    voice = recording.voice[round(start / FRAME_SECONDS) : round(end / FRAME_SECONDS)]
-    return replace(
-        recording, utterance=utterance, seconds=end - start, start=start, known_voice=voice
-    )
+        It returns the pieces that make up the recording, each as a pair of a clip and its result.
+        """

@@ -1,44 +1,45 @@
-"""Following the plans of several recordings at once, so that their pieces share batches."""
+"""Cutting several recordings at once, so that their pieces share batches."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from asrdecode.core.errors import InputError
 from asrdecode.core.result import Result
-from asrdecode.decoding.batches import Clip
-from asrdecode.decoding.longform.base import LongAudio, Piece
+from asrdecode.decoding.clip import Clip
+from asrdecode.decoding.join import Piece
+from asrdecode.decoding.longform.base import LongAudio
 from asrdecode.models.base import Model
-
-Joined = TypeVar("Joined")
 
 
 def decode_recordings(
     recordings: Sequence[Clip],
     method: LongAudio,
     model: Model,
-    decode: Callable[[list[Clip]], Iterable[tuple[int, Result]]],
-    join: Callable[[Clip, list[Piece]], Joined],
-) -> list[Joined | Result]:
-    """`decode` gives each piece's index and result. A piece that fails fails its recording."""
-    plans = {at: method._plan(recording, model) for at, recording in enumerate(recordings)}
-    answers: dict[int, list[Result]] = {}
-    results: dict[int, Joined | Result] = {}
-    while plans:
-        wanted: dict[int, list[Clip]] = {}
-        for at, plan in plans.items():
+    decode: Callable[[list[Clip]], Mapping[int, Result]],
+) -> Iterator[tuple[Clip, list[Piece] | Result]]:
+    """Yield each recording with its pieces, or with its error if a piece has failed.
+
+    `decode` gives the results of pieces by their indices.
+    """
+    cuttings = {recording: method.cut(recording, model) for recording in recordings}
+    answers: dict[Clip, list[Result]] = {}
+    while cuttings:
+        wanted: dict[Clip, list[Clip]] = {}
+        for recording, cutting in cuttings.items():
+            results = answers.get(recording)
             try:
-                if errors := [each.error for each in answers.get(at, ()) if each.error]:
+                if errors := [result.error for result in results or () if result.error]:
                     raise InputError(errors[0])
-                wanted[at] = plan.send(answers[at]) if at in answers else next(plan)
+                wanted[recording] = next(cutting) if results is None else cutting.send(results)
             except StopIteration as finished:
-                results[at] = join(recordings[at], finished.value)
+                yield recording, [Piece(*piece) for piece in finished.value]
             except InputError as error:
-                results[at] = Result(recordings[at].utterance.id, error=str(error))
-        plans = {at: plans[at] for at in wanted}
+                yield recording, Result(recording.utterance.id, error=str(error))
+        cuttings = {recording: cuttings[recording] for recording in wanted}
 
         pieces = [clip for clips in wanted.values() for clip in clips]
-        found = dict(decode([replace(clip, index=index) for index, clip in enumerate(pieces)]))
-        in_order = (found[index] for index in range(len(pieces)))
-        answers = {at: [next(in_order) for _ in clips] for at, clips in wanted.items()}
-    return [results[at] for at in range(len(recordings))]
+        decoded = decode([replace(clip, index=index) for index, clip in enumerate(pieces)])
+        in_order = (decoded[index] for index in range(len(pieces)))
+        answers = {
+            recording: [next(in_order) for _ in clips] for recording, clips in wanted.items()
+        }

@@ -7,9 +7,11 @@ import numpy as np
 
 from asrdecode.core.errors import check_integer, check_number
 from asrdecode.data.voice import FRAME_SECONDS, Activity, detect, moving_mean
-from asrdecode.decoding.batches import Clip
-from asrdecode.decoding.longform.base import LongAudio, Piece, Plan, piece
-from asrdecode.decoding.longform.recuts import recut
+from asrdecode.decoding.clip import Clip
+from asrdecode.decoding.join import Piece
+from asrdecode.decoding.longform.base import Cutting, LongAudio
+from asrdecode.decoding.retries.base import Retry
+from asrdecode.decoding.retries.recut import Recut
 from asrdecode.models.base import Model
 
 _MARGIN_SECONDS = 0.5  # of a silence that stays on each side of the speech
@@ -48,12 +50,16 @@ class VadSegments(LongAudio):
         check_number("long_audio.skip_seconds", self.skip_seconds, 2 * _MARGIN_SECONDS)
         check_integer("long_audio.recuts", self.recuts, 0)
 
-    def _plan(self, recording: Clip, model: Model) -> Plan:
+    def retries(self) -> list[Retry]:
+        return [Recut(self.recuts)] if self.recuts else []
+
+    def cut(self, recording: Clip, model: Model) -> Cutting:
         activity = detect(recording.utterance)
-        recording, speech = replace(recording, known_voice=activity.voice), _speech(activity)
-        spans = self._spans(activity.voice, speech, min(self.max_seconds, model.max_seconds))
+        cut_costs = _cut_costs(activity)
+        recording = replace(recording, known_voice=activity.voice, cut_costs=cut_costs)
+        spans = self._spans(activity.voice, cut_costs, min(self.max_seconds, model.max_seconds))
         clips = [
-            piece(recording, start * FRAME_SECONDS, min(end * FRAME_SECONDS, recording.seconds))
+            recording.between(start * FRAME_SECONDS, min(end * FRAME_SECONDS, recording.seconds))
             for start, end in spans
         ]
         pieces = []
@@ -61,39 +67,41 @@ class VadSegments(LongAudio):
             # Once for the recording, where it has most speech: a short piece can sound foreign.
             clearest = clips.pop(int(np.argmax([clip.voice.sum() for clip in clips])))
             pieces = [Piece(clearest, *(yield [clearest]))]
-            recording = replace(recording, language=pieces[0].result.language)
-            clips = [replace(clip, language=recording.language) for clip in clips]
+            clips = [replace(clip, language=pieces[0].result.language) for clip in clips]
         pieces += map(Piece, clips, (yield clips))
-        return (yield from recut(recording, pieces, speech, self.recuts))
+        return pieces
 
     def _spans(
-        self, voice: np.ndarray, speech: np.ndarray, max_seconds: float
+        self, voice: np.ndarray, cut_costs: np.ndarray, max_seconds: float
     ) -> list[tuple[int, int]]:
-        """The frames at which each piece starts and ends."""
+        """Give the frames at which each piece starts and ends."""
         voiced = np.flatnonzero(voice >= self.threshold)
         margin, longest = round(_MARGIN_SECONDS / FRAME_SECONDS), int(max_seconds / FRAME_SECONDS)
         gaps = np.flatnonzero(np.diff(voiced) > max(self.skip_seconds / FRAME_SECONDS, 2 * margin))
         spans: list[tuple[int, int]] = []
         for run in np.split(voiced, gaps + 1) if len(voiced) else ():
             start, end = max(run[0] - margin, 0), min(run[-1] + 1 + margin, len(voice))
-            spans += _cut_at_pauses(speech, int(start), int(end), longest)
+            spans += _cut_at_pauses(cut_costs, int(start), int(end), longest)
         return spans
 
 
-def _speech(activity: Activity) -> np.ndarray:
-    """How bad each frame is for a cut. Where the detector hears a voice throughout, the quietest
-    place will have to do."""
+def _cut_costs(activity: Activity) -> np.ndarray:
+    """Give how bad each frame is for a cut.
+
+    Where the detector hears a voice throughout, the quietest place will have to do.
+    """
     loudness = np.log10(activity.energy + 1e-12) / 100
     return np.sum([moving_mean(activity.voice + loudness, size) for size in _PAUSE_FRAMES], 0)
 
 
 def _cut_at_pauses(
-    speech: np.ndarray, start: int, end: int, longest: int
+    cut_costs: np.ndarray, start: int, end: int, longest: int
 ) -> Iterator[tuple[int, int]]:
+    """Yield pieces of at most `longest` frames, each ending at the cheapest cut."""
     shortest = longest // 4
     while end - start > longest:
         earliest, latest = start + shortest, min(start + longest, end - shortest)
-        cut = earliest + int(speech[earliest : latest + 1].argmin())
+        cut = earliest + int(cut_costs[earliest : latest + 1].argmin())
         yield start, cut
         start = cut
     yield start, end

@@ -8,9 +8,10 @@ from asrdecode.core.errors import InputError, check_flag
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.data.voice import detect, voiced_seconds
-from asrdecode.decoding.batches import Clip
+from asrdecode.decoding.clip import Clip
 from asrdecode.decoding.gaps import find_gaps
-from asrdecode.decoding.longform.base import LongAudio, Piece, Plan, piece
+from asrdecode.decoding.join import Piece
+from asrdecode.decoding.longform.base import Cutting, LongAudio
 from asrdecode.guards.repeats import repeated_phrases
 from asrdecode.models.base import Model
 
@@ -49,20 +50,21 @@ class SequentialWindows(LongAudio):
                 "write; use long_audio=vad"
             )
 
-    def _plan(self, recording: Clip, model: Model) -> Plan:
+    def cut(self, recording: Clip, model: Model) -> Cutting:
         recording = replace(recording, known_voice=detect(recording.utterance).voice)
         if model.detects_language and recording.language is None:
             # From the window with most speech, since the first may have none.
             edges = [*np.arange(0, recording.seconds, model.max_seconds), recording.seconds]
-            if at := int(voiced_seconds(recording.voice, edges).argmax()):
-                [result] = yield [piece(recording, float(edges[at]), float(edges[at + 1]))]
+            if clearest := int(voiced_seconds(recording.voice, edges).argmax()):
+                start, end = map(float, edges[clearest : clearest + 2])
+                [result] = yield [recording.between(start, end)]
                 recording = replace(recording, language=result.language)
 
         start, pieces = 0.0, []
         earlier: tuple[int, ...] = ()
         while recording.seconds - start >= model.frame_seconds:
             end = min(start + model.max_seconds, recording.seconds)
-            window = piece(recording, start, end)
+            window = recording.between(start, end)
             [result] = yield [replace(window, earlier=earlier)]
             if earlier and _repeats(result, model):  # which the prompt may have fed
                 earlier = ()
@@ -72,30 +74,31 @@ class SequentialWindows(LongAudio):
             if (opened := _left_open(result.nbest[0], model)) is not None:
                 tokens.pop()
                 end = start + opened
-            drops = any(x.drops_earlier for x in result.attempts) or _repeats(result, model)
-            if drops or not self.condition_on_earlier:
+            was_hot = any(attempt.drops_earlier for attempt in result.attempts)
+            if was_hot or _repeats(result, model) or not self.condition_on_earlier:
                 earlier = ()
             elif result.text:
                 earlier = (*earlier, *tokens)[-_REMEMBERED:]
-            alike = tuple(x for x in result.nbest if _left_open(x, model) == opened)
-            pieces.append(_until(piece(recording, start, end), replace(result, nbest=alike)))
+            alike = tuple(other for other in result.nbest if _left_open(other, model) == opened)
+            pieces.append(_until(recording.between(start, end), replace(result, nbest=alike)))
             start = round(end, 6)
         return pieces
 
 
 def _left_open(hypothesis: Hypothesis, model: Model) -> float | None:
-    """When its last whole segment ends, if it opened another after that."""
+    """Give the time at which its last whole segment ends, if it opened another after that."""
     stamps = [token.id - model.first_timestamp for token in hypothesis.tokens]
     return stamps[-2] * model.frame_seconds if len(stamps) > 2 and min(stamps[-2:]) >= 0 else None
 
 
 def _repeats(result: Result, model: Model) -> bool:
-    text = [x.id for x in result.nbest[0].tokens if x.id < model.first_timestamp]
+    """Say whether a window's text loops or repeats a phrase."""
+    text = [token.id for token in result.nbest[0].tokens if token.id < model.first_timestamp]
     return result.nbest[0].looped or bool(repeated_phrases(text, model.vocabulary))
 
 
 def _until(clip: Clip, result: Result) -> Piece:
-    """The part of a window that the next one does not decode again. Only its gaps count."""
+    """Give the part of a window that the next one does not decode again, with its gaps alone."""
     if not result.gaps or not result.text:
         return Piece(clip, result)
     gaps = find_gaps(clip, result.words)

@@ -16,7 +16,7 @@ from asrdecode.core.hypothesis import Hypothesis, Token
 from asrdecode.core.result import Result
 from asrdecode.data.utterance import Utterance
 from asrdecode.data.voice import FRAME_SECONDS, has_voice, is_surely_voiced, voiced_seconds
-from asrdecode.decoding.batches import Clip
+from asrdecode.decoding.clip import Clip
 from asrdecode.decoding.detokenize import Detokenizer
 from asrdecode.decoding.streaming.encoder import Buffer
 from asrdecode.decoding.streaming.settings import Streaming

@@ -1,6 +1,6 @@
 """How audio is streamed, and which set-ups can stream."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from asrdecode.core.errors import check_flag, check_number
 from asrdecode.models.base import Model
@@ -22,7 +22,7 @@ class Streaming:
             own chunk, or 2000 for a sliding buffer.
         left_ms: For a sliding buffer, the audio before a chunk that the encoder sees again.
         right_ms: For a sliding buffer, the audio after a chunk that the encoder waits for.
-        token_bonus: What beam search gains for each token. None is the model's default.
+        token_bonus: What beam search gains for each token.
         tail_ms: The silence that is added when a stream finishes.
         settle_ms: The longest that the hypotheses of a beam may disagree.
         endpointing: False turns the next three rules off.
@@ -40,7 +40,7 @@ class Streaming:
     chunk_ms: float | None = None
     left_ms: float = 10_000
     right_ms: float = 2000
-    token_bonus: float | None = None
+    token_bonus: float | None = 0
     tail_ms: float = 0
     settle_ms: float | None = 4000
     endpointing: bool = True
@@ -57,12 +57,6 @@ class Streaming:
         check_number("stream.clear_ms", self.clear_ms, 0, 600_000, or_none=True)
         for name in "chunk_ms", "settle_ms", "silence_ms", "idle_ms", "length_ms":
             check_number(f"stream.{name}", getattr(self, name), 10, _DAY_MS, or_none=True)
-
-
-def with_bonus(settings: Streaming, model: Model) -> Streaming:
-    if settings.token_bonus is not None:
-        return settings
-    return replace(settings, token_bonus=0 if model.cached_encoder else model.buffer_bonus)
 
 
 def frames_in(milliseconds: float, model: Model) -> int:

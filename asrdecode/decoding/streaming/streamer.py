@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -18,19 +18,19 @@ from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.data.audio import given_samples, mono
 from asrdecode.data.utterance import Utterance
-from asrdecode.decoding.batches import Clip, encode_batches
+from asrdecode.decoding.batches import encode_batches
 from asrdecode.decoding.checks import check_streamable
-from asrdecode.decoding.fallback.recipes import FallbackStage
-from asrdecode.decoding.fallback.retries import decode_with_retries
-from asrdecode.decoding.grammars import Constrained
-from asrdecode.decoding.nbest import requests_for
+from asrdecode.decoding.clip import Clip
+from asrdecode.decoding.request import Request
+from asrdecode.decoding.retries.grammar import InsideGrammar
 from asrdecode.decoding.streaming.beams import LiveBeam, Progress, search_together, share_tables
 from asrdecode.decoding.streaming.encoder import Buffer, Chunk, encode_chunks, grid_for
 from asrdecode.decoding.streaming.growing import GrowingClip
-from asrdecode.decoding.streaming.settings import Streaming, rules_for, with_bonus
+from asrdecode.decoding.streaming.settings import Streaming, rules_for
 from asrdecode.decoding.streaming.transcript import Transcript
 from asrdecode.scorers.hotwords.lists import parse_phrases
 from asrdecode.scorers.length import LengthBonus
+from asrdecode.scorers.speech import SPEECH, SpeechBonus
 from asrdecode.search.strategies import has_speech_bonus
 
 if TYPE_CHECKING:
@@ -81,10 +81,11 @@ class Stream:
     def __init__(
         self, streamer: "Streamer", id: str, hotwords: tuple[str, ...], sample_rate: int
     ) -> None:
-        model, searcher = streamer.recognizer.model, streamer._searcher
+        model, searcher = streamer.recognizer.model, streamer.recognizer.pipeline.searcher
         self.id, self._streamer, utterance = id, streamer, Utterance(id, hotwords=hotwords)
         self._buffer = Buffer(model, streamer._grid, sample_rate)
-        detokenize, language = searcher.detokenizer(hotwords), streamer.recognizer.language
+        request = streamer._request(Clip(0, utterance, math.inf))
+        detokenize, language = searcher.detokenizer(request), streamer.recognizer.language
         if not model.frame_synchronous:
             code = model.language_code(language) if language else None
             guarded = getattr(streamer.recognizer.guard, "no_speech", False)
@@ -92,9 +93,12 @@ class Stream:
                 model, self._buffer, streamer.settings, detokenize, utterance, code, guarded
             )
             return
-        scorers = searcher.scorer_set([Clip(0, utterance, math.inf, None)], model, None)
-        self._beam = LiveBeam(model, scorers, searcher.strategy, streamer._rules)
-        self._transcript = Transcript(detokenize, scorers.names)
+        scorers = searcher.scorer_set([request], model, None)
+        strategy = request.search.prepare(searcher.prepared().setup)
+        self._beam = LiveBeam(model, scorers, strategy, streamer._rules)
+        self._transcript = Transcript(
+            detokenize, scorers.names, streamer.recognizer.pipeline.rescoring
+        )
 
     def __repr__(self) -> str:
         return f"Stream({self.id!r})"
@@ -140,25 +144,29 @@ class Streamer:
     """
 
     def __init__(self, recognizer: "Recognizer", settings: Streaming | None = None) -> None:
-        if not hasattr(recognizer, "searchers"):
+        if not hasattr(recognizer, "pipeline"):
             raise InputError("a Streamer takes a recogniser, as in Streamer(Recognizer(model))")
         model = recognizer.model
         check_streamable(model, vars(recognizer))
-        self.recognizer, self.settings = recognizer, with_bonus(settings or Streaming(), model)
+        self.recognizer, self.settings = recognizer, settings or Streaming()
         self._grid, self._rules = grid_for(model, self.settings), rules_for(self.settings, model)
-        searcher = recognizer.searchers(recognizer.search)
+        setup, search = recognizer.pipeline.searcher.prepared().setup, recognizer.search
+        self._scorers: dict[str, Any] = {}  # that a stream has beyond the recogniser's
         if recognizer.grammar:
             require_kind("a grammar in a stream", ("ctc", "transducer"), model)
-            searcher = Constrained(recognizer.grammar, searcher).searcher(searcher)
-        listens = has_speech_bonus(searcher.strategy, model) and not model.cached_encoder
-        self._searcher = searcher = replace(searcher, listens=listens)
-        if self.settings.token_bonus and not searcher.setup.greedy:
-            bonus = {"(stream)": LengthBonus(self.settings.token_bonus)}
-            self._searcher = replace(searcher, scorers={**searcher.scorers, **bonus})
+            self._scorers |= InsideGrammar(recognizer.grammar, setup).constraints
+        if self.settings.token_bonus and not setup.greedy:
+            self._scorers["(stream)"] = LengthBonus(self.settings.token_bonus)
+        if has_speech_bonus(search, model) and not model.cached_encoder:
+            self._scorers[SPEECH] = SpeechBonus(search.speech_bonus, [np.zeros(1)])
         self._open = WeakValueDictionary[str, Stream]()  # so a stream can simply be dropped
         self._numbers, self._newcomers, self._warned = itertools.count(1), False, False
         # Is told a batch's streams, and the seconds that its encoding and its search took.
         self.timer: Callable[[Sequence[Stream], float, float], None] | None = None
+
+    def _request(self, clip: Clip) -> Request:
+        request = self.recognizer.pipeline.request(clip)
+        return replace(request, scorers={**request.scorers, **self._scorers})
 
     @property
     def chunk_ms(self) -> float:
@@ -221,7 +229,7 @@ class Streamer:
         model = self.recognizer.model
         began, buffers = now(model.device), [stream._buffer for stream in streams]
         chunks = encode_chunks(
-            model, buffers, self.recognizer.batch_seconds, self._searcher.listens
+            model, buffers, self.recognizer.batch_seconds, SPEECH in self._scorers
         )
         encoded = now(model.device)
         updates = list(self._search(streams, chunks))
@@ -237,11 +245,10 @@ class Streamer:
         sizes = recognizer.batch_size, recognizer.batch_seconds
         for batch in encode_batches(model, clips, *sizes, results.__setitem__):
             requests = [
-                each._replace(prefix=streams[each.clip.index]._clip.prefix)
-                for each in requests_for(batch, recognizer.context)
+                replace(self._request(clip), prefix=streams[clip.index]._clip.prefix)
+                for clip in batch.clips
             ]
-            stages = [FallbackStage(recognizer.search)]
-            found = decode_with_retries(batch, requests, stages, recognizer.searchers, None)
+            found = recognizer.pipeline.decode(batch, requests)
             results.update(zip(batch.indices, found, strict=True))
             encode_s += batch.encode_s
         updates = []
@@ -276,7 +283,7 @@ class Streamer:
                 yield from stream._updates(stream._beam.progress(), chunk, error)
         while working:  # again for those that reach an endpoint inside their chunk
             beams = [stream._beam for stream, _ in working]
-            for at, progress in search_together(beams, self._searcher.engine):
+            for at, progress in search_together(beams, self.recognizer.engine):
                 stream, chunk = working[at]
                 yield from stream._updates(progress, chunk, None)
             working = [(stream, chunk) for stream, chunk in working if stream._beam.has_work()]

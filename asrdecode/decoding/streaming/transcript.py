@@ -6,7 +6,7 @@ from dataclasses import replace
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.scores import NEG_INF
 from asrdecode.decoding.detokenize import Detokenizer
-from asrdecode.decoding.nbest import rescored
+from asrdecode.decoding.passes.rescoring import Rescoring
 from asrdecode.decoding.streaming.beams import Progress
 from asrdecode.search.backtrace import Emission, TokenHypothesis
 
@@ -14,9 +14,10 @@ from asrdecode.search.backtrace import Emission, TokenHypothesis
 class Transcript:
     """Of one segment at a time. Only whole words are handed out, and no hotword in two parts."""
 
-    def __init__(self, detokenize: Detokenizer, names: Sequence[str]) -> None:
+    def __init__(self, detokenize: Detokenizer, names: Sequence[str], rescoring: Rescoring) -> None:
         """`names` are those of the scorers in the search."""
         self.detokenize, self.names, self.vocabulary = detokenize, names, detokenize.vocabulary
+        self.rescoring = rescoring
         self._begin(0)
 
     def _begin(self, origin: int) -> None:
@@ -43,7 +44,7 @@ class Transcript:
         score = score or [0.0] * len(self.paid)
         self.paid = [old + new for old, new in zip(self.paid, score, strict=True)]
         self.open = {slot: written[len(words) :] for slot, written in self.open.items()}
-        if self.detokenize.rescorers:
+        if self.rescoring.rescorers:
             self.earlier += (each.token for each in words)
         best = max(self.open, key=lambda slot: progress.live[slot].rank)
         final = TokenHypothesis(words, score[0], score[1:])
@@ -55,14 +56,14 @@ class Transcript:
         No time is later than `seconds`.
         """
         slots = [slot for slot in self.open if progress.live[slot].rank > NEG_INF]
-        rests = rescored(
-            [self._rest(progress, slot) for slot in slots],
-            self.detokenize.rescorers.values(),
-            lambda tokens: self.vocabulary.decode([*self.earlier, *tokens]),
+        rests = [self._rest(progress, slot) for slot in slots]
+        texts = [self.vocabulary.decode([*self.earlier, *rest.tokens]) for rest in rests]
+        best, chosen, parts = max(
+            zip(slots, rests, self.rescoring.scores(texts), strict=True),
+            key=lambda scored: scored[1].rank + sum(scored[2].values()),
         )
-        pairs = zip(slots, rests, strict=True)
-        best, chosen = max(pairs, key=lambda x: x[1].rank + sum(x[1].rescored))
         rest = self._written(chosen, seconds)
+        rest = replace(rest, parts={**rest.parts, **parts})
         self._begin(self.origin + progress.frames[best])
         return replace(rest, looped=progress.endpoint == "loop"), progress.frames[best]
 

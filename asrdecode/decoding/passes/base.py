@@ -21,8 +21,8 @@ class Pass(ABC):
         >>> from dataclasses import replace
         >>> class Shortest(asrdecode.Pass):
         ...     def apply(self, results, batch, model):
-        ...         ranked = (sorted(x.nbest, key=lambda y: len(y.text)) for x in results)
-        ...         return [replace(x, nbest=tuple(y)) for x, y in zip(results, ranked)]
+        ...         length = lambda hypothesis: len(hypothesis.text)
+        ...         return [replace(old, nbest=sorted(old.nbest, key=length)) for old in results]
         >>> result = asrdecode.Recognizer(model, passes=[Shortest()]).transcribe("call.wav")
     """
 
@@ -43,19 +43,25 @@ class Pass(ABC):
 
 
 def run_passes(
-    passes: Sequence[Pass], results: list[Result], batch: EncodedBatch, model: Model, nbest: int
+    passes: Sequence[Pass], results: Sequence[Result], batch: EncodedBatch, model: Model
 ) -> list[Result]:
-    """A clip that has failed is shown to no further pass."""
-    for each in passes:
+    """Run each pass in turn, and check what it gives. A failed clip is shown to no further pass."""
+    results = list(results)
+    for second_pass in passes:
         rows = [row for row, result in enumerate(results) if not result.error]
-        given = [results[row] for row in rows]
-        found = list(each.apply(given, batch.select(rows), model) or ()) if rows else []
-        ids = [x.id for x in found if isinstance(x, Result) and (x.nbest or x.error)]
-        if ids != [x.id for x in given] or len(found) != len(given):
+        if not rows:
+            break
+        before = [results[row] for row in rows]
+        after = list(second_pass.apply(before, batch.select(rows), model) or ())
+        if len(after) != len(before) or not all(map(_answers, after, before)):
             raise InputError(
-                f"{type(each).__name__}.apply must give a Result with a hypothesis for each row, "
-                "in the order of the batch"
+                f"{type(second_pass).__name__}.apply must give a Result with a hypothesis for each "
+                "row, in the order of the batch"
             )
-        for row, new in zip(rows, found, strict=True):
-            results[row] = replace(new, flags=flags_of(new.nbest[:1], *new.flags))
-    return [replace(result, nbest=tuple(result.nbest[:nbest])) for result in results]
+        for row, result in zip(rows, after, strict=True):
+            results[row] = replace(result, flags=flags_of(result.nbest[:1], *result.flags))
+    return results
+
+
+def _answers(new: object, old: Result) -> bool:
+    return isinstance(new, Result) and new.id == old.id and bool(new.nbest or new.error)

@@ -11,7 +11,7 @@ from asrdecode.core.errors import check_choice, check_number
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.decoding.batches import EncodedBatch
-from asrdecode.decoding.passes import Pass
+from asrdecode.decoding.passes.base import Pass
 from asrdecode.models.base import Model
 from asrdecode.scorers.base import Setup
 from asrdecode.text.normalizers import get_normalizer
@@ -58,18 +58,19 @@ class MinimumBayesRisk(Pass):
         return replace(self, weights="counts" if setup.greedy else "scores")
 
     def apply(self, results: Sequence[Result], batch: EncodedBatch, model: Model) -> list[Result]:
-        return [replace(each, nbest=self._ranked(each.nbest)) for each in results]
+        return [replace(result, nbest=self._ranked(result.nbest)) for result in results]
 
     def _ranked(self, nbest: Sequence[Hypothesis]) -> tuple[Hypothesis, ...]:
-        sound = [x for x in nbest if not (x.looped or x.truncated)]
+        stopped = [hypothesis for hypothesis in nbest if hypothesis.looped or hypothesis.truncated]
+        sound = [hypothesis for hypothesis in nbest if hypothesis not in stopped]
         if len(sound) < 2:
             return tuple(nbest)
-        texts = [get_normalizer(self.normalizer)(each.text) for each in sound]
+        texts = [get_normalizer(self.normalizer)(hypothesis.text) for hypothesis in sound]
         compared = list(map(units, texts)) if self.unit == "words" else texts
-        scores = self.scale * np.array([each.score for each in sound])
-        shares = np.exp(scores - scores.max())
         if self.weights == "counts":
-            shares = np.array([each.count for each in sound])
+            shares = np.array([hypothesis.count for hypothesis in sound])
+        else:
+            scores = self.scale * np.array([hypothesis.score for hypothesis in sound])
+            shares = np.exp(scores - scores.max())
         risks = cdist(compared, compared, scorer=Levenshtein.distance) @ shares
-        stopped = (x for x in nbest if x.looped or x.truncated)
-        return *(sound[at] for at in risks.argsort(kind="stable")), *stopped
+        return *(sound[index] for index in risks.argsort(kind="stable")), *stopped

@@ -1,6 +1,7 @@
 """Speculative decoding: a small model drafts, and the large one checks many tokens at once."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -13,10 +14,9 @@ from torch.nn.utils.rnn import pad_sequence
 from asrdecode.core.errors import check_integer
 from asrdecode.core.result import Result
 from asrdecode.core.states import select
+from asrdecode.decoding.second_model import check_model_name
 from asrdecode.guards.audio import AudioGuard
-from asrdecode.methods.helpers import check_model_name, second_model
 from asrdecode.models.base import Model
-from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.automata import spellings_of
 from asrdecode.scorers.base import Setup
 from asrdecode.search.autoregressive import AttentionGreedy
@@ -32,7 +32,7 @@ _RESPELLED, _REPLACED, _ADDED_MARK = 0.1, 0.9, 0.4
 class Ahead(NamedTuple):
     """What the last call of the model gave. Tensors have a row for each utterance."""
 
-    fed: Tensor  # [batch, n], the token that was due, and the drafted ones after it
+    fed: Tensor  # [batch, n], the token that was to be fed, and the drafted ones after it
     log_probs: Tensor  # [batch, n, vocab], after each of them
     used: Tensor  # [batch, 1], how many of them the text has followed
     distance: Tensor  # [batch, draft + 1], from the text to each prefix of the draft
@@ -50,10 +50,10 @@ class SpeculativeSearch(AttentionGreedy):
         batch, size = self.scorers.batch, self.strategy.draft_tokens
         languages = self.head.languages or batch.languages
         clips = [
-            replace(x, lang=y, hotwords=())
-            for x, y in zip(batch.utterances, languages, strict=True)
+            replace(utterance, lang=language, hotwords=())
+            for utterance, language in zip(batch.utterances, languages, strict=True)
         ]
-        drafts = [[*own, *[self.head.eos] * size] for own in self.strategy._drafter(clips)]
+        drafts = [[*draft, *[self.head.eos] * size] for draft in self.strategy._drafter(clips)]
         self.drafts = pad_sequence(list(map(torch.tensor, drafts)), True, self.head.eos).to(
             self.device
         )
@@ -77,13 +77,13 @@ class SpeculativeSearch(AttentionGreedy):
         return state
 
     def step(self, state: SearchState) -> tuple[SearchState, Backpointers]:
-        (cache, ahead), due = state.own.cache, state.own.token
-        expected = torch.cat([ahead.fed, due * 0 + NO_TOKEN], 1).gather(1, ahead.used)
-        ready = (expected == due) & ~self.done(state)[:, None]
+        (cache, ahead), token = state.own.cache, state.own.token
+        expected = torch.cat([ahead.fed, token * 0 + NO_TOKEN], 1).gather(1, ahead.used)
+        ready = (expected == token) & ~self.done(state)[:, None]
         if not ready.any():
             cache, ahead = self.read_ahead(state)
             ready = ~self.done(state)[:, None]
-        rows, place = torch.arange(len(due), device=self.device), ahead.used[:, 0] * ready[:, 0]
+        rows, place = torch.arange(len(token), device=self.device), ahead.used[:, 0] * ready[:, 0]
         state, pointers = self.write(state, None, ahead.log_probs[rows, place], ready)
         ahead = ahead._replace(
             used=ahead.used + ready, distance=self.follow(state, ahead, pointers)
@@ -101,7 +101,7 @@ class SpeculativeSearch(AttentionGreedy):
         return cache, Ahead(fed, log_probs[:, 0], ahead.used * 0, ahead.distance)
 
     def follow(self, state: SearchState, ahead: Ahead, pointers: Backpointers) -> Tensor:
-        """The next row of the table of edit distances, for the utterances that wrote a token."""
+        """Give the next row of the table of edit distances, for utterances that wrote a token."""
         token, before = state.own.token, ahead.distance
         draft = self.drafts[state.utterance[:, 0], : len(self.places) - 1]
         alike = self.spelling[draft] == self.spelling[token]
@@ -114,16 +114,20 @@ class SpeculativeSearch(AttentionGreedy):
 
 @lru_cache(maxsize=2)
 def _marks(vocabulary: Any) -> Tensor:
+    """Say of each token whether it holds no letter, digit or part of one."""
     texts = (piece.decode(errors="replace") for piece in vocabulary.pieces)
-    return torch.tensor([not any(x.isalnum() or x == "\ufffd" for x in text) for text in texts])
+    return torch.tensor(
+        ["\ufffd" not in text and not any(map(str.isalnum, text)) for text in texts]
+    )
 
 
 class _Drafter:
     """Gives each clip's draft in the target model's tokens. One that fails is empty."""
 
-    def __init__(self, small: Model, target: Model) -> None:
+    def __init__(self, small: Model, target: Model, make_recognizer: Callable[..., Any]) -> None:
         guard = AudioGuard(decode_on=False, no_speech=False)
-        self.recognizer, self.target = Recognizer(small.as_draft(), Greedy(), guard=guard), target
+        self.recognizer = make_recognizer(small.as_draft(), Greedy(), guard=guard)
+        self.target = target
         self.same_tokens = small.vocabulary == target.vocabulary
 
     def __call__(self, clips: list[Any]) -> list[list[int]]:
@@ -171,9 +175,10 @@ class Speculative(Strategy):
         check_integer("search.draft_tokens", self.draft_tokens, 1, 256)
 
     def prepare(self, setup: Setup) -> Strategy:
-        ready = copy.copy(self)
-        vars(ready)["_drafter"] = _drafter(second_model(self.draft, setup.model), setup.model)
-        return ready
+        prepared = copy.copy(self)
+        small = setup.load_model(self.draft)
+        vars(prepared)["_drafter"] = _drafter(small, setup.model, setup.recognizer)
+        return prepared
 
 
 _drafter = lru_cache(maxsize=1)(_Drafter)

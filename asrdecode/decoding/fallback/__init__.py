@@ -1,1 +1,0 @@
-"""Searching again, in another way, for the clips whose transcript looks wrong."""

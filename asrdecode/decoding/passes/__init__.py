@@ -1,0 +1,1 @@
+"""Second passes, which rework the n-best lists after the attempt loop."""

@@ -1,1 +1,0 @@
-"""Methods that are built on a `Recognizer`, as a user's own would be."""
