@@ -98,8 +98,6 @@ class Model(Head, ABC):
     """The token for the time 0, in a model that writes timestamps."""
     cached_encoder: CachedEncoder | None = None
     """An encoder that streams with caches. Without one, streams go through a sliding buffer."""
-    buffer_bonus = 0.0
-    """The default of `stream.token_bonus` through a sliding buffer."""
 
     @abstractmethod
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
