@@ -10,12 +10,12 @@ from unittest.mock import patch
 import common
 
 import asrdecode
-from asrdecode.models.layers import linear, transducer, transformer_decoder
+from asrdecode.models.layers import linear, slot_cache, transducer
 
 PRODUCTS = [
     ("linear", linear, "linear"),
     ("linear", transducer, "linear"),
-    ("attention", transformer_decoder, "scaled_dot_product_attention"),
+    ("attention", slot_cache, "scaled_dot_product_attention"),
 ]
 
 
@@ -23,8 +23,8 @@ def shares(work: Callable[[], Any]) -> list[str]:
     """The shares of the time of `work` that go to linear layers, to attention and to all else."""
     spent = Counter[str]()
 
-    def clocked(kind: str, function: Callable[..., Any], *args: Any) -> Any:
-        result, seconds = common.timed(function, *args)
+    def clocked(kind: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        result, seconds = common.timed(partial(function, *args, **kwargs))
         spent[kind] += seconds
         return result
 
