@@ -11,7 +11,6 @@ from asrdecode.core.errors import InputError, check_integer, check_number, first
 from asrdecode.core.result import Result
 from asrdecode.data.inputs import read_manifest
 from asrdecode.data.utterance import Utterance
-from asrdecode.decoding.pipeline import Pipeline
 from asrdecode.harness.evaluate import Progress
 from asrdecode.harness.evaluator import Evaluator
 from asrdecode.harness.totals import Totals
@@ -135,15 +134,21 @@ def _batches(
     def leave_out(index: int, result: Result) -> None:
         log.warning(f"{result.id} is left out: {result.error}")
 
-    long = {clip.index for group in Pipeline(recognizer, utterances).long for clip in group}
     short = []
-    for index, utterance in enumerate(utterances):
-        if index in long:
+    for utterance in utterances:
+        if _is_long(recognizer, utterance):
             yield [utterance], partial(Recognizer.transcribe_all, clips=[utterance])
         else:
             short.append(utterance)
     for batch in recognizer.encode(short, leave_out):
         yield batch.utterances, partial(Recognizer.decode, batch=batch)
+
+
+def _is_long(recognizer: Recognizer, utterance: Utterance) -> bool:
+    try:
+        return recognizer.is_long(recognizer.model.clip_seconds(utterance))
+    except InputError:  # encoding will say what is wrong with it
+        return False
 
 
 def check_grid(grid: Grid, budget: float) -> None:
