@@ -25,6 +25,7 @@ grammar:  # keep transcripts inside a language
   file: null  # or a JSGF file
   tolerance: null  # the score, for each letter, past which speech is outside it; null is the model's
   letters: ""  # beyond English, for . and \w
+retries: {}  # add your own policies: +retries.NAME._target_=module.Class
 scorers:  # add your own: +scorers.NAME._target_=module.Class
   length:
     _target_: asrdecode.LengthBonus

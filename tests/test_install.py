@@ -5,7 +5,6 @@ Each environment is new, but borrows its dependencies from this one, since they 
 
 import os
 import shutil
-import site
 import subprocess
 import sys
 import venv
@@ -53,7 +52,8 @@ def test_an_install_decodes_the_demo_with_a_users_config_and_scorer(repository, 
     venv.create(home := tmp_path / "env")
     call(*pip, "--python", home / "bin/python", "install", "--no-deps", package, cwd=tmp_path)
     [packages] = home.glob("lib/*/site-packages")
-    (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
+    borrowed = (folder for folder in sys.path if folder.endswith("site-packages"))
+    (packages / "borrowed.pth").write_text("\n".join(borrowed))
 
     (work := tmp_path / "work").mkdir()
     (work / "mine.py").write_text(SCORER)

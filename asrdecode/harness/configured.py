@@ -121,6 +121,7 @@ def _prepare_recognizer(
         "context": context,
         "cuda_graphs": config["cuda_graphs"],
         "grammar": _grammar(config["grammar"] or {}),
+        "retries": list(_named_parts(config, "retries").values()),
         "passes": list(filter(None, [_part(config, "second_pass")])),
         **{key: config["data"][key] for key in ("batch_size", "batch_seconds")},
         **{group: _part(config, group) for group in ("guard", "fallback", "long_audio")},
@@ -224,10 +225,21 @@ def _scorers(config: Config) -> dict[str, Any]:
         nodes["hotwords"] = {
             key: value for key, value in nodes["hotwords"].items() if key != "weight"
         }
-    for name, node in config["scorers"].items():
-        if name in nodes or not isinstance(node, dict) or "_target_" not in node:
-            raise InputError(f"scorers.{name} needs a name of its own and a _target_, its class")
-        nodes[name] = node
+    if taken := nodes.keys() & config["scorers"].keys():
+        raise InputError(f"scorers.{min(taken)} needs a name of its own")
+    for name, node in (nodes | config["scorers"]).items():
+        if isinstance(node, dict):
+            check_number(f"the weight of {name}", node.get("weight"), or_none=True)
+    return {name: build(name, node) for name, node in nodes.items()} | _named_parts(
+        config, "scorers"
+    )
+
+
+def _named_parts(config: Config, key: str) -> dict[str, Any]:
+    """Build the parts that a user has added under `key`, as in +scorers.NAME._target_=a.Class."""
+    if not isinstance(nodes := config[key], dict):
+        raise InputError(f"{key} takes names, as in +{key}.NAME._target_=module.Class")
     for name, node in nodes.items():
-        check_number(f"the weight of {name}", node.get("weight"), or_none=True)
+        if not isinstance(node, dict) or "_target_" not in node:
+            raise InputError(f"{key}.{name} needs a _target_, its class")
     return {name: build(name, node) for name, node in nodes.items()}

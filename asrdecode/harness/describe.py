@@ -28,6 +28,7 @@ def describe(recognizer: Recognizer, streamer: Streamer | None, stress: Stress) 
         "fallback": _settings(recognizer.fallback),
         "long_audio": _settings(recognizer.long_audio),
         **({"passes": [*map(_settings, recognizer.passes)]} if recognizer.passes else {}),
+        **({"retries": [*map(_settings, recognizer.retries)]} if recognizer.retries else {}),
         **({"grammar": _settings(recognizer.grammar)} if recognizer.grammar else {}),
         "weights": {name: float(scorer.weight) for name, scorer in recognizer.scorers.items()},
         "stress": {**asdict(stress), "noise": stress.noise and os.path.abspath(stress.noise)},

@@ -24,7 +24,7 @@ class Totals:
         self.accuracy.include(row_counts(row), row["duration"])
         self.failed += row["error"] is not None
         self.flagged.update(row["flags"])
-        self.reasons.update(attempt.get("reason", "first") for attempt in row.get("attempts", ()))
+        self.reasons.update(attempt["reason"] for attempt in row.get("attempts", ()))
         if row.get("fault"):
             self.faults[row["fault"]] += 1
         return row

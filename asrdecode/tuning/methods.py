@@ -9,7 +9,7 @@ from typing import NamedTuple
 import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from asrdecode.core.errors import InputError, blamed_on, os_errors
+from asrdecode.core.errors import InputError, os_errors
 from asrdecode.core.textfile import numbered_lines
 from asrdecode.harness.composing import explained
 from asrdecode.harness.overrides import as_override, in_quotes, is_setting
@@ -52,8 +52,15 @@ def _named_lines(path: Path) -> Iterator[tuple[str, str, str]]:
 
     YAML's nodes are read, since its values would lose a repeated name and turn "No" into False.
     """
-    with blamed_on(str(path)), os_errors(path):
-        document = yaml.compose("".join(line for _, line in numbered_lines(path)), yaml.SafeLoader)
+    with os_errors(path):
+        text = "".join(line for _, line in numbered_lines(path))
+    try:
+        document = yaml.compose(text, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{path}, line {line}: {error.problem}; {_EXAMPLE}") from error
+    except yaml.YAMLError as error:  # a character that YAML forbids
+        raise InputError(f"{path}: {str(error).splitlines()[0]}") from error
     if not isinstance(document, yaml.MappingNode):
         raise InputError(f"{path}: {_EXAMPLE}")
     for name, settings in document.value:

@@ -264,3 +264,18 @@ def test_score_and_report_do_not_import_torch(tmp_path):
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+def test_a_users_own_retry_policy_is_counted_by_its_reason(cli, wav2vec2, manifest, tmp_path):
+    (tmp_path / "own_retry.py").write_text(
+        "import dataclasses, asrdecode\n"
+        "class Again(asrdecode.Retry):\n"
+        "    def propose(self, attempts):\n"
+        "        if len(attempts) == 1:\n"
+        "            return dataclasses.replace(attempts[0].request, reason='again')\n"
+    )
+    policy = "+retries.mine._target_=own_retry.Again"
+    cli("run", *wav2vec2, f"data.path={manifest}", policy, "output_dir=out")
+    run = load_run(tmp_path / "out")
+    assert [run.metrics[f"attempts{end}"] for end in ("", "_again", "_loop")] == [6, 3, 0]
+    assert run.provenance["retries"] == [{"name": "Again"}]

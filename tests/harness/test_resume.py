@@ -200,7 +200,9 @@ def test_a_sharded_sweep_merges_to_a_sweep_and_a_missing_shard_is_named(cli, com
 def test_shards_that_never_counted_attempts_merge_without_a_count(cli, command, tmp_path):
     cli(*command, "-m", "shards=2", "shard=0,1", "output_dir=parts")
     [whole] = asrdecode.merge("parts", "merged")
-    assert whole.metrics["attempts"] == sum(len(row.get("attempts", ())) for row in whole.rows())
+    assert (
+        whole.metrics["attempts"] == sum(len(row.get("attempts", ())) for row in whole.rows()) >= 7
+    )
     for path in tmp_path.glob("parts/*/metrics.json"):
         metrics = json.loads(path.read_text())
         path.write_text(json.dumps({key: metrics[key] for key in metrics if "attempts" not in key}))

@@ -173,6 +173,7 @@ def test_names_stay_as_they_were_written(tmp_path):
         ('B: label="x y', "is not closed"),
         ("B: hotwords.phrases=[a seed=1", "do not match"),
         ("B: data.path=other.jsonl", "cannot be set here"),
+        ("B:\N{NO-BREAK SPACE}model.context=Names: Ann: Bob", "not allowed here"),
         ("B: {seed: 1}", "write a line for each method"),
         ("B: search.beam=3", "there is no setting search.beam"),
     ],
