@@ -89,7 +89,7 @@ def test_graphs_give_what_eager_steps_give(scorers, family, dtype, search):
     graphed = Recognizer(model, search, cuda_graphs=True, **settings)
     with as_on_a_gpu():
         expected, results = eager.transcribe_all(waves), graphed.transcribe_all(waves)
-    assert len(graphed.searchers.engine.graphs.graphs) == 1
+    assert len(graphed.engine.graphs.graphs) == 1
     assert len({result.text for result in expected}) > 1
     assert_same_results(results, expected)
 
@@ -101,7 +101,7 @@ def test_graphs_go_on_where_a_decoders_cache_has_to_grow(search):
     eager = Recognizer(model, search(max_tokens=100), guard=None, cuda_graphs=False)
     graphed = Recognizer(model, search(max_tokens=100), guard=None, cuda_graphs=True)
     assert_same_results(graphed.transcribe_all(waves), eager.transcribe_all(waves))
-    assert len(graphed.searchers.engine.graphs.graphs) == 2
+    assert len(graphed.engine.graphs.graphs) == 2
 
 
 @pytest.mark.parametrize("family", ["parakeet_ctc", "parakeet"])
