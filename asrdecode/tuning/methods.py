@@ -99,7 +99,7 @@ def as_overrides(point: Mapping[str, str]) -> list[str]:
 def _values(key: str, text: str) -> list[str]:
     """Give the values that a setting lists, or that a function such as range(2,5) stands for."""
     is_file = os.path.exists(os.path.expanduser(text))  # whose name may hold a comma
-    values = []
+    values: list[str] = []
     for written in [text] if is_file else _split(text, ","):
         if not written:
             raise InputError(f"{key} lacks a value; put no space after = or a comma")

@@ -60,7 +60,8 @@ def tune(
     """
     check_writable(folder := Path(str(output_dir)))
     named_methods, common = read_methods(methods), read_settings("settings", settings or "")
-    tuner = _Tuner(common, Objective(str(objective)), config_dir and str(config_dir), progress)
+    config_dir = str(config_dir) if config_dir else None
+    tuner = _Tuner(common, Objective(str(objective)), config_dir, progress)
     tuner.check(named_methods, _listed(models))
     pairs = _pairs(_listed(dev), _listed(test))
 

@@ -200,8 +200,8 @@ MISTAKES = [
 @pytest.mark.parametrize(("mistake", "message"), MISTAKES)
 def test_a_mistake_gets_one_line_before_a_model_loads(cli, wav2vec2, manifest, mistake, message):
     out, err = cli("run", *wav2vec2, mistake, fails=True)
-    [line] = err.splitlines()
-    assert out == "" and line.startswith("asrdecode: error: ") and message in line
+    assert out == "" and len(err.splitlines()) == 1, err
+    assert err.startswith("asrdecode: error: ") and message in err
 
 
 def test_a_setting_that_must_be_given_is_named(cli):
