@@ -172,7 +172,7 @@ def idle_keys(config: Config) -> dict[str, str]:
             note("stress", ["noise"], "stress.snr_db")
         if (streaming := streaming_settings(config)).chunk_ms is None:
             for key, default in asdict(Streaming()).items():
-                if getattr(streaming, key) != default:
+                if getattr(streaming, key) not in (None, default):
                     idle[f"stream.{key}"] = "stream.chunk_ms"
     return idle
 
