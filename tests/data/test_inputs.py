@@ -94,7 +94,7 @@ def test_a_folder_gives_its_audio_and_the_texts_beside_it(tmp_path):
 @pytest.fixture
 def same_as_manifest(models, manifest, tmp_path):
     def check(path, **options):
-        recognizer, outcomes = Recognizer(models["wav2vec2"], Greedy()), []
+        recognizer, outcomes = Recognizer(models["wav2vec2"], Greedy(), guard=None), []
         for source in manifest, path:
             metrics, rows = results(
                 asrdecode.run(recognizer, source, tmp_path / "out", **options).folder

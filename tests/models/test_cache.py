@@ -18,7 +18,7 @@ from asrdecode.models.cache_store import Store
 
 
 def run(model, manifest, **options):
-    recognizer = Recognizer(model, Beam(max_tokens=6), batch_size=3)
+    recognizer = Recognizer(model, Beam(max_tokens=6), batch_size=3, guard=None)
     finished = asrdecode.run(recognizer, manifest, manifest.parent / "out", **options)
     return finished.metrics["cached"], results(finished.folder)
 

@@ -227,9 +227,9 @@ def test_a_transducer_searches_several_of_its_encoders_batches_at_once(models, f
             return self.model.encode(waves)
 
     clips = [tiny.noise(seconds) for seconds in (0.7, 1.0, 0.8)]
-    recognizer = Recognizer(Counted(models[family]), batch_seconds=1)
+    recognizer = Recognizer(Counted(models[family]), batch_seconds=1, guard=None)
     together = recognizer.transcribe_all(clips)
-    assert (encoded, recognizer.searchers.engine.used.total()) == ([1, 1, 1], searches)
+    assert (encoded, recognizer.engine.used.total()) == ([1, 1, 1], searches)
     tiny.assert_same([x.nbest for x in together], [recognizer.transcribe(x).nbest for x in clips])
 
 
@@ -304,13 +304,15 @@ def test_times_run_forward_inside_the_clip_and_parts_add_up(model, strategy):
 @strategies
 @pytest.mark.parametrize("samples", [np.zeros(8000, "f"), tiny.noise(0.001)], ids=["zeros", "1 ms"])
 def test_silence_and_very_short_clips_decode(model, strategy, samples):
-    assert math.isfinite(Recognizer(model, strategy).transcribe(samples).nbest[0].score)
+    assert math.isfinite(Recognizer(model, strategy, guard=None).transcribe(samples).nbest[0].score)
 
 
 @pytest.mark.parametrize("strategy", [Greedy, Beam, Sample])
 @pytest.mark.parametrize(("limit", "length"), [(3, 3), (None, tiny.WHISPER_POSITIONS - 4)])
 def test_whisper_flags_the_token_limit(whisper, strategy, limit, length):
-    recognizer = Recognizer(whisper, strategy(max_tokens=limit), scorers={"on": LengthBonus(50)})
+    recognizer = Recognizer(
+        whisper, strategy(max_tokens=limit), scorers={"on": LengthBonus(50)}, guard=None
+    )
     result = recognizer.transcribe(tiny.noise(0.3))
     assert (len(result.nbest[0].tokens), result.flags) == (length, ("token_limit",))
 

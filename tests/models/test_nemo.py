@@ -138,7 +138,7 @@ def test_a_cache_aware_encoder_in_chunks_matches_its_one_pass(loaded, head, chun
 
 
 def test_a_cache_aware_stream_is_the_offline_transcript_and_leaves_that_as_it_was(loaded):
-    recognizer, samples = Recognizer(loaded("streaming")), tiny.noise(2.6)
+    recognizer, samples = Recognizer(loaded("streaming"), guard=None), tiny.noise(2.6)
     streamed = whole(play(recognizer, samples, [3000], endpointing=False, settle_ms=None))
     assert whole(play(recognizer, samples, chunk_ms=80)).tokens != streamed.tokens
     tiny.assert_same([[streamed]], [recognizer.transcribe(samples).nbest])
@@ -148,7 +148,7 @@ def test_a_cache_aware_stream_is_the_offline_transcript_and_leaves_that_as_it_wa
 def test_an_offline_encoder_streams_through_the_buffer(loaded, family):
     model = loaded(family)
     assert model.cached_encoder is None
-    assert whole(play(Recognizer(model), tiny.noise(2.6), chunk_ms=400)).text
+    assert whole(play(Recognizer(model, guard=None), tiny.noise(2.6), chunk_ms=400)).text
 
 
 def test_a_model_of_telephone_audio_hears_it_at_its_own_rate(unpacked):

@@ -66,7 +66,9 @@ def recorded(folder, name, *ids):
 )
 def test_tokens_equal_the_references(theirs, search, options, timestamps):
     clips = [scripted.speech(9).audio, scripted.speech(15).audio[-3 * RATE :]]
-    recognizer = Recognizer(load(timestamps=timestamps), replace(search, max_tokens=LIMIT))
+    recognizer = Recognizer(
+        load(timestamps=timestamps), replace(search, max_tokens=LIMIT), guard=None
+    )
     for samples, result in zip(clips, recognizer.transcribe_all(clips), strict=True):
         expected = reference(theirs, samples, without_timestamps=not timestamps, **options)
         assert (tiny.ids(result.nbest[0]), result.language) == (expected.tokens, expected.language)
@@ -84,18 +86,21 @@ def test_detection_translation_and_suppression_equal_the_references(
     shared_data, ours, theirs, settings, options
 ):
     [samples] = recorded(shared_data, "fleurs", "fleurs-es-006")
-    result = Recognizer(load(**settings), Greedy(), context="Lucha libre.").transcribe(samples)
+    result = Recognizer(load(**settings), Greedy(), context="Lucha libre.", guard=None).transcribe(
+        samples
+    )
     expected = reference(theirs, samples, without_timestamps=True, prompt="Lucha libre.", **options)
     assert (tiny.ids(result.nbest[0]), result.language) == (expected.tokens, "es")
     assert (
-        result.text != Recognizer(ours, Greedy(), context="Lucha libre.").transcribe(samples).text
+        result.text
+        != Recognizer(ours, Greedy(), context="Lucha libre.", guard=None).transcribe(samples).text
     )
 
 
 def test_an_english_only_checkpoint_writes_the_references_timestamps():
     model, samples = load("openai/whisper-tiny.en", timestamps=True), scripted.speech(6).audio
     fallback = asrdecode.WhisperFallback(temperatures=[0])
-    result = Recognizer(model, Greedy(), fallback=fallback).transcribe(samples)
+    result = Recognizer(model, Greedy(), fallback=fallback, guard=None).transcribe(samples)
     expected = reference(as_reference(model), samples, language="en")
     assert tiny.ids(result.nbest[0]) == expected.tokens
     assert result.attempts[0].no_speech_prob == pytest.approx(expected.no_speech_prob, abs=1e-3)
@@ -123,7 +128,9 @@ def test_fallback_decisions_equal_the_references(monkeypatch, shared_data, ours,
     clips = recorded(shared_data, "repeats", "six-x3-nicolas", "six-x8-jackson")
     clips += recorded(shared_data, "nonspeech", "music-system-0", "noise-30db", "music-cold_day-1")
     fallback = asrdecode.WhisperFallback(temperatures=[0, 0.2], best_of=1, steps_per_second=None)
-    recognizer = Recognizer(ours, Greedy(max_tokens=60), fallback=fallback, language="en")
+    recognizer = Recognizer(
+        ours, Greedy(max_tokens=60), fallback=fallback, language="en", guard=None
+    )
     decisions = set()
     for samples, result in zip(clips, recognizer.transcribe_all(clips), strict=True):
         options = {"temperature": (0, 0.2), "without_timestamps": True, "sample_len": 60}
@@ -147,7 +154,9 @@ def test_sequential_windows_equal_the_references(monkeypatch, ours, theirs):
     samples = np.concatenate([np.pad(clip, (0, 2 * RATE)) for clip in clips])[: 65 * RATE]
     written, attempts = transcribe(monkeypatch, theirs, samples, temperature=0)
     method = asrdecode.SequentialWindows()
-    result = Recognizer(ours, Greedy(), long_audio=method, language="en").transcribe(samples)
+    result = Recognizer(ours, Greedy(), long_audio=method, language="en", guard=None).transcribe(
+        samples
+    )
     assert result.text == written["text"].strip() and len(attempts) >= 3
     assert [word.start for word in result.words] == sorted(word.start for word in result.words)
 

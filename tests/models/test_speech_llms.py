@@ -87,7 +87,7 @@ def test_several_tokens_in_a_step_and_a_rewind_give_what_single_steps_give(llm):
 
 def test_a_result_says_that_it_has_no_word_times(llm):
     graph = asrdecode.HotwordGraph(["tall"], weight=50)
-    result = Recognizer(llm, scorers={"hotwords": graph}).transcribe(tiny.noise(3))
+    result = Recognizer(llm, scorers={"hotwords": graph}, guard=None).transcribe(tiny.noise(3))
     assert "tall" in result.text and "untimed" in result.flags and not result.gaps
     assert {word.start for word in result.words} == {0} and result.words[0].end == pytest.approx(
         3, abs=0.1
@@ -103,7 +103,7 @@ def test_a_context_cannot_hold_the_audios_token(llm):
 
 def test_qwens_heading_gives_the_language_and_is_no_part_of_the_text(tmp_path, monkeypatch):
     model = load_model(tiny.save_checkpoint("qwen3_asr", tmp_path), device="cpu")
-    told = Recognizer(model, language="de").transcribe(tiny.noise(1))
+    told = Recognizer(model, language="de", guard=None).transcribe(tiny.noise(1))
     heading = iter(model.tokenizer.encode("language German<asr_text>", add_special_tokens=False))
     step = LlmDecoder.step
 
@@ -115,7 +115,7 @@ def test_qwens_heading_gives_the_language_and_is_no_part_of_the_text(tmp_path, m
 
     monkeypatch.setattr(LlmDecoder, "step", writes_the_heading)
     monkeypatch.setattr("asrdecode.models.speech_llm.qwen3._LONGEST_HEADING", 20)
-    detected = Recognizer(model).transcribe(tiny.noise(1))
+    detected = Recognizer(model, guard=None).transcribe(tiny.noise(1))
     assert (detected.language, detected.text) == ("de", told.text)
 
 
