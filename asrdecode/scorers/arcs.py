@@ -5,6 +5,12 @@ import torch
 from torch import Tensor
 
 
+def spans(first: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """List all items of many ranges: which range each is in, and the item."""
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) + (first - (counts.cumsum() - counts))[owner]
+
+
 class Arcs:
     """An index of arcs. Its answers point into the tensors that `column` makes.
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from asrdecode.core.vocabulary import Vocabulary
-from asrdecode.scorers.arcs import Arcs
+from asrdecode.scorers.arcs import Arcs, spans
 from asrdecode.scorers.base import Batch, Scorer, Setup
 from asrdecode.text.plain_words import fold
 
@@ -95,8 +95,7 @@ def _arcs(moves: np.ndarray, spellings: Spellings) -> np.ndarray:
         node = np.zeros_like(state)
         while len(state):
             starts, ends = np.searchsorted(keys, [256 * node, 256 * (node + 1)])
-            pair = np.repeat(np.arange(len(node)), ends - starts)
-            edge = np.arange(len(pair)) + (ends - np.cumsum(ends - starts))[pair]
+            pair, edge = spans(starts, ends - starts)
             state = moves[state[pair], keys[edge] % 256]
             alive = state != OFF
             source, state, node = source[pair][alive], state[alive], edge[alive] + 1

@@ -15,7 +15,7 @@ from asrdecode.core.scores import mix
 from asrdecode.search.backtrace import Backpointers, FinalBeam
 from asrdecode.search.base import Search, SearchState
 from asrdecode.search.ctc import CtcSearch
-from asrdecode.search.transducer import Histories, TransducerSearch
+from asrdecode.search.transducer import TransducerSearch
 
 LOOP_PENALTY = 1e4  # a loop may score well, but must rank behind the samples that end
 _BITS = 24  # of a random number, which is what float32 holds
@@ -87,28 +87,18 @@ class TransducerSampling(TransducerSearch, _FrameSampling):
     """Draws a token or blank, and a duration, at each step."""
 
     def step(self, state: SearchState) -> tuple[SearchState, Backpointers]:
-        histories, active = state.own, state.frame < state.limit
         log_probs, duration_log_probs = self.joint(
-            state.utterance.flatten(), state.frame.flatten(), histories.predictor[0]
+            state.utterance.flatten(), state.frame.flatten(), state.own.predictor[0]
         )
         fused, gains = self.scorers.fuse(state.scorers, log_probs, state.frame, state.acoustic)
         fused[:, self.blank] = log_probs[:, self.blank]
-        place = 2 * (state.frame * self.strategy.max_symbols + histories.symbols)
-        token = self.draw(fused, state, place).masked_fill(~active, self.blank)
+        place = 2 * (state.frame * self.strategy.max_symbols + state.own.symbols)
+        token = self.draw(fused, state, place)
         duration = self.draw(duration_log_probs, state, place + 1, filtered=False)
         log_prob = log_probs.gather(1, token.view(-1, 1)).view_as(token)
         duration_log_prob = duration_log_probs.gather(1, duration.view(-1, 1)).view_as(token)
-        emitted = token != self.blank
-        jump, symbols = self.move_on(histories.symbols, emitted, self.durations[duration])
-        acoustic = state.acoustic + (log_prob + duration_log_prob).masked_fill(~active, 0)
-        end = (state.frame + jump.clamp(min=1)) * emitted
-        state, pointers = self.append(state, token, log_prob, gains, emitted, end)
-        frame = state.frame + jump * active
-        if (stopped := self.scorers.stopped(state.scorers, frame)) is not None:
-            frame = torch.where(stopped, state.limit, frame)
-        predictor = self.predict(histories.predictor, token, emitted)
-        histories = Histories(symbols, histories.hash, predictor)
-        return state._replace(frame=frame, acoustic=acoustic, own=histories), pointers
+        state, pointers = self.write(state, token, log_prob, duration, duration_log_prob, gains)
+        return self.halted(state), pointers
 
     def finalize(self, state: SearchState) -> FinalBeam:
         final = super().finalize(state)

@@ -65,14 +65,39 @@ class TransducerSearch(Search):
             emitted.flatten(), self.head.predict, arguments, predictor, lambda: hashes
         )
 
-    def moved(self, state: SearchState, frame: Tensor, histories: Histories) -> SearchState:
-        """Move the state to its new frames, or to its last where the guard ends the search."""
+    def write(
+        self,
+        state: SearchState,
+        token: Tensor,
+        log_prob: Tensor,
+        duration: Tensor,
+        duration_log_prob: Tensor,
+        gains: list[Tensor],
+    ) -> tuple[SearchState, Backpointers]:
+        """Move each slot on by the token or blank, and the index of the duration, that it chose."""
+        histories, active = state.own, state.frame < state.limit
+        emitted = active & (token != self.blank)
+        acoustic = state.acoustic + (log_prob + duration_log_prob).masked_fill(~active, 0)
+        jump, symbols = self.move_on(histories.symbols, emitted, self.durations[duration])
+        end = (state.frame + jump.clamp(min=1)) * emitted
+        state, pointers = self.append(state, token, log_prob, gains, emitted, end)
+        predictor = self.predict(histories.predictor, token, emitted)
+        histories = Histories(symbols, histories.hash, predictor)
+        frame = state.frame + jump * active
+        return state._replace(frame=frame, acoustic=acoustic, own=histories), pointers
+
+    def halted(self, state: SearchState, compete: bool = False) -> SearchState:
+        """Move the slots that the guard stops to their last frame.
+
+        If they `compete`, as in a beam, a stopped slot is dropped, or ends the search if it leads.
+        """
+        if (stopped := self.scorers.stopped(state.scorers, state.frame)) is None:
+            return state
         acoustic = state.acoustic
-        if (stopped := self.scorers.stopped(state.scorers, frame)) is not None:
-            if self.width > 1:
-                acoustic, stopped = halt(acoustic, state.parts, stopped)
-            frame = torch.where(stopped, state.limit, frame)
-        return state._replace(frame=frame, acoustic=acoustic, own=histories)
+        if compete:
+            acoustic, stopped = halt(acoustic, state.parts, stopped)
+        frame = torch.where(stopped, state.limit, state.frame)
+        return state._replace(frame=frame, acoustic=acoustic)
 
 
 class TransducerGreedy(TransducerSearch):
@@ -84,25 +109,17 @@ class TransducerGreedy(TransducerSearch):
     """
 
     def step(self, state: SearchState) -> tuple[SearchState, Backpointers]:
-        histories, active = state.own, state.frame < state.limit  # [batch, 1]
         log_probs, duration_log_probs = self.joint(
-            state.utterance[:, 0], state.frame[:, 0], histories.predictor[0]
+            state.utterance[:, 0], state.frame[:, 0], state.own.predictor[0]
         )
         fused, gains = self.scorers.fuse(state.scorers, log_probs, state.frame, state.acoustic)
         best, token = top_columns(fused, 1)
         _, likeliest = top_columns(self.scorers.guarded(log_probs, gains), 1)
-        emitted = active & (best > NEG_INF) & (likeliest != self.blank)
-        token = token.masked_fill(~emitted, self.blank)
+        token = token.masked_fill((best == NEG_INF) | (likeliest == self.blank), self.blank)
+        log_prob = log_probs.gather(1, token)
         duration_log_prob, duration = duration_log_probs.max(1, keepdim=True)
-        jump, symbols = self.move_on(histories.symbols, emitted, self.durations[duration])
-
-        log_prob, end = log_probs.gather(1, token), (state.frame + jump.clamp(min=1)) * emitted
-        acoustic = state.acoustic + (log_prob + duration_log_prob).masked_fill(~active, 0)
-        state, pointers = self.append(state, token, log_prob, gains, emitted, end)
-        predictor = self.predict(histories.predictor, token, emitted)
-        histories = Histories(symbols, histories.hash, predictor)
-        frame = state.frame + jump * active
-        return self.moved(state._replace(acoustic=acoustic), frame, histories), pointers
+        state, pointers = self.write(state, token, log_prob, duration, duration_log_prob, gains)
+        return self.halted(state), pointers
 
 
 class TransducerBeam(TransducerSearch, BeamSearch):
@@ -174,8 +191,8 @@ class TransducerBeam(TransducerSearch, BeamSearch):
         predictor = select(state.own.predictor, flat_rows(kept.parent, self.width))
         predictor = self.predict(predictor, kept.token, kept.emitted, hashes)
         end = torch.maximum(frame, start + 1) * kept.emitted
-        state = self.moved(state, frame, Histories(symbols, hashes, predictor))
-        return state, kept.backpointers(start, end)
+        state = state._replace(frame=frame, own=Histories(symbols, hashes, predictor))
+        return self.halted(state, compete=self.width > 1), kept.backpointers(start, end)
 
     def finalize(self, state: SearchState) -> FinalBeam:
         return self.merged(super().finalize(state), state.own.hash)

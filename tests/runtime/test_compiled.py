@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import playback
@@ -16,6 +17,8 @@ from asrdecode.decoding import batches
 from asrdecode.runtime import engine
 from asrdecode.scorers.constraints import PrefixConstraint
 from asrdecode.scorers.ngram.arpa import read_arpa, write_arpa
+
+bare = partial(Recognizer, guard=None)
 
 VOCABULARIES = {
     "letters": (*"abcs' ", "", ""),
@@ -127,9 +130,7 @@ def assert_both_decode_alike(model, search, scorers, lists, seed, **parts):
     ]
     search = replace(search, nbest=min(search.beam_size, 3))
     compiled, tensors = (
-        Recognizer(model, replace(search, compiled=x), scorers=scorers, **parts).transcribe_all(
-            clips
-        )
+        bare(model, replace(search, compiled=x), scorers=scorers, **parts).transcribe_all(clips)
         for x in (True, False)
     )
     for ours, theirs in zip(compiled, tensors, strict=True):
@@ -172,7 +173,7 @@ def test_streams_give_the_same_updates(seed, lms):
     )
 
     def updates(compiled):
-        recognizer = Recognizer(model, replace(search, compiled=compiled), scorers=scorers)
+        recognizer = bare(model, replace(search, compiled=compiled), scorers=scorers)
         streamer = asrdecode.Streamer(recognizer, settings)
         fed = {streamer.open(hotwords=x): audio(seed + len(x)) for x in lists}
         return sorted(streamer.feed(fed, finish=list(fed)), key=lambda each: each.id)
@@ -185,7 +186,7 @@ def test_streams_give_the_same_updates(seed, lms):
 def test_threads_change_nothing(lms):
     model, search, scorers, _ = draw_case(3, lms)
     recognizer, clips = (
-        Recognizer(model, search, scorers=scorers),
+        bare(model, search, scorers=scorers),
         [*map(audio, range(6))],
     )
     alone, before = recognizer.transcribe_all(clips), torch.get_num_threads()
@@ -210,10 +211,10 @@ class Longer(LengthBonus):
 )
 def test_what_it_cannot_serve_takes_tensor_steps_or_is_refused(scorers, cause):
     model, clip = model_of("letters", 0), audio(0)
-    recognizer = Recognizer(model, scorers=scorers)
+    recognizer = bare(model, scorers=scorers)
     assert recognizer.transcribe(clip).text and [*recognizer.searchers.engine.used] == ["tensors"]
     with pytest.raises(InputError, match=cause):
-        Recognizer(model, Beam(compiled=True), scorers=scorers).transcribe(clip)
+        bare(model, Beam(compiled=True), scorers=scorers).transcribe(clip)
 
 
 class Pickier(Beam):
@@ -246,7 +247,7 @@ def notes(caplog):
     ],
 )
 def test_a_part_that_bars_the_kernels_is_named_once(notes, search, scorers, parts):
-    recognizer = Recognizer(model_of("letters", 0), search, scorers=scorers)
+    recognizer = bare(model_of("letters", 0), search, scorers=scorers)
     for seed in range(2):
         recognizer.transcribe(audio(seed))
     assert len(notes()) == len(parts)
@@ -256,12 +257,12 @@ def test_a_part_that_bars_the_kernels_is_named_once(notes, search, scorers, part
 def test_a_tensor_step_that_no_part_of_the_users_causes_goes_unremarked(notes, models):
     model = model_of("letters", 0)
     for search in Beam(compiled=False), asrdecode.Greedy():
-        Recognizer(model, search, scorers={"longer": Longer()}).transcribe(audio(0))
+        bare(model, search, scorers={"longer": Longer()}).transcribe(audio(0))
     tiny.decode(models["whisper"], Beam(), {"longer": Longer()})
     setup = asrdecode.Setup(model.vocabulary, model.device, model.kind, greedy=False)
-    held_to_a_prefix = Recognizer(model, scorers={"prefix": PrefixConstraint([[0]], setup)})
+    held_to_a_prefix = bare(model, scorers={"prefix": PrefixConstraint([[0]], setup)})
     assert held_to_a_prefix.transcribe(audio(0)).text.startswith("a")
-    recognizer = Recognizer(model)
+    recognizer = bare(model)
     [batch] = recognizer.encode([audio(0)])
     assert recognizer.align(batch, ["ab"])[0].text.strip() == "ab"
     assert notes() == []
@@ -269,7 +270,7 @@ def test_a_tensor_step_that_no_part_of_the_users_causes_goes_unremarked(notes, m
 
 def test_a_run_records_which_search_ran(models, manifest, tmp_path):
     for compiled, name in (None, "compiled"), (False, "tensors"):
-        recognizer = Recognizer(models["wav2vec2"], Beam(compiled=compiled))
+        recognizer = bare(models["wav2vec2"], Beam(compiled=compiled))
         assert asrdecode.run(recognizer, manifest, tmp_path / name).metrics["search_engine"] == name
     with pytest.raises(InputError, match="no counterpart of AttentionBeam"):
         tiny.decode(models["whisper"], Beam(compiled=True))

@@ -205,7 +205,7 @@ def test_barring_every_transcript_is_an_error_on_that_clip(model, strategy):
             return torch.full((len(state),), -math.inf)
 
     for scorer in NeverEnds({}), Prefers(None, otherwise=-math.inf):
-        recognizer = Recognizer(model, strategy, scorers={"bar": scorer})
+        recognizer = Recognizer(model, strategy, scorers={"bar": scorer}, guard=None)
         [result] = recognizer.transcribe_all(tiny.clips()[1:2])
         assert "barred" in result.error
 

@@ -179,8 +179,10 @@ def prune(
     """Leave the survivors in `room.kept`. With a `margin`, pruning looks at the scorers' keys."""
     width, vocab, shortlist = len(beam.last), len(log_probs), room.shortlist
     unbiased = blank
-    for label in range(vocab if margin else 0):
-        unbiased = label if label == 0 or log_probs[label] > log_probs[unbiased] else unbiased
+    if margin:
+        unbiased = 0
+        for label in range(vocab):
+            unbiased = label if log_probs[label] > log_probs[unbiased] else unbiased
     fill(room.grown.scores, NEG_INF)
     best = room.grown if margin else room.kept
     grow(log_probs, (blank, unbiased), beam, room, scorers, nodes, best)

@@ -1,6 +1,6 @@
 """Running the compiled CTC search in place of `driver.drive`, an utterance to a thread."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -11,7 +11,7 @@ from asrdecode.core.states import map_tensors, one_utterance
 from asrdecode.runtime.compiled import scorers as scoring
 from asrdecode.runtime.compiled.ctc import Prefixes, Room, commit, prune, stay
 from asrdecode.runtime.compiled.endpoints import ENDPOINT, Segment, follow
-from asrdecode.runtime.compiled.kernels import NEG_INF, Pointers, copy, highest, stored
+from asrdecode.runtime.compiled.kernels import NEG_INF, Pointers, copy, fill, highest, stored
 from asrdecode.runtime.compiled.node_pool import Pool
 from asrdecode.runtime.compiled.scorers import Nodes, Scorers
 from asrdecode.search import ctc
@@ -52,8 +52,9 @@ def search_frames(sources: int) -> Callable[..., int]:
             prune(log_probs, blank, margin, old, room, scorers, nodes)
             times = start, label_end
             commit(log_probs, blank, old, new, room, scorers, nodes, pool, pointers, step, times)
-            for slot in range(len(new.last) if frame > label_end else 0):  # past a sure blank
-                new.ends_in_blank[slot], new.ends_in_label[slot] = new.acoustic[slot], NEG_INF
+            if frame > label_end:  # past a sure blank, every path ends in a blank
+                copy(new.acoustic, new.ends_in_blank)
+                fill(new.ends_in_label, NEG_INF)
             if len(segment.slots):
                 follow(segment, new, pointers, step, frame)
             old, new, step = new, old, step + 1
@@ -99,9 +100,8 @@ class _Batch:
         frames = penalise_blank(beam.encoded.frames, beam.blank, beam.strategy.blank_penalty)
         self.frames = frames.detach().float().contiguous().numpy()
         self.margin = float(beam.strategy.diversity_margin if beam.diverse else 0)
-        self.scorers, states = scoring.compile_scorers(
-            beam.scorers, first.scorers, first.frame.numel()
-        )
+        rows = first.frame.numel()
+        self.scorers, states = scoring.compile_scorers(beam.scorers, first.scorers, rows)
         self.states = states.reshape(*first.frame.shape, states.shape[1])
         self.fields = [field.numpy() for field in (*first.own, first.acoustic, first.parts)]
         self.spans = list(zip(first.frame[:, 0].tolist(), first.limit[:, 0].tolist(), strict=True))
@@ -117,10 +117,8 @@ class _Batch:
         pointers = Pointers.of(max(limit - first, 0), width, closed.shape[1])
         skips, skipped = np.zeros((2, 0), np.int64), 0.0
         if planned := self.beam.skips:
-            skips, skipped = (
-                np.stack([field[row] for field in planned[:2]]),
-                float(planned.score[row]),
-            )
+            skips = np.stack([planned.repeats_end[row], planned.blanks_end[row]])
+            skipped = float(planned.score[row])
 
         inputs = self.frames[row], int(self.beam.blank), (first, limit), skips, self.margin
         work = beams, Room.of(width, vocab), self.scorers, nodes, Pool.of(nodes)
@@ -137,37 +135,30 @@ class _Batch:
         """Give a stream's progress towards its next endpoint."""
         if not (stream := self.stream):
             return _OFFLINE
-        slots = np.stack(
-            [field[row].numpy() for field in (stream.quiet, stream.spoke, stream.ancestor)], 1
-        )
+        slots = np.stack([stream.quiet[row], stream.spoke[row], stream.ancestor[row]], 1)
         status = np.array([int(stream.mark[row]), int(stream.endpoint[row])])
         return Segment(self.rules, slots, slots.copy(), status, stream.banked[row].numpy().copy())
 
     def last_states(self, outcomes: list[_Outcome]) -> list[State]:
         """Give streams their states as tensors, so that either kind of search can go on."""
         trellises, beams, states, segments = zip(*outcomes, strict=True)
-        *prefixes, acoustic, parts, _ = (
-            torch.from_numpy(np.stack(field)) for field in zip(*beams, strict=True)
-        )
-        slots, _, status, banked = (
-            torch.from_numpy(np.stack(field)) for field in list(zip(*segments, strict=True))[1:]
-        )
-        frame = self.state.frame + torch.tensor(
-            [[len(trellis.pointers.parent)] for trellis in trellises]
-        )
+        *fields, acoustic, parts, _ = _stacked(beams)
+        slots, _, status, banked = _stacked([segment[1:] for segment in segments])  # less the rules
+        steps = torch.tensor([[len(trellis.pointers.parent)] for trellis in trellises])
+        frame, prefixes = self.state.frame + steps, ctc.Prefixes(*fields)
         scorers = scoring.as_tensors(
             self.beam.scorers, self.state.scorers, self.scorers, np.concatenate(states)
         )
         search = self.state._replace(
-            frame=frame,
-            acoustic=acoustic,
-            parts=parts,
-            scorers=scorers,
-            own=ctc.Prefixes(*prefixes),
+            frame=frame, acoustic=acoustic, parts=parts, scorers=scorers, own=prefixes
         )
         quiet, spoke, ancestor = slots.unbind(2)
         mark, endpoint = status.unbind(1)
         segment = quiet, spoke > 0, ancestor, frame[:, 0], mark, banked, endpoint
-        whole = State(search, frame, *segment)
-        whole = map_tensors(torch.Tensor.contiguous, whole)
+        whole = map_tensors(torch.Tensor.contiguous, State(search, frame, *segment))
         return [one_utterance(whole, row, len(outcomes)) for row in range(len(outcomes))]
+
+
+def _stacked(rows: Sequence[tuple[np.ndarray, ...]]) -> list[torch.Tensor]:
+    """Stack each field of these tuples into a tensor."""
+    return [torch.from_numpy(np.stack(field)) for field in zip(*rows, strict=True)]

@@ -196,9 +196,10 @@ def merge(room: Room, count: int, rule: int) -> None:
         if leader != index:
             room.share[leader] += math.exp(acoustic[index] - acoustic[leader])
             acoustic[index] = NEG_INF
-    for index in range(count if rule == LOGSUMEXP else 0):
-        if room.share[index] != 1:
-            acoustic[index] += math.log(room.share[index])
+    if rule == LOGSUMEXP:
+        for index in range(count):
+            if room.share[index] != 1:
+                acoustic[index] += math.log(room.share[index])
 
 
 @kernel
@@ -256,11 +257,8 @@ def commit(
     for slot in range(len(before)):
         alive, chosen = room.kept.scores[slot] > NEG_INF, room.kept.ids[slot]
         parent, token = (room.parent[chosen], room.token[chosen]) if alive else (0, settings.blank)
-        ints, floats, place = (
-            new.ints[utterance, slot],
-            new.floats[utterance, slot],
-            (utterance, slot),
-        )
+        place = utterance, slot
+        ints, floats = new.ints[place], new.floats[place]
         copy(before[parent], ints)
         copy(old.floats[utterance, parent], floats)
         node, start, gains = ints[NODE], ints[FRAME], pointers.gains[place]
@@ -293,9 +291,8 @@ def commit(
             gains[settings.speech_part] = _speech_gain(settings, utterance, start, floats[COVERED])
             floats[COVERED] = settings.heard[utterance, start % settings.heard.shape[1]]
         if len(watch.least):
-            floats[CLOCK], floats[LATE] = guard.after(
-                watch, floats[CLOCK], token, start * settings.frame_seconds
-            )
+            seconds = start * settings.frame_seconds
+            floats[CLOCK], floats[LATE] = guard.after(watch, floats[CLOCK], token, seconds)
         for part in range(len(gains)):
             floats[PARTS + part] += gains[part]
     return added

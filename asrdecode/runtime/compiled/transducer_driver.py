@@ -100,10 +100,8 @@ def drive(search: TransducerBeam, state: None = None, finished: None = None) -> 
     batch, vocab = len(limits), len(search.scorers.batch.vocabulary)
     stride = 2 * width  # the nodes of one utterance
     scorers, states = scoring.compile_scorers(search.scorers, search.scorers.initial, batch)
-    nodes, watch = (
-        Nodes.of(batch * stride, vocab, scorers),
-        Watch.of(search.scorers, batch * stride),
-    )
+    nodes = Nodes.of(batch * stride, vocab, scorers)
+    watch = Watch.of(search.scorers, batch * stride)
     nodes.states[:-1:stride] = states
     beam = Beams(
         np.zeros((batch, width, 4), np.int64), np.zeros((batch, width, PARTS + parts), "f")

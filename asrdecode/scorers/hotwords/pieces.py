@@ -5,18 +5,13 @@ from functools import lru_cache
 import numpy as np
 
 from asrdecode.core.vocabulary import Vocabulary
+from asrdecode.scorers.arcs import spans
 from asrdecode.scorers.hotwords.automaton import Automaton
 from asrdecode.text.folded_bytes import fold
 from asrdecode.text.scripts import UNSPACED_LETTER
 
 # Kinds of token. The first two have a body: their text after any gap at its start.
 INNER, OPENING, GAP_ONLY, SILENT = range(4)
-
-
-def spans(first: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """List all items of many ranges: which range each is in, and the item."""
-    owner = np.repeat(np.arange(len(counts)), counts)
-    return owner, np.arange(len(owner)) + (first - (counts.cumsum() - counts))[owner]
 
 
 class Pieces:

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asrdecode.scorers.arcs import Arcs
+from asrdecode.scorers.arcs import Arcs, spans
 from asrdecode.scorers.hotwords.automaton import Automaton
-from asrdecode.scorers.hotwords.pieces import GAP_ONLY, INNER, OPENING, Pieces, spans
+from asrdecode.scorers.hotwords.pieces import GAP_ONLY, INNER, OPENING, Pieces
 from asrdecode.text.folded_bytes import GAP
 
 _STATES_AT_ONCE = 1 << 15  # bounds the memory for comparing them
