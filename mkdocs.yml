@@ -2,6 +2,22 @@ site_name: asrdecode
 theme:
   name: readthedocs
   highlightjs: false
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_signature_annotations: true
+            docstring_section_style: list
+            filters: ["!^_"]
 hooks: [docs/site_hooks.py]
 exclude_docs: |
   /*.py

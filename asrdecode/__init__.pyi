@@ -91,3 +91,5 @@ from .search.strategies import Beam as Beam
 from .search.strategies import Greedy as Greedy
 from .search.strategies import Sample as Sample
 from .search.strategies import Strategy as Strategy
+from .text.normalizers import get_normalizer as get_normalizer
+from .tuning.tune import tune as tune

@@ -1,4 +1,4 @@
-"""The public names' docstrings, the page that is made from them, and their types."""
+"""The public names' docstrings, the page that lists them, and their types."""
 
 import doctest
 import inspect
@@ -8,36 +8,33 @@ import subprocess
 import sys
 
 import pytest
-from test_lm_neural import lms  # noqa: F401
 from test_manual import ROOT, reader  # noqa: F401
+from tiny_lms import lms  # noqa: F401
 
 import asrdecode
-from docs import make_api
 
 PUBLIC = {name: getattr(asrdecode, name) for name in asrdecode.__all__}
+PAGE = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
 
 
-def test_the_page_is_up_to_date():
-    same = make_api.PAGE.read_text(encoding="utf-8") == make_api.page()
-    assert same, "run python docs/make_api.py"
+def test_each_public_name_is_on_the_page_once():
+    assert sorted(re.findall(r"^::: asrdecode\.(\w+)$", PAGE, re.MULTILINE)) == sorted(PUBLIC)
 
 
-def test_each_public_name_is_under_one_topic():
-    assert sorted(" ".join(make_api.TOPICS.values()).split()) == sorted(PUBLIC)
-
-
-def test_each_public_name_has_an_example_and_each_member_a_docstring():
+def test_each_public_name_has_an_example_and_each_method_a_docstring():
     for name, item in PUBLIC.items():
-        prose, _, example = make_api.sections(inspect.cleandoc(item.__doc__ or ""))
-        assert prose and example.startswith(">>> "), name
-        for key in make_api.members(item) if inspect.isclass(item) else ():
-            assert inspect.getdoc(getattr(item, key)), f"{name}.{key}"
+        assert re.search(r"\w.*\n\s+Examples?:\n\s+>>> ", item.__doc__, re.DOTALL), name
+        for key, member in vars(item).items():
+            if not key.startswith("_") and (callable(member) or isinstance(member, property)):
+                assert inspect.getdoc(getattr(item, key)), f"{name}.{key}"
 
 
 def test_documented_arguments_exist():
     for name, item in PUBLIC.items():
-        if arguments := make_api.sections(inspect.getdoc(item))[1]:
-            assert arguments.keys() <= inspect.signature(item).parameters.keys(), name
+        section = re.search(r"^Args:\n((?: .*\n)+)", inspect.getdoc(item), re.MULTILINE)
+        if section:
+            arguments = set(re.findall(r"^    \**(\w+):", section[1], re.MULTILINE))
+            assert arguments and arguments <= inspect.signature(item).parameters.keys(), name
 
 
 @pytest.mark.usefixtures("reader")
@@ -53,7 +50,7 @@ def test_the_examples_run(cli, lms, tmp_path, tmp_path_factory, monkeypatch):  #
         runner.run(examples, out=failures.append, clear_globs=False)
         return examples.globs
 
-    names = follow("the opening lines", make_api.SETUP, names)
+    names = follow("the opening lines", re.search(r"```pycon\n(.*?)```", PAGE, re.DOTALL)[1], names)
     for name, item in PUBLIC.items():
         folder = tmp_path_factory.mktemp("example")
         monkeypatch.chdir(shutil.copytree(tmp_path, folder, dirs_exist_ok=True))

@@ -13,6 +13,7 @@ import pytest
 import tiny
 import torch
 import toys
+from bare import BareRecognizer
 from pytest import approx
 from runs import write_lines
 from scripted import DEMO
@@ -43,7 +44,7 @@ def run(cli, checkpoints, manifest, tmp_path):
 
 def texts(model, search, **parts):
     clips = [replace(clip, lang="en") for clip in tiny.clips()]
-    return [x.text for x in Recognizer(model, search, **parts).transcribe_all(clips)]
+    return [x.text for x in BareRecognizer(model, search, **parts).transcribe_all(clips)]
 
 
 def script(name, monkeypatch, capsys, *arguments):
@@ -68,6 +69,15 @@ def test_top_p_draws_from_the_nucleus_alone(p, drawn):
     network = toys.scripted("attention", [[0.5, 0.3, 0.15, 0.05, 0.0], [0, 0, 0, 0, 1.0]])
     [paths] = network.decode(TopP(p=p, temperature=1.0, best_of=200, nbest=200))
     assert {path.tokens[0] for path in paths} == drawn
+
+
+def test_a_retry_policy_from_the_command_line(run, models, tmp_path):
+    assert len((FOLDER / "wider_when_unsure.py").read_text().splitlines()) < 40
+    policy = "+retries.wider._target_=examples.wider_when_unsure.WiderWhenUnsure"
+    rows = run("wav2vec2", "search=greedy", policy, "+retries.wider.threshold=1")
+    assert [row["pred_text"] for row in rows] == texts(models["wav2vec2"], Beam(beam_size=16))
+    metrics = asrdecode.load_run(tmp_path / "out").metrics
+    assert (metrics["attempts"], metrics["attempts_unsure"]) == (6, 3)
 
 
 def test_top_p_from_the_command_line(run, models):

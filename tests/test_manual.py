@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tarfile
+import tomllib
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -22,7 +23,7 @@ import tiny
 import yaml
 from omegaconf import OmegaConf
 from runs import write_lines
-from test_lm_neural import save_lm
+from tiny_lms import save_lm
 from transformers import PreTrainedTokenizerFast
 
 import asrdecode
@@ -35,14 +36,14 @@ from experiments.questions import Question
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PROGRAMS = "asrdecode|make|python|pip|sclite"
-# These take long or start other processes, and have tests of their own.
+# These take long or start other processes. Each has a test of its own, which must hold these words.
 ELSEWHERE = {
-    "experiment=ray": "test_launchers.py::test_ray_with_two_workers_on_loopback_equals_serial",
-    "experiment=slurm": "test_launchers.py::test_a_slurm_array_of_shards_merges_to_the_whole_run",
-    "experiment=optuna": "test_launchers.py::test_optuna_reports_the_best_trial_and_resumes",
-    "experiments demo": "test_study.py::test_the_small_version_answers_every_question",
-    "pip install": "test_install.py::test_an_install_decodes_the_demo",
-    "--noconftest": "test_cuda.py::test_graphs_give_what_eager_steps_give",
+    "experiment=ray": ("commands/test_launchers.py", "experiment=ray"),
+    "experiment=slurm": ("commands/test_launchers.py", "experiment=slurm"),
+    "experiment=optuna": ("commands/test_launchers.py", "experiment=optuna"),
+    "experiments demo": ("test_study.py", '"demo"]'),
+    "pip install": ("test_install.py", '"install"'),
+    "--noconftest": ("runtime/test_cuda.py", "--noconftest"),
 }
 STAND_INS = {
     "arecord": "head -c 32000 call.wav | tail -c 30000",
@@ -95,8 +96,8 @@ class Reader:
         if other := next(
             (x for key, x in ELSEWHERE.items() if key in " ".join([program, *arguments])), None
         ):
-            file, _, name = other.partition("::")
-            assert f"def {name}" in (ROOT / "tests" / file).read_text()
+            assert other[1] in (ROOT / "tests" / other[0]).read_text()
+            self.check_without_running(program, arguments)
         elif "| asrdecode" in line:
             source, _, rest = line.partition(" | ")
             self.monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(shell(source))))
@@ -115,6 +116,17 @@ class Reader:
             assert f"BIN := {Path(arguments[0]).parent}" in (ROOT / "Makefile").read_text()
         else:
             shell(line)
+
+    def check_without_running(self, program, arguments):
+        """A command's config must compose, and the files and extras that it names must exist."""
+        if program == "asrdecode":
+            composed = self.cli(*(x for x in arguments if x != "-m"), "--cfg", "all").out
+            assert re.search(r"_target_: hydra_plugins\.", composed)
+        extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+        for argument in arguments:
+            assert not argument.endswith(".py") or (ROOT / argument).is_file()
+            for names in re.findall(r"\[([a-z,]+)\]", argument) if program == "pip" else ():
+                assert set(names.split(",")) <= extras["optional-dependencies"].keys()
 
     def asrdecode(self, arguments):
         if len(arguments) == 1:  # only named

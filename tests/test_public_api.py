@@ -5,6 +5,7 @@ addition, `python tests/test_public_api.py` writes the file again.
 """
 
 import inspect
+import re
 import shutil
 from importlib.resources import files
 from pathlib import Path
@@ -69,6 +70,62 @@ def public_api():
 
 def test_the_public_names_signatures_commands_and_keys_are_as_pinned():
     assert public_api() == PINNED.read_text(encoding="utf-8").splitlines()
+
+
+def test_the_manual_names_every_public_member():
+    """What only the reference shows should be private. A field is described with its class."""
+    pages = [x for x in (PINNED.parents[1] / "docs").glob("*.md") if x.name != "api.md"]
+    manual = "".join(page.read_text(encoding="utf-8") for page in pages)
+    shown = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))))
+    unnamed = [
+        f"{kind}.{member}"
+        for kind, member in re.findall(r"^(\w+)\.(\w+)", "\n".join(python_names()), re.MULTILINE)
+        if member not in shown and member not in getattr(getattr(asrdecode, kind), "_fields", ())
+    ]
+    assert unnamed == []
+
+
+def configured_parts():
+    """Each part that a packaged config builds, with the values that the config gives it."""
+    conf = Path(str(files("asrdecode.conf")))
+    for path in sorted(conf.glob("*/*.yaml")):
+        node = yaml.safe_load(path.read_text()) or {}
+        if node.get("_target_", "").startswith("asrdecode.") and path.parent.name != "model":
+            yield f"{path.parent.name}={path.stem}", node.pop("_target_").split(".")[1], node
+    for name, key, target in [
+        ("decoding", "grammar", "Grammar"),
+        ("streaming", "stream", "Streaming"),
+        ("run", "stress", "Stress"),
+    ]:
+        yield key, target, yaml.safe_load((conf / f"{name}.yaml").read_text())[key]
+    yield "data", "Recognizer", yaml.safe_load((conf / "data/demo.yaml").read_text())
+    for target in "Recognizer", "load_model":
+        yield "decoding", target, yaml.safe_load((conf / "decoding.yaml").read_text())
+
+
+def test_a_config_repeats_the_defaults_of_its_class():
+    """Hydra needs each key in a file. Only a choice that is a preset may give it another value."""
+    different = {
+        f"{choice} {key}"
+        for choice, target, node in configured_parts()
+        for key, parameter in inspect.signature(getattr(asrdecode, target)).parameters.items()
+        if key in node
+        and parameter.default is not parameter.empty
+        and not isinstance(node[key], dict)
+        and node[key] != "${seed}"
+        and node[key] != (list(x) if isinstance(x := parameter.default, tuple) else x)
+    }
+    assert different == {"lm=llm mode"}
+
+
+def test_python_and_the_commands_have_the_same_default_parts(cli, wav2vec2, manifest, models):
+    cli("run", *wav2vec2, f"data.path={manifest}", "output_dir=command")
+    python = asrdecode.run(asrdecode.Recognizer(models["wav2vec2"]), manifest, "python")
+    command = asrdecode.load_run("command")
+    for part in "search", "guard", "fallback", "long_audio":
+        assert python.provenance[part] == command.provenance[part]
+    assert python.provenance["guard"]["name"] == "AudioGuard"
+    assert [row["words"] for row in python.rows()] == [row["words"] for row in command.rows()]
 
 
 @pytest.mark.parametrize("name", ["run-1", "run-1-without-counts"])

@@ -8,7 +8,7 @@ import pytest
 import tiny
 import transformers
 from playback import play, whole
-from test_lm_neural import save_lm
+from tiny_lms import save_lm
 
 import asrdecode
 from asrdecode import Beam, Greedy, InputError, Recognizer

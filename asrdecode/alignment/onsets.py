@@ -17,7 +17,7 @@ _LEAST_SPREAD, _SHARPNESS = 0.03, 4
 def with_sharper_starts(
     words: Sequence[Word], samples: np.ndarray, frame_seconds: float
 ) -> list[Word]:
-    """Each start goes to the mean of the times near it, weighted by their spectral change."""
+    """Move each start to the mean of the times near it, weighted by their spectral change."""
     change, spread = _spectral_change(samples), max(_LEAST_SPREAD, 0.8 * frame_seconds)
     times, moved = np.arange(len(change)) * _HOP_SECONDS, list[Word]()
     for word in words:
@@ -31,7 +31,7 @@ def with_sharper_starts(
 
 
 def _spectral_change(samples: np.ndarray) -> np.ndarray:
-    """How far the bands' log powers after each hop lie from those before it."""
+    """Give how far the bands' log powers after each hop lie from those before it."""
     frames = sliding_window_view(np.pad(samples, _WINDOW // 2), _WINDOW)[::_HOP]
     powers = np.add.reduceat(np.abs(np.fft.rfft(frames * np.hanning(_WINDOW))) ** 2, _BANDS, 1)
     levels = np.log(powers + 1e-4 * powers.mean() + 1e-20)

@@ -56,6 +56,13 @@ class _Item(NamedTuple):
     sure: bool  # whether that agrees with it
 
 
+class _Part(NamedTuple):
+    """The place of a transcript's word, or of a part of it."""
+
+    word: Word
+    said: bool
+
+
 def align_transcript(recognizer: Recognizer, audio: Audio, text: str) -> Result:
     """Find the time of each word of a transcript, in a recording of any length.
 
@@ -80,72 +87,80 @@ def align_transcript(recognizer: Recognizer, audio: Audio, text: str) -> Result:
     free = recognizer.transcribe(utterance)
     spans = free.pieces or ((0, free.duration or 0),)
     writable = {*b"".join(recognizer.model.vocabulary.pieces).lower()}
-    items = defaultdict(list)
+    items_by_piece: dict[int, list[_Item]] = defaultdict(list)
     for item in _merged(written, free.words, writable):
-        items[max(sum(start <= item.heard.start for start, _ in spans) - 1, 0)].append(item)
+        pieces_begun = sum(start <= item.heard.start for start, _ in spans)
+        items_by_piece[max(pieces_begun - 1, 0)].append(item)
 
-    rate, found = recognizer.model.sample_rate, defaultdict(list)
     whole = replace(utterance, lang=free.language or utterance.lang)
-    own, spans = list(items.values()), tuple(spans[at] for at in items)
+    items, spans = list(items_by_piece.values()), tuple(spans[piece] for piece in items_by_piece)
+    rate = recognizer.model.sample_rate
     pieces = [stretch(whole, start, end, rate) if free.pieces else whole for start, end in spans]
+    parts: dict[int, list[_Part]] = defaultdict(list)  # of each of the transcript's words
     for batch in recognizer.encode(pieces):
-        texts = [" ".join(item.letters for item in own[at]) for at in batch.indices]
+        texts = [" ".join(item.letters for item in items[piece]) for piece in batch.indices]
         forced = recognizer.align(batch, texts, beam_size=4)
-        for row, at in enumerate(batch.indices):
-            start = spans[at][0]
-            timed = _timed(own[at], forced[row], start)
+        for row, piece in enumerate(batch.indices):
+            start = spans[piece][0]
+            timed = _timed(items[piece], forced[row], start)
             timed = with_sharper_starts(timed, batch.audio(row), recognizer.model.frame_seconds)
-            for item, word in zip(own[at], (_moved(x, start) for x in timed), strict=True):
-                for owner, part in zip(item.owners, _shared(word, len(item.owners)), strict=False):
-                    found[owner].append((part, item.sure or _is_likely(item, word)))
-    words = tuple(_words(written, found))
-    flags = ("not_said",) * (not all(word.said for word in words))
-    hypothesis = Hypothesis(" ".join(text.split()), words, (), {"acoustic": 0.0})
+            for item, word in zip(items[piece], timed, strict=True):
+                shares = _shared(_moved(word, start), len(item.owners))
+                for owner, share in zip(item.owners, shares, strict=True):
+                    parts[owner].append(_Part(share, item.sure or _is_likely(item, word)))
+    words = tuple(_words(written, parts))
     return Result(
-        free.id, (hypothesis,), free.duration, None, flags, (), free.language, (), free.pieces
+        free.id,
+        (Hypothesis(" ".join(text.split()), words, (), {"acoustic": 0.0}),),
+        free.duration,
+        flags=() if all(word.said for word in words) else ("not_said",),
+        language=free.language,
+        pieces=free.pieces,
     )
 
 
 def _letters(word: str) -> list[str]:
+    """Give a word's units to force: its parts without case and punctuation."""
     return units(" ".join(split_words(word)))
 
 
 def _merged(written: Sequence[str], heard: Sequence[Word], writable: set[int]) -> Iterator[_Item]:
-    """The transcript, with the speech that it leaves out, and without what has no room."""
-    said = [(part, at) for at, word in enumerate(written) for part in _letters(word)]
-    free = [(part, word) for word in heard for part in _letters(word.text)]
-    steps = Levenshtein.opcodes([x for x, _ in said], [x for x, _ in free]) if free else ()
-    for equal, group in groupby(steps, lambda step: step.tag == "equal"):
+    """Yield the transcript, with the speech that it leaves out, and without what has no room."""
+    wanted = [(unit, index) for index, word in enumerate(written) for unit in _letters(word)]
+    free = [(unit, word) for word in heard for unit in _letters(word.text)]
+    if not free:
+        return
+    edits = Levenshtein.opcodes([unit for unit, _ in wanted], [unit for unit, _ in free])
+    for equal, group in groupby(edits, lambda edit: edit.tag == "equal"):
         run = list(group)
-        ours, first, end = (
-            said[run[0].src_start : run[-1].src_end],
-            run[0].dest_start,
-            run[-1].dest_end,
-        )
-        theirs, letters = free[first:end], "".join(part for part, _ in ours)
+        first, end = run[0].dest_start, run[-1].dest_end
+        in_text, in_audio = wanted[run[0].src_start : run[-1].src_end], free[first:end]
         before, after = free[max(first - 1, 0)][1], free[min(end, len(free) - 1)][1]
+        letters = "".join(unit for unit, _ in in_text)
         has_room = len(letters) < _CHARACTERS_A_SECOND * (after.start - before.end)
-        fits = len(ours) <= 2 * len(theirs) + _MOST_UNHEARD or has_room
+        fits = len(in_text) <= 2 * len(in_audio) + _MOST_UNHEARD or has_room
+        covers = bool(in_text) and len(in_audio) <= 2 * len(in_text) + _MOST_UNHEARD
         spelled = {*letters.encode()} <= writable and not any(map(str.isdigit, letters))
-        if equal or ours and fits and spelled and len(theirs) <= 2 * len(ours) + _MOST_UNHEARD:
-            for at, (part, owner) in enumerate(ours):
-                near = theirs[at * len(theirs) // len(ours)][1] if theirs else before
-                yield _Item(part, (owner,), near, equal)
+        if equal or (fits and covers and spelled):
+            for place, (unit, owner) in enumerate(in_text):
+                near = in_audio[place * len(in_audio) // len(in_text)][1] if in_audio else before
+                yield _Item(unit, (owner,), near, equal)
             continue
         # A numeral, say, which is said in words that only the audio can tell.
-        owners = [owner for _, owner in ours] if fits else []
-        for at, (part, word) in enumerate(theirs):
-            first, end = (len(owners) * x // len(theirs) for x in (at, at + 1))
-            yield _Item(part, tuple(owners[first : max(end, first + 1)]), word, not spelled)
+        owners = [owner for _, owner in in_text] if fits else []
+        for place, (unit, word) in enumerate(in_audio):
+            first, end = (len(owners) * edge // len(in_audio) for edge in (place, place + 1))
+            yield _Item(unit, tuple(owners[first : max(end, first + 1)]), word, not spelled)
 
 
 def _timed(items: Sequence[_Item], forced: Hypothesis | None, start: float) -> list[Word]:
-    """From the piece's `start`. Where the model cannot be forced, the free times stay."""
-    words = [word for word in forced.words for _ in _letters(word.text)] if forced else []
-    if len(words) != len(items):
-        heard = (replace(x.heard, confidence=x.heard.confidence * x.sure) for x in items)
-        return [_moved(word, -start) for word in heard]
-    return [x for _, run in groupby(words, id) for x in _shared(next(run), 1 + len([*run]))]
+    """Give each item's times from its piece's `start`. If forcing failed, the free times stay."""
+    words = forced.words if forced else ()
+    shares = [share for word in words for share in _shared(word, len(_letters(word.text)))]
+    if len(shares) == len(items):
+        return shares
+    heard = (item.heard if item.sure else replace(item.heard, confidence=0.0) for item in items)
+    return [_moved(word, -start) for word in heard]
 
 
 def _moved(word: Word, seconds: float) -> Word:
@@ -153,10 +168,11 @@ def _moved(word: Word, seconds: float) -> Word:
 
 
 def _shared(word: Word, count: int) -> list[Word]:
+    """Divide a word's time evenly into so many shares."""
     step = (word.end - word.start) / max(count, 1)
     return [
-        replace(word, start=word.start + at * step, end=word.start + (at + 1) * step)
-        for at in range(count)
+        replace(word, start=word.start + share * step, end=word.start + (share + 1) * step)
+        for share in range(count)
     ]
 
 
@@ -164,16 +180,14 @@ def _is_likely(item: _Item, word: Word) -> bool:
     return word.confidence ** (1 / len(item.letters)) >= _UNLIKELY
 
 
-def _words(
-    written: Sequence[str], found: dict[int, list[tuple[Word, bool]]]
-) -> Iterator[AlignedWord]:
-    """A word without a place has no length, and lies at the end of the one before it."""
+def _words(written: Sequence[str], parts: dict[int, list[_Part]]) -> Iterator[AlignedWord]:
+    """Yield the transcript's words. One without a place has no length, and follows the last."""
     reached = 0.0
-    for at, text in enumerate(written):
-        if parts := found.get(at):
-            start = round(max(parts[0][0].start, reached), 3)
-            reached = round(max(parts[-1][0].end, start), 3)
-            confidence = min(word.confidence for word, _ in parts)
-            yield AlignedWord(text, start, reached, confidence, all(likely for _, likely in parts))
-        else:
+    for index, text in enumerate(written):
+        if not (placed := parts.get(index)):
             yield AlignedWord(text, reached, reached, 0.0, not _letters(text))
+            continue
+        start = round(max(placed[0].word.start, reached), 3)
+        reached = round(max(placed[-1].word.end, start), 3)
+        confidence = min(part.word.confidence for part in placed)
+        yield AlignedWord(text, start, reached, confidence, all(part.said for part in placed))

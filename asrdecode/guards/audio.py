@@ -33,7 +33,7 @@ _FALTER = 1.2  # nats. On invented loops certainty falls by under 1, on real rep
 _NO_SPEECH_DOUBT, _LOG_PROB_DOUBT, _SHORT_SECONDS = 0.2, -0.2, 2
 
 
-class State(NamedTuple):
+class PaceState(NamedTuple):
     tail: Tail
     duration: Tensor  # [rows], of the clip
     clock: Tensor  # the earliest time by which all tokens so far can have been said
@@ -108,20 +108,20 @@ class AudioGuard(_SilenceGuard):
         prepared._least_on_device = torch.tensor(prepared._least, device=setup.device)
         return prepared
 
-    def start(self, batch: Batch) -> State:
+    def start(self, batch: Batch) -> PaceState:
         duration = torch.tensor(batch.seconds, dtype=torch.float, device=batch.device)
         zeros = torch.zeros_like(duration)
-        return State(Tail.empty(batch, LONGEST_BLOCK), duration, zeros, zeros)
+        return PaceState(Tail.empty(batch, LONGEST_BLOCK), duration, zeros, zeros)
 
-    def advance(self, state: State, tokens: Tensor, seconds: Tensor) -> State:
+    def advance(self, state: PaceState, tokens: Tensor, seconds: Tensor) -> PaceState:
         clock = torch.maximum(state.clock, seconds) + self._least_on_device[tokens]
         # A transducer may write late and in a burst.
         available = (
             seconds + GRACE_SECONDS if self._setup.head.frame_synchronous else state.duration
         )
-        return State(state.tail.after(tokens), state.duration, clock, clock - available)
+        return PaceState(state.tail.after(tokens), state.duration, clock, clock - available)
 
-    def stops(self, state: State) -> Tensor:
+    def stops(self, state: PaceState) -> Tensor:
         repeats = (state.tail.echoed >= self._needed).any(1)
         return state.late > torch.where(repeats, GRACE_SECONDS, state.duration + RUNAWAY_SECONDS)
 
@@ -140,14 +140,14 @@ class AudioGuard(_SilenceGuard):
 
     def trust(self, tokens: Sequence[int]) -> int:
         phrases = repeated_phrases(tokens, self._setup.vocabulary)
-        return min((x.start + x.size for x in phrases), default=len(tokens))
+        return min((repeat.start + repeat.size for repeat in phrases), default=len(tokens))
 
     def resume_guard(self, cuts: Sequence[Cut]) -> ResumeGuard | None:
         return ResumeGuard(self, cuts, self._setup) if self.decode_on else None
 
 
 def _end_of_spoken_copies(repeat: Repeat, log_probs: Sequence[float]) -> int:
-    """Where the speech stops repeating, by how sure the model was of each copy.
+    """Find where the speech stops repeating, by how sure the model was of each copy.
 
     A loop feeds on itself, so each copy is surer than the last, and only the first counts. While
     the audio really repeats the model is sure as well, but it falters where the copies run out.
@@ -156,12 +156,14 @@ def _end_of_spoken_copies(repeat: Repeat, log_probs: Sequence[float]) -> int:
     deepest, end = _FALTER, repeat.start + repeat.size
     for first in range(repeat.start + repeat.size, repeat.start + 2 * repeat.size):
         places = range(first, repeat.end, repeat.size)  # of one token of the block
-        certainty = [-math.log(max(-math.expm1(log_probs[at]), 0.002)) for at in places]
+        certainty = [-math.log(max(-math.expm1(log_probs[place]), 0.002)) for place in places]
         peaks = list(accumulate(certainty, max))
-        fall, bottom = max((peaks[at] - certainty[at], at) for at in range(len(places)))
+        fall, bottom = max((peaks[copy] - certainty[copy], copy) for copy in range(len(places)))
         if fall > deepest:
             top = certainty.index(peaks[bottom])
             halfway = peaks[bottom] - fall / 2
             deepest = fall
-            end = next(places[at] for at in range(top, bottom + 1) if certainty[at] <= halfway)
+            end = next(
+                places[copy] for copy in range(top, bottom + 1) if certainty[copy] <= halfway
+            )
     return end

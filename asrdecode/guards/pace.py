@@ -32,5 +32,5 @@ def least_by_token(vocabulary: Vocabulary) -> list[float]:
 
 
 def fits(tokens: Iterable[int], vocabulary: Vocabulary, seconds: float) -> bool:
-    """Whether a clip of `seconds` has time for these tokens."""
+    """Say whether a clip of `seconds` has time for these tokens."""
     return sum(least_seconds(vocabulary.pieces[token]) for token in tokens) <= seconds

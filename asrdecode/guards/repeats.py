@@ -20,12 +20,12 @@ def empty_history(batch: Batch, size: int) -> Tensor:
 
 
 def remember(history: Tensor, tokens: Tensor) -> Tensor:
-    """The latest token comes first, and the oldest is forgotten."""
+    """Put the latest token first in each history, and forget the oldest."""
     return torch.cat([tokens[:, None], history[:, :-1]], 1)
 
 
 def marked(history: Tensor, wanted: Tensor, vocab: int) -> Tensor:
-    """For each row, whether each token is in `history` at a `wanted` place, `[rows, vocab]`."""
+    """Say whether each token is in `history` at a `wanted` place, `[rows, vocab]`."""
     columns = torch.where(wanted & (history != NOTHING), history, vocab)
     return wanted.new_zeros(len(history), vocab + 1).scatter_(1, columns, True)[:, :-1]
 
@@ -47,7 +47,7 @@ class Tail(NamedTuple):
 
 
 def echoes_needed(longest_block: int, copies: int, span: int, device: torch.device) -> Tensor:
-    """The `Tail.echoed` at which each size of block has so many whole copies, over that span."""
+    """Give the `Tail.echoed` at which each size of block has so many copies, over that span."""
     sizes = range(1, longest_block + 1)
     return torch.tensor([_needed(size, copies, span) for size in sizes], device=device)
 
@@ -65,25 +65,26 @@ class Repeat(NamedTuple):
 
 
 def find_repeats(tokens: Sequence[int], copies: int, span: int) -> list[Repeat]:
-    """Every stretch with so many whole copies over that span, by start and then by size."""
-    found = []
+    """List every stretch with so many whole copies over that span, by start and then by size."""
+    repeats = []
     for size in range(1, len(tokens) // copies + 1):
         echoed, needed = 0, _needed(size, copies, span)
-        for at in range(size, len(tokens) + 1):
-            if at < len(tokens) and tokens[at] == tokens[at - size]:
+        for place in range(size, len(tokens) + 1):
+            if place < len(tokens) and tokens[place] == tokens[place - size]:
                 echoed += 1
                 continue
             if echoed >= needed:
-                found.append(Repeat(at - echoed - size, at, size))
+                repeats.append(Repeat(place - echoed - size, place, size))
             echoed = 0
-    return sorted(found, key=lambda repeat: (repeat.start, repeat.size))
+    return sorted(repeats, key=lambda repeat: (repeat.start, repeat.size))
 
 
 def is_phrase(repeat: Repeat, tokens: Sequence[int], vocabulary: Vocabulary) -> bool:
-    """Whether it repeats several different words, which is rare in speech, as one word is not."""
+    """Say whether a repeat has several different words. That is rare in speech; one word is not."""
     copies = vocabulary.decode(tokens[repeat.start : repeat.start + COPIES * repeat.size])
     return len(set(WORD.findall(copies.lower())[1:-1])) >= _PHRASE_WORDS  # the ends may be parts
 
 
 def repeated_phrases(tokens: Sequence[int], vocabulary: Vocabulary) -> list[Repeat]:
-    return [x for x in find_repeats(tokens, COPIES, SPAN) if is_phrase(x, tokens, vocabulary)]
+    repeats = find_repeats(tokens, COPIES, SPAN)
+    return [repeat for repeat in repeats if is_phrase(repeat, tokens, vocabulary)]

@@ -54,4 +54,4 @@ class TailGuard(Guard[Tail]):
 
     def keep(self, tokens: Sequence[int], log_probs: Sequence[float], seconds: float) -> int:
         repeats = find_repeats(tokens, self.min_copies, self.min_tokens)
-        return min((x.start + x.size for x in repeats), default=len(tokens))
+        return min((repeat.start + repeat.size for repeat in repeats), default=len(tokens))

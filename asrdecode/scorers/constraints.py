@@ -28,20 +28,19 @@ class TranscriptConstraint(TextAutomaton):
         starts = np.cumsum([0, *(len(line) + 1 for line in lines)])
         complete = np.zeros(len(self.spelled), bool)
         complete[starts[1:] - 1] = complete[np.maximum(starts[1:] - 2, starts[:-1] + 1)] = True
-        due = np.frombuffer(self.spelled, np.uint8)
-        moves, [going_on], [gaps] = (
-            np.zeros((len(due), 256), np.int32),
-            due.nonzero(),
-            np.where(due == GAP),
-        )
-        moves[going_on, due[going_on]] = going_on + 1
+        next_byte = np.frombuffer(self.spelled, np.uint8)
+        moves = np.zeros((len(next_byte), 256), np.int32)
+        going_on, gaps = np.flatnonzero(next_byte), np.flatnonzero(next_byte == GAP)
+        moves[going_on, next_byte[going_on]] = going_on + 1
         moves[gaps + 1, GAP] = gaps + 1  # after a gap a token may start with another
         super().__init__(moves, complete, starts[:-1] + 1, setup)
 
 
 @lru_cache(maxsize=4)
 def _gaps(vocabulary: Vocabulary) -> list[bool]:
-    return [not fold(x.decode(errors="surrogateescape")).strip() for x in vocabulary.pieces]
+    """Say of each token whether it writes only spaces and punctuation."""
+    texts = (piece.decode(errors="surrogateescape") for piece in vocabulary.pieces)
+    return [not fold(text).strip() for text in texts]
 
 
 class FewGaps(Scorer[Tensor]):
@@ -63,7 +62,7 @@ class FewGaps(Scorer[Tensor]):
 
 
 def spoken_letters(text: str) -> int:
-    """A digit counts as the letters of its name, roughly."""
+    """Count a text's letters. A digit counts as those of its name, roughly."""
     return sum(4 if char.isdigit() else char.isalpha() for char in text)
 
 
@@ -78,11 +77,11 @@ class EnoughLetters(Scorer[Tensor]):
 
     def __init__(self, letters: Sequence[float], setup: Setup) -> None:
         super().__init__(1.0)
-        self.due = torch.tensor(letters, dtype=torch.float, device=setup.device)
+        self.wanted = torch.tensor(letters, dtype=torch.float, device=setup.device)
         self.letters = torch.tensor(_letters(setup.vocabulary), device=setup.device)
 
     def start(self, batch: Batch) -> Tensor:
-        return self.due
+        return self.wanted
 
     def gains(self, state: Tensor, log_probs: Tensor) -> Tensor:
         return log_probs.new_zeros(1)
@@ -114,8 +113,8 @@ class PrefixConstraint(Scorer[Tensor]):
         return self.first
 
     def gains(self, state: Tensor, log_probs: Tensor) -> Tensor:
-        due = self.script[state, None]
-        return torch.where((due == _FREE) | (due == self.tokens), 0.0, -math.inf)
+        forced = self.script[state, None]
+        return torch.where((forced == _FREE) | (forced == self.tokens), 0.0, -math.inf)
 
     def advance(self, state: Tensor, tokens: Tensor, log_probs: Tensor) -> Tensor:
         return state + (self.script[state] != _FREE)

@@ -17,20 +17,22 @@ WORD = re.compile(rf"[^\s\w]*[{UNSPACED}][^\s\w]*|[^\s{UNSPACED}]+")
 
 
 def words_of(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...]:
+    """Group tokens into words, each with its tokens' times and the product of their chances."""
     pieces = [vocabulary.pieces[token.id] for token in tokens]
     piece_ends = list(accumulate(map(len, pieces)))
     # With surrogate escapes even broken UTF-8 encodes back to as many bytes as it had.
     text = b"".join(pieces).decode(errors="surrogateescape")
     words, place, end = [], 0, 0
     for match in WORD.finditer(text):
-        own_bytes = match[0].encode(errors="surrogateescape")
+        word_bytes = match[0].encode(errors="surrogateescape")
         start = end + len(text[place : match.start()].encode())
-        place, end = match.end(), start + len(own_bytes)
-        own = tokens[bisect_right(piece_ends, start) : bisect_right(piece_ends, end - 1) + 1]
+        place, end = match.end(), start + len(word_bytes)
+        first, last = bisect_right(piece_ends, start), bisect_right(piece_ends, end - 1)
+        word_tokens = tokens[first : last + 1]
         # Models often write punctuation late, in the pause after the word.
-        spoken = [token for token in own if _is_spoken(token.text)] or own
+        spoken = [token for token in word_tokens if _is_spoken(token.text)] or word_tokens
         confidence = math.exp(sum([token.log_prob for token in spoken]))
-        written = own_bytes.decode(errors="replace")
+        written = word_bytes.decode(errors="replace")
         words.append(Word(written, spoken[0].start, spoken[-1].end, confidence))
     return tuple(words)
 
@@ -43,7 +45,10 @@ def _is_spoken(piece: str) -> bool:
 def without_bias(
     words: Sequence[Word], bias: tuple[float, float], latest: float | None
 ) -> tuple[Word, ...]:
-    """A word grows no further than to the next one's start, and keeps at least its length."""
+    """Take a model's steady bias off the words' starts and ends.
+
+    A word grows no further than to the next one's start, and keeps at least its length.
+    """
     if not any(bias):
         return tuple(words)
     last = latest or math.inf
@@ -56,35 +61,37 @@ def without_bias(
 
 
 def respell(hypothesis: Hypothesis, changes: Sequence[tuple[int, int, str]]) -> Hypothesis:
-    """`changes` are (start, end, new text), in order. Tokens stay as the model wrote them."""
+    """Rewrite stretches of a text, and its words. Tokens stay as the model wrote them.
+
+    `changes` are (start, end, new text), in order.
+    """
     text, words = hypothesis.text, list(hypothesis.words)
     for start, end, written in reversed(changes):
-        found = list(WORD.finditer(text))
-        touched = [at for at, word in enumerate(found) if word.start() < end and word.end() > start]
+        spans = [match.span() for match in WORD.finditer(text)]
+        touched = [index for index, span in enumerate(spans) if span[0] < end and span[1] > start]
         first, last = touched[0], touched[-1]
-        new = WORD.findall(
-            text[found[first].start() : start] + written + text[end : found[last].end()]
-        )
+        new = WORD.findall(text[spans[first][0] : start] + written + text[end : spans[last][1]])
         old = words[first : last + 1]
         if len(new) != len(old):  # then each new word has the whole stretch
-            old = [Word("", old[0].start, old[-1].end, math.prod(x.confidence for x in old))] * len(
-                new
-            )
-        words[first : last + 1] = [replace(x, text=y) for x, y in zip(old, new, strict=True)]
+            confidence = math.prod(word.confidence for word in old)
+            old = [Word("", old[0].start, old[-1].end, confidence)] * len(new)
+        words[first : last + 1] = [
+            replace(word, text=spelling) for word, spelling in zip(old, new, strict=True)
+        ]
         text = text[:start] + written + text[end:]
     return replace(hypothesis, text=text, words=tuple(words))
 
 
 def concatenate(pieces: Sequence[Hypothesis]) -> Hypothesis:
-    """One after the other."""
+    """Give one hypothesis with the words of all in turn, and the sum of their parts."""
     totals: dict[str, float] = {}
-    for each in pieces:
-        totals |= {name: totals.get(name, 0) + value for name, value in each.parts.items()}
+    for piece in pieces:
+        totals |= {name: totals.get(name, 0) + value for name, value in piece.parts.items()}
     return Hypothesis(
-        join_words(each.text for each in pieces),
-        tuple(word for each in pieces for word in each.words),
-        tuple(token for each in pieces for token in each.tokens),
+        join_words(piece.text for piece in pieces),
+        tuple(word for piece in pieces for word in piece.words),
+        tuple(token for piece in pieces for token in piece.tokens),
         totals,
-        truncated=any(each.truncated for each in pieces),
-        looped=any(each.looped for each in pieces),
+        truncated=any(piece.truncated for piece in pieces),
+        looped=any(piece.looped for piece in pieces),
     )

@@ -188,17 +188,19 @@ def test_escalate_spans_greedy_to_beam_search_for_every_model(model):
 
     lenient = Escalate(log_prob_threshold=None, repetition_threshold=None, steps_per_second=None)
     [[greedy]], [[beam]] = decode(Greedy()), decode(Beam(beam_size=3))
-    first, second = (
-        BareRecognizer(
-            model,
-            Beam(beam_size=3),
-            scorers={"hotwords": asrdecode.HotwordGraph(["tall"])},
-            fallback=replace(lenient, greedy_threshold=0),
-        )
-        .transcribe(speech(1.5))
-        .attempts[:2]
+    recognizer = BareRecognizer(
+        model,
+        Beam(beam_size=3),
+        scorers={"hotwords": asrdecode.HotwordGraph(["tall"])},
+        fallback=replace(lenient, greedy_threshold=0),
     )
-    assert (first.text, second.text) == (greedy.text, beam.text)
+    attempts = recognizer.transcribe(speech(1.5)).attempts
+    texts = {attempt.search: attempt.text for attempt in attempts}  # a speech bonus comes last
+    assert (attempts[0].search, texts["greedy"], texts["beam"]) == (
+        "greedy",
+        greedy.text,
+        beam.text,
+    )
 
 
 def test_a_run_records_attempts_and_counts_flags(cli, checkpoints, manifest, tmp_path):

@@ -1,9 +1,11 @@
 """Regular expressions and JSGF, and decoding inside them."""
 
 import itertools
+import json
 import re
 from pathlib import Path
 
+import numpy as np
 import playback
 import pytest
 import tiny
@@ -83,14 +85,20 @@ def test_speech_outside_is_flagged_and_not_forced():
     assert "an an" in result.text
 
 
-def test_a_word_is_respelled_and_not_dropped():
-    labels = ["<blank>", *"|ehinow"]
-    logits = torch.zeros(12, len(labels))
+LABELS = ["<blank>", *"|ehinow"]
+
+
+def one_o_one():
+    logits = torch.zeros(12, len(LABELS))
     for frame, label in enumerate("one|o__|one_"):
-        logits[frame, labels.index(label) if label != "_" else 0] = 6
+        logits[frame, LABELS.index(label) if label != "_" else 0] = 6
     logits[5, 0], logits[4, 0] = 7, 1  # so writing the h costs a little more than dropping the o
-    model = asrdecode.StoredLogits(labels, blank=0)
-    result = BareRecognizer(model, grammar=Grammar("((one|oh) )+")).transcribe(logits)
+    return logits
+
+
+def test_a_word_is_respelled_and_not_dropped():
+    model = asrdecode.StoredLogits(LABELS, blank=0)
+    result = BareRecognizer(model, grammar=Grammar("((one|oh) )+")).transcribe(one_o_one())
     assert (result.unconstrained, result.text) == ("one o one", "one oh one")
 
 
@@ -110,9 +118,11 @@ def test_every_family_ends_inside_a_grammar_that_loops(model):
     grammar = Grammar("(ab|ba)( (ab|ba))*", tolerance=1e6)
     results = BareRecognizer(model, grammar=grammar).transcribe_all(tiny.clips())
     assert [each.error for each in results] == [None] * 3
-    for each in results:
-        assert "outside_grammar" in each.flags or grammar.slots(each.text) is not None
-        assert each.slots is not None
+    for result in results:
+        inside = [attempt for attempt in result.attempts if attempt.reason == "grammar"]
+        ended = [x for x in inside if model.frame_synchronous or x.steps <= x.limit]
+        assert ended and all(re.fullmatch(r"(\W*(ab|ba)\b)+\W*", x.text, re.I) for x in ended)
+        assert ("outside_grammar" in result.flags) != any(attempt.kept for attempt in inside)
 
 
 @pytest.mark.parametrize("kind", ["ctc", "rnnt", "tdt"])
@@ -123,10 +133,13 @@ def test_the_compiled_search_walks_the_same_automaton(kind):
     tiny.assert_same(*(tiny.decode(model, x, None, clips, grammar=grammar) for x in searches))
 
 
-def test_a_run_records_slots_and_the_free_text(cli, wav2vec2, manifest, tmp_path):
-    grammar = ["grammar.pattern='(?P<word>[a-z ]*b)'", "grammar.tolerance=1000"]
-    cli("run", *wav2vec2, f"data.path={manifest}", *grammar, "output_dir=out")
-    for row in asrdecode.load_run(tmp_path / "out").rows():
-        assert row["pred_slots"] == {"word": row["pred_text"]} and row["pred_text"][-1] == "b"
-        assert row["unconstrained_text"]
-        assert [*row["score_parts"]] == ["acoustic"]
+def test_a_run_records_slots_and_the_free_text(cli, tmp_path):
+    np.save(tmp_path / "clip.npy", one_o_one().numpy())
+    (tmp_path / "labels.json").write_text(json.dumps(LABELS))
+    (tmp_path / "set.jsonl").write_text('{"logits_filepath": "clip.npy", "text": "one oh one"}')
+    model = ["model=logits", "model.vocabulary=labels.json", "model.blank=0"]
+    grammar = "grammar.pattern='one (?P<middle>one|oh) one'"
+    cli("run", *model, "data.path=set.jsonl", grammar, "output_dir=out")
+    [row] = asrdecode.load_run(tmp_path / "out").rows()
+    assert (row["pred_text"], row["unconstrained_text"]) == ("one oh one", "one o one")
+    assert (row["pred_slots"], [*row["score_parts"]]) == ({"middle": "oh"}, ["acoustic"])

@@ -23,7 +23,7 @@ RATE = 16_000
 
 
 def pieces(utterance, seconds, **settings):
-    return next(VadSegments(**settings)._plan(Clip(0, utterance, seconds, None), Attention(None)))
+    return next(VadSegments(**settings).cut(Clip(0, utterance, seconds, None), Attention(None)))
 
 
 @pytest.mark.parametrize("seed", range(20))

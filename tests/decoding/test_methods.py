@@ -14,7 +14,7 @@ import runs
 import tiny
 import torch
 import toys
-from test_lm_neural import lms  # noqa: F401
+from tiny_lms import lms  # noqa: F401
 
 import asrdecode
 from asrdecode import Beam, Greedy, Hypothesis, Recognizer, Result, Sample, Speculative, Word

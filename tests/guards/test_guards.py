@@ -103,7 +103,8 @@ def test_the_default_guard_decodes_on_past_a_loop_in_any_spelling(search):
     model = Attention(stuck)
     result = hear(model, AudioGuard(), search)
     assert (result.text, model.encoded_clips) == ("a six c d", 1) and model.steps < 35
-    assert result.flags == ("loop",) or search == Beam()
+    assert [(x.reason, x.kept) for x in result.attempts] == [("first", False), ("loop", True)]
+    assert result.flags == ("loop",)
     best = result.nbest[0]
     assert best.parts == pytest.approx({"acoustic": sum(x.log_prob for x in best.tokens)}, abs=0.02)
 

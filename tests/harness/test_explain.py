@@ -7,6 +7,7 @@ import pytest
 import scripted
 import tiny
 import torch
+from bare import BareRecognizer
 
 import asrdecode
 from asrdecode import Beam, Greedy, HotwordGraph, InputError, NgramLM, Recognizer, explain
@@ -78,7 +79,7 @@ def test_every_model_is_forced_through_the_reference(model, strategy):
 
 
 def test_the_output_itself_needs_no_explaining(model):
-    recognizer = Recognizer(model)
+    recognizer = BareRecognizer(model)
     text = recognizer.transcribe(CLIP).text
     found = explain(recognizer, CLIP, reference=text.swapcase())
     assert found.found and found.wanted.text == text
