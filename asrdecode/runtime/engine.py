@@ -9,7 +9,8 @@ from typing import Any
 
 from asrdecode.core.devices import can_sync_with_host
 from asrdecode.core.errors import InputError, log
-from asrdecode.guards.audio import AudioGuard, ResumeGuard
+from asrdecode.guards.audio import AudioGuard
+from asrdecode.guards.resume import ResumeGuard
 from asrdecode.runtime.driver import drive
 from asrdecode.runtime.graphs import Graphs
 from asrdecode.scorers import constraints

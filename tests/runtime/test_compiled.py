@@ -13,7 +13,6 @@ import toys
 
 import asrdecode
 from asrdecode import Beam, HotwordGraph, InputError, LengthBonus, NgramLM, Recognizer, Utterance
-from asrdecode.decoding import batches
 from asrdecode.runtime import engine
 from asrdecode.scorers.constraints import PrefixConstraint
 from asrdecode.scorers.ngram.arpa import read_arpa, write_arpa
@@ -149,7 +148,9 @@ def test_for_ctc_both_give_the_same_texts_times_and_scores(seed, lms):
 @pytest.mark.parametrize("seed", range(200, 236))
 def test_for_transducers_both_give_the_same(seed, lms, monkeypatch):
     """All is a voice, so that a pause in the text calls for the speech bonus."""
-    monkeypatch.setattr(batches, "voice_in", lambda samples: np.ones(len(samples) // 512 + 1))
+    monkeypatch.setattr(
+        "asrdecode.decoding.clip.voice_in", lambda samples: np.ones(len(samples) // 512 + 1)
+    )
     model, search, *rest = draw_case(seed, lms, [(0,), (0, 1, 3, 7)][seed % 2])
     merge = ["logsumexp", "max", "none"][seed % 3]
     search = replace(search, merge=merge, max_symbols=3, beam_size=min(search.beam_size, 12))
@@ -212,7 +213,7 @@ class Longer(LengthBonus):
 def test_what_it_cannot_serve_takes_tensor_steps_or_is_refused(scorers, cause):
     model, clip = model_of("letters", 0), audio(0)
     recognizer = bare(model, scorers=scorers)
-    assert recognizer.transcribe(clip).text and [*recognizer.searchers.engine.used] == ["tensors"]
+    assert recognizer.transcribe(clip).text and [*recognizer.engine.used] == ["tensors"]
     with pytest.raises(InputError, match=cause):
         bare(model, Beam(compiled=True), scorers=scorers).transcribe(clip)
 
