@@ -14,7 +14,7 @@ from asrdecode.commands.arguments import MULTIRUN, split_arguments
 from asrdecode.commands.display import LogLines
 from asrdecode.commands.summary import SWEEP_LOCK
 from asrdecode.core.errors import InputError, log
-from asrdecode.harness.composing import explained, offer_configs, resolved
+from asrdecode.harness.composing import explained, offer_configs, readable_by_hydra, resolved
 from asrdecode.harness.overrides import as_override
 
 _SWEEPS = ("run", "score")
@@ -45,9 +45,11 @@ def launch(name: str, function: str, arguments: list[str]) -> None:
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints exceptions in its own way, and exits
     no_logging = ["hydra/job_logging=none", "hydra/hydra_logging=none"]
-    sys.argv = [f"asrdecode {name}", *flags, *overrides, *no_logging]  # all that `hydra.main` reads
     config_dir = options.get("--config-dir") or options.get("-cd")
     with explained(config_dir), SWEEP_LOCK:
+        if config_dir:  # of two such flags, the last counts
+            flags.append(f"--config-dir={readable_by_hydra(config_dir)}")
+        sys.argv = [f"asrdecode {name}", *flags, *overrides, *no_logging]  # `hydra.main` reads it
         offer_configs(overrides, config_dir)
         hydra.main("pkg://asrdecode.conf", name, version_base="1.3")(task.run)()
     if task.errors:

@@ -19,6 +19,8 @@ from omegaconf import OmegaConf, open_dict
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from asrdecode.core.errors import InputError, log, needs_extra
+from asrdecode.core.hashing import value_hash
+from asrdecode.core.ownership import cache_folder
 from asrdecode.core.textfile import read_lines
 from asrdecode.harness.overrides import in_quotes
 
@@ -27,18 +29,17 @@ _EXTRAS = {"ray": "ray", "submitit": "slurm", "optuna": "optuna"}  # by Hydra's 
 _NOT_GLOBAL = (
     "the experiment's file changes no setting unless its first line is '# @package _global_'"
 )
-_HIDDEN_HEADER = re.compile(rb"(\xef\xbb\xbf\s*(---\s*)?|\s*---\s*)#\s*@package")
+_BEFORE_HEADER = re.compile(rb"\A(\xef\xbb\xbf)?(\s*---)?(?=\s*#\s*@package)")
 
 
 def offer_configs(overrides: Sequence[str], config_dir: str | None) -> None:
-    """Check the user's folder of configs, and make experiments/ the choices of `experiment`.
+    """Make the files in experiments/ the choices of `experiment`.
 
     Hydra names a group after its folder, so these go into its store, which launchers pass on to
     their workers. An experiment of the user's with the same name takes the place of ours.
     """
-    if config_dir:
-        _check_headers(Path(config_dir))
-    elif not any("experiment" in override.partition("=")[0] for override in overrides):
+    keys = (override.partition("=")[0] for override in overrides)
+    if not config_dir and not any("experiment" in key for key in keys):
         return  # nothing can name one, so they need not be parsed
     for path in Path(str(files(_EXPERIMENTS))).glob("*.yaml"):
         if not (config_dir and Path(config_dir, "experiment", path.name).exists()):
@@ -46,14 +47,22 @@ def offer_configs(overrides: Sequence[str], config_dir: str | None) -> None:
             ConfigStore.instance().store(path.stem, node, group="experiment", package="_global_")
 
 
-def _check_headers(config_dir: Path) -> None:
-    """Refuse a config whose `# @package` line Hydra would silently miss."""
-    for path in filter(Path.is_file, config_dir.rglob("*.yaml")):
-        if _HIDDEN_HEADER.match(path.read_bytes()):
-            raise InputError(
-                f"{path}, line 1: Hydra misses '# @package' after a byte order mark or '---'; "
-                "make it the first line, and save the file as UTF-8 without a BOM"
-            )
+def readable_by_hydra(config_dir: str) -> str:
+    """Give a folder of configs as it is, or a mended copy if Hydra would miss a `# @package` line.
+
+    Hydra stops looking for that line at a byte order mark or a `---`, as editors save them.
+    """
+    paths = sorted(filter(Path.is_file, Path(config_dir).rglob("*.yaml")))
+    saved = {path.relative_to(config_dir): path.read_bytes() for path in paths}
+    mended = {name: _BEFORE_HEADER.sub(b"", content) for name, content in saved.items()}
+    if mended == saved:
+        return config_dir
+    copy = cache_folder() / "configs" / value_hash(repr(mended))[:32]
+    for name, content in mended.items():
+        if not (copy / name).exists():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            (copy / name).write_bytes(content)
+    return str(copy)
 
 
 def compose_run(
@@ -61,7 +70,7 @@ def compose_run(
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """Give the config that `asrdecode run` makes of some overrides, and each group's choice."""
     if config_dir:
-        source = in_quotes(f"file://{os.path.abspath(config_dir)}")
+        source = in_quotes(f"file://{os.path.abspath(readable_by_hydra(config_dir))}")
         overrides = [f"hydra.searchpath=[{source}]", *overrides]
     with explained(config_dir), _fresh_hydra():
         composed = hydra.compose("run", list(overrides), return_hydra_config=True)

@@ -176,8 +176,7 @@ def result_fields(result: Result) -> dict[str, Any]:
     fields |= {name: spans for name in ("gaps", "pieces") if (spans := getattr(result, name))}
     if result.slots is not None:
         fields |= {"pred_slots": result.slots, "unconstrained_text": result.unconstrained}
-    if result.attempts:
-        fields["attempts"] = [_attempt_fields(attempt) for attempt in result.attempts]
+    fields["attempts"] = [_attempt_fields(attempt) for attempt in result.attempts]
     if len(result.nbest) > 1:
         fields["nbest"] = [
             {

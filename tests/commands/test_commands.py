@@ -106,9 +106,9 @@ def test_a_data_config_needs_only_a_path_and_a_misspelt_key_is_named(with_own, t
 
 
 @pytest.mark.parametrize("start", [b"\xef\xbb\xbf", b"---\n"])
-def test_a_header_that_hydra_would_miss_is_named(with_own, start):
-    error = with_own("experiment", start + b"# @package _global_\nseed: 17", fails=True)
-    assert "own.yaml, line 1" in error and "byte order mark or '---'" in error
+def test_a_header_counts_however_it_was_saved(with_own, start, tmp_path):
+    with_own("experiment", start + b"# @package _global_\nseed: 17")
+    assert load_run(tmp_path / "out").config["seed"] == 17
 
 
 @pytest.mark.parametrize("start", [b"\xef\xbb\xbf", b"---\n"])
