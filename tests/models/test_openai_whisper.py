@@ -174,11 +174,18 @@ def test_the_default_guard_on_real_silence_repeats_and_phone_turns(shared_data, 
         recognizer = Recognizer(ours, Greedy(max_tokens=100), guard=guard, language="en")
         return recognizer.transcribe_all(clips)
 
+    def unjudged(result):  # only a guard says whether an attempt's audio is silent
+        attempts = tuple(replace(attempt, silent=None) for attempt in result.attempts)
+        return replace(result, attempts=attempts)
+
     guard = asrdecode.AudioGuard()
     assert {result.text for result in decode("nonspeech", 4, guard)} == {""}
-    assert decode("terms", 16, guard) == decode("terms", 16, None)
+    assert list(map(unjudged, decode("terms", 16, guard))) == decode("terms", 16, None)
     pairs = list(zip(decode("repeats", 3, None), decode("repeats", 3, guard), strict=True))
     assert any("token_limit" in plain.flags for plain, _ in pairs)
     for plain, guarded in pairs:
-        assert guarded.flags[0] == "loop" if "token_limit" in plain.flags else guarded == plain
+        if "token_limit" in plain.flags:
+            assert guarded.flags[0] == "loop"
+        else:
+            assert unjudged(guarded) == plain
         assert 0 < len(guarded.nbest[0].tokens) < 40
