@@ -17,6 +17,8 @@ plugins:
             separate_signature: true
             show_signature_annotations: true
             docstring_section_style: list
+            # Griffe does not know a named tuple's arguments. The tests check all of them.
+            docstring_options: {warn_unknown_params: false, warn_missing_types: false}
             filters: ["!^_"]
 hooks: [docs/site_hooks.py]
 exclude_docs: |

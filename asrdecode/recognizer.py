@@ -64,7 +64,7 @@ class Recognizer:
         grammar: The language that transcripts must stay inside.
         retries: Policies of your own, which may have a clip searched again.
 
-    Example:
+    Examples:
         >>> scorers = {"names": asrdecode.HotwordGraph(["Melchizedek"])}
         >>> search = asrdecode.Beam(beam_size=8)
         >>> recognizer = asrdecode.Recognizer(model, search, scorers=scorers)

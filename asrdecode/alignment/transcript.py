@@ -39,7 +39,7 @@ class AlignedWord(Word):
         confidence: The product of the acoustic probabilities of its tokens.
         said: False if the audio does not seem to hold it.
 
-    Example:
+    Examples:
         >>> asrdecode.AlignedWord("Ann", 0.2, 0.5, 0.9).said
         True
     """
@@ -74,7 +74,7 @@ def align_transcript(recognizer: Recognizer, audio: Audio, text: str) -> Result:
         audio: A file, mono samples at 16 kHz or an `Utterance`.
         text: The transcript, with any case and punctuation.
 
-    Example:
+    Examples:
         >>> result = asrdecode.align_transcript(asrdecode.Recognizer(model), "call.wav", "Ask Ann.")
         >>> [word.text for word in result.words]
         ['Ask', 'Ann.']

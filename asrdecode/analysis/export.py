@@ -28,7 +28,7 @@ def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
         run: A run that has references, or its folder.
         output_dir: The folder to write to.
 
-    Example:
+    Examples:
         >>> run = asrdecode.score("set.jsonl", "other.tsv", "out")
         >>> [path.name for path in asrdecode.export(run, "nist")]
         ['ref.trn', 'hyp.trn']

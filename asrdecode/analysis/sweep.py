@@ -36,7 +36,7 @@ def load_sweep(runs: str | Path | Sequence[str | Path]) -> "Sweep":
     Args:
         runs: One folder or several, with the runs in or under them.
 
-    Example:
+    Examples:
         >>> _ = asrdecode.score("set.jsonl", "other.tsv", "sweep/other")
         >>> asrdecode.load_sweep("sweep").runs["wer"].to_dict()
         {'other': 50.0}
@@ -53,7 +53,7 @@ class Sweep:
     Args:
         folders: Each run's folder, by the run's name.
 
-    Example:
+    Examples:
         >>> _ = asrdecode.score("set.jsonl", "other.tsv", "sweep/other")
         >>> _ = asrdecode.score("set.jsonl", "set.jsonl", "sweep/perfect")
         >>> asrdecode.load_sweep("sweep").compare(baseline="other")["change"].to_dict()

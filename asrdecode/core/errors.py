@@ -18,7 +18,7 @@ class InputError(ValueError):
     It is a `ValueError` whose message says what to put right. The command line prints it without a
     traceback, so raise it from your own classes too.
 
-    Example:
+    Examples:
         >>> try:
         ...     asrdecode.Beam(beam_size=0)
         ... except asrdecode.InputError as error:

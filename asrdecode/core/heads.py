@@ -25,7 +25,7 @@ class Encoded(NamedTuple):
             log-probabilities over its vocabulary.
         lengths: How many frames of each clip hold audio, `[batch]`.
 
-    Example:
+    Examples:
         >>> encoded = asrdecode.Encoded(torch.zeros(2, 50, 8), torch.tensor([50, 31]))
         >>> encoded.frames[1, : encoded.lengths[1]].shape
         torch.Size([31, 8])
@@ -45,7 +45,7 @@ class Prompt(NamedTuple):
         timestamps: Whether the clip is a window of a recording, to be written in timed segments.
         target_language: The model's own code for the language to translate into, or None.
 
-    Example:
+    Examples:
         >>> [batch] = asrdecode.Recognizer(whisper).encode(["call.wav"])
         >>> prompt = asrdecode.Prompt(whisper.language_code("en"), context="ask ann")
         >>> decoder = whisper.decoder(batch.encoded, [prompt])
@@ -83,7 +83,7 @@ class CtcHead(Head):
 
     Subclass it together with `Model`, and set `blank` to the id of the blank token.
 
-    Example:
+    Examples:
         >>> class Uniform(asrdecode.Model, asrdecode.CtcHead):
         ...     vocabulary, blank, frame_seconds = asrdecode.Vocabulary((b"", b" a")), 0, 0.02
         ...
@@ -116,7 +116,7 @@ class TransducerHead(Head, ABC):
     Subclass it together with `Model`, and set `blank` to the id of the blank token. The predictor's
     state is a tensor or nested tuples of tensors, each with one row per hypothesis.
 
-    Example:
+    Examples:
         >>> [batch] = asrdecode.Recognizer(model).encode(["call.wav"])
         >>> predicted, state = model.start_predictor(1)
         >>> log_probs, durations = model.joint(batch.encoded.frames[:, 0], predicted)
@@ -148,7 +148,7 @@ class AttentionHead(Head, ABC):
 
     Subclass it together with `Model`. It makes a `Decoder` for each batch.
 
-    Example:
+    Examples:
         >>> [batch] = asrdecode.Recognizer(whisper).encode(["call.wav"])
         >>> isinstance(whisper.decoder(batch.encoded, [asrdecode.Prompt()]), asrdecode.Decoder)
         True
@@ -167,7 +167,7 @@ class Decoder(Head, ABC):
     The search holds its cache and never looks inside. For CUDA graphs, a cache is nested tuples of
     tensors whose shapes change only in `reserve`.
 
-    Example:
+    Examples:
         >>> [batch] = asrdecode.Recognizer(whisper).encode(["call.wav"])
         >>> decoder = whisper.decoder(batch.encoded, [asrdecode.Prompt()])
         >>> cache, tokens = decoder.start(beam=2)

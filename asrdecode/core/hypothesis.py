@@ -19,7 +19,7 @@ class Token:
         start: When it starts, in seconds.
         end: When it ends, in seconds.
 
-    Example:
+    Examples:
         >>> best = asrdecode.Recognizer(model).transcribe("call.wav").nbest[0]
         >>> doubtful = [token.text for token in best.tokens if token.log_prob < -1]
     """
@@ -44,7 +44,7 @@ class Word:
         end: When it ends, in seconds.
         confidence: The product of the acoustic probabilities of its tokens.
 
-    Example:
+    Examples:
         >>> result = asrdecode.Recognizer(model).transcribe("call.wav")
         >>> times = [(word.text, word.start, word.end) for word in result.words]
     """
@@ -72,7 +72,7 @@ class Hypothesis:
         rank: What its search sorted it by, which is its score after any length penalty. It is None
             if it comes from no single search.
 
-    Example:
+    Examples:
         >>> scorers = {"length": asrdecode.LengthBonus(0.5)}
         >>> best = asrdecode.Recognizer(model, scorers=scorers).transcribe("call.wav").nbest[0]
         >>> sorted(best.parts)

@@ -58,7 +58,7 @@ class Attempt:
         sources: The places in `Result.attempts` of the searches that `result` comes from. A policy
             that merges attempts joins these.
 
-    Example:
+    Examples:
         >>> recognizer = asrdecode.Recognizer(model, fallback=asrdecode.Escalate())
         >>> first = recognizer.transcribe("call.wav").attempts[0]
         >>> first.reason, first.search
@@ -117,7 +117,7 @@ class Result:
         unconstrained: With a grammar, the text that the search finds without it. That is also the
             `text` of a clip outside the grammar.
 
-    Example:
+    Examples:
         >>> good, bad = asrdecode.Recognizer(model).transcribe_all(["call.wav", "absent.wav"])
         >>> good.id, good.error, bad.nbest
         ('call.wav', None, ())

@@ -13,7 +13,7 @@ class Vocabulary:
             space, and blank and control tokens write nothing. Pieces are bytes because a byte-level
             token may hold part of a character.
 
-    Example:
+    Examples:
         >>> vocabulary = asrdecode.Vocabulary((b"", b" ask", b" an", b"n"))
         >>> len(vocabulary), vocabulary.decode([1, 2, 3])
         (4, 'ask ann')

@@ -42,7 +42,7 @@ def read_manifest(path: str | Path) -> Iterator[Utterance]:
         path: A NeMo manifest, a CSV or TSV table, a folder of audio, lhotse cuts, a Kaldi folder or
             a Hugging Face dataset. Audio paths in the first two are relative to the file.
 
-    Example:
+    Examples:
         >>> [(clip.id, clip.text) for clip in asrdecode.read_manifest("set.jsonl")]
         [('row-17', 'ask melchizedek')]
     """

@@ -33,7 +33,7 @@ class Stress:
         silence_after_s: The seconds of silence to put after it.
         seed: With a clip's id, it decides the clip's noise.
 
-    Example:
+    Examples:
         >>> clip = asrdecode.Utterance("call", "call.wav")
         >>> noisy = asrdecode.Stress(snr_db=10, phone=True).apply(clip)
         >>> result = asrdecode.Recognizer(model).transcribe(noisy)

@@ -28,7 +28,7 @@ class Utterance:
         channel: The channel of the file to read, counted from 0. With None, all are mixed.
         fields: The row's other keys and their values, for slices and for an LM's prompt.
 
-    Example:
+    Examples:
         >>> clip = asrdecode.Utterance("opening", "call.wav", offset=0.5, duration=1.0)
         >>> asrdecode.Recognizer(model).transcribe(clip).duration
         1.0

@@ -34,7 +34,7 @@ class EncodedBatch:
         encoded: The encoder's output, with a row for each clip.
         encode_s: The seconds that encoding took.
 
-    Example:
+    Examples:
         >>> [batch] = asrdecode.Recognizer(model).encode(["monday.wav", "tuesday.wav"])
         >>> [clip.id for clip in batch.select([1, 1]).utterances]
         ['tuesday.wav', 'tuesday.wav']

@@ -31,7 +31,7 @@ class Clip:
         known_voice: Its share of the recording's `voice`, if that has been detected.
         cut_costs: How bad each of the detector's frames is for a cut, if it may be cut again.
 
-    Example:
+    Examples:
         >>> [batch] = asrdecode.Recognizer(model).encode(["call.wav"])
         >>> batch.clips[0].between(0.25, 0.75).seconds
         0.5

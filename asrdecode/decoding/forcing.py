@@ -69,6 +69,7 @@ def force(
 
 def _forcing_beam(search: Strategy, width: int) -> Beam:
     """Give a beam that scores paths as `search` does, and keeps them however unlikely they are."""
-    limits = limits_of(search) | {"max_tokens": None}
+    limits = limits_of(search)
+    limits["max_tokens"] = None
     merge = getattr(search, "merge", Beam.merge)
     return Beam(beam_size=width, diversity_margin=1000, length_penalty=0, merge=merge, **limits)

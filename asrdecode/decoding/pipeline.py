@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
@@ -134,7 +134,7 @@ class Pipeline:
 
     def _finished(self, result: Result) -> Result:
         """Cut the list to `nbest`, and let go of what the attempts held on to."""
-        released = dict.fromkeys(LOOP_FIELDS)
+        released: dict[str, Any] = dict.fromkeys(LOOP_FIELDS)
         attempts = tuple(replace(attempt, **released) for attempt in result.attempts)
         nbest = tuple(result.nbest[: self.searcher.search.nbest])
         return replace(result, nbest=nbest, attempts=attempts)

@@ -18,7 +18,7 @@ class PerClip(NamedTuple):
         make: Gives the part for a batch, from the `value` of each of its rows.
         value: This clip's value.
 
-    Example:
+    Examples:
         >>> guard = asrdecode.AudioGuard()
         >>> resuming = asrdecode.PerClip(guard.resume_guard, asrdecode.Cut([4], [7, 7, 7]))
     """
@@ -45,7 +45,7 @@ class Request:
         reason: Why it is made, which its `Attempt` records.
         final: Whether it is searched as it stands, with no other policy to judge or retry it.
 
-    Example:
+    Examples:
         >>> from dataclasses import replace
         >>> [batch] = asrdecode.Recognizer(model).encode(["call.wav"])
         >>> request = asrdecode.Request(batch.clips[0], asrdecode.Greedy())

@@ -157,7 +157,7 @@ class Speculative(Strategy):
         draft: A `Model`, a checkpoint, or a name that `model=` takes, such as whisper_tiny.
         draft_tokens: How many drafted tokens one call checks.
 
-    Example:
+    Examples:
         >>> fast = asrdecode.Recognizer(whisper, asrdecode.Speculative(draft=model))
         >>> plain = asrdecode.Recognizer(whisper, asrdecode.Greedy())
         >>> fast.transcribe("call.wav").text == plain.transcribe("call.wav").text

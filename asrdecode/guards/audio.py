@@ -79,7 +79,7 @@ class AudioGuard(_SilenceGuard):
         no_speech: Whether to empty a clip in which the model has doubts and a voice activity
             detector finds no voice. This is all that it does for a CTC model.
 
-    Example:
+    Examples:
         >>> guard = asrdecode.AudioGuard(no_speech=False)
         >>> result = asrdecode.Recognizer(whisper, guard=guard).transcribe("call.wav")
         >>> looped = "loop" in result.flags

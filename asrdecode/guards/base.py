@@ -19,7 +19,7 @@ class Cut(NamedTuple):
         removed: The tokens after it.
         rewarded_by: The names of the scorers that gained by the removed tokens.
 
-    Example:
+    Examples:
         >>> cut = asrdecode.Cut(kept=[4, 7], removed=[7, 7, 7])
         >>> len(cut.removed)
         3
@@ -39,7 +39,7 @@ class Evidence(NamedTuple):
         mean_log_prob: The mean acoustic log-probability of the best transcript's tokens.
         has_voice: Runs the voice activity detector, and says whether it finds a voice.
 
-    Example:
+    Examples:
         >>> music = asrdecode.Evidence(5.0, 0.9, -0.8, has_voice=lambda: False)
         >>> asrdecode.AudioGuard().is_silent(music)
         True
@@ -58,7 +58,7 @@ class Guard(ABC, Generic[State]):
     `is_silent`. Its state is like a scorer's: tensors with one row per hypothesis, which the search
     copies and reorders. A guard never sees blank, the end of text or a timestamp token.
 
-    Example:
+    Examples:
         >>> class FiveTokens(asrdecode.Guard):
         ...     def start(self, batch):
         ...         return torch.zeros(len(batch), device=batch.device)

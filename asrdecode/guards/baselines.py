@@ -29,7 +29,7 @@ class NoRepeatNgram(_HistoryGuard):
     Args:
         size: The number of tokens in the n-gram.
 
-    Example:
+    Examples:
         >>> guard = asrdecode.NoRepeatNgram(size=3)
         >>> result = asrdecode.Recognizer(whisper, guard=guard).transcribe("call.wav")
     """
@@ -53,7 +53,7 @@ class RepetitionPenalty(_HistoryGuard):
     Args:
         penalty: What such a token's log-probability is multiplied by. At 1 nothing changes.
 
-    Example:
+    Examples:
         >>> guard = asrdecode.RepetitionPenalty(1.5)
         >>> result = asrdecode.Recognizer(whisper, guard=guard).transcribe("call.wav")
         >>> sorted(result.nbest[0].parts)

@@ -23,7 +23,7 @@ class TailGuard(Guard[Tail]):
         min_copies: How many times the block must come at the very end.
         min_tokens: How many tokens those copies must have in all.
 
-    Example:
+    Examples:
         >>> guard = asrdecode.TailGuard(min_copies=3, min_tokens=6)
         >>> guard.keep([1, 2, 7, 8, 7, 8, 7, 8], log_probs=[0.0] * 8, seconds=2.0)
         4

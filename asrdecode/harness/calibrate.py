@@ -36,7 +36,7 @@ class Calibration:
         allowed_false_insertions: The most that the budget allows on this set. It is None where the
             scorer has no list of phrases, and the lowest WER is best.
 
-    Example:
+    Examples:
         >>> recognizer = asrdecode.Recognizer(model, scorers={"lm": asrdecode.NgramLM("lm.arpa")})
         >>> chosen = asrdecode.calibrate(recognizer, "dev.jsonl", grid={"weight": [0.3]})
         >>> tuned = recognizer.with_scorer(chosen.scorer, **chosen.best.settings)
@@ -75,7 +75,7 @@ def calibrate(
         limit: How many of the first rows to use. None is all.
         progress: A function that is told how many decodings are done, and their total.
 
-    Example:
+    Examples:
         >>> scorers = {"names": asrdecode.HotwordGraph(["Melchizedek"])}
         >>> recognizer = asrdecode.Recognizer(model, scorers=scorers)
         >>> calibration = asrdecode.calibrate(recognizer, "dev.jsonl", grid={"weight": [1, 2]})

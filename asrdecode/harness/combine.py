@@ -41,7 +41,7 @@ def combine(
         normalizer: How texts are normalised. None takes the first run's.
         label: The method's name in reports.
 
-    Example:
+    Examples:
         >>> for name in "ab":
         ...     _ = asrdecode.score("set.jsonl", "other.tsv", name)
         >>> asrdecode.combine(["a", "b"], "voted").metrics["wer"]

@@ -60,7 +60,7 @@ def run(
         progress: A function that is told how many clips are done, and their total.
         label: The method's name in reports.
 
-    Example:
+    Examples:
         >>> run = asrdecode.run(asrdecode.Recognizer(model), "set.jsonl", "out")
         >>> run.metrics["utterances"], run.metrics["reference_words"]
         (1, 2)

@@ -50,7 +50,7 @@ def explain(
         offset: A time in a long recording, in seconds, whose piece is examined. Without it, that is
             the piece with the phrase's nearest miss, or the first that differs from the reference.
 
-    Example:
+    Examples:
         >>> recognizer = asrdecode.Recognizer(model)
         >>> asrdecode.explain(recognizer, "call.wav", reference="ask ann").wanted.text.lower()
         'ask ann'

@@ -38,7 +38,7 @@ class Explanation:
             recording. All times count from the recording's start.
         attempts: Every search that the whole recogniser makes for that clip or piece.
 
-    Example:
+    Examples:
         >>> why = asrdecode.explain(asrdecode.Recognizer(model), "call.wav", reference="ask ann")
         >>> is_search_error = why.wanted.score > why.output.score
     """

@@ -39,7 +39,7 @@ class Run:
         config: The contents of config.yaml.
         provenance: The contents of provenance.json, which says what it takes to repeat the run.
 
-    Example:
+    Examples:
         >>> run = asrdecode.score("set.jsonl", "other.tsv", "out")
         >>> [(row["text"], row["pred_text"]) for row in run.rows()]
         [('ask melchizedek', 'ask ann')]
@@ -68,7 +68,7 @@ def load_run(folder: str | Path) -> Run:
     Args:
         folder: The `output_dir` of a run, or of one point of a sweep.
 
-    Example:
+    Examples:
         >>> _ = asrdecode.score("set.jsonl", "other.tsv", "out")
         >>> asrdecode.load_run("out").metrics["substitutions"]
         1

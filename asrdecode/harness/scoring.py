@@ -41,7 +41,7 @@ def score(
         hyp_column: The column or key of `hyp` with the transcripts, if its name is unusual.
         label: The method's name in reports.
 
-    Example:
+    Examples:
         >>> asrdecode.score("set.jsonl", "other.tsv", "out").metrics["wer"]
         50.0
     """

@@ -24,7 +24,7 @@ def merge(runs: str | Path | Sequence[str | Path], output_dir: str | Path) -> li
         runs: One folder or several, with the shards in or under them.
         output_dir: The merged run's folder, or for shards of several settings that of a sweep.
 
-    Example:
+    Examples:
         >>> [whole] = asrdecode.merge("parts", "whole")
         >>> whole.provenance["merged_shards"]
         2

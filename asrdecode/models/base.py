@@ -51,7 +51,7 @@ class Model(Head, ABC):
     Subclass it together with `CtcHead`, `TransducerHead` or `AttentionHead`. Set `vocabulary` and
     `frame_seconds`, and define `encode`. A model knows nothing of search.
 
-    Example:
+    Examples:
         >>> class SaysYes(asrdecode.Model, asrdecode.CtcHead):
         ...     vocabulary, blank, frame_seconds = asrdecode.Vocabulary((b"", b" yes")), 0, 1.0
         ...
@@ -172,7 +172,7 @@ class ModelWrapper(Model):
     Args:
         model: The model to wrap. It stays at hand as `self.model`.
 
-    Example:
+    Examples:
         >>> class Quieter(asrdecode.ModelWrapper):
         ...     def encode(self, waves):
         ...         return self.model.encode([wave / 10 for wave in waves])

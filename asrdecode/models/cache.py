@@ -32,7 +32,7 @@ def cached(model: Model, folder: str | Path | None = None, *, max_gb: float = 20
             folder.
         max_gb: The size in gigabytes past which the entries that were unused the longest make room.
 
-    Example:
+    Examples:
         >>> stored = asrdecode.cached(model, "frames", max_gb=1)
         >>> for search in asrdecode.Greedy(), asrdecode.Beam():
         ...     result = asrdecode.Recognizer(stored, search).transcribe("call.wav")

@@ -62,7 +62,7 @@ def load_model(
             model, `head` picks "transducer" or "ctc". For MMS, `language` picks the adapter. For a
             pretrained name, `revision` is a branch, a tag or a commit.
 
-    Example:
+    Examples:
         >>> asrdecode.load_model("facebook/wav2vec2-base-960h", device="cpu").kind
         'ctc'
     """

@@ -43,7 +43,7 @@ def report(
         columns: What its columns are, by the same names.
         metrics: The keys of metrics.json that it shows.
 
-    Example:
+    Examples:
         >>> _ = asrdecode.score("set.jsonl", "other.tsv", "sweep/other")
         >>> asrdecode.report("sweep", "paper", title="Another system").name
         'report.html'

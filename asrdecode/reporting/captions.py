@@ -32,7 +32,7 @@ def subtitles(result: Result, format: str = "srt") -> str:
         result: The result whose word times are used.
         format: Either srt for SubRip, or vtt for WebVTT.
 
-    Example:
+    Examples:
         >>> result = asrdecode.Recognizer(model).transcribe("call.wav")
         >>> asrdecode.subtitles(result, "vtt").splitlines()[0]
         'WEBVTT'

@@ -36,7 +36,7 @@ class Setup:
             loaded once, and runs where the first one does.
         recognizer: Makes a `Recognizer`, for a part that decodes with a second model.
 
-    Example:
+    Examples:
         >>> setup = asrdecode.Setup(model.vocabulary, model.device, model.kind, greedy=False)
         >>> setup.head.frame_synchronous
         True
@@ -77,7 +77,7 @@ class Batch:
         utterances: Each `Utterance` itself, for its audio and its `fields`, but without what only
             scoring may see: its `text` and its `rare_words`.
 
-    Example:
+    Examples:
         >>> batch = asrdecode.Batch(model.vocabulary, model.device, ids=("a", "b"))
         >>> len(asrdecode.LengthBonus().start(batch))
         2
@@ -107,7 +107,7 @@ class Step(NamedTuple):
         frame_seconds: The length of a frame, or 0 for an attention model.
         candidates: For a scorer with a `pre_beam_size`, the tokens to score, `[rows, size]`.
 
-    Example:
+    Examples:
         >>> step = asrdecode.Step(torch.zeros(2, 5), torch.tensor([0, 4]), torch.zeros(2), 0.25)
         >>> step.seconds.tolist()
         [0.0, 1.0]
@@ -152,7 +152,7 @@ class Scorer(ABC, Generic[State]):
     Args:
         weight: What its gains and its final score are multiplied by.
 
-    Example:
+    Examples:
         >>> class NoStutter(asrdecode.Scorer):
         ...     def start(self, batch):
         ...         return torch.full((len(batch),), -1, device=batch.device)
@@ -262,7 +262,7 @@ class Rescorer(ABC):
     Args:
         weight: What its scores are multiplied by.
 
-    Example:
+    Examples:
         >>> class FewWords(asrdecode.Rescorer):
         ...     def score(self, texts):
         ...         return [-len(text.split()) for text in texts]

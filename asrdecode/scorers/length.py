@@ -12,7 +12,7 @@ class LengthBonus(Scorer[Tensor]):
     Args:
         weight: The bonus. Above 0 it works against deletions, and below 0 against insertions.
 
-    Example:
+    Examples:
         >>> scorers = {"length": asrdecode.LengthBonus(0.5)}
         >>> best = asrdecode.Recognizer(model, scorers=scorers).transcribe("call.wav").nbest[0]
         >>> best.parts["length"] == 0.5 * len(best.tokens)

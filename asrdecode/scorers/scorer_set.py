@@ -50,7 +50,7 @@ class ScorerSet:
         guard: The prepared `Guard`, or None.
         width: How many hypotheses the search holds for each utterance.
 
-    Example:
+    Examples:
         >>> batch = asrdecode.Batch(model.vocabulary, model.device, ids=("a",))
         >>> scorers = asrdecode.ScorerSet({"n": asrdecode.LengthBonus(2)}, batch, model, None, 1)
         >>> log_probs = torch.zeros(1, len(model.vocabulary), device=model.device)

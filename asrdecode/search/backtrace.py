@@ -24,7 +24,7 @@ class Backpointers(NamedTuple):
         start: The frame that was read. A decoder's `align` replaces it and `end`.
         end: The frame at which the latest token now ends. 0 leaves that as it was.
 
-    Example:
+    Examples:
         >>> parent, start, end = torch.tensor([[[0, 0]], [[3, 3]], [[4, 0]]])
         >>> token, log_prob = torch.tensor([[7, -1]]), torch.tensor([[-0.5, -1.0]])
         >>> gains = torch.zeros(1, 2, 0)  # there is no scorer
@@ -49,7 +49,7 @@ class FinalBeam(NamedTuple):
         truncated: Whether the token limit stopped it.
         stopped: Whether the guard stopped it.
 
-    Example:
+    Examples:
         >>> acoustic, parts = torch.tensor([[-1.0, -2.0]]), torch.tensor([[[0.0], [3.0]]])
         >>> no = torch.tensor([[False, False]])
         >>> final = asrdecode.FinalBeam(acoustic, parts, acoustic + parts.sum(2), no, no)

@@ -25,7 +25,7 @@ class SearchState(NamedTuple):
         scorers: The states of the scorers and the guard, with `batch * beam` rows.
         own: Whatever else this search needs, as nested tuples of tensors with utterances first.
 
-    Example:
+    Examples:
         >>> class Watched(asrdecode.Beam.searches["transducer"]):
         ...     def start(self):
         ...         state = super().start()
@@ -60,7 +60,7 @@ class Search(ABC):
         scorers: The scorers and the guard, started for this batch.
         strategy: The `Strategy` that built it, with whatever settings its class defines.
 
-    Example:
+    Examples:
         >>> class Mute(asrdecode.Search):  # It reads every frame, and writes nothing.
         ...     def start(self):
         ...         return self.initial_state(own=())

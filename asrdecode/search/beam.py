@@ -31,7 +31,7 @@ class Candidates(NamedTuple):
         score: The sum of `acoustic` and `parts`.
         own: More tensors that `commit` needs. Those of floating point count as scores.
 
-    Example:
+    Examples:
         >>> class Terse(asrdecode.Beam.searches["transducer"]):
         ...     def expand(self, state):
         ...         state, candidates = super().expand(state)
@@ -68,7 +68,7 @@ class BeamSearch(Search):
     It takes the arguments of `Search`, and its strategy is a `Beam`. As in NVIDIA NeMo's batched
     decoders, the beams of a whole batch are tensors with back-pointers.
 
-    Example:
+    Examples:
         >>> class Counted(asrdecode.Beam.searches["transducer"]):  # a built-in BeamSearch
         ...     def commit(self, state, kept):
         ...         widths.add(kept.parent.shape[1])

@@ -40,7 +40,7 @@ class Strategy:
         blank_penalty: For CTC models and transducers, what is taken off blank's logit. Above 0 it
             works against deletions.
 
-    Example:
+    Examples:
         >>> class CtcOnly(asrdecode.Strategy):
         ...     searches = {"ctc": asrdecode.Greedy.searches["ctc"]}
         >>> try:
@@ -113,7 +113,7 @@ class Greedy(Strategy):
     A transducer is decoded by label looping (Bataev et al., 2024). For CTC models and transducers,
     acoustic scores alone decide between blank and a token, and scorers have a say in which token.
 
-    Example:
+    Examples:
         >>> result = asrdecode.Recognizer(model, asrdecode.Greedy()).transcribe("call.wav")
         >>> len(result.nbest)
         1
@@ -183,7 +183,7 @@ class Beam(_Ranked):
             With None they do wherever that can serve: on a CPU, for a CTC model or an offline
             transducer, with the built-in hotword graph, n-gram LMs, length bonus and guard.
 
-    Example:
+    Examples:
         >>> search = asrdecode.Beam(beam_size=8, nbest=3)
         >>> result = asrdecode.Recognizer(model, search).transcribe("call.wav")
         >>> ranked = [(hypothesis.score, hypothesis.text) for hypothesis in result.nbest]
@@ -246,7 +246,7 @@ class Sample(_Ranked):
         epsilon: No token that is less likely than this can be drawn, unless it is the likeliest
             (Hewitt et al., 2022).
 
-    Example:
+    Examples:
         >>> search = asrdecode.Sample(temperature=0.7, best_of=4, nbest=4)
         >>> result = asrdecode.Recognizer(whisper, search).transcribe("call.wav")
         >>> sum(hypothesis.count for hypothesis in result.nbest)

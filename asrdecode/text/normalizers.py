@@ -29,7 +29,7 @@ def get_normalizer(name: str) -> Callable[[str], str]:
     Args:
         name: A value of the setting `normalizer`: none, basic, english, leaderboard or chinese.
 
-    Example:
+    Examples:
         >>> asrdecode.get_normalizer("english")("Mr. Gray won't pay twenty-five dollars.")
         'mister gray will not pay $25'
         >>> asrdecode.get_normalizer("basic")("Mr. Gray won't pay!")

@@ -52,7 +52,7 @@ def tune(
         config_dir: A folder with choices of your own for the groups.
         progress: A function that is told how many clips of a run are done, and their total.
 
-    Example:
+    Examples:
         >>> methods = {"Greedy": "search=greedy", "Beam": "search.beam_size=2,4"}
         >>> sweep = asrdecode.tune(methods, "set.jsonl", "set.jsonl", "paper", models="wav2vec2")
         >>> list(sweep.names["method"])

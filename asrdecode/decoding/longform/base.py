@@ -21,7 +21,7 @@ class LongAudio(ABC):
     Args:
         above_seconds: A clip is cut if it is longer than this, or than the model's window.
 
-    Example:
+    Examples:
         >>> class Halves(asrdecode.LongAudio):
         ...     def cut(self, recording, model):
         ...         middle = recording.seconds / 2

@@ -33,7 +33,7 @@ class VadSegments(LongAudio):
         skip_seconds: A silence this long is left out.
         recuts: How many times over a piece with a gap may be cut in two.
 
-    Example:
+    Examples:
         >>> pieces = asrdecode.VadSegments(above_seconds=30, max_seconds=20)
         >>> result = asrdecode.Recognizer(model, long_audio=pieces).transcribe("talk.mp3")
     """

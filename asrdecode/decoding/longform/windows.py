@@ -30,7 +30,7 @@ class SequentialWindows(LongAudio):
         condition_on_earlier: Whether each window is prompted with what was written before it.
             A window that repeats itself is decoded again without that, and prompts no other.
 
-    Example:
+    Examples:
         >>> windows = asrdecode.SequentialWindows(condition_on_earlier=False)
         >>> result = asrdecode.Recognizer(whisper, long_audio=windows).transcribe("talk.mp3")
     """

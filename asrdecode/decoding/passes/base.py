@@ -17,7 +17,7 @@ class Pass(ABC):
     It sees every hypothesis that the search ended with, whatever `nbest` is, and the lists are cut
     to `nbest` after the last pass. A long recording comes to it piece by piece.
 
-    Example:
+    Examples:
         >>> from dataclasses import replace
         >>> class Shortest(asrdecode.Pass):
         ...     def apply(self, results, batch, model):

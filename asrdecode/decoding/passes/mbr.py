@@ -33,7 +33,7 @@ class MinimumBayesRisk(Pass):
         scale: What scores are multiplied by. Below 1 it makes the list more even.
         normalizer: How texts are normalised before they are compared.
 
-    Example:
+    Examples:
         >>> search = asrdecode.Sample(temperature=1, epsilon=0.01, best_of=8)
         >>> mbr = asrdecode.MinimumBayesRisk()
         >>> recognizer = asrdecode.Recognizer(whisper, search, passes=[mbr])

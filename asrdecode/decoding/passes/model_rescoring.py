@@ -34,7 +34,7 @@ class ModelRescoring(Pass):
         weight: What its log-probability is multiplied by.
         beam_size: The width of the search for its best way to write a text.
 
-    Example:
+    Examples:
         >>> recognizer = asrdecode.Recognizer(whisper, passes=[asrdecode.ModelRescoring(model)])
         >>> recognizer.transcribe("call.wav").error is None
         True

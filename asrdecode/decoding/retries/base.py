@@ -18,7 +18,7 @@ class Retry:
     its own requests. Those go through the earlier policies too, so a retry is guarded against
     loops and skipped speech as the first search is. A policy keeps no state between calls.
 
-    Example:
+    Examples:
         >>> from dataclasses import replace
         >>> class SecondOpinion(asrdecode.Retry):
         ...     def propose(self, attempts):

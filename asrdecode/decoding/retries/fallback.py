@@ -30,7 +30,7 @@ class FallbackStage(NamedTuple):
         search: The strategy.
         floor: The lowest mean log-probability that passes, or None for any.
 
-    Example:
+    Examples:
         >>> stage = asrdecode.FallbackStage(asrdecode.Greedy(), floor=-0.3)
     """
 
@@ -45,7 +45,7 @@ class Fallback(Retry, ABC):
     Subclass it as a frozen dataclass, and define `schedule`. If every attempt has a fault, it keeps
     the best. Its arguments are those of `WhisperFallback`.
 
-    Example:
+    Examples:
         >>> class Widening(asrdecode.Fallback):
         ...     def schedule(self, search, model):
         ...         beams = (asrdecode.Beam(beam_size=size) for size in (2, 8))

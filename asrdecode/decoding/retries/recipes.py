@@ -39,7 +39,7 @@ class WhisperFallback(Fallback):
             it. None sets no limit.
         seed: With an utterance's id and the attempt, it fixes the draws.
 
-    Example:
+    Examples:
         >>> fallback = asrdecode.WhisperFallback(temperatures=[0, 0.5])
         >>> result = asrdecode.Recognizer(whisper, fallback=fallback).transcribe("call.wav")
         >>> result.attempts[0].temperature
@@ -83,7 +83,7 @@ class Escalate(Fallback):
         greedy_threshold: The lowest mean log-probability at which greedy search passes. None takes
             the model's own.
 
-    Example:
+    Examples:
         >>> fallback = asrdecode.Escalate(greedy_threshold=-0.1)
         >>> result = asrdecode.Recognizer(model, fallback=fallback).transcribe("call.wav")
         >>> searches = [attempt.search for attempt in result.attempts]

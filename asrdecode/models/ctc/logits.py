@@ -46,7 +46,7 @@ class StoredLogits(Model, CtcHead):
         frame_ms: The length of a frame, from which word times are counted.
         device: Where the search runs.
 
-    Example:
+    Examples:
         >>> stored = asrdecode.StoredLogits(["<blank>", "|", "a", "n"])
         >>> logits = 10 * torch.eye(4)[[2, 3, 0, 3, 1]]
         >>> asrdecode.Recognizer(stored).transcribe(logits).text

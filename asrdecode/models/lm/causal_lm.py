@@ -31,7 +31,7 @@ class NeuralLM(LanguageModel):
         prompt: Text that it reads before each transcript, such as the talk's title. In delayed
             fusion, `{key}` stands for that key of the clip's row, such as the text so far.
 
-    Example:
+    Examples:
         >>> lm = asrdecode.NeuralLM("distilbert/distilgpt2", weight=0.2, mode="rescore")
         >>> result = asrdecode.Recognizer(model, scorers={"lm": lm}).transcribe("call.wav")
     """

@@ -25,7 +25,7 @@ class Grammar:
             best of all by more than this for each letter of that one. None is the model's default.
         letters: Letters beyond English that `.`, `\\w` and negated classes stand for.
 
-    Example:
+    Examples:
         >>> grammar = asrdecode.Grammar("call (?P<name>ann|bob)")
         >>> grammar.slots("Call Ann!")
         {'name': 'ann'}

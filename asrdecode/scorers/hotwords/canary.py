@@ -80,7 +80,7 @@ class CanaryBoost(Scorer[tuple[Place, ...]]):
     Args:
         weight: The boost, in natural-log units. None is 3.
 
-    Example:
+    Examples:
         >>> scorers = {"names": asrdecode.CanaryBoost(["Melchizedek"], weight=2)}
         >>> result = asrdecode.Recognizer(whisper, scorers=scorers).transcribe("call.wav")
     """

@@ -54,7 +54,7 @@ class HotwordGraph(Scorer[Walks]):
             on the list than in its language.
         confusion: The share of a look-alike's frequency that is added to a word's own.
 
-    Example:
+    Examples:
         >>> graph = asrdecode.HotwordGraph(["Melchizedek", "Nguyen <- win"], weight=2)
         >>> result = asrdecode.Recognizer(model, scorers={"names": graph}).transcribe("call.wav")
         >>> bonus = result.nbest[0].parts["names"]

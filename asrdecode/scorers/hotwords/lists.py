@@ -48,7 +48,7 @@ class HotwordLists:
             out, and a line in double quotes is taken as it stands.
         per_utterance: Whether each utterance's own `hotwords` are added for it.
 
-    Example:
+    Examples:
         >>> [phrase] = asrdecode.HotwordLists(["Nguyen <- win | noo yen :2.5"]).shared
         >>> phrase.written, phrase.spoken, phrase.weight
         ('Nguyen', ('win', 'noo yen'), 2.5)

@@ -12,7 +12,7 @@ class HotwordPrompt:
     Give it to a `Recognizer` as its `context`. Called with an utterance's own hotwords, it gives
     that utterance's prompt. The arguments are as for `HotwordLists`.
 
-    Example:
+    Examples:
         >>> prompt = asrdecode.HotwordPrompt(["Melchizedek", "Ann"])
         >>> prompt(["Bob"])
         'Melchizedek, Ann, Bob'

@@ -30,7 +30,7 @@ class NgramLM(LanguageModel):
         ilm_weight: The share of a transducer's internal LM to subtract (Meng et al., 2021).
         unit: Whether the file's entries are words or tokens. With auto, the file decides.
 
-    Example:
+    Examples:
         >>> lm = asrdecode.NgramLM("lm.arpa", weight=0.3)
         >>> result = asrdecode.Recognizer(model, scorers={"lm": lm}).transcribe("call.wav")
     """

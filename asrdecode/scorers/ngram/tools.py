@@ -64,7 +64,7 @@ def build_lm(
         order: The length of the longest n-grams.
         model: With a model, the LM is over its tokens and not over words.
 
-    Example:
+    Examples:
         >>> counts = asrdecode.build_lm("corpus.txt", "words.arpa", order=2)
         >>> len(counts)
         2
@@ -93,7 +93,7 @@ def compile_lm(path: str | Path, output: str | Path) -> tuple[int, ...]:
         path: An ARPA file, plain or gzipped.
         output: The file to write, which must end in .safetensors.
 
-    Example:
+    Examples:
         >>> counts = asrdecode.compile_lm("lm.arpa", "lm.safetensors")
         >>> lm = asrdecode.NgramLM("lm.safetensors")
     """
@@ -120,7 +120,7 @@ def perplexity(
         model: For a token LM, the model whose tokens it has.
         unit: Whether the LM's entries are words or tokens. With auto, the file decides.
 
-    Example:
+    Examples:
         >>> measured = asrdecode.perplexity("lm.arpa", "test.txt")
         >>> measured.sentences, measured.units, measured.unknown
         (2, 4, 0)
