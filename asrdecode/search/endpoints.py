@@ -3,7 +3,7 @@
 Both are decided inside the step, from frame numbers alone, so no chunking can change them.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,34 +15,53 @@ from asrdecode.search.backtrace import NO_TOKEN, Backpointers, FinalBeam
 from asrdecode.search.base import Search, SearchState
 
 ENDPOINTS = (None, "silence", "idle", "length", "loop")
+_SILENCE, _IDLE, _LENGTH, _LOOP = range(1, len(ENDPOINTS))
 UNLIMITED = 2**60
 
 
 class Rules(NamedTuple):
-    """In frames. A segment is the stretch from one endpoint to the next."""
+    """When a segment ends, which is the stretch from one endpoint to the next.
 
-    silence: int = UNLIMITED  # of blanks after a token end a segment
-    idle: int = UNLIMITED  # of blanks end one that has no token
-    length: int = UNLIMITED  # end any
-    settle: int = UNLIMITED  # lie between two marks; see `settled`
+    A frame search counts in frames, and an attention model's stream in seconds.
+    """
+
+    silence: float = UNLIMITED  # so much quiet after a token ends a segment
+    idle: float = UNLIMITED  # so much quiet ends one that has no token
+    length: float = UNLIMITED  # any segment ends at this length
+    settle: int = UNLIMITED  # the frames between two marks; see `StreamSearch.settled`
+
+
+def endpoint_code(rules: Rules, spoke: Any, quiet: Any, lasted: Any) -> Any:
+    """Give the index in `ENDPOINTS` of the rule that ends a segment now, or 0 if none does.
+
+    `spoke` is whether the segment has a token, `quiet` the silence at its end, and `lasted` its
+    length. This is plain arithmetic, so that it serves tensors, Python's numbers and Numba alike.
+    """
+    silent = (spoke != 0) & (quiet >= rules.silence)
+    idle = (spoke == 0) & (quiet >= rules.idle)
+    too_long = ((silent | idle) == 0) & (lasted >= rules.length)
+    return _SILENCE * silent + _IDLE * idle + _LENGTH * too_long
 
 
 class State(NamedTuple):
-    """Frames count from the segment's start."""
+    """A search's state, and each stream's progress towards an endpoint.
+
+    Frames count from the segment's start.
+    """
 
     search: SearchState
-    frame: Tensor  # [batch, slots], the next that each reads
+    frame: Tensor  # [batch, slots], the next that each slot reads
     quiet: Tensor  # [batch, slots], frames that blanks have passed since its last token
-    spoke: Tensor  # [batch, slots]
+    spoke: Tensor  # [batch, slots], whether it has a token
     ancestor: Tensor  # [batch, slots], the slot that it was in at the last mark
     front: Tensor  # [batch], the earliest frame of a live slot
-    mark: Tensor  # [batch], the frame of the next
+    mark: Tensor  # [batch], the frame at which the beam is next made to settle
     banked: Tensor  # [batch, 1 + scorers], float64: what has been taken out of all slots' scores
     endpoint: Tensor  # [batch], an index into ENDPOINTS
 
 
 class StreamSearch:
-    """A stream is done when it needs a frame that has not come, or at an endpoint."""
+    """Steps a frame search until a stream needs a frame that has not come, or has an endpoint."""
 
     def __init__(self, search: Search, rules: Rules) -> None:
         self.search, self.scorers, self.rules = search, search.scorers, rules
@@ -63,7 +82,7 @@ class StreamSearch:
         )
 
     def resume(self, state: State) -> State:
-        """A state that was done, made to read this search's frames, a row for each stream."""
+        """Make a state that was done read this search's frames, which have a row per stream."""
         limit = self.search.encoded.lengths[:, None].expand_as(state.frame)
         utterance = torch.arange(len(limit), device=limit.device)[:, None].expand_as(limit)
         return state._replace(search=state.search._replace(utterance=utterance, limit=limit))
@@ -75,7 +94,7 @@ class StreamSearch:
         return self.search.done(state.search) | (state.endpoint > 0)
 
     def finalize(self, state: State) -> FinalBeam:
-        """Its scores leave out what is `banked`."""
+        """Close the beam. Its scores leave out what is `banked`."""
         return self.search.finalize(state.search)
 
     def step(self, state: State) -> tuple[State, Backpointers]:
@@ -89,21 +108,22 @@ class StreamSearch:
         passed = frame - take(state.frame, pointers.parent)
         quiet = (take(state.quiet, pointers.parent) + passed).masked_fill(sounded, 0)
         spoke = take(state.spoke, pointers.parent) | sounded
-        endpoint = self.endpoint(take(quiet, leader)[:, 0], take(spoke, leader)[:, 0], front)
-        endpoint = endpoint * (front > state.front)
+        leader_spoke, leader_quiet = take(spoke, leader)[:, 0], take(quiet, leader)[:, 0]
+        endpoint = endpoint_code(self.rules, leader_spoke, leader_quiet, front)
+        endpoint = endpoint.masked_fill(front <= state.front, 0)  # the beam is still in its frame
 
         stopped = self.scorers.stopped(searched.scorers, frame)
         if stopped is not None and trees.may_hold(stopped := take(stopped, leader)):
             # The search has skipped to its last frame, but the stream goes on after this token.
             frame = torch.where(stopped, torch.maximum(pointers.end, pointers.start + 1), frame)
-            endpoint = endpoint.masked_fill(stopped[:, 0], ENDPOINTS.index("loop"))
+            endpoint = endpoint.masked_fill(stopped[:, 0], _LOOP)
 
         ancestor = take(state.ancestor, pointers.parent)
         after = State(
             searched, frame, quiet, spoke, ancestor, front, state.mark, state.banked, endpoint
         )
-        if trees.may_hold(due := (front >= state.mark) & (endpoint == 0)):
-            after = self.settled(after, due, leader)
+        if trees.may_hold(at_mark := (front >= state.mark) & (endpoint == 0)):
+            after = self.settled(after, at_mark, leader)
         if trees.may_hold(waiting := self.done(state)):
             # A frame search pads a finished utterance with blanks, which a stream must not hear.
             after = trees.where_utterances(waiting, state, after)
@@ -112,28 +132,21 @@ class StreamSearch:
             pointers = trees.where_utterances(waiting, idle, pointers)
         return after, pointers
 
-    def endpoint(self, quiet: Tensor, spoke: Tensor, front: Tensor) -> Tensor:
-        """By the leader's silence. All are `[batch]`."""
-        rules, code = self.rules, ENDPOINTS.index
-        endpoint = (front >= rules.length) * code("length")
-        endpoint = endpoint.masked_fill(~spoke & (quiet >= rules.idle), code("idle"))
-        return endpoint.masked_fill(spoke & (quiet >= rules.silence), code("silence"))
-
-    def settled(self, state: State, due: Tensor, leader: Tensor) -> State:
+    def settled(self, state: State, at_mark: Tensor, leader: Tensor) -> State:
         """At a mark, drop the slots that had already parted from the leader at the mark before.
 
         The leader's scores are banked too, since float32 would lose small differences over hours.
         """
         acoustic, parts = state.search.acoustic, state.search.parts
-        due = due[:, None]
+        at_mark = at_mark[:, None]
         level = torch.cat([take(acoustic, leader), take(parts, leader)[:, 0]], 1)
-        level = level.masked_fill(~due, 0)
-        parted = due & (state.ancestor != take(state.ancestor, leader))
+        level = level.masked_fill(~at_mark, 0)
+        parted = at_mark & (state.ancestor != take(state.ancestor, leader))
         lowered = torch.where(parted, NEG_INF, -level[:, :1])
         return state._replace(
             search=self.search.shifted(state.search, lowered, -level[:, None, 1:]),
-            ancestor=torch.where(due, self.search.slots, state.ancestor),
+            ancestor=torch.where(at_mark, self.search.slots, state.ancestor),
             front=state.frame.masked_fill(parted | (acoustic == NEG_INF), UNLIMITED).amin(1),
-            mark=torch.where(due[:, 0], state.front + self.rules.settle, state.mark),
+            mark=torch.where(at_mark[:, 0], state.front + self.rules.settle, state.mark),
             banked=state.banked + level,
         )

@@ -1,4 +1,4 @@
-"""`search/endpoints.StreamSearch`, for one stream of a CTC model."""
+"""The compiled twin of `search/endpoints.StreamSearch`, for one stream of a CTC model."""
 
 from typing import NamedTuple
 
@@ -6,24 +6,26 @@ import numpy as np
 
 from asrdecode.runtime.compiled.ctc import Prefixes
 from asrdecode.runtime.compiled.kernels import NEG_INF, Pointers, copy, kernel, log_add, total
-from asrdecode.search.endpoints import ENDPOINTS, Rules
+from asrdecode.search.endpoints import Rules, endpoint_code
 
-_SILENCE, _IDLE, _LENGTH = map(ENDPOINTS.index, ("silence", "idle", "length"))
 QUIET, SPOKE, ANCESTOR = range(3)
 MARK, ENDPOINT = range(2)
+_endpoint_code = kernel(endpoint_code)
 
 
 class Segment(NamedTuple):
+    """A stream's progress towards its next endpoint."""
+
     rules: Rules
     slots: np.ndarray  # [slots, 3]: quiet, spoke and ancestor
     earlier: np.ndarray  # room for those of the step before
     status: np.ndarray  # the mark and the endpoint
-    banked: np.ndarray
+    banked: np.ndarray  # what has been taken out of all slots' scores
 
 
 @kernel
 def follow(segment: Segment, beam: Prefixes, pointers: Pointers, step: int, frame: int) -> None:
-    """Take in a step that has moved the beam to `frame`."""
+    """Take in a step that has moved the beam to `frame`, and end or settle the segment there."""
     rules, slots, earlier, status, _ = segment
     leader, best = 0, NEG_INF
     for slot in range(len(slots)):
@@ -35,18 +37,15 @@ def follow(segment: Segment, beam: Prefixes, pointers: Pointers, step: int, fram
         score = beam.acoustic[slot] + total(beam.parts[slot])
         if score > best:
             leader, best = slot, score
-    quiet, spoke = slots[leader, QUIET], slots[leader, SPOKE]
-    if quiet >= (rules.silence if spoke else rules.idle):
-        status[ENDPOINT] = _SILENCE if spoke else _IDLE
-    elif frame >= rules.length:
-        status[ENDPOINT] = _LENGTH
-    elif frame >= status[MARK]:
+    status[ENDPOINT] = _endpoint_code(rules, slots[leader, SPOKE], slots[leader, QUIET], frame)
+    if not status[ENDPOINT] and frame >= status[MARK]:
         _settle(segment, beam, leader)
         status[MARK] = frame + rules.settle
 
 
 @kernel
 def _settle(segment: Segment, beam: Prefixes, leader: int) -> None:
+    """Drop the slots that had parted from the leader at the last mark, and bank its scores."""
     level, ancestor = beam.acoustic[leader], segment.slots[leader, ANCESTOR]
     segment.banked[0] += level
     for slot in range(len(segment.slots)):
