@@ -36,9 +36,7 @@ from .decoding.retries.recipes import Escalate as Escalate
 from .decoding.retries.recipes import WhisperFallback as WhisperFallback
 from .decoding.speculative import Speculative as Speculative
 from .decoding.streaming.settings import Streaming as Streaming
-from .decoding.streaming.streamer import Stream as Stream
-from .decoding.streaming.streamer import Streamer as Streamer
-from .decoding.streaming.streamer import Update as Update
+from .decoding.streaming.updates import Update as Update
 from .guards.audio import AudioGuard as AudioGuard
 from .guards.base import Cut as Cut
 from .guards.base import Evidence as Evidence
@@ -91,5 +89,7 @@ from .search.strategies import Beam as Beam
 from .search.strategies import Greedy as Greedy
 from .search.strategies import Sample as Sample
 from .search.strategies import Strategy as Strategy
+from .streamer import Stream as Stream
+from .streamer import Streamer as Streamer
 from .text.normalizers import get_normalizer as get_normalizer
 from .tuning.tune import tune as tune

@@ -4,7 +4,7 @@ stream:
   chunk_ms: null  # `run` streams only if it is set; `stream` then takes the model's own, or 2000
   left_ms: 10000  # sliding buffer: the audio before a chunk that the encoder sees again
   right_ms: 2000  # sliding buffer: the audio after a chunk that it waits for
-  token_bonus: null  # beam search's gain for each token; null is the model's own, 0 for all built-in ones
+  token_bonus: 0  # beam search's gain for each token
   tail_ms: 0  # silence that is added when a stream finishes
   settle_ms: 4000  # the longest that a beam may disagree; null is no limit
   endpointing: true  # false turns the next three rules off, and null any one of them

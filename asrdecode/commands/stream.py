@@ -1,4 +1,4 @@
-"""`asrdecode stream`."""
+"""`asrdecode stream`, which shows the text of a file or of stdin as the audio arrives."""
 
 import json
 import sys
@@ -11,20 +11,26 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer
+from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer, log
 from asrdecode.data.audio import file_rate, mono, read_blocks
 from asrdecode.data.utterance import Utterance
-from asrdecode.decoding.streaming.streamer import Streamer, Update
+from asrdecode.decoding.streaming.updates import Update
 from asrdecode.harness import configured
+from asrdecode.streamer import Streamer
 from asrdecode.text.scripts import join_words
 
 _BLOCK_SECONDS = 0.02
 _HEADERS = (b"RIFF", b"fLaC", b"OggS", b"ID3")
 _RAW = "give a file by its name, or pipe raw samples: ffmpeg -i FILE -f s16le -ar 16000 -ac 1 -"
+_WARNINGS = {
+    "no_text": "some speech produced no text",
+    "outside_grammar": "a segment ended outside the grammar",
+    "no_speech": "words with no speech were left out; guard.no_speech=false turns that check off",
+}
 
 
 def command(config: configured.Config, *files: str) -> None:
-    """A line of text for each segment. A terminal also shows the partial text, dimmed."""
+    """Write a line of text for each segment. A terminal also shows the partial text, dimmed."""
     check_choice("format", config["format"], ("text", "json"))
     check_flag("realtime", config["realtime"])
     if len(files) > 1:
@@ -54,35 +60,48 @@ def command(config: configured.Config, *files: str) -> None:
     else:
         for update in updates():
             print(json.dumps(asdict(update), ensure_ascii=False), flush=True)
+            _warn(update)
 
 
 def _until_error(updates: list[Update]) -> Iterator[Update]:
+    """Pass the updates on, and then raise the error that has ended the stream, if any."""
     yield from updates
     if updates and updates[-1].error:
         raise InputError(updates[-1].error)
 
 
+def _warn(update: Update) -> None:
+    for flag in update.flags:
+        if flag in _WARNINGS:
+            gaps = update.gaps if flag == "no_text" else ()
+            where = "".join(f", from {start:.1f} to {end:.1f} s" for start, end in gaps)
+            log.warning(f"{update.id}: {_WARNINGS[flag]}{where}")
+
+
 def _pcm_blocks(frames: int, channels: int) -> Iterator[np.ndarray]:
+    """Read stdin's raw samples, in mono blocks of so many frames."""
     first = True
     while block := sys.stdin.buffer.read(2 * channels * frames):
         if first and block.startswith(_HEADERS):
             raise InputError(f"stdin holds an audio file with a header; {_RAW}")
-        first, whole = False, len(block) // (2 * channels) * channels
+        first = False
+        whole = len(block) // (2 * channels) * channels  # the last block may end inside a frame
         yield mono(np.frombuffer(block, "<i2", whole).reshape(-1, channels), "stdin")
     if first:
         raise InputError(f"there is no audio on stdin; {_RAW}")
 
 
 def _paced(blocks: Iterator[np.ndarray], rate: int) -> Iterator[np.ndarray]:
-    due = time.monotonic()
+    """Yield each block no sooner than it would have been played."""
+    block_end = time.monotonic()
     for block in blocks:
-        due += len(block) / rate
-        time.sleep(max(due - time.monotonic(), 0))
+        block_end += len(block) / rate
+        time.sleep(max(block_end - time.monotonic(), 0))
         yield block
 
 
 def _show(updates: Iterator[Update]) -> None:
-    """Into a pipe, final words are written as they come. After an interrupt, so is the partial."""
+    """Write the final words, into a pipe as they come. After an interrupt, write the partial."""
     console = Console(markup=False, emoji=False, highlight=False)
     live = Live(console=console, auto_refresh=False, transient=True)
     line = partial = ""
@@ -102,6 +121,9 @@ def _show(updates: Iterator[Update]) -> None:
         for update in updates:
             add(update.final.text, ends=bool(update.endpoint))
             partial = update.partial.text
+            if update.flags and live.is_started:
+                live.update("", refresh=True)  # or the warning would follow the line's text
+            _warn(update)
             if live.is_started:
                 rest = join_words([line, partial])[len(line) :]
                 live.update(Text.assemble(line, (rest, "dim")), refresh=True)

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from asrdecode.data.stress import Stress
-from asrdecode.decoding.streaming.streamer import Streamer
 from asrdecode.recognizer import Recognizer
+from asrdecode.streamer import Streamer
 
 
 def describe(recognizer: Recognizer, streamer: Streamer | None, stress: Stress) -> dict[str, Any]:

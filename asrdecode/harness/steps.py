@@ -20,7 +20,6 @@ from asrdecode.data.lazy import RATE, LazyAudio
 from asrdecode.data.utterance import Utterance
 from asrdecode.data.voice import has_voice
 from asrdecode.decoding.clip import Clip
-from asrdecode.decoding.streaming.streamer import Streamer
 from asrdecode.harness.faults import find_faults
 from asrdecode.harness.job import Job
 from asrdecode.harness.streamed import decode_streamed
@@ -28,6 +27,7 @@ from asrdecode.metrics.delays import Delays
 from asrdecode.metrics.speed import Speed
 from asrdecode.models.cache import CachedModel
 from asrdecode.recognizer import Recognizer
+from asrdecode.streamer import Streamer
 
 _WARM_UP_SECONDS = 2
 _STREAMED_BATCHES = 4  # in a step; within it, a stream that ends makes room at once

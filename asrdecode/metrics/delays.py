@@ -15,35 +15,35 @@ from asrdecode.metrics.accuracy import Metrics
 
 
 def _letters(words: Sequence[Word]) -> list[str]:
-    """Punctuation that comes later does not make another word."""
+    """Give the words without punctuation, which may come later and makes no other word."""
     return ["".join(filter(str.isalnum, word.text)) for word in words]
 
 
 class Delays:
-    """Over all streams."""
+    """The delays and the revisions of all streams in a run."""
 
     def __init__(self) -> None:
         self.seconds = {name: array("d") for name in ("emission", "final", "endpoint")}
         self.partials = self.revised = 0
 
     def state(self) -> dict[str, Any]:
-        seconds = {name: found.tolist() for name, found in self.seconds.items()}
+        """Give the counts as plain values, for `include`."""
+        seconds = {name: delays.tolist() for name, delays in self.seconds.items()}
         return {"seconds": seconds, "partials": self.partials, "revised": self.revised}
 
     def include(self, state: Mapping[str, Any]) -> None:
-        for name, found in state["seconds"].items():
-            self.seconds[name].extend(found)
+        """Add the counts of another part of the run."""
+        for name, delays in state["seconds"].items():
+            self.seconds[name].extend(delays)
         self.partials += state["partials"]
         self.revised += state["revised"]
 
     def metrics(self) -> Metrics:
-        metrics: Metrics = {
-            f"{name}_delay_p{share}_ms": 1000 * float(np.percentile(found, share))
-            if found
-            else None
-            for name, found in self.seconds.items()
-            for share in (50, 95)
-        }
+        metrics: Metrics = {}
+        for name, delays in self.seconds.items():
+            for percent in 50, 95:
+                delay_ms = 1000 * float(np.percentile(delays, percent)) if delays else None
+                metrics[f"{name}_delay_p{percent}_ms"] = delay_ms
         metrics["endpoints"] = len(self.seconds["endpoint"])
         metrics["revision_rate"] = 100 * self.revised / self.partials if self.partials else None
         return metrics
@@ -59,15 +59,16 @@ class Display:
     def update(
         self, final: Sequence[Word], partial: Sequence[Word], seconds: float, silence: bool
     ) -> None:
-        """`silence` is whether that has made an endpoint after `final`."""
+        """Count an update that came at `seconds`. `silence` is whether it has that endpoint."""
         totals, words = self.totals, _letters([*final, *partial])
         if self.shown:
             totals.partials += 1
-            totals.revised += not " ".join(words).startswith(" ".join(x for x, _ in self.shown))
+            if not " ".join(words).startswith(" ".join(word for word, _ in self.shown)):
+                totals.revised += 1
         since = [seconds] * len(words)
-        for at, (new, (old, time)) in enumerate(zip(words, self.shown, strict=False)):
+        for index, (new, (old, time)) in enumerate(zip(words, self.shown, strict=False)):
             if new == old:
-                since[at] = time
+                since[index] = time
         for word, first_shown in zip(final, since, strict=False):
             totals.seconds["emission"].append(max(first_shown - word.end, 0))
             totals.seconds["final"].append(max(seconds - word.end, 0))

@@ -9,9 +9,10 @@ import playback
 import pytest
 import soundfile
 import tiny
+from bare import BareRecognizer
 
 import asrdecode
-from asrdecode import Recognizer, Streaming
+from asrdecode import Streaming
 from asrdecode.commands import stream as command
 from asrdecode.core.hypothesis import Word
 from asrdecode.metrics.delays import Delays, Display
@@ -57,7 +58,7 @@ def test_json_has_a_line_for_each_update_and_text_one_for_each_segment(cli, mode
 
 
 def spelled(rows):
-    recognizer = Recognizer(playback.speller("ctc", playback.PIECES), asrdecode.Greedy())
+    recognizer = BareRecognizer(playback.speller("ctc", playback.PIECES), asrdecode.Greedy())
     return playback.play(recognizer, playback.audio(rows), chunk_ms=100, right_ms=0)
 
 
@@ -136,7 +137,7 @@ def test_a_bad_clip_fails_alone_and_the_batch_size_changes_nothing(models, manif
         print(json.dumps(stretch), file=file)
     found = []
     for size in 1, 4:
-        recognizer = Recognizer(models["parakeet_tdt"], batch_size=size)
+        recognizer = BareRecognizer(models["parakeet_tdt"], batch_size=size)
         run = asrdecode.run(
             recognizer, manifest, tmp_path / "out", streaming=Streaming(chunk_ms=400)
         )

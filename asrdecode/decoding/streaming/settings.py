@@ -1,10 +1,12 @@
-"""How audio is streamed, and which set-ups can stream."""
+"""How audio is streamed, and the rules and scorers that follow from that."""
 
 from dataclasses import dataclass
 
 from asrdecode.core.errors import check_flag, check_number
 from asrdecode.models.base import Model
+from asrdecode.scorers.length import LengthBonus
 from asrdecode.search.endpoints import UNLIMITED, Rules
+from asrdecode.search.strategies import Strategy
 
 _DAY_MS = 86_400_000
 
@@ -32,7 +34,7 @@ class Streaming:
         clear_ms: For an attention model, how far before the end of the audio a word must end to be
             final. With None, a word is final once two passes agree on it.
 
-    Example:
+    Examples:
         >>> settings = asrdecode.Streaming(chunk_ms=960, silence_ms=800)
         >>> streamer = asrdecode.Streamer(asrdecode.Recognizer(model), settings)
     """
@@ -40,7 +42,7 @@ class Streaming:
     chunk_ms: float | None = None
     left_ms: float = 10_000
     right_ms: float = 2000
-    token_bonus: float | None = 0
+    token_bonus: float = 0
     tail_ms: float = 0
     settle_ms: float | None = 4000
     endpointing: bool = True
@@ -51,7 +53,7 @@ class Streaming:
 
     def __post_init__(self) -> None:
         check_flag("stream.endpointing", self.endpointing)
-        check_number("stream.token_bonus", self.token_bonus, or_none=True)
+        check_number("stream.token_bonus", self.token_bonus)
         for name in "left_ms", "right_ms", "tail_ms":
             check_number(f"stream.{name}", getattr(self, name), 0, 600_000)
         check_number("stream.clear_ms", self.clear_ms, 0, 600_000, or_none=True)
@@ -64,10 +66,25 @@ def frames_in(milliseconds: float, model: Model) -> int:
 
 
 def rules_for(settings: Streaming, model: Model) -> Rules:
+    """Give the rules for endpoints: in frames for a frame search, and otherwise in seconds."""
+
     def frames(milliseconds: float | None) -> int:
         return UNLIMITED if milliseconds is None else max(frames_in(milliseconds, model), 1)
 
-    endpoints = (settings.silence_ms, settings.idle_ms, settings.length_ms)
-    silence, idle, length = (frames(x if settings.endpointing else None) for x in endpoints)
+    def limit(milliseconds: float | None) -> float:
+        if milliseconds is None or not settings.endpointing:
+            return UNLIMITED
+        return frames(milliseconds) if model.frame_synchronous else milliseconds / 1000
+
     # A disagreement lasts until the second mark after it.
-    return Rules(silence, idle, length, settle=max(frames(settings.settle_ms) // 2, 1))
+    settle = max(frames(settings.settle_ms) // 2, 1)
+    return Rules(
+        limit(settings.silence_ms), limit(settings.idle_ms), limit(settings.length_ms), settle
+    )
+
+
+def flat_bonus(settings: Streaming, search: Strategy) -> dict[str, LengthBonus]:
+    """Give the scorer that pays `token_bonus` by its name, or none. Only a beam gets it."""
+    if not settings.token_bonus or search.beam_size == 1:
+        return {}
+    return {"(stream)": LengthBonus(settings.token_bonus)}

@@ -1,78 +1,87 @@
-"""The tokens of a stream's hypotheses that have not been handed out, and handing them out."""
+"""The tokens of a live beam that have not been handed out, and handing them out."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.scores import NEG_INF
 from asrdecode.decoding.detokenize import Detokenizer
 from asrdecode.decoding.passes.rescoring import Rescoring
-from asrdecode.decoding.streaming.beams import Progress
-from asrdecode.search.backtrace import Emission, TokenHypothesis
+from asrdecode.search.backtrace import Emission, TokenHypothesis, Trellis
+
+
+class Progress(NamedTuple):
+    """Where a beam stands after a search."""
+
+    trellis: Trellis | None  # of the steps since the last progress
+    live: dict[int, TokenHypothesis]  # by slot: its scores so far, as if it ended here
+    frames: list[int]  # the next that each slot reads, from the segment's start
+    endpoint: str | None
 
 
 class Transcript:
-    """Of one segment at a time. Only whole words are handed out, and no hotword in two parts."""
+    """Holds one segment's hypotheses. It hands out whole words only, and no hotword in parts."""
 
     def __init__(self, detokenize: Detokenizer, names: Sequence[str], rescoring: Rescoring) -> None:
         """`names` are those of the scorers in the search."""
-        self.detokenize, self.names, self.vocabulary = detokenize, names, detokenize.vocabulary
-        self.rescoring = rescoring
+        self.detokenize, self.names, self.rescoring = detokenize, names, rescoring
         self._begin(0)
 
     def _begin(self, origin: int) -> None:
-        self.origin = origin
-        self.open: dict[int, list[Emission]] = {0: []}  # by live slot
-        self.paid: list[float] = []  # of each part of the score, with what was handed out
-        self.earlier: list[int] = []  # tokens handed out, which only a rescorer needs again
+        self.origin = origin  # the frame at which the segment starts
+        self.open: dict[int, list[Emission]] = {0: []}  # by live slot, what is not handed out
+        self.paid: list[float] = []  # what has been handed out of each part of the score
+        self.earlier: list[int] = []  # the tokens handed out, which only a rescorer needs again
 
     def extend(self, progress: Progress) -> None:
+        """Add the latest steps to each live slot's tokens."""
         self.paid = self.paid or [0.0] * (1 + len(next(iter(progress.live.values())).parts))
         if trellis := progress.trellis:
             self.open = {slot: trellis.emissions(slot, self.open) for slot in progress.live}
 
     def settled(self, progress: Progress) -> tuple[Hypothesis, Hypothesis]:
-        """The words that all hypotheses now share, and the rest of the best one."""
-        first, *others = self.open.values()
-        shared = 0
-        for column in zip(first, *others, strict=False):
-            if any(each != column[0] for each in column):
+        """Hand out the words that all hypotheses now share, with the rest of the best one."""
+        shared = []
+        for first, *others in zip(*self.open.values(), strict=False):
+            if any(other != first for other in others):
                 break
-            shared += 1
-        words = first[: self.detokenize.last_seam([each.token for each in first[:shared]])]
-        score = [sum(x) for x in zip(*([x.log_prob, *x.gains] for x in words), strict=True)]
-        score = score or [0.0] * len(self.paid)
+            shared.append(first)
+        final = shared[: self.detokenize.last_seam([emission.token for emission in shared])]
+        scores = ([emission.log_prob, *emission.gains] for emission in final)
+        score = [sum(part) for part in zip(*scores, strict=True)] or [0.0] * len(self.paid)
         self.paid = [old + new for old, new in zip(self.paid, score, strict=True)]
-        self.open = {slot: written[len(words) :] for slot, written in self.open.items()}
+        self.open = {slot: emissions[len(final) :] for slot, emissions in self.open.items()}
         if self.rescoring.rescorers:
-            self.earlier += (each.token for each in words)
+            self.earlier += (emission.token for emission in final)
         best = max(self.open, key=lambda slot: progress.live[slot].rank)
-        final = TokenHypothesis(words, score[0], score[1:])
-        return self._written(final), self._written(self._rest(progress, best))
+        partial = self._rest(progress, best)
+        return self._written(TokenHypothesis(final, score[0], score[1:])), self._written(partial)
 
     def close(self, progress: Progress, seconds: float | None = None) -> tuple[Hypothesis, int]:
-        """The rest of the segment's best hypothesis, and the frame at which it stops.
+        """Hand out the rest of the segment's best hypothesis, with the frame at which it stops.
 
         No time is later than `seconds`.
         """
         slots = [slot for slot in self.open if progress.live[slot].rank > NEG_INF]
-        rests = [self._rest(progress, slot) for slot in slots]
-        texts = [self.vocabulary.decode([*self.earlier, *rest.tokens]) for rest in rests]
-        best, chosen, parts = max(
-            zip(slots, rests, self.rescoring.scores(texts), strict=True),
-            key=lambda scored: scored[1].rank + sum(scored[2].values()),
-        )
-        rest = self._written(chosen, seconds)
-        rest = replace(rest, parts={**rest.parts, **parts})
+        rests = {slot: self._rest(progress, slot) for slot in slots}
+        decode = self.detokenize.vocabulary.decode
+        texts = [decode([*self.earlier, *rest.tokens]) for rest in rests.values()]
+        rescored = dict(zip(slots, self.rescoring.scores(texts), strict=True))
+        best = max(slots, key=lambda slot: rests[slot].rank + sum(rescored[slot].values()))
+        final = self._written(rests[best], seconds)
+        final = replace(final, parts={**final.parts, **rescored[best]})
         self._begin(self.origin + progress.frames[best])
-        return replace(rest, looped=progress.endpoint == "loop"), progress.frames[best]
+        return replace(final, looped=progress.endpoint == "loop"), progress.frames[best]
 
     def _rest(self, progress: Progress, slot: int) -> TokenHypothesis:
-        """What a slot has not handed out, with the part of its score that has not been either."""
-        whole, (acoustic, *paid) = progress.live[slot], self.paid
-        parts = [x - y for x, y in zip(whole.parts, paid, strict=True)]
-        return TokenHypothesis(self.open[slot], whole.acoustic - acoustic, parts, whole.rank)
+        """Give the tokens of a slot, and the share of its score, that are not handed out."""
+        whole, (paid_acoustic, *paid_parts) = progress.live[slot], self.paid
+        parts = [part - paid for part, paid in zip(whole.parts, paid_parts, strict=True)]
+        return TokenHypothesis(self.open[slot], whole.acoustic - paid_acoustic, parts, whole.rank)
 
-    def _written(self, found: TokenHypothesis, latest: float | None = None) -> Hypothesis:
-        frames = [(self.origin + x.start, self.origin + x.end) for x in found.emissions]
-        return self.detokenize(found.timed(frames), self.names, latest)
+    def _written(self, path: TokenHypothesis, latest: float | None = None) -> Hypothesis:
+        """Write a path as text, with times from the stream's start."""
+        origin = self.origin
+        frames = [(origin + emission.start, origin + emission.end) for emission in path.emissions]
+        return self.detokenize(path.timed(frames), self.names, latest)

@@ -9,10 +9,11 @@ import playback
 import pytest
 import torch
 import toys
+from bare import BareRecognizer
 from playback import audio, play, segments, whole
 
 import asrdecode
-from asrdecode import Beam, Greedy, HotwordGraph, Recognizer, Streamer, Streaming
+from asrdecode import Beam, Greedy, HotwordGraph, Streamer, Streaming
 from asrdecode.core import states as trees
 from asrdecode.decoding.streaming import beams
 
@@ -48,7 +49,7 @@ def scored(model, strategy, lm):
         "lm": asrdecode.NgramLM(lm, 0.3),
         "history": toys.History(1, keyed=True),
     }
-    return Recognizer(model, strategy, scorers=scorers)
+    return BareRecognizer(model, strategy, scorers=scorers)
 
 
 def assert_same(ours, theirs):
@@ -96,8 +97,8 @@ def test_no_chunking_moves_an_endpoint_or_a_forced_choice(kind, strategy, lm):
         expected = play(recognizer, samples, chunk_ms=60_000, **BUSY)
         reasons |= {update.endpoint for update in expected}
         for chunk_ms in 100, 300 + 200 * seed:
-            found = play(recognizer, samples, chunk_ms=chunk_ms, **BUSY)
-            assert_same_segments(found, expected)
+            streamed = play(recognizer, samples, chunk_ms=chunk_ms, **BUSY)
+            assert_same_segments(streamed, expected)
     assert "silence" in reasons and len(reasons) > 2
 
 
@@ -127,21 +128,22 @@ def test_streams_join_and_leave_a_batch_with_their_own_lists(go_dense, kind, str
     assert whole(alone[3]).tokens != whole(play(recognizer, clips[3], **settings)).tokens
     if dense:
         go_dense()
-    for found, expected in zip(crowd(recognizer, clips, lists, 0, **settings), alone, strict=True):
-        assert_same_segments(found, expected)
+    for streamed, expected in zip(
+        crowd(recognizer, clips, lists, 0, **settings), alone, strict=True
+    ):
+        assert_same_segments(streamed, expected)
 
 
-@pytest.mark.parametrize("bounded", [False, True])
-def test_streams_with_different_lists_are_searched_as_one_batch(monkeypatch, bounded):
-    graph = HotwordGraph(PHRASES, bounded=bounded)
-    recognizer = Recognizer(playback.random_model("tdt"), scorers={"hotwords": graph})
+def test_streams_with_different_lists_are_searched_as_one_batch(monkeypatch):
+    graph = HotwordGraph(PHRASES)
+    recognizer = BareRecognizer(playback.random_model("tdt"), scorers={"hotwords": graph})
     streamer, sizes, rings = (
         Streamer(recognizer, Streaming(**UNBROKEN, **AT_ONCE)),
         [],
         beams._rings,
     )
     monkeypatch.setattr(
-        beams, "_rings", lambda own, ends: sizes.append(len(own)) or rings(own, ends)
+        beams, "_rings", lambda chunks, ends: sizes.append(len(chunks)) or rings(chunks, ends)
     )
     streams = []
     for phrase in "aa", "ba b", "abba":
@@ -162,12 +164,12 @@ class OwnTable(asrdecode.Scorer):
 
 
 def test_a_scorer_that_builds_a_table_for_each_batch_streams():
-    recognizer = Recognizer(playback.random_model("rnnt"), scorers={"own": OwnTable(3)})
+    recognizer = BareRecognizer(playback.random_model("rnnt"), scorers={"own": OwnTable(3)})
     clips = [playback.random_audio(0, 20)] * 3
-    found = crowd(recognizer, clips, [[]] * 3, 1, chunk_ms=300, **UNBROKEN)
+    streamed = crowd(recognizer, clips, [[]] * 3, 1, chunk_ms=300, **UNBROKEN)
     offline = recognizer.transcribe_all(asrdecode.Utterance(str(x), clips[x]) for x in range(3))
     assert len({result.text for result in offline}) == 3
-    for updates, result in zip(found, offline, strict=True):
+    for updates, result in zip(streamed, offline, strict=True):
         assert_same(whole(updates), result.nbest[0])
 
 
@@ -178,7 +180,7 @@ def test_a_rescorer_chooses_at_the_endpoint_and_reads_the_whole_segment(kind):
             return [5.0 * (sum(text.encode()) % 3) for text in texts]
 
     model, samples = playback.random_model(kind), playback.random_audio(1, 30)
-    recognizer = Recognizer(model, scorers={"parity": Parity()})
+    recognizer = BareRecognizer(model, scorers={"parity": Parity()})
     updates = play(recognizer, samples, chunk_ms=200, **UNBROKEN)
     assert_same(whole(updates), recognizer.transcribe(samples).nbest[0])
 
@@ -186,22 +188,22 @@ def test_a_rescorer_chooses_at_the_endpoint_and_reads_the_whole_segment(kind):
 def test_a_tdt_jump_carries_into_later_chunks():
     model = playback.speller("tdt", playback.PIECES)
     model.durations = (7,)
-    updates = play(Recognizer(model), audio([0, 1] * 8), chunk_ms=200, **AT_ONCE)
+    updates = play(BareRecognizer(model), audio([0, 1] * 8), chunk_ms=200, **AT_ONCE)
     assert [(x.text, x.start) for x in whole(updates).words] == [("a", 0), ("b", 0.7), ("a", 1.4)]
 
 
 @strategies
 def test_a_ctc_label_held_across_chunks_is_one_token(strategy):
-    recognizer = Recognizer(playback.speller("ctc", playback.PIECES), strategy)
+    recognizer = BareRecognizer(playback.speller("ctc", playback.PIECES), strategy)
     updates = play(recognizer, audio([0, 0, 0, 5, 0, 1, 1]), chunk_ms=100, **AT_ONCE)
-    found = [(x.text, x.start, x.end) for x in whole(updates).words]
-    assert found == [("a", 0, 0.3), ("a", 0.4, 0.5), ("b", 0.5, 0.7)]
+    streamed = [(x.text, x.start, x.end) for x in whole(updates).words]
+    assert streamed == [("a", 0, 0.3), ("a", 0.4, 0.5), ("b", 0.5, 0.7)]
 
 
 @kinds
 @pytest.mark.parametrize("strategy", [Greedy(max_symbols=1), Beam(max_symbols=1)], ids=toys.label)
 def test_each_rule_makes_its_endpoint_on_its_frame(kind, strategy):
-    recognizer = Recognizer(playback.speller(kind, playback.PIECES), strategy)
+    recognizer = BareRecognizer(playback.speller(kind, playback.PIECES), strategy)
     said = [0, 5, 5, 1, 5, 5, 5] + [5] * 6 + [0, 1] * 5 + [0]
     rules = {"silence_ms": 300, "idle_ms": 600, "length_ms": 1000}
     updates = play(recognizer, audio(said), chunk_ms=100, **rules, **AT_ONCE)
@@ -221,9 +223,9 @@ def test_each_rule_makes_its_endpoint_on_its_frame(kind, strategy):
 def test_reaching_the_symbol_cap_is_not_silence(search):
     model, silence = playback.speller("rnnt", playback.PIECES, sure=10), audio([5] * 30)
     rules = {"silence_ms": 300, "idle_ms": 300}
-    plain = play(Recognizer(model, search(max_symbols=2)), silence, **rules)
+    plain = play(BareRecognizer(model, search(max_symbols=2)), silence, **rules)
     assert [why for _, why in segments(plain)] == ["idle"] * 10 + ["end"]
-    forced = play(Recognizer(model, search(max_symbols=2, blank_penalty=20)), silence, **rules)
+    forced = play(BareRecognizer(model, search(max_symbols=2, blank_penalty=20)), silence, **rules)
     assert [why for _, why in segments(forced)] == ["end"]
     assert len(whole(forced).tokens) == 60
 
@@ -236,9 +238,9 @@ def test_a_blank_penalty_is_taken_off_blanks_logit(kind, strategy):
     if kind == "ctc":
         lowered.table = lowered.table.log_softmax(1)
     samples = playback.random_audio(0, 30)
-    [found] = Recognizer(model, replace(strategy, blank_penalty=2)).transcribe(samples).nbest
-    assert_same(found, Recognizer(lowered, strategy).transcribe(samples).nbest[0])
-    assert found != Recognizer(model, strategy).transcribe(samples).nbest[0]
+    [streamed] = BareRecognizer(model, replace(strategy, blank_penalty=2)).transcribe(samples).nbest
+    assert_same(streamed, BareRecognizer(lowered, strategy).transcribe(samples).nbest[0])
+    assert streamed != BareRecognizer(model, strategy).transcribe(samples).nbest[0]
 
 
 @pytest.mark.parametrize("kind", ["rnnt", "tdt"])
@@ -251,7 +253,7 @@ def test_silence_after_speech_adds_no_more_tokens_than_greedy(kind):
     samples = audio([0, 1] + [5] * 300)
 
     def text(strategy, **settings):
-        return whole(play(Recognizer(model, strategy), samples, **settings)).text
+        return whole(play(BareRecognizer(model, strategy), samples, **settings)).text
 
     assert text(Beam(max_symbols=1)) == text(Greedy(max_symbols=1)) == "a b"
     assert text(Beam(max_symbols=1, merge="max"), **UNBROKEN) == "a b"
@@ -262,13 +264,13 @@ def test_silence_after_speech_adds_no_more_tokens_than_greedy(kind):
 def test_an_endpoint_closes_the_scorers_and_starts_them_afresh(kind):
     history, graph = toys.History(6), HotwordGraph(["a b"], weight=2, head=0)
     model = playback.speller(kind, playback.PIECES)
-    recognizer = Recognizer(model, Beam(max_symbols=1), scorers={"h": history, "graph": graph})
+    recognizer = BareRecognizer(model, Beam(max_symbols=1), scorers={"h": history, "graph": graph})
     said = [0, 5, 5, 5, 1, 5, 5, 5, 0, 1]
-    found = [x for x, _ in segments(play(recognizer, audio(said), silence_ms=300))]
-    assert [x.text for x in found] == ["a", "b", "a b"]
-    assert [x.parts["graph"] for x in found] == pytest.approx([0, 0, 2], abs=1e-5)
+    streamed = [x for x, _ in segments(play(recognizer, audio(said), silence_ms=300))]
+    assert [x.text for x in streamed] == ["a", "b", "a b"]
+    assert [x.parts["graph"] for x in streamed] == pytest.approx([0, 0, 2], abs=1e-5)
     totals = [sum(history.each(tokens)) for tokens in ([0], [1], [0, 1])]
-    assert [x.parts["h"] for x in found] == pytest.approx(totals, abs=1e-5)
+    assert [x.parts["h"] for x in streamed] == pytest.approx(totals, abs=1e-5)
 
 
 def undecided(kind):
@@ -277,7 +279,7 @@ def undecided(kind):
     model.table = model.table.clone()
     model.table[2, ..., :3] = model.table[2, ..., 2:3] + torch.tensor([0, -0.01, -20])
     model.table = model.table.log_softmax(1) if kind == "ctc" else model.table
-    return Recognizer(model, Beam(beam_size=2, max_symbols=1))
+    return BareRecognizer(model, Beam(beam_size=2, max_symbols=1))
 
 
 @kinds
@@ -294,7 +296,7 @@ def test_beams_that_disagree_are_forced_to_settle_in_time(kind):
 
 @kinds
 def test_shared_words_are_handed_out_at_once_and_the_rest_is_partial(kind):
-    recognizer = Recognizer(playback.speller(kind, playback.PIECES), Greedy(max_symbols=1))
+    recognizer = BareRecognizer(playback.speller(kind, playback.PIECES), Greedy(max_symbols=1))
     updates = play(recognizer, audio([0, 4, 1, 2, 3]), chunk_ms=100, **AT_ONCE)
     assert [(x.final.text, x.partial.text) for x in updates] == [
         ("", "a"),
@@ -306,13 +308,12 @@ def test_shared_words_are_handed_out_at_once_and_the_rest_is_partial(kind):
     ]
 
 
-def held(stream):
-    """The bytes of tensors and samples, and the number of tokens, that a stream keeps alive."""
+def kept_alive(stream):
+    """The bytes of tensors, and the number of tokens, that a stream keeps alive."""
     tensors = []
-    trees.map_tensors(tensors.append, (stream._beam.state, stream._beam.chunk))
-    samples = sum((x if x.base is None else x.base).nbytes for x in stream._buffer.pieces)
-    tokens = sum(map(len, stream._transcript.open.values()))
-    return sum(x.untyped_storage().nbytes() for x in tensors) + samples, tokens
+    trees.map_tensors(tensors.append, (stream._track.state, stream._track.chunk.frames))
+    tokens = sum(map(len, stream._track.transcript.open.values()))
+    return sum(x.untyped_storage().nbytes() for x in tensors), tokens
 
 
 @kinds
@@ -320,17 +321,23 @@ def test_a_stream_without_endpoints_holds_no_more_as_it_goes_on(kind, lm):
     recognizer = scored(playback.random_model(kind), Beam(), lm)
     settings = Streaming(endpointing=False, settle_ms=600, left_ms=1000)
     stream, sizes, scores = Streamer(recognizer, settings).open(), [], []
-    for _ in range(12):
-        stream.feed(playback.random_audio(0, 20))
-        sizes.append(held(stream))
-        scores.append(float(stream._beam.state.search.acoustic.max()))
+    last_word_starts = [0, 0]  # after each piece
+    for chunks in range(1, 13):
+        updates = stream.feed(playback.random_audio(0, 20))
+        # It has a window of 5 s or the audio that a gap could lie in, and the piece before.
+        samples = sum(len(x if x.base is None else x.base) for x in stream._buffer.pieces)
+        assert samples / 16_000 <= max(5, 2 * chunks - last_word_starts[-2]) + 2
+        starts = [word.start for word in whole(updates).words]
+        last_word_starts.append(max([last_word_starts[-1], *starts]))
+        sizes.append(kept_alive(stream))
+        scores.append(float(stream._track.state.search.acoustic.max()))
     assert sizes[-1][0] <= sizes[5][0]
     assert max(tokens for _, tokens in sizes[6:]) <= 1.5 * max(tokens for _, tokens in sizes[:6])
     assert min(scores) > -40, "scores grow until float32 cannot tell hypotheses apart"
 
 
 def test_a_stream_that_is_dropped_is_freed():
-    streamer = Streamer(Recognizer(playback.random_model("ctc")))
+    streamer = Streamer(BareRecognizer(playback.random_model("ctc")))
     stream = streamer.open("call")
     stream.feed(playback.random_audio(0))
     gone = weakref.ref(stream)
@@ -369,7 +376,9 @@ def test_finals_never_split_a_word_a_letter_or_a_respelled_phrase(respell):
         "大阪 <- york",
     ]
     graph = HotwordGraph(phrases, weight=0.01, respell=respell)
-    recognizer = Recognizer(playback.speller("ctc", SCRIPTS), Greedy(), scorers={"graph": graph})
+    recognizer = BareRecognizer(
+        playback.speller("ctc", SCRIPTS), Greedy(), scorers={"graph": graph}
+    )
     random, texts = np.random.default_rng(0), ""
     units = [[0, 1, 0], [0, 2, 3], [4, 5], [5, 7, 8], [9, 10], *([x] for x in range(14) if x != 8)]
     for _ in range(40):
@@ -383,11 +392,11 @@ def test_finals_never_split_a_word_a_letter_or_a_respelled_phrase(respell):
 @strategies
 def test_a_guards_stop_is_an_endpoint_and_the_stream_goes_on(strategy):
     model = playback.speller("tdt", playback.PIECES)
-    recognizer = Recognizer(model, strategy, guard=asrdecode.TailGuard(3, 3))
+    recognizer = BareRecognizer(model, strategy, guard=asrdecode.TailGuard(3, 3))
     for chunk_ms in 100, 400, 5000:
         updates = play(recognizer, audio([1, 0, 0, 0, 1, 2]), chunk_ms=chunk_ms, **AT_ONCE)
-        found = [(x.text, x.looped, why) for x, why in segments(updates)]
-        assert found == [("b a a a", True, "loop"), ("b ab", False, "end")]
+        streamed = [(x.text, x.looped, why) for x, why in segments(updates)]
+        assert streamed == [("b a a a", True, "loop"), ("b ab", False, "end")]
 
 
 def test_a_scorer_that_allows_no_end_does_not_lose_the_text():
@@ -395,14 +404,14 @@ def test_a_scorer_that_allows_no_end_does_not_lose_the_text():
         def close(self, state):
             return state[:, 0] * -torch.inf
 
-    recognizer = Recognizer(playback.speller("ctc", playback.PIECES), scorers={"x": Endless()})
+    recognizer = BareRecognizer(playback.speller("ctc", playback.PIECES), scorers={"x": Endless()})
     assert whole(play(recognizer, audio([0, 1]))).text == "a b"
 
 
 def test_a_stream_whose_encoder_overflows_ends_alone():
     model = playback.speller("ctc", playback.PIECES)
     model.table[4] = torch.nan
-    streamer = Streamer(Recognizer(model), Streaming(chunk_ms=200, **AT_ONCE))
+    streamer = Streamer(BareRecognizer(model), Streaming(chunk_ms=200, **AT_ONCE))
     bad, good = streamer.open("bad"), streamer.open("good")
     updates = streamer.feed({bad: audio([0, 1, 4, 0]), good: audio([0, 1, 2, 0])}, finish=[good])
     ends = {x.id: x.error for x in updates if x.endpoint}

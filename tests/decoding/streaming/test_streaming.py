@@ -7,11 +7,12 @@ import soxr
 import tiny
 import torch
 import toys
+from bare import BareRecognizer
 from fake_cuda import step_on_fake_cuda
 from playback import play, whole
 
 import asrdecode
-from asrdecode import Beam, Greedy, InputError, Recognizer, Streamer, Streaming
+from asrdecode import Beam, Greedy, InputError, Streamer, Streaming
 from asrdecode.search.endpoints import Rules
 
 STREAMABLE = ("wav2vec2", "parakeet_ctc", "parakeet_rnnt", "parakeet_tdt", "nemotron")
@@ -21,7 +22,7 @@ families = pytest.mark.parametrize("family", STREAMABLE)
 @families
 def test_the_pieces_in_which_audio_is_fed_change_nothing(models, family):
     graph = asrdecode.HotwordGraph(["the", "sing"])
-    recognizer, samples = Recognizer(models[family], scorers={"graph": graph}), tiny.noise(2.1)
+    recognizer, samples = BareRecognizer(models[family], scorers={"graph": graph}), tiny.noise(2.1)
     settings = {"chunk_ms": 480, "left_ms": 500, "right_ms": 160}
     expected = play(recognizer, samples, **settings)
     assert whole(expected).text
@@ -31,7 +32,7 @@ def test_the_pieces_in_which_audio_is_fed_change_nothing(models, family):
 
 @families
 def test_a_clip_inside_one_chunk_streams_as_it_decodes_offline(models, family):
-    recognizer = Recognizer(models[family])
+    recognizer = BareRecognizer(models[family])
     for samples in tiny.noise(1.3), tiny.noise(0.02):
         updates = play(recognizer, samples, chunk_ms=4800, endpointing=False, token_bonus=0)
         tiny.assert_same([[whole(updates)]], [recognizer.transcribe(samples).nbest])
@@ -49,8 +50,8 @@ def test_a_sliding_buffer_gives_each_frame_once(models, family, left_ms, right_m
 
 def test_a_beam_has_a_flat_token_bonus_only_if_asked(models):
     def bonus(family, search=None, **settings):
-        found = whole(play(Recognizer(models[family], search), tiny.noise(2), **settings))
-        return found.parts.get("(stream)", 0) / len(found.tokens)
+        streamed = whole(play(BareRecognizer(models[family], search), tiny.noise(2), **settings))
+        return streamed.parts.get("(stream)", 0) / len(streamed.tokens)
 
     assert bonus("parakeet_tdt", token_bonus=0.5) == pytest.approx(0.5)
     assert bonus("parakeet_ctc", token_bonus=2) == pytest.approx(2)
@@ -76,14 +77,14 @@ def test_nemotron_in_chunks_matches_its_one_pass(checkpoints, models, chunk_ms, 
 
 
 def test_nemotron_waits_for_no_more_audio_than_its_chunk_needs(models):
-    updates = play(Recognizer(models["nemotron"]), tiny.noise(1), endpointing=False)
+    updates = play(BareRecognizer(models["nemotron"]), tiny.noise(1), endpointing=False)
     # The last of 6 frames starts at 0.4 s, and half a window of 32 ms lies past that.
     assert [x.seconds for x in updates] == pytest.approx([0.416, 0.896, 1])
 
 
 @pytest.mark.parametrize(("asked", "given"), [(None, 480), (10, 80), (400, 320), (2000, 1920)])
 def test_a_cache_aware_chunk_is_whole_chunks_of_a_trained_size(models, asked, given):
-    assert Streamer(Recognizer(models["nemotron"]), Streaming(chunk_ms=asked)).chunk_ms == given
+    assert Streamer(BareRecognizer(models["nemotron"]), Streaming(chunk_ms=asked)).chunk_ms == given
 
 
 def test_an_untrained_lookahead_is_refused(checkpoints):
@@ -92,7 +93,7 @@ def test_an_untrained_lookahead_is_refused(checkpoints):
 
 
 def test_audio_at_another_rate_is_resampled_as_it_comes(models):
-    recognizer, phone = Recognizer(models["nemotron"]), tiny.noise(1)  # 2 s at 8 kHz
+    recognizer, phone = BareRecognizer(models["nemotron"]), tiny.noise(1)  # 2 s at 8 kHz
     stream = Streamer(recognizer, Streaming(endpointing=False)).open(sample_rate=8000)
     updates = [x for piece in np.array_split(phone, 23) for x in stream.feed(piece)]
     offline = recognizer.transcribe(soxr.resample(phone, 8000, 16_000))
@@ -100,7 +101,7 @@ def test_audio_at_another_rate_is_resampled_as_it_comes(models):
 
 
 def test_a_caller_may_reuse_its_buffer(models):
-    recognizer, samples = Recognizer(models["parakeet_ctc"]), tiny.noise(1)
+    recognizer, samples = BareRecognizer(models["parakeet_ctc"]), tiny.noise(1)
     stream, reused = Streamer(recognizer).open(), np.empty(4000, np.float32)
     for piece in samples.reshape(4, -1):
         reused[:] = piece
@@ -110,7 +111,7 @@ def test_a_caller_may_reuse_its_buffer(models):
 
 @families
 def test_a_stream_without_audio_ends_empty(models, family):
-    [update] = Streamer(Recognizer(models[family])).open("quiet").finish()
+    [update] = Streamer(BareRecognizer(models[family])).open("quiet").finish()
     assert (update.id, update.final.text, update.endpoint, update.seconds) == (
         "quiet",
         "",
@@ -121,12 +122,12 @@ def test_a_stream_without_audio_ends_empty(models, family):
 
 def test_a_tail_of_silence_lets_the_last_endpoint_come():
     model = playback.random_model("ctc")  # whose row 0 is silence
-    updates = play(Recognizer(model), playback.audio([7, 8, 9]), tail_ms=2000)
+    updates = play(BareRecognizer(model), playback.audio([7, 8, 9]), tail_ms=2000)
     assert [x.endpoint for x in updates] == ["silence", "end"]
 
 
 def test_blocks_may_have_channels_as_a_sound_card_gives_them(models):
-    recognizer, samples = Recognizer(models["parakeet_ctc"]), tiny.noise(1)
+    recognizer, samples = BareRecognizer(models["parakeet_ctc"]), tiny.noise(1)
     for block in samples[:, None], np.stack([2 * samples, 0 * samples], 1):
         assert play(recognizer, block) == play(recognizer, samples)
     with pytest.raises(InputError, match="takes a recogniser"):
@@ -134,7 +135,7 @@ def test_blocks_may_have_channels_as_a_sound_card_gives_them(models):
 
 
 def test_a_refused_feed_changes_no_stream(models):
-    recognizer, samples = Recognizer(models["parakeet_ctc"]), tiny.noise(1)
+    recognizer, samples = BareRecognizer(models["parakeet_ctc"]), tiny.noise(1)
     streamer = Streamer(recognizer)
     good, other = streamer.open(), streamer.open()
     for bad, message in [
@@ -161,7 +162,7 @@ def test_a_refused_feed_changes_no_stream(models):
     ],
 )
 def test_a_bad_stream_is_refused(models, options, message):
-    streamer = Streamer(Recognizer(models["wav2vec2"]))
+    streamer = Streamer(BareRecognizer(models["wav2vec2"]))
     taken = streamer.open("taken")
     with pytest.raises(InputError, match=message):
         streamer.open(**options)
@@ -169,7 +170,7 @@ def test_a_bad_stream_is_refused(models, options, message):
 
 
 def test_a_list_that_no_scorer_reads_is_not_dropped_in_silence(models, caplog):
-    Streamer(Recognizer(models["wav2vec2"])).open(hotwords=["Ann"])
+    Streamer(BareRecognizer(models["wav2vec2"])).open(hotwords=["Ann"])
     assert "needs a HotwordGraph" in caplog.text
 
 
@@ -191,7 +192,7 @@ def test_a_list_that_no_scorer_reads_is_not_dropped_in_silence(models, caplog):
 )
 def test_what_cannot_stream_is_refused(models, family, options, settings, message):
     with pytest.raises(InputError, match=message):
-        Streamer(Recognizer(models[family], **options), Streaming(**settings))
+        Streamer(BareRecognizer(models[family], **options), Streaming(**settings))
 
 
 @pytest.mark.parametrize("family", ["parakeet_ctc", "parakeet_tdt"])
@@ -199,7 +200,7 @@ def test_what_cannot_stream_is_refused(models, family, options, settings, messag
 def test_a_streams_step_stays_on_the_device_with_fixed_shapes(models, family, search):
     guard = asrdecode.TailGuard() if family == "parakeet_tdt" else None
     scorers = {"history": toys.History(1, keyed=True)}
-    found = step_on_fake_cuda(
+    streamed = step_on_fake_cuda(
         models[family], search(blank_penalty=1), scorers, guard=guard, rules=Rules(3, 4, 5, 2)
     )
-    assert type(found).__name__ == "StreamSearch"
+    assert type(streamed).__name__ == "StreamSearch"
