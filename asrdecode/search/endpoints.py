@@ -43,7 +43,7 @@ def endpoint_code(rules: Rules, spoke: Any, quiet: Any, lasted: Any) -> Any:
     return _SILENCE * silent + _IDLE * idle + _LENGTH * too_long
 
 
-class State(NamedTuple):
+class StreamState(NamedTuple):
     """A search's state, and each stream's progress towards an endpoint.
 
     Frames count from the segment's start.
@@ -66,10 +66,10 @@ class StreamSearch:
     def __init__(self, search: Search, rules: Rules) -> None:
         self.search, self.scorers, self.rules = search, search.scorers, rules
 
-    def start(self) -> State:
+    def start(self) -> StreamState:
         state = self.search.start()
         zeros, parts = state.frame, state.parts
-        return State(
+        return StreamState(
             state,
             frame=zeros,
             quiet=zeros,
@@ -81,23 +81,23 @@ class StreamSearch:
             endpoint=zeros[:, 0],
         )
 
-    def resume(self, state: State) -> State:
+    def resume(self, state: StreamState) -> StreamState:
         """Make a state that was done read this search's frames, which have a row per stream."""
         limit = self.search.encoded.lengths[:, None].expand_as(state.frame)
         utterance = torch.arange(len(limit), device=limit.device)[:, None].expand_as(limit)
         return state._replace(search=state.search._replace(utterance=utterance, limit=limit))
 
-    def select(self, state: State, utterances: Tensor) -> State:
+    def select(self, state: StreamState, utterances: Tensor) -> StreamState:
         return trees.keep_utterances(state, utterances, len(state.frame))
 
-    def done(self, state: State) -> Tensor:
+    def done(self, state: StreamState) -> Tensor:
         return self.search.done(state.search) | (state.endpoint > 0)
 
-    def finalize(self, state: State) -> FinalBeam:
+    def finalize(self, state: StreamState) -> FinalBeam:
         """Close the beam. Its scores leave out what is `banked`."""
         return self.search.finalize(state.search)
 
-    def step(self, state: State) -> tuple[State, Backpointers]:
+    def step(self, state: StreamState) -> tuple[StreamState, Backpointers]:
         searched, pointers = self.search.step(state.search)
         frame, acoustic, parts = searched.frame, searched.acoustic, searched.parts
         leader = (acoustic + parts.sum(2)).argmax(1, keepdim=True)
@@ -119,7 +119,7 @@ class StreamSearch:
             endpoint = endpoint.masked_fill(stopped[:, 0], _LOOP)
 
         ancestor = take(state.ancestor, pointers.parent)
-        after = State(
+        after = StreamState(
             searched, frame, quiet, spoke, ancestor, front, state.mark, state.banked, endpoint
         )
         if trees.may_hold(at_mark := (front >= state.mark) & (endpoint == 0)):
@@ -132,7 +132,7 @@ class StreamSearch:
             pointers = trees.where_utterances(waiting, idle, pointers)
         return after, pointers
 
-    def settled(self, state: State, at_mark: Tensor, leader: Tensor) -> State:
+    def settled(self, state: StreamState, at_mark: Tensor, leader: Tensor) -> StreamState:
         """At a mark, drop the slots that had already parted from the leader at the mark before.
 
         The leader's scores are banked too, since float32 would lose small differences over hours.

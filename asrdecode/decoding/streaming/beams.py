@@ -27,7 +27,7 @@ from asrdecode.scorers.base import Scorer
 from asrdecode.scorers.grammar.grammar import Grammar
 from asrdecode.scorers.speech import SPEECH, SpeechBonus
 from asrdecode.search.backtrace import FinalBeam, TokenHypothesis, Trellis
-from asrdecode.search.endpoints import ENDPOINTS, Rules, State, StreamSearch
+from asrdecode.search.endpoints import ENDPOINTS, Rules, StreamSearch, StreamState
 from asrdecode.search.strategies import has_speech_bonus
 
 
@@ -170,7 +170,7 @@ class LiveBeams(ChunkDecoder[LiveBeam]):
         if use_speech_bonus:
             heard = [torch.tensor(beam.heard[1:], dtype=torch.float).to(device) for beam in beams]
             state = _with_voice(state, search, _rings(heard, lengths))
-        ended: dict[int, State] = {}
+        ended: dict[int, StreamState] = {}
         trellises = self.pipeline.searcher.engine.drive(search, state, ended.__setitem__)
         for row, beam in enumerate(beams):
             beam.state = ended[row]
@@ -198,14 +198,14 @@ def _rings(chunks: list[Tensor], lengths: Tensor) -> Tensor:
     return frames[torch.arange(batch, device=device)[:, None], places]
 
 
-def _with_voice(state: State, search: StreamSearch, heard: Tensor) -> State:
+def _with_voice(state: StreamState, search: StreamSearch, heard: Tensor) -> StreamState:
     """Give the state in which the speech bonus has this table, with a row for each stream."""
     scorers, index = list(state.search.scorers), search.scorers.names.index(SPEECH)
     scorers[index] = scorers[index]._replace(heard=heard.repeat_interleave(search.search.width, 0))
     return _with_scorers(state, scorers)
 
 
-def _with_scorers(state: State, scorer_states: Sequence[Any]) -> State:
+def _with_scorers(state: StreamState, scorer_states: Sequence[Any]) -> StreamState:
     return state._replace(search=state.search._replace(scorers=tuple(scorer_states)))
 
 

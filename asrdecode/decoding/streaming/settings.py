@@ -42,7 +42,7 @@ class Streaming:
     chunk_ms: float | None = None
     left_ms: float = 10_000
     right_ms: float = 2000
-    token_bonus: float = 0
+    token_bonus: float | None = 0
     tail_ms: float = 0
     settle_ms: float | None = 4000
     endpointing: bool = True
@@ -53,7 +53,7 @@ class Streaming:
 
     def __post_init__(self) -> None:
         check_flag("stream.endpointing", self.endpointing)
-        check_number("stream.token_bonus", self.token_bonus)
+        check_number("stream.token_bonus", self.token_bonus, or_none=True)
         for name in "left_ms", "right_ms", "tail_ms":
             check_number(f"stream.{name}", getattr(self, name), 0, 600_000)
         check_number("stream.clear_ms", self.clear_ms, 0, 600_000, or_none=True)

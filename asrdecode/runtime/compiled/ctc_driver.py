@@ -17,7 +17,7 @@ from asrdecode.runtime.compiled.scorers import Nodes, Scorers
 from asrdecode.search import ctc
 from asrdecode.search.backtrace import Backpointers, FinalBeam, Trellis
 from asrdecode.search.base import SearchState
-from asrdecode.search.endpoints import Rules, State
+from asrdecode.search.endpoints import Rules, StreamState
 from asrdecode.search.frames import penalise_blank
 
 
@@ -92,7 +92,7 @@ class _Batch:
     """A batch's frames, scorers and first state, as arrays for the kernel."""
 
     def __init__(self, search: Any, state: Any) -> None:
-        self.stream = state if isinstance(state, State) else None
+        self.stream = state if isinstance(state, StreamState) else None
         self.rules = search.rules if self.stream else Rules()
         self.beam: ctc.CtcBeam = search.search if self.stream else search
         self.state: SearchState = state.search if self.stream else state
@@ -139,7 +139,7 @@ class _Batch:
         status = np.array([int(stream.mark[row]), int(stream.endpoint[row])])
         return Segment(self.rules, slots, slots.copy(), status, stream.banked[row].numpy().copy())
 
-    def last_states(self, outcomes: list[_Outcome]) -> list[State]:
+    def last_states(self, outcomes: list[_Outcome]) -> list[StreamState]:
         """Give streams their states as tensors, so that either kind of search can go on."""
         trellises, beams, states, segments = zip(*outcomes, strict=True)
         *fields, acoustic, parts, _ = _stacked(beams)
@@ -155,7 +155,7 @@ class _Batch:
         quiet, spoke, ancestor = slots.unbind(2)
         mark, endpoint = status.unbind(1)
         segment = quiet, spoke > 0, ancestor, frame[:, 0], mark, banked, endpoint
-        whole = map_tensors(torch.Tensor.contiguous, State(search, frame, *segment))
+        whole = map_tensors(torch.Tensor.contiguous, StreamState(search, frame, *segment))
         return [one_utterance(whole, row, len(outcomes)) for row in range(len(outcomes))]
 
 

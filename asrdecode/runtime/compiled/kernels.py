@@ -10,6 +10,7 @@ import numpy as np
 
 from asrdecode.core.errors import log
 from asrdecode.core.hashing import file_hash, value_hash
+from asrdecode.search import endpoints
 
 NEG_INF = np.float32(-np.inf)
 NONE = -1
@@ -29,7 +30,8 @@ def stored(make: Callable[[int], Callable[..., Any]]) -> Any:
     Numba would miss an edit to a kernel in another file. It does compare what a closure holds, so
     `make` gives the kernel as a closure over a digest of this package's source.
     """
-    sources = value_hash(sorted(map(file_hash, Path(__file__).parent.glob("*.py"))))
+    files = *Path(__file__).parent.glob("*.py"), Path(endpoints.__file__)  # its rules are compiled
+    sources = value_hash(sorted(map(file_hash, files)))
     compiled = numba.njit(**_OPTIONS, cache=True)(make(int(sources[:15], 16)))
     if not list(Path(compiled.stats.cache_path).glob(f"*{make.__name__}*.nbi")):
         log.info("compiling the search for this machine, which is done once")
