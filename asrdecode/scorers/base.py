@@ -1,7 +1,7 @@
 """The scorer interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
@@ -13,10 +13,6 @@ from asrdecode.core.heads import ALL_KINDS, HEADS, Encoded, Head, Kind
 from asrdecode.core.vocabulary import Vocabulary
 
 State = TypeVar("State")
-
-
-def _needs_a_recognizer(*arguments: Any, **options: Any) -> Any:
-    raise InputError("this part uses a second model, so only a Recognizer can prepare it")
 
 
 @dataclass(frozen=True)
@@ -51,8 +47,8 @@ class Setup:
     model: Any = None
     language: str | None = None
     search: Any = None
-    load_model: Callable[..., Any] = _needs_a_recognizer
-    recognizer: Callable[..., Any] = _needs_a_recognizer
+    load_model: Any = None
+    recognizer: Any = None
 
     @property
     def head(self) -> type[Head]:
