@@ -7,18 +7,21 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from asrdecode.core.errors import check_choice, import_extra, warn_once
+from asrdecode.core.errors import check_choice, import_extra
 from asrdecode.text.folding import APOSTROPHE, Folding, unquoted_words
 from asrdecode.text.leaderboard import leaderboard_rules
 
 Normalizer = Callable[[str], str]
-RULES = 2  # raise it with any change here or in `words.py` that changes a count
+# Raise a number with any change here or in `words.py` that changes that normaliser's counts.
+_RULES = {"none": 2, "basic": 2, "chinese": 2, "english": 3, "leaderboard": 3}
 _PACKAGES = {
     "english": "whisper-normalizer",
     "leaderboard": "whisper-normalizer",
     "chinese": "opencc",
 }
-_SPELLING_MARK = re.compile("[\u0900-\u109f\u1780-\u17ff\u3041-\u30ff]")  # Indic scripts to kana
+# From the Indic scripts to Myanmar, and then Khmer and kana. Their marks are vowels or voicing.
+_SPELT_WITH_MARKS = (range(0x900, 0x10A0), range(0x1780, 0x1800), range(0x3041, 0x3100))
+_PRIVATE_PLANE = 0xF0000
 
 
 def get_normalizer(name: str) -> Callable[[str], str]:
@@ -46,7 +49,7 @@ def rules_of(name: str) -> str:
     if name == "chinese":
         _simplifier()
     package = _PACKAGES.get(name)
-    return f"{RULES}, {package} {version(package)}" if package else str(RULES)
+    return f"{_RULES[name]}, {package} {version(package)}" if package else str(_RULES[name])
 
 
 def none(text: str) -> str:
@@ -66,15 +69,12 @@ def chinese(text: str) -> str:
 
 def english(text: str) -> str:
     """Apply Whisper's English rules, which also unify numbers, contractions and spellings."""
-    text = _PLAIN(text)
-    _warn_of_lost_marks(text, "english")
-    return none(_whisper_english()(_QUOTED.sub(r"\1", text)))
+    return _keeping_vowel_marks(_whisper_english(), _QUOTED.sub(r"\1", _PLAIN(text)))
 
 
 def leaderboard(text: str) -> str:
     """Apply the English rules of the Open ASR Leaderboard."""
-    _warn_of_lost_marks(text, "leaderboard")
-    return none(leaderboard_rules()(text))
+    return _keeping_vowel_marks(leaderboard_rules(), text)
 
 
 _PLAIN = Folding(str)
@@ -85,12 +85,24 @@ _UNPUNCTUATED = Folding(
 _QUOTED = re.compile(r"(?<![\w'])'(?!(?:s|t|d|m|re|ve|ll)\b)(\w)")
 
 
-def _warn_of_lost_marks(text: str, name: str) -> None:
-    if not text.isascii() and _SPELLING_MARK.search(text):
-        warn_once(
-            f"normalizer={name} strips vowel and voicing marks, without which Thai, Hindi and the "
-            "like are misspelt and their errors hidden; use normalizer=basic"
-        )
+def _keeping_vowel_marks(rules: Normalizer, text: str) -> str:
+    """Apply English rules, which strip every mark as an accent, without misspelling Thai or Hindi.
+
+    Such scripts pass through the rules as private characters, which no rule touches.
+    """
+    hide, show = _private_stand_ins()
+    return none(rules(text.translate(hide)).translate(show))
+
+
+@cache
+def _private_stand_ins() -> tuple[dict[int, int], dict[int, int]]:
+    hide = {
+        code: _PRIVATE_PLANE + code
+        for block in _SPELT_WITH_MARKS
+        for code in block
+        if unicodedata.category(chr(code))[0] in "LM"
+    }
+    return hide, {stand_in: code for code, stand_in in hide.items()}
 
 
 @cache

@@ -109,10 +109,11 @@ def test_forms_of_the_same_words_are_no_errors(tmp_path, said, written, normaliz
     assert wer(tmp_path, said, written, normalizer=normalizer) == expected
 
 
-def test_english_warns_of_a_script_that_it_would_damage(tmp_path, caplog):
-    asrdecode.core.errors.warn_once.cache_clear()
-    wer(tmp_path, "नमस्ते", "नमस्ते", normalizer="english")
-    assert "use normalizer=basic" in caplog.text
+@pytest.mark.parametrize("normalizer", ["english", "leaderboard"])
+def test_english_rules_keep_the_marks_that_other_scripts_spell_with(tmp_path, normalizer):
+    normalize = asrdecode.get_normalizer(normalizer)
+    assert normalize("Café, नमस्ते। น้ำดี がっこう twenty-two!") == "cafe नमस्ते น้ำดี がっこう 22"
+    assert wer(tmp_path, "दिल मिला", "दाल मिला", normalizer=normalizer) == 50
 
 
 def test_a_chinese_name_has_a_b_wer(tmp_path):
