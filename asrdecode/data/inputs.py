@@ -3,15 +3,18 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
 from asrdecode.core.errors import InputError, first_few, warn_once
 from asrdecode.core.textfile import files_under, read_lines
 from asrdecode.data import hub, lhotse_cuts
+from asrdecode.data.audio import audio_seconds
 from asrdecode.data.kaldi import read_kaldi
+from asrdecode.data.lazy import RATE
 from asrdecode.data.manifest import (
+    key_name,
     parse_row,
     read_json_lines,
     read_rows,
@@ -30,7 +33,9 @@ _BESIDE_AUDIO = ".csv .json .jsonl .lab .md .phn .srt .textgrid .tsv .txt .vtt .
 _FLEURS = re.compile(r"\d+\t\d+\.wav\t")
 _FLEURS_COLUMNS = "sentence_id audio_filepath raw_text text characters samples gender"
 _FILES = {"audio_filepath", "logits_filepath"}
-_STARTS = {"begin", "begin_time", "start", "start_time"}
+# Keys for a start, each with that for its end.
+_STARTS = {"begin": "end", "begin_time": "end_time", "start": "end", "start_time": "end_time"}
+_PADDING_SECONDS = 1  # that a clip may have been cut with
 
 Placed = Iterator[tuple[str, Utterance]]
 
@@ -47,7 +52,7 @@ def read_manifest(path: str | Path) -> Iterator[Utterance]:
         [('row-17', 'ask melchizedek')]
     """
     path = Path(path)
-    return with_unique_ids(path, _placed(path))
+    return with_unique_ids(path, _without_unread_stretches(_placed(path)))
 
 
 def _placed(path: Path) -> Placed:
@@ -66,13 +71,13 @@ def _placed(path: Path) -> Placed:
         rows = read_table(path, lambda names: not _FILES.isdisjoint(names), headless)
         for place, row in warning_of_blanks(rows):
             folder = path.parent / "audio" / path.stem if fleurs else audio_folder(path.parent, row)
-            yield place, _with_audio(path, place, row, folder)
+            yield place, _with_audio(place, row, folder)
     elif path.suffix.lower() == ".gz" or _holds_cuts(path):
         yield from lhotse_cuts.read_cuts(path)
     else:
         for place, row in read_rows(path):
             row.setdefault("audio_filepath", row.get("file_name"))
-            yield place, _with_audio(path, place, row, path.parent)
+            yield place, _with_audio(place, row, path.parent)
 
 
 def _metadata(folder: Path) -> Path | None:
@@ -83,17 +88,41 @@ def _metadata(folder: Path) -> Path | None:
     return None
 
 
-def _with_audio(path: Path, place: str, row: dict[str, Any], folder: Path) -> Utterance:
+def _with_audio(place: str, row: dict[str, Any], folder: Path) -> Utterance:
     """Parse a row of a set that is to be decoded, which must name a file."""
     if not any(map(row.get, _FILES)):
         raise InputError(f'{place}: no "audio_filepath"')
-    if row.get("offset") is None and (unused := row.keys() & _STARTS):
-        warn_once(
-            f'{path}: "{min(unused)}" is not used; a stretch of a file is '
-            'given by "offset" and "duration", in seconds'
-        )
     refuse_command(place, str(row.get("audio_filepath")))
     return parse_row(place, row, folder)
+
+
+def _without_unread_stretches(placed: Placed) -> Placed:
+    """Refuse a row whose "start" means a stretch of its file, which would be decoded whole.
+
+    Sets of clips that are already cut keep such times too, so it takes a sign of the other meaning:
+    rows that share a file, or a file that is longer than the stretch.
+    """
+    first_starts: dict[object, object] = {}  # by file and channel
+    for place, utterance in placed:
+        fields = {key_name(key): value for key, value in utterance.fields.items()}
+        key = next((key for key in _STARTS if fields.get(key) is not None), None)
+        if key and isinstance(utterance.audio, str | Path) and utterance.offset is None:
+            start, end = fields[key], fields.get(_STARTS[key])
+            first_start = first_starts.setdefault((utterance.audio, utterance.channel), start)
+            if start != first_start or _outlasts_stretch(utterance, start, end):
+                raise InputError(
+                    f'{place}: "{key}" is not read; give a stretch of a file by "offset" and '
+                    '"duration", in seconds, or an "offset" of 0 if the file is the whole clip'
+                )
+        yield place, utterance
+
+
+def _outlasts_stretch(utterance: Utterance, start: Any, end: Any) -> bool:
+    """Say whether a row's file is clearly longer than its times, if those are numbers."""
+    with suppress(InputError, TypeError, ValueError):  # a bad file fails when it is decoded
+        stated: Any = utterance.duration if end is None else float(end) - float(start)
+        return audio_seconds(utterance, RATE) > stated + _PADDING_SECONDS
+    return False
 
 
 def _holds_cuts(path: Path) -> bool:

@@ -9,7 +9,7 @@ from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError, log, warn_once
+from asrdecode.core.errors import InputError, warn_once
 from asrdecode.core.textfile import SEPARATOR_HINT, read_lines, unquote
 from asrdecode.data.manifest import ALIASES, Aliases, Rows, key_name, parse_json
 
@@ -55,7 +55,10 @@ def read_table(
         if not any(cells):
             continue
         if not header and number == 0 and {*column_names(cells)} & {"id", "text", "pred_text"}:
-            log.warning(f"{place} is read as an utterance; a header names the columns id and text")
+            raise InputError(
+                f"{place} looks like a header, but lacks id or text; name those two columns so, "
+                "or if it is an utterance, put such a header above it"
+            )
         if any(cells[len(columns) :]):
             raise InputError(f"{place}: more than {len(columns)} columns")
         if separator != "\t" and any(columns[len(cells) :]):

@@ -158,11 +158,18 @@ def test_a_stretch_of_a_format_that_cannot_seek_is_read(tmp_path):
     assert np.array_equal(load_audio(Utterance("a", path, offset=0.5), 8000), whole[4000:])
 
 
-def test_what_may_be_a_header_or_a_stretch_and_is_not_read_so_is_warned_of(tmp_path, caplog):
-    list(read_references(write(tmp_path / "r.tsv", "Key\tText\n1\ta")))
-    list(read_manifest(write(tmp_path / "m.csv", "file,start,end\na.wav,1,2")))
-    assert "r.tsv, line 1 is read as an utterance" in caplog.text
-    assert 'm.csv: "start" is not used' in caplog.text
+def test_a_header_without_an_id_is_not_scored_as_an_utterance(tmp_path):
+    with pytest.raises(InputError, match="r.tsv, line 1 looks like a header"):
+        list(read_references(write(tmp_path / "r.tsv", "Key\tText\n1\ta")))
+
+
+def test_times_that_mean_a_stretch_are_refused_and_those_of_a_cut_clip_are_kept(tmp_path):
+    soundfile.write(tmp_path / "a.wav", np.zeros(5 * 8000), 8000)
+    for rows in "1,a.wav,1,2", "1,a.wav,0,2000\n2,a.wav,2000,5000":
+        with pytest.raises(InputError, match='m.csv, line .: "start" is not read'):
+            list(read_manifest(write(tmp_path / "m.csv", f"id,file,Start,End\n{rows}")))
+    [clip] = read_manifest(write(tmp_path / "m.csv", "file,start,end\na.wav,61,65.5"))
+    assert (clip.offset, float(clip.fields["start"])) == (None, 61)
 
 
 def test_a_table_without_tabs_is_refused(tmp_path):
