@@ -33,6 +33,14 @@ def text(vocabulary, logits, **options):
     return Recognizer(StoredLogits(vocabulary, **options)).transcribe(logits).text
 
 
+def test_a_rare_mark_parts_words_where_there_is_no_usual_one():
+    assert (
+        text(["<blank>", "_", "a", "n"], ANN_A) == text(["_", "<sp>", "a", "n"], ANN_A) == "ann a"
+    )
+    assert text(["<blank>", "_an", "_a", "n"], saying([1, 3, 2])) == "ann a"
+    assert text(["<blank>", "|", "a", "_"], saying([2, 3, 2])) == "a_a"
+
+
 @pytest.fixture
 def stored(models, checkpoints, tmp_path):
     """The small wav2vec2's logits in a manifest, and the overrides that read them."""

@@ -17,6 +17,7 @@ from asrdecode.models.tokenizers import (
 
 BLANKS = ("<blank>", "<blk>", "<ctc_blank>", "<pad>", "[PAD]", "<eps>", "")  # the likeliest first
 _SPACES = ("|", "<space>", "<spc>", "[SPACE]")
+_RARE_SPACES = ("<SPACE>", "<sp>", "<SP>", "<sep>", "<wb>")
 _CONTROL = re.compile(r"<(?!0x).+>|\[[A-Z]+\]|#\d+")
 _NUMBERED = re.compile(r"(.+?)[ \t]+(-?\d+(?:\.\d*)?(?:e[-+]?\d+)?)\s*")
 
@@ -108,6 +109,12 @@ def pieces_of(labels: Sequence[str]) -> list[bytes]:
         return sentencepiece_bytes(label)
 
     pieces = list(map(spell, labels))
+    if any(b" " in piece for piece in pieces):
+        return pieces
+    # With no usual mark between words, a rarer one or a leading underscore is the mark.
+    if rare_space := next((label for label in _RARE_SPACES if label in labels), None):
+        pieces[labels.index(rare_space)] = b" "
+    pieces = [re.sub(b"^_", b" ", piece) for piece in pieces]
     if all(piece.isascii() and b" " not in piece for piece in pieces):
         log.warning("no token of the vocabulary parts words; name that one | or <space>")
     return pieces
