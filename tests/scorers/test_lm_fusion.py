@@ -146,6 +146,13 @@ def test_of_words_that_differ_in_case_the_likeliest_counts(tmp_path):
     assert sum(walk(prepared(path), b"the cat")) == pytest.approx(-0.35 * math.log(10))
 
 
+def test_an_lm_of_unspaced_words_is_refused_for_a_model_that_never_parts_them(tmp_path):
+    arpa = ARPA.replace("the", "我们").replace("cat", "喜欢").replace("café", "咖啡")
+    letters = Vocabulary((b"", *(letter.encode() for letter in "我们喜欢咖啡")))
+    with pytest.raises(InputError, match="builds an LM over the characters"):
+        prepared(write(tmp_path / "words.arpa", arpa), letters)
+
+
 def test_words_that_the_model_cannot_write_are_reported(tmp_path, caplog):
     prepared(write(tmp_path / "some.arpa", ARPA.replace("cat", "cat,")))
     assert re.search(r"\d+% .* never matches, such as 'cat,'", caplog.text)

@@ -70,10 +70,16 @@ class NgramLM(LanguageModel):
         table = self._table
         clauses = [word for word in table.real_words if len(UNSPACED_LETTER.findall(word)) > 1]
         if len(clauses) > len(table.real_words) / 10:
-            log.warning(
+            message = (
                 f"{self.path} has words such as {clauses[0]!r}, which match only between spaces or "
                 "marks; `asrdecode lm` builds an LM over the characters of such a script"
             )
+            # Only a CTC model or a transducer may have learnt from text that was cut into words.
+            has_space = any(b" " in piece for piece in setup.vocabulary.pieces)
+            may_part_words = has_space and setup.head.frame_synchronous
+            if len(clauses) > len(table.real_words) / 2 and not may_part_words:
+                raise InputError(message)
+            log.warning(message)
         reached = build_lexicon(table, setup.vocabulary).reached
         words = list(table.real_words.values())
         probabilities = table.unigrams[words].double().softmax(0)
