@@ -15,6 +15,8 @@ from asrdecode.scorers.ngram.tokens import UNITS
 from asrdecode.text.frequencies import frequencies_of
 from asrdecode.text.scripts import UNSPACED_LETTER
 
+_ORDER = 3  # as in conf/lm.yaml
+
 
 def lm(config: Config) -> None:
     """Build, compile or measure an LM, according to which two files are named."""
@@ -25,6 +27,7 @@ def lm(config: Config) -> None:
             "give text= and output= to build an LM, path= and output= to compile one, "
             "or path= and text= for its perplexity"
         )
+    _refuse_idle(config)
     model = _model(config) if text is not None and unit != "words" and "model" in config else None
     if output is None:
         fit = asrdecode.perplexity(path, text, model=model, unit=unit)
@@ -41,6 +44,15 @@ def lm(config: Config) -> None:
         counts = asrdecode.build_lm(text, output, order=config["order"], model=model)
     sizes = ", ".join(f"{count:,} {order}-grams" for order, count in enumerate(counts, start=1))
     print(f"Saved in {output}: {sizes}")
+
+
+def _refuse_idle(config: Config) -> None:
+    if config["path"] is not None and config["order"] != _ORDER:
+        raise InputError("order is for building an LM, and one that is read keeps its own")
+    if config["text"] is None and ("model" in config or config["unit"] != "auto"):
+        raise InputError("an LM is compiled as it stands, with no model and no unit")
+    if config["unit"] == "words" and "model" in config:
+        raise InputError("an LM over words needs no model; leave out model= or unit=words")
 
 
 def hotwords(config: Config) -> None:

@@ -11,7 +11,7 @@ from hydra.experimental.callback import Callback
 from omegaconf import OmegaConf
 
 from asrdecode.commands.display import print_metrics
-from asrdecode.commands.sweep import directions
+from asrdecode.commands.sweep import check_points, directions
 from asrdecode.commands.workers import share_gpus, start_ray, warn_of_cpu
 from asrdecode.core.errors import InputError, blamed_on, first_few, log
 from asrdecode.core.ownership import locked
@@ -31,6 +31,8 @@ class Summary(Callback):
     def on_multirun_start(self, config: Any, **_: Any) -> None:
         self.folder = Path(str(config.hydra.sweep.dir))
         try:
+            if config.hydra.job.config_name == "run":
+                check_points(config)
             with writing(self.folder):
                 SWEEP_LOCK.enter_context(locked(self.folder))
             for note in self.folder.glob(f"{POINTS}/*.json"):

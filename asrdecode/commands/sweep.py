@@ -17,7 +17,7 @@ from omegaconf import OmegaConf
 from asrdecode.commands.display import print_metrics
 from asrdecode.core.errors import InputError, log
 from asrdecode.core.ownership import locked
-from asrdecode.harness.composing import group_choices, resolved
+from asrdecode.harness.composing import group_choices, resolved, sweep_configs
 from asrdecode.harness.fingerprint import IDLE_KEYS
 from asrdecode.harness.folder import (
     FAILURE,
@@ -51,6 +51,19 @@ def interrupted(command_line: list[str]) -> Path | None:
     return None
 
 
+def check_points(composed: Any) -> None:
+    """Refuse a sweep of runs, before its first point, if it has a key that no point reads."""
+    from asrdecode.harness.idle import refuse_idle  # it imports torch, which `score` does without
+
+    refuse_idle(list(sweep_configs(composed)))
+    _check_objective(composed, composed.hydra.sweeper)
+
+
+def _check_objective(config: Any, sweeper: Any) -> None:
+    if config.get("objective", "wer") != "wer" and not directions(sweeper):
+        raise InputError("objective does nothing without a sweeper such as hydra/sweeper=optuna")
+
+
 def run_point(command: Command, composed: Any, command_line: list[str]) -> Any:
     """Make one run, and give an optimising sweeper its objective.
 
@@ -61,6 +74,7 @@ def run_point(command: Command, composed: Any, command_line: list[str]) -> Any:
     notes = {"overrides": overrides, "choices": group_choices(hydra), "command": command_line}
     if hydra.mode != RunMode.MULTIRUN:
         config = resolved(composed)
+        _check_objective(config, hydra.sweeper)
         run = command(config, Path(str(config["output_dir"])), notes, False)
         print_metrics([{}], [run.metrics])
         print(f"Saved in {run.folder}")

@@ -30,6 +30,7 @@ _WARNINGS = {
     "token_limit": "the token limit cut the transcript short",
     "no_text": "some speech produced no text",
     "outside_grammar": "the speech is outside the grammar, and is written as it was heard",
+    "not_rescored": "the second model could not score it, so the first model's text stands",
     "no_speech": "no speech was found; guard.no_speech=false turns that check off",
 }
 

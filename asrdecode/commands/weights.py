@@ -55,7 +55,7 @@ def _verdict(calibration: Calibration) -> str:
 def explain(config: configured.Config, *files: str) -> None:
     utterance = _named_clip(config, [*files, *filter(None, [config["audio"]])])
     output = _output_file(config, "explanation.json")
-    recognizer = configured.build_recognizer(config)
+    recognizer = configured.build_recognizer(config, bare_audio=not utterance.hotwords)
     wanted = {key: config[key] for key in ("phrase", "reference", "offset")}
     explanation = asrdecode.explain(recognizer, utterance, **wanted)
     for title, path, lost_at in paths(explanation):

@@ -54,6 +54,8 @@ class Stress:
         check_number("stress.snr_db", self.snr_db, -60, 120, or_none=True)
         if self.noise is not None and not self._recording.any():
             raise InputError(f"stress.noise: {self.noise} is silent")
+        if self.noise is not None and self.snr_db is None:
+            raise InputError("stress.noise is not added without stress.snr_db")
 
     def apply(self, utterance: Utterance) -> Utterance:
         """Give the utterance under these conditions.

@@ -18,6 +18,7 @@ from asrdecode.harness.trials import Objective, Settings, Trial, choose, combina
 from asrdecode.recognizer import Recognizer
 
 _FACTORS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 2)  # of the scorer's own weight
+_BUDGET = 5
 
 Grid = Mapping[str, Sequence[float] | None]
 
@@ -54,7 +55,7 @@ def calibrate(
     *,
     scorer: str | None = None,
     grid: Grid | None = None,
-    budget: float = 5,
+    budget: float = _BUDGET,
     normalizer: str = "basic",
     limit: int | None = None,
     progress: Progress | None = None,
@@ -86,6 +87,8 @@ def calibrate(
     check_grid(grid or {}, budget)
     utterances = labelled_utterances(Path(manifest), limit)
     has_list = hasattr(recognizer.scorers[name], "lists")
+    if budget != _BUDGET and not has_list:
+        raise InputError(f"budget is for hotwords, and the scorer {name} has no list")
 
     def measure(points: Sequence[Settings]) -> list[dict[str, Any]]:
         variants = [recognizer.with_scorer(name, **point) for point in points]

@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,12 @@ import hydra
 import yaml
 from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import OmegaConf, open_dict
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from asrdecode.core.errors import InputError, log, needs_extra
+from asrdecode.core.errors import InputError, needs_extra
 from asrdecode.core.hashing import value_hash
 from asrdecode.core.ownership import cache_folder
 from asrdecode.core.textfile import read_lines
@@ -79,6 +81,39 @@ def compose_run(
     return resolved(composed), choices
 
 
+def sweep_configs(composed: Any) -> Iterator[dict[str, Any]]:
+    """Yield the configs of the running sweep's points, with only the ends of each range of numbers.
+
+    A point that cannot be composed is left out, since it says so itself when its turn comes.
+    """
+    loader = GlobalHydra.instance().config_loader()
+    mistakes = HydraException, OmegaConfBaseException, yaml.YAMLError, InputError, ValueError
+    with suppress(*mistakes):
+        params = composed.hydra.sweeper.get("params") or {}
+        typed = [*(f"{key}={params[key]}" for key in params), *composed.hydra.overrides.task]
+        axes = {
+            override.get_key_element(): _values_to_check(override)
+            for override in OverridesParser.create(loader).parse_overrides(typed)
+        }
+        for values in product(*axes.values()):
+            with suppress(*mistakes):
+                overrides = [f"{key}={value}" for key, value in zip(axes, values, strict=True)]
+                with open_dict(point := loader.load_sweep_config(composed, overrides)):
+                    del point["hydra"]
+                yield resolved(point)
+
+
+def _values_to_check(override: Any) -> list[str]:
+    if not override.is_sweep_override():
+        return [override.get_value_element_as_str()]
+    if override.is_interval_sweep():
+        return [str(override.value().start), str(override.value().end)]
+    values = list(override.sweep_string_iterator())
+    with suppress(ValueError):
+        return list({min(values, key=float), max(values, key=float)})
+    return values
+
+
 @contextmanager
 def _fresh_hydra() -> Iterator[None]:
     """Set aside the Hydra of a calling program, since a process can have only one."""
@@ -104,24 +139,39 @@ def resolved(composed: Any) -> dict[str, Any]:
     experiment = config.get("experiment")
     if isinstance(experiment, dict) and experiment.keys() & {*config, "hydra"}:
         raise InputError(_NOT_GLOBAL)
-    _warn_of_misspellings("", config, _top_level_keys())
+    _refuse_misnamed(config, str(OmegaConf.to_container(composed)))
     if isinstance(config.get("data"), dict):
-        defaults = _packaged("data/demo.yaml")
-        _warn_of_misspellings("data.", config["data"], defaults)
-        config["data"] = defaults | config["data"]
+        config["data"] = _packaged("data/demo.yaml") | config["data"]
     return config
 
 
-def _warn_of_misspellings(prefix: str, keys: Collection[str], known: Collection[str]) -> None:
-    """Warn of a key that is nearly a known one. Others are allowed, for interpolation."""
-    for key in keys:
-        if key not in known and (close := get_close_matches(str(key), known, 1, 0.85)):
-            log.warning(f"{prefix}{key} is not a setting; did you mean {prefix}{close[0]}?")
+def _refuse_misnamed(config: dict[str, Any], unresolved: str) -> None:
+    """Refuse an added key that is a setting misspelt, or one without its group.
+
+    Any other key may be a label or a value to interpolate, and so may these if they are.
+    """
+    known = _top_level_keys()
+    groups = {name: node for name, node in config.items() if isinstance(node, dict)}
+    grouped = {key: f"{name}.{key}" for name in sorted(known & {*groups}) for key in groups[name]}
+    meant = {key: _nearest(key, known) or grouped.get(key) for key in config.keys() - known}
+    data_keys = _packaged("data/demo.yaml")
+    for key in groups.get("data", {}).keys() - data_keys:
+        meant[f"data.{key}"] = (nearest := _nearest(key, data_keys)) and f"data.{nearest}"
+    for key, setting in meant.items():
+        name = re.escape(str(key).rpartition(".")[2])
+        if setting and not re.search(rf"\$\{{[^}}]*\b{name}\b", unresolved):
+            raise InputError(f"{key} is not a setting; did you mean {setting}?")
+
+
+def _nearest(key: object, known: Collection[str]) -> str | None:
+    return next(iter(get_close_matches(str(key), known, 1, 0.85)), None)
 
 
 def _top_level_keys() -> set[str]:
-    names = (path.name for path in files(_CONF).iterdir() if path.name.endswith(".yaml"))
-    return {"model", *(key for name in names for key in _packaged(name))}
+    paths = list(files(_CONF).iterdir())
+    configs = (_packaged(path.name) for path in paths if path.name.endswith(".yaml"))
+    groups = {path.name for path in paths if path.is_dir()}
+    return groups.union(*configs)
 
 
 @cache

@@ -1,23 +1,13 @@
 """From a composed config to the recogniser and the run that it describes."""
 
-import inspect
-import pkgutil
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from asrdecode.core.errors import (
-    InputError,
-    blamed_on,
-    check_flag,
-    check_integer,
-    check_number,
-    log,
-)
+from asrdecode.core.errors import InputError, check_flag, check_integer, check_number, log
 from asrdecode.core.ownership import locked
 from asrdecode.decoding.checks import check_settings, check_streamable
 from asrdecode.decoding.streaming.settings import Streaming
@@ -25,13 +15,16 @@ from asrdecode.harness.evaluate import Progress, evaluate
 from asrdecode.harness.evaluator import Evaluator
 from asrdecode.harness.fingerprint import fingerprint, input_files
 from asrdecode.harness.folder import Run, relabelled, writing
+from asrdecode.harness.idle import NO_LIST, idle_keys, idle_message, lacks_list, refuse_idle
 from asrdecode.harness.job import Job
-from asrdecode.harness.loaded import build, open_model
+from asrdecode.harness.loaded import build, build_search, open_model
 from asrdecode.harness.status import finished_run, mark_unfinished
 from asrdecode.models.cache import CachedModel
 from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.hotwords.lists import HotwordLists
 from asrdecode.scorers.hotwords.prompt import HotwordPrompt
+from asrdecode.scorers.lm_weights import NeedsBeam
+from asrdecode.search.strategies import without_idle_settings
 
 Config = Mapping[str, Any]  # resolved: plain dicts, lists and values
 _PROMPT = "asrdecode.HotwordPrompt"
@@ -42,13 +35,15 @@ def run_config(
 ) -> Run:
     """Make the run that a config describes, going on from where the same one was stopped.
 
-    A `swept` run uses the encoder cache, and is not decoded again once it has finished.
+    A `swept` run uses the encoder cache, and is not decoded again once it has finished. It may
+    have idle keys, which are for the sweep's other points.
     """
     check_flag("resume", config["resume"])
-    job = _job(config, folder)
-    if not swept:
-        _warn_of_idle_keys(config)
+    job = _job(config, folder, swept)
     identity, load = _prepare_recognizer(config, bool(job.streaming), swept)
+    if not swept:
+        refuse_idle([config])
+        _check_lists(config, job)
     key = fingerprint(config, job.data_hash, identity)
     with writing(folder), locked(folder):
         if config["resume"] and swept and (run := finished_run(folder, key, job.shard)):
@@ -71,10 +66,22 @@ def streaming_settings(config: Config) -> Streaming:
     return build("stream", {"_target_": "asrdecode.Streaming", **node})
 
 
-def _job(config: Config, folder: Path) -> Job:
+def _check_lists(config: Config, job: Job) -> None:
+    """Refuse a scorer without a list, and a list that is neither used nor counted."""
+    if lacks_list(config, lambda: job.has_hotwords):
+        raise InputError(NO_LIST)
+    for key, remedy in idle_keys([config]).items():
+        if job.unlabelled == job.clips:
+            raise InputError(idle_message(key, remedy))
+        log.warning(f"{idle_message(key, remedy)}; the list is only counted")
+
+
+def _job(config: Config, folder: Path, swept: bool) -> Job:
     streaming = streaming_settings(config)
     if not isinstance(stress := config["stress"], dict):
         raise InputError("stress takes keys, such as stress.snr_db=10")
+    if swept and stress.get("snr_db") is None:
+        stress = {**stress, "noise": None}
     list_keys = config["hotwords"].keys() & {"file", "phrases", "per_utterance"}
     hotwords = HotwordLists(**{key: config["hotwords"][key] for key in list_keys})
     return Job(
@@ -91,9 +98,11 @@ def _job(config: Config, folder: Path) -> Job:
 
 
 def build_recognizer(config: Config, streams: bool = False, bare_audio: bool = False) -> Recognizer:
-    """Build a command's recogniser. `bare_audio` is from no manifest, so it has no hotwords."""
-    _warn_of_idle_keys(config)
+    """Build a command's recogniser. `bare_audio` has no hotwords of its own."""
     _, load = _prepare_recognizer(config, streams)
+    refuse_idle([config])
+    if lacks_list(config, lambda: not bare_audio):
+        raise InputError(NO_LIST)
     recognizer = load()
     if bare_audio and recognizer.hotwords:
         recognizer.hotwords.warn_if_empty(utterances_have_lists=False)
@@ -109,7 +118,7 @@ def _prepare_recognizer(
     check_number("cache_gb", config["cache_gb"], 0)
     check_flag("tf32", tf32 := config["tf32"])
     seed, node = _seed(config), config.get("model") or {}
-    context, search, scorers = node.get("context"), _search(config), _scorers(config)
+    context, search, scorers = node.get("context"), build_search(config["search"]), _scorers(config)
     if isinstance(scorers.get("hotwords"), HotwordPrompt):
         if context:
             raise InputError("hotwords=prompt and model.context both set the prompt; choose one")
@@ -127,6 +136,8 @@ def _prepare_recognizer(
         **{group: _part(config, group) for group in ("guard", "fallback", "long_audio")},
     }
     opened = open_model(node, config["device"], config["dtype"])
+    if swept:
+        settings["search"] = without_idle_settings(search, opened.model)
     check_settings(opened.model, settings)
     if streams:
         check_streamable(opened.model, settings)
@@ -140,66 +151,21 @@ def _prepare_recognizer(
         if use_cache:
             model = CachedModel(model, loaded.cache_key, config["cache_dir"], config["cache_gb"])
         torch.manual_seed(seed)  # for users' scorers; our own draws have their own seeds
-        return Recognizer(model, **settings)
+        try:
+            return Recognizer(model, **settings)
+        except NeedsBeam as error:
+            if not swept or settings["fallback"] or "lm" not in scorers:
+                raise
+            log.warning(f"this point has no LM: {error}")
+            del scorers["lm"]
+            return Recognizer(model, **settings)
 
     return opened.identity, load
-
-
-def idle_keys(config: Config) -> dict[str, str]:
-    """Give the keys that are set and do not change decoding, each with what it would need.
-
-    Every choice of a group takes the group's main keys, so that a sweep can cross them.
-    """
-    idle = {}
-
-    def note(group: str, keys: Iterable[str], remedy: str) -> None:
-        for key in keys:
-            if config[group].get(key) not in (None, [], ""):
-                idle[f"{group}.{key}"] = remedy
-
-    if not _takes_beam_size(config["search"]):
-        note("search", ["beam_size"], "search=beam")
-    if "_target_" not in config["hotwords"]:
-        note("hotwords", ["file", "phrases", "weight"], "hotwords=graph")
-    elif config["hotwords"]["_target_"] == _PROMPT:
-        note("hotwords", ["weight"], "hotwords=graph")
-    if "_target_" not in config["lm"]:
-        note("lm", ["path", "weight"], "lm=ngram")
-    if config["grammar"] and not _has_language(config["grammar"]):
-        note("grammar", ["tolerance", "letters"], "grammar.pattern or grammar.file")
-    if "stress" in config:  # that of `run`, which streams only if it is given a chunk
-        if config["stress"]["snr_db"] is None:
-            note("stress", ["noise"], "stress.snr_db")
-        if (streaming := streaming_settings(config)).chunk_ms is None:
-            for key, default in asdict(Streaming()).items():
-                if getattr(streaming, key) not in (None, default):
-                    idle[f"stream.{key}"] = "stream.chunk_ms"
-    return idle
-
-
-def _warn_of_idle_keys(config: Config) -> None:
-    for key, remedy in idle_keys(config).items():
-        log.warning(f"{key} does not change decoding without {remedy}")
 
 
 def _seed(config: Config) -> int:
     check_integer("seed", config["seed"], 0, 2**63 - 1)
     return config["seed"]
-
-
-def _search(config: Config) -> Any:
-    node = dict(config["search"])
-    if not _takes_beam_size(node):
-        node.pop("beam_size", None)
-    return build("search", node)
-
-
-def _takes_beam_size(node: Config) -> bool:
-    with blamed_on(f"cannot build search ({node['_target_']})"):
-        parameters = inspect.signature(pkgutil.resolve_name(node["_target_"])).parameters
-    return "beam_size" in parameters or any(
-        parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()
-    )
 
 
 def _part(config: Config, group: str) -> Any:

@@ -55,6 +55,32 @@ def build(name: str, node: Mapping[str, Any]) -> Any:
         raise InputError(f"cannot build {name} ({node['_target_']}): {reason}") from error
 
 
+def build_search(node: Mapping[str, Any]) -> Any:
+    """Make a search. Every choice has `beam_size`, which only a class that takes it is given."""
+    if not takes_beam_size(node):
+        node = {key: value for key, value in node.items() if key != "beam_size"}
+    return build("search", node)
+
+
+def takes_beam_size(node: Mapping[str, Any]) -> bool:
+    with blamed_on(f"cannot build search ({node.get('_target_')})"):
+        parameters = inspect.signature(pkgutil.resolve_name(node["_target_"])).parameters
+    return "beam_size" in parameters or any(
+        parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()
+    )
+
+
+def model_class(node: Mapping[str, Any]) -> Any:
+    """Give a model's class without loading it, or raise an `InputError` if that takes loading."""
+    if not (target := node.get("_target_") or registry.registered(node.get("checkpoint"))):
+        return open_model(node, "cpu", "float32").model
+    with blamed_on(f"cannot find model._target_={target}"):
+        factory = pkgutil.resolve_name(target)
+    if not isinstance(getattr(factory, "kind", None), str):
+        raise InputError(f"{target} has no kind until it is loaded")
+    return factory
+
+
 def open_model(node: Mapping[str, Any], device: str, dtype: str) -> Opened:
     """Open a checkpoint without reading its weights. A user's model must load to say what it is."""
     # Null is the default, so one family's file also serves another's checkpoint.

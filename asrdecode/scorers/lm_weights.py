@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Generic, NoReturn, TypeVar
 
-from asrdecode.core.errors import check_number
+from asrdecode.core.errors import InputError, check_number
 from asrdecode.core.heads import require_kind
 from asrdecode.scorers.base import Batch, Scorer, Setup
 from asrdecode.scorers.defaults import with_defaults
@@ -30,6 +30,10 @@ class Weights(Generic[Number]):
 
 
 _NAMES = [field.name for field in fields(Weights)]
+
+
+class NeedsBeam(InputError):
+    """An LM can only choose among hypotheses, and the search holds one."""
 
 
 class LanguageModel(Scorer[Any]):

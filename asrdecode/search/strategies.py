@@ -24,6 +24,16 @@ from asrdecode.search.sampling import CtcSampling, TransducerSampling
 from asrdecode.search.transducer import TransducerBeam, TransducerGreedy
 
 MAX_BEAM = 1024
+# The settings that the built-in searches read for only one kind of model.
+READ_BY_KIND = {
+    "max_symbols": "transducer",
+    "merge": "transducer",
+    "speech_bonus": "transducer",
+    "skip_above": "ctc",
+    "max_tokens": "attention",
+    "patience": "attention",
+    "length_penalty": "attention",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +98,8 @@ class Strategy:
             require_kind(f"the search {type(self).__name__}", self.searches, model)
         if self.blank_penalty:
             require_kind("search.blank_penalty", ("ctc", "transducer"), model)
+        for name in _idle_settings(self, model):
+            require_kind(f"search.{name}", [READ_BY_KIND[name]], model)
         if streams and self.nbest > 1:
             raise InputError("a stream hands out one transcript; use search.nbest=1")
 
@@ -311,6 +323,32 @@ class Sample(_Ranked):
 def limits_of(strategy: Strategy) -> dict[str, Any]:
     """Give the settings that every strategy has, by name."""
     return {field.name: getattr(strategy, field.name) for field in fields(Strategy)}
+
+
+def is_read(name: str, model: Head | type[Head]) -> bool:
+    """Say whether the built-in searches read this setting of `READ_BY_KIND` for a model."""
+    return READ_BY_KIND[name] == model.kind
+
+
+def without_idle_settings(strategy: Strategy, model: Head | type[Head]) -> Strategy:
+    """Give the strategy with defaults for what only another kind of model reads, for a sweep."""
+    defaults = {name: getattr(type(strategy), name) for name in _idle_settings(strategy, model)}
+    return replace(strategy, **defaults) if defaults else strategy
+
+
+def _idle_settings(strategy: Strategy, model: Head | type[Head]) -> list[str]:
+    """List the settings that are on, are not the default, and do nothing for this model.
+
+    A subclass may read anything. The limits are left out, so that one can cap a set of models.
+    """
+    if type(strategy) not in (Beam, Sample):
+        return []
+    return [
+        name
+        for name, value in vars(strategy).items()
+        if name in READ_BY_KIND.keys() - limits_of(strategy) and not is_read(name, model)
+        if value and value != getattr(type(strategy), name)
+    ]
 
 
 def for_constraints(strategy: Strategy, width: int) -> Strategy:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -9,18 +10,18 @@ from typing import Any
 from asrdecode.analysis.sweep import Sweep, load_sweep
 from asrdecode.core.errors import InputError, first_few, log
 from asrdecode.core.ownership import locked
+from asrdecode.data.inputs import read_manifest
 from asrdecode.harness.composing import compose_run, offer_configs
-from asrdecode.harness.configured import idle_keys, run_config
+from asrdecode.harness.configured import run_config
 from asrdecode.harness.evaluate import Progress
 from asrdecode.harness.folder import Run, check_writable, writing
+from asrdecode.harness.idle import LISTS, NO_LIST, idle_keys, idle_message, lacks_list
 from asrdecode.harness.overrides import in_quotes
 from asrdecode.harness.status import check_any_decoded
 from asrdecode.harness.trials import Objective, Settings, choose, combinations
 from asrdecode.reporting.build import report
 from asrdecode.tuning.methods import Axes, Method, as_overrides, read_methods, read_settings
 from asrdecode.tuning.overlap import shared_clips
-
-_COUNTED_LISTS = ("hotwords.file", "hotwords.phrases")  # even where decoding does not see them
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -62,7 +63,7 @@ def tune(
     named_methods, common = read_methods(methods), read_settings("settings", settings or "")
     config_dir = str(config_dir) if config_dir else None
     tuner = _Tuner(common, Objective(str(objective)), config_dir, progress)
-    tuner.check(named_methods, _listed(models))
+    tuner.check(named_methods, _listed(models), _listed(test))
     pairs = _pairs(_listed(dev), _listed(test))
 
     runs = []
@@ -134,20 +135,28 @@ class _Tuner:
         for_report = {"tuned": tuned, "shared_clips": pair.shared_clips}
         return self._run(method, chosen, pair.test, folder / "test" / place / "0", **for_report)
 
-    def check(self, methods: Sequence[Method], models: Sequence[str]) -> None:
+    def check(self, methods: Sequence[Method], models: Sequence[str], tests: list[str]) -> None:
         """Refuse, before any decoding, a setting that is unknown or that no decoding would use.
 
         The table would otherwise show "Beam + LM" for a method that has no LM.
         """
-        idle_in_all: list[dict[str, str]] = []
+
+        @cache
+        def rows_have_lists() -> bool:
+            return any(row.hotwords for test in tests for row in read_manifest(test))
+
+        all_configs = []
         for method in methods:
             offer_configs([*self.common, *method.axes], self.config_dir)
             points = [point for model in models for point in self._points(method, model)]
-            idle = [idle_keys(self._compose(method, as_overrides(point))[0]) for point in points]
-            _refuse_idle(method.place, method.axes, idle)
-            idle_in_all += idle
-        to_decode = {key: self.common[key] for key in self.common if key not in _COUNTED_LISTS}
-        _refuse_idle("settings", to_decode, idle_in_all)
+            configs = [self._compose(method, as_overrides(point))[0] for point in points]
+            _refuse_idle(method, idle_keys(configs))
+            if any(lacks_list(config, rows_have_lists) for config in configs):
+                raise InputError(f"{method.place}: {NO_LIST}")
+            all_configs += configs
+        for key, remedy in idle_keys(all_configs).items():
+            if key not in LISTS:
+                raise InputError(f"settings: {idle_message(key, remedy)}")
 
     def _points(self, method: Method, model: str) -> list[Settings]:
         return combinations({"model": [model]} | self.common | method.axes)
@@ -175,16 +184,13 @@ class _Tuner:
         return run
 
 
-def _refuse_idle(place: str, axes: Axes, idle_by_point: Sequence[Mapping[str, str]]) -> None:
-    """Refuse a key that is idle at every point.
-
-    One value is allowed beside a choice of its group, as in `hotwords=none hotwords.file=a.txt`.
-    """
-    for key, values in axes.items():
-        key = key.lstrip("+")
-        is_meant = len(values) == 1 and key.partition(".")[0] in axes
-        if all(key in idle for idle in idle_by_point) and not is_meant:
-            message = f"{place}: {key} does not change decoding without {idle_by_point[0][key]}"
-            if key in _COUNTED_LISTS:
+def _refuse_idle(method: Method, idle: Mapping[str, str]) -> None:
+    """Refuse a method's idle key. A list beside `hotwords=none` is meant to be counted."""
+    for typed_key, values in method.axes.items():
+        key = typed_key.lstrip("+")
+        is_counted = key in LISTS and len(values) == 1 and "hotwords" in method.axes
+        if key in idle and not is_counted:
+            message = f"{method.place}: {idle_message(key, idle[key])}"
+            if key in LISTS:
                 message += "; to have the list only counted, write hotwords=none"
             raise InputError(message)

@@ -97,8 +97,9 @@ def test_an_error_is_the_searchs_if_the_reference_outscores_the_output(
     models, manifest, tmp_path, family
 ):
     model, clip = models[family], next(asrdecode.read_manifest(manifest))
-    greedy = Recognizer(model, Beam(beam_size=1, merge="max"))
-    wide = Recognizer(model, Beam(beam_size=32, merge="max"))
+    best_path = {"merge": "max"} if family == "parakeet_tdt" else {}
+    greedy = Recognizer(model, Beam(beam_size=1, **best_path))
+    wide = Recognizer(model, Beam(beam_size=32, **best_path))
     output, better = greedy.transcribe(clip), wide.transcribe(clip)
     assert better.nbest[0].score > output.nbest[0].score and better.text != output.text
     texts = [better.text, "zq zq zq", "ßø", output.text]

@@ -101,7 +101,8 @@ def with_own(cli, wav2vec2, manifest, tmp_path):
 
 
 def test_a_data_config_needs_only_a_path_and_a_misspelt_key_is_named(with_own, tmp_path):
-    assert "did you mean data.limit?" in with_own("data", b"path: manifest.jsonl\nlimt: 1")
+    assert "did you mean data.limit?" in with_own("data", b"path: manifest.jsonl\nlimt: 1", True)
+    with_own("data", b"path: manifest.jsonl")
     assert load_run(tmp_path / "out").metrics["utterances"] == 3
 
 
@@ -242,6 +243,9 @@ def test_lm_builds_compiles_and_measures_an_lm_that_run_takes(cli, wav2vec2, man
     [
         (["text=a.txt"], "give text= and output= to build"),
         (["text=a.txt", "output=a.arpa", "unit=tokens"], "unit=tokens needs model="),
+        (["path=a.arpa", "output=a.safetensors", "order=2"], "order is for building"),
+        (["path=a.arpa", "output=a.safetensors", "unit=words"], "compiled as it stands"),
+        (["text=a.txt", "output=a.arpa", "unit=words", "model=wav2vec2"], "needs no model"),
         (["text=a.txt", "output=a.arpa"], "a.txt: No such file"),
     ],
 )
@@ -249,10 +253,13 @@ def test_lm_says_what_it_lacks(cli, arguments, message):
     assert message in cli("lm", *arguments, fails=True).err
 
 
-def test_a_hotword_scorer_without_any_phrase_is_warned_of(cli, wav2vec2, manifest):
-    assert "no hotwords" in cli("run", *wav2vec2, f"data.path={manifest}", "hotwords=graph").err
-    assert "no hotwords" in cli("transcribe", "clip0.wav", *wav2vec2, "hotwords=graph").err
+def test_a_hotword_scorer_without_a_list_is_refused(cli, wav2vec2, manifest, tmp_path):
+    for command in ["run", f"data.path={manifest}"], ["transcribe", "clip0.wav"]:
+        assert "no hotwords" in cli(*command, *wav2vec2, "hotwords=graph", fails=True).err
     assert "no hotwords" not in cli("run", *wav2vec2, "data.limit=1", "hotwords=graph").err
+    (tmp_path / "empty.txt").write_text("# none yet\n")
+    empty = "hotwords=graph", "hotwords.file=empty.txt"
+    assert "empty.txt holds no phrase" in cli("transcribe", "clip0.wav", *wav2vec2, *empty).err
 
 
 def test_score_and_report_do_not_import_torch(tmp_path):

@@ -129,7 +129,8 @@ def test_a_long_context_keeps_its_end_and_cannot_hold_control_tokens(models, fam
 @pytest.mark.parametrize("family", ["whisper", "canary", "parakeet_rnnt"])
 def test_a_beam_of_one_is_greedy(models, family):
     model = models[family]
-    tiny.assert_same(tiny.decode(model, Beam(beam_size=1, patience=1)), tiny.decode(model))
+    beam = Beam(beam_size=1, patience=None if model.frame_synchronous else 1)
+    tiny.assert_same(tiny.decode(model, beam), tiny.decode(model))
 
 
 @pytest.mark.parametrize("strategy", [Beam(nbest=4), Sample(nbest=5)], ids=toys.label)

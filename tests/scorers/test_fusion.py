@@ -184,11 +184,11 @@ class Prefers(Rescorer):
 
 @pytest.mark.parametrize("otherwise", [-1000.0, -math.inf])
 def test_a_rescorer_picks_from_the_whole_beam(model, otherwise):
-    clip = tiny.clips()[:1]
-    [beam] = tiny.decode(model, Beam(nbest=4, patience=1), None, clip)
+    clip, patience = tiny.clips()[:1], None if model.frame_synchronous else 1
+    [beam] = tiny.decode(model, Beam(nbest=4, patience=patience), None, clip)
     wanted = next(each for each in beam if each.text != beam[0].text)
     rescorer = Prefers(wanted.text, 0.5, otherwise)
-    [[best]] = tiny.decode(model, Beam(patience=1), {"second": rescorer}, clip)
+    [[best]] = tiny.decode(model, Beam(patience=patience), {"second": rescorer}, clip)
     assert best.text == wanted.text
     assert best.parts == {**wanted.parts, "second": 1.0}
 

@@ -10,7 +10,7 @@ from fake_cuda import step_on_fake_cuda
 from lm_oracles import CPU, internal_log_prob, walk, words_of
 from tiny_lms import save_lm
 
-from asrdecode import Beam, Greedy, InputError, Vocabulary
+from asrdecode import Beam, Greedy, InputError, Recognizer, Sample, Vocabulary, load_run
 from asrdecode.models.lm.causal_lm import NeuralLM
 from asrdecode.scorers.base import Rescorer, Setup
 
@@ -109,9 +109,21 @@ def test_an_architecture_without_a_plain_cache_rescores(models, lms, tmp_path):
     assert isinstance(NeuralLM(folder).prepare(setup_for(models["whisper"])), Rescorer)
 
 
-def test_rescoring_after_greedy_search_warns(models, lms, caplog):
-    NeuralLM(lms["whisper"][0]).prepare(setup_for(models["wav2vec2"], "ctc", greedy=True))
-    assert "use search=beam" in caplog.text
+@pytest.mark.parametrize("mode", ["auto", "delayed"])
+def test_an_lm_that_only_ranks_needs_several_hypotheses(models, lms, mode):
+    model, scorers = models["wav2vec2"], {"lm": NeuralLM(lms["whisper"][0], mode=mode)}
+    with pytest.raises(InputError, match="use search=beam"):
+        Recognizer(model, Greedy(), scorers=scorers)
+    assert Recognizer(model, Sample(best_of=2), scorers=scorers).scorers["lm"].weight
+
+
+def test_a_sweep_may_cross_such_an_lm_with_greedy_search(cli, wav2vec2, manifest, lms, tmp_path):
+    lm = "lm=neural", f"lm.path={lms['whisper'][0]}", "search.compiled=false"
+    run = "run", *wav2vec2, *lm, f"data.path={manifest}", "data.limit=1", "output_dir=out"
+    assert "use search=beam" in cli(*run, "search.beam_size=1", fails=True).err
+    cli(*run, "-m", "search.beam_size=1,2")
+    rows = (next(iter(load_run(tmp_path / "out" / name).rows())) for name in "01")
+    assert ["lm" in row["score_parts"] for row in rows] == [False, True]
 
 
 @pytest.mark.parametrize("mode", ["fuse", "rescore"])

@@ -92,6 +92,8 @@ def test_a_doubtful_choice_is_warned_of(caplog, rates, warning):
         ("", "lm.path=words.arpa", "lm=ngram"),
         ("hotwords.file=names.txt", "", "hotwords=graph"),
         ("hotwords=prompt hotwords.weight=1,2", "", "hotwords=graph"),
+        ("lm=none lm.path=words.arpa", "", "lm=ngram"),
+        ("search.patience=1,2", "", "a model of the kind attention"),
         ("stream.left_ms=500", "", "stream.chunk_ms"),
         ("stress.noise=cafe.wav", "", "stress.snr_db"),
         ("grammar.tolerance=1,2", "", "grammar.pattern"),
@@ -101,6 +103,11 @@ def test_a_setting_that_decoding_would_ignore_is_refused(method, settings, remed
     with pytest.raises(InputError, match=f"does not change decoding without {remedy}"):
         tuned({"Method": method}, settings=settings)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_method_with_a_hotword_scorer_and_no_list_is_refused():
+    with pytest.raises(InputError, match="no hotwords to look for"):
+        tuned({"Names": "hotwords=graph"})
 
 
 def test_a_baseline_may_have_a_list_that_is_only_counted():

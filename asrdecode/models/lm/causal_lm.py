@@ -10,7 +10,7 @@ from asrdecode.models.lm.causal_network import load_causal_lm
 from asrdecode.scorers.base import Rescorer, Scorer, Setup
 from asrdecode.scorers.delayed import FIELD, DelayedFusion
 from asrdecode.scorers.internal_lm import LessInternalLM, internal_scores
-from asrdecode.scorers.lm_weights import LanguageModel, Weights
+from asrdecode.scorers.lm_weights import LanguageModel, NeedsBeam, Weights
 from asrdecode.scorers.neural import NeuralFusion, NeuralRescorer
 from asrdecode.text.plain_words import only_case
 
@@ -83,26 +83,28 @@ class NeuralLM(LanguageModel):
         if self.ilm_weight:
             raise InputError("delayed fusion subtracts no internal LM; use lm.ilm_weight=null")
         weights, pieces = self.weights_for(setup, "rescoring_lm"), setup.vocabulary.pieces
+        self._require_choice(setup, weights)
         log.info("%s joins the search by delayed fusion; %s", self.path, weights)
-        if setup.greedy and weights.weight:
-            log.warning("delayed fusion can only choose within a beam; use search=beam")
         network = self._network.to(setup.device)
         return DelayedFusion(network, weights, _recase(setup), self.prompt, pieces)
 
     def _rescorer(self, setup: Setup) -> Rescorer:
         weights, model = self.weights_for(setup, "rescoring_lm"), setup.model
+        self._require_choice(setup, weights)
         log.info("%s rescores the n-best list; %s", self.path, weights)
-        if setup.greedy and weights.weight:
-            log.warning(
-                f"{self.path} can only reorder finished hypotheses, and greedy search has one; "
-                "use search=beam"
-            )
 
         def internal_lm(texts: Sequence[str]) -> list[float]:
             return internal_scores(model, [model.tokenize(text) for text in texts])
 
         network = self._network.to(setup.device)
         return NeuralRescorer(network, weights, _recase(setup), internal_lm, self.prompt)
+
+    def _require_choice(self, setup: Setup, weights: Weights[float]) -> None:
+        if weights.weight and setup.search and setup.search.width == 1:
+            raise NeedsBeam(
+                f"{self.path} can only choose among hypotheses, and this search holds one; "
+                "use search=beam"
+            )
 
 
 def _recase(setup: Setup) -> Callable[[str], str]:
