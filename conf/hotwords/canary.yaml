@@ -3,4 +3,4 @@ _target_: asrdecode.CanaryBoost
 file: null
 phrases: []
 per_utterance: true
-weight: 3
+weight: null  # null is 3, as published
