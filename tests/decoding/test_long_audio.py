@@ -88,7 +88,7 @@ def test_a_recordings_nbest_list_gives_up_least_score_first():
     assert [sorted(each.text.split()) for each in found] == [[*"aa"], [*"ab"], [*"ab"], [*"bb"]]
 
 
-def test_the_language_is_detected_once_for_a_recording():
+def test_the_language_is_detected_for_each_piece():
     class Detects(Attention):
         detects_language = True
 
@@ -98,8 +98,9 @@ def test_the_language_is_detected_once_for_a_recording():
             return decoder
 
     model = Detects(says("a"))
-    assert Recognizer(model).transcribe(speech(70)).language == "de"
-    assert [x.language for x in model.prompts] == [None] + ["de"] * (len(model.prompts) - 1)
+    result = Recognizer(model, long_audio=VadSegments(recuts=0)).transcribe(speech(70))
+    assert result.language == "de"
+    assert [x.language for x in model.prompts] == [None] * len(result.pieces)
 
 
 def test_a_recording_without_speech_is_not_even_encoded():

@@ -62,14 +62,7 @@ class VadSegments(LongAudio):
             recording.between(start * FRAME_SECONDS, min(end * FRAME_SECONDS, recording.seconds))
             for start, end in spans
         ]
-        pieces = []
-        if clips and model.detects_language and recording.language is None:
-            # Once for the recording, where it has most speech: a short piece can sound foreign.
-            clearest = clips.pop(int(np.argmax([clip.voice.sum() for clip in clips])))
-            pieces = [Piece(clearest, *(yield [clearest]))]
-            clips = [replace(clip, language=pieces[0].result.language) for clip in clips]
-        pieces += map(Piece, clips, (yield clips))
-        return pieces
+        return list(map(Piece, clips, (yield clips)))
 
     def _spans(
         self, voice: np.ndarray, cut_costs: np.ndarray, max_seconds: float
