@@ -1,9 +1,12 @@
 """Gaps, which are stretches with a voice and no text."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from asrdecode.core.hypothesis import Word
-from asrdecode.core.result import Span
+from asrdecode.core.result import Result, Span
 from asrdecode.data.voice import voiced_seconds, voiced_span
 from asrdecode.decoding.clip import Clip
 
@@ -15,6 +18,17 @@ def find_gaps(clip: Clip, words: Sequence[Word]) -> tuple[Span, ...]:
     """Give the stretches in which a clip has some words' time of voice, and none of these words."""
     stretches = unwritten_voice(clip, map(_spoken_span, words), GAP_SECONDS)
     return tuple(voiced_span(clip.voice, start, end) for start, end in stretches)
+
+
+def with_sound_gaps(clip: Clip, result: Result, sound: np.ndarray) -> Result:
+    """Count the frames that have `sound` toward a result's gaps, since the detector misses song.
+
+    They raise no flag, for most such sound is music.
+    """
+    if "untimed" in result.flags:
+        return result
+    heard = np.maximum(clip.voice, sound[: len(clip.voice)])
+    return replace(result, gaps=find_gaps(replace(clip, known_voice=heard), result.words))
 
 
 def _spoken_span(word: Word) -> Span:

@@ -14,8 +14,9 @@ from scripted import Attention, hiss, says, speech
 import asrdecode
 from asrdecode import Greedy, Recognizer, SequentialWindows, VadSegments, WhisperFallback, Word
 from asrdecode.data.audio import load_audio
-from asrdecode.data.voice import FRAME_SECONDS
+from asrdecode.data.voice import FRAME_SECONDS, voice_in, without_clicks
 from asrdecode.decoding.clip import Clip
+from asrdecode.decoding.cuts import cut_at_pauses
 from asrdecode.models.whisper.decoder import whole_segments
 from asrdecode.text.scripts import join_words
 
@@ -32,7 +33,9 @@ def test_pieces_fit_never_overlap_and_cover_every_voiced_frame(seed):
     runs = draw.integers(1, draw.choice([20, 300, 2000]), 12)
     voice = np.repeat(draw.choice([0.0, 0.1, 0.9, 1.0], 12), runs)
     longest, skip = draw.uniform(1, 30), draw.uniform(1, 3)
-    spans = VadSegments(skip_seconds=skip)._spans(voice, draw.random(len(voice)), longest)
+    stretches = VadSegments(skip_seconds=skip)._around(voice >= 0.3)
+    cut_costs, frames = draw.random(len(voice)), int(longest / FRAME_SECONDS)
+    spans = [span for ends in stretches for span in cut_at_pauses(cut_costs, *ends, frames)]
     covered = np.zeros(len(voice), int)
     for start, end in spans:
         assert 0 < (end - start) * FRAME_SECONDS <= longest
@@ -103,10 +106,73 @@ def test_the_language_is_detected_for_each_piece():
     assert [x.language for x in model.prompts] == [None] * len(result.pieces)
 
 
-def test_a_recording_without_speech_is_not_even_encoded():
+def tones(*pitches, each):
+    times = np.arange(round(each * RATE)) / RATE
+    return np.concatenate([0.2 * np.sin(2 * np.pi * pitch * times) for pitch in pitches])
+
+
+def tune(seconds):
+    return tones(*[200, 600, 1800, 900] * seconds, each=0.25)
+
+
+@pytest.mark.parametrize(
+    "samples", [hiss(70).audio, tones(50, each=70), np.zeros(70 * RATE)], ids=["hiss", "hum", "0"]
+)
+def test_a_recording_of_steady_sound_is_not_even_encoded(samples):
     model = Attention(says("a"))
-    result = Recognizer(model).transcribe(hiss(70))
-    assert (result.text, result.flags, model.encoded_clips) == ("", ("no_speech",), 0)
+    result = Recognizer(model).transcribe(samples)
+    assert (result.text, result.flags, result.gaps) == ("", ("no_speech",), ())
+    assert model.encoded_clips == 0
+
+
+def test_sound_without_a_voice_is_tried_and_is_a_gap_if_it_gives_no_text():
+    samples = np.concatenate([np.zeros(30 * RATE), tune(10), np.zeros(30 * RATE)])
+    sung = Recognizer(Attention(says("a"), no_speech=0.01)).transcribe(samples)
+    assert sung.text == "a" and sung.pieces == (pytest.approx((29.5, 40.5), abs=0.4),)
+    played = Recognizer(Attention(says("a"), no_speech=0.9)).transcribe(samples)
+    assert (played.text, played.flags) == ("", ("no_speech",))
+    assert played.gaps == (pytest.approx((30, 40), abs=0.2),)
+
+
+@pytest.mark.parametrize(("can_loop", "starts"), [(True, [0]), (False, [0, 9.7])])
+def test_music_is_parted_from_speech_for_a_model_that_spells_out_any_sound(can_loop, starts):
+    model, samples = Attention(None), np.concatenate([tune(10), speech(4).audio])
+    model.can_loop = can_loop
+    clips = next(VadSegments().cut(Clip(0, asrdecode.Utterance("talk", samples), 14), model))
+    assert [clip.start for clip in clips] == pytest.approx(starts, abs=0.5)
+
+
+def loud_quiet_loud():
+    """Give three sentences, the second 40 dB down, and the times at which they start."""
+    said = [load_audio(clip, RATE) for clip in asrdecode.read_manifest(scripted.DEMO)][:3]
+    parts = [np.pad(part, 4000) * gain for part, gain in zip(said, [1, 0.01, 1], strict=True)]
+    starts = np.cumsum([0, *map(len, parts[:-1])]) / RATE
+    return asrdecode.Utterance("talk", np.concatenate(parts)), starts.tolist()
+
+
+def test_a_sentence_40_db_down_is_heard_and_gets_a_piece_of_its_own():
+    talk, starts = loud_quiet_loud()
+    clips = pieces(talk, len(talk.audio) / RATE)
+    assert [clip.start for clip in clips] == pytest.approx(starts, abs=0.6)
+    assert clips[1].voice.mean() > 0.5
+
+
+def test_a_short_clip_is_parted_by_level_unless_its_text_is_sure_and_whole():
+    talk, starts = loud_quiet_loud()
+    parted = Recognizer(Attention(says("a", 0.8)), Greedy()).transcribe(talk)
+    assert parted.text == "a a a"
+    assert [start for start, _ in parted.pieces] == pytest.approx(starts, abs=0.6)
+    sure = Recognizer(Attention(says("a b c d e no six stop", 0.999)), Greedy()).transcribe(talk)
+    level = Recognizer(Attention(says("a", 0.8)), Greedy()).transcribe(speech(9))
+    assert len(sure.attempts) == len(level.attempts) == 1
+
+
+def test_a_click_hides_no_quiet_speech():
+    quiet = speech(8).audio * 0.005
+    clicked = quiet.copy()
+    clicked[4 * RATE : 4 * RATE + 40] = 0.9
+    assert (voice_in(clicked) > 0.5).sum() >= 0.95 * (voice_in(quiet) > 0.5).sum() > 100
+    assert without_clicks(clicked).max() < 0.05 and (without_clicks(quiet) == quiet).all()
 
 
 def test_memory_does_not_grow_with_a_files_length(tmp_path):

@@ -1,17 +1,23 @@
-"""The policy that decodes a piece of a long recording again in smaller parts."""
+"""The policies that decode a clip again in smaller parts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
+from asrdecode.core.errors import InputError
 from asrdecode.core.result import Attempt
-from asrdecode.data.voice import FRAME_SECONDS
+from asrdecode.data.audio import load_audio
+from asrdecode.data.voice import FRAME_SECONDS, energy_in, quiet_stretches
 from asrdecode.decoding.clip import Clip
+from asrdecode.decoding.cuts import STEP_DB, costs_of_cuts, cut_at_levels
 from asrdecode.decoding.join import Piece, join
 from asrdecode.decoding.request import Request
 from asrdecode.decoding.retries.base import Retry
+from asrdecode.models.base import Model
 
 _SHORTEST_PART = 1.5  # seconds
 _LEEWAY = 0.5  # seconds by which a cut may move to find a pause
+_SURE_LOG_PROB = -0.05  # a token's mean, above which a text holds no misheard sentence
 
 
 class Recut(Retry):
@@ -38,12 +44,7 @@ class Recut(Retry):
             parts = [part for part in division if isinstance(part, Attempt)]
             if len(parts) == len(division) and _word_count(parts) > _word_count(best):
                 best = min(best, parts, key=_faults)
-        if len(best) == 1:
-            return whole
-        pieces = [Piece(part.request.clip, part.result) for part in best]
-        result = join(whole.request.clip, pieces, max(len(part.result.nbest) for part in best))
-        sources = tuple(source for part in best for source in part.sources)
-        return replace(whole, result=result, sources=sources)
+        return whole if len(best) == 1 else _joined(whole, best)
 
     def _divisions(self, attempts: Sequence[Attempt]) -> Iterator[list[Attempt | Clip]]:
         """Yield each round's parts of the piece. One that is yet to be decoded is just a clip."""
@@ -55,6 +56,53 @@ class Recut(Retry):
                 halves = _halves(part) if isinstance(part, Attempt) else []
                 division += [decoded.get(_span(half), half) for half in halves] or [part]
             yield division
+
+
+class SplitLevels(Retry):
+    """Decodes a short clip again in parts, if it has speech that is far quieter than the rest.
+
+    A long recording is cut there from the start. A clip is looked at only if its text has a gap or
+    is unsure, so clear speech costs nothing.
+    """
+
+    def propose(self, attempts: Sequence[Attempt]) -> Request | None:
+        pending = _level_parts(attempts[0])[len(attempts) - 1 :]
+        return replace(attempts[0].request, clip=pending[0], reason="recut") if pending else None
+
+    def choose(self, attempts: Sequence[Attempt]) -> Attempt:
+        whole, *parts = attempts
+        if not parts or len(parts) < len(_level_parts(whole)):
+            return whole
+        return _joined(whole, parts)
+
+
+def _level_parts(attempt: Attempt) -> list[Clip]:
+    """Give the parts of a clip that each have one level, or none if it is to stay whole."""
+    request, result, clip = attempt.request, attempt.result, attempt.request.clip
+    is_piece = clip.known_voice is not None or request.prompt.timestamps
+    is_one_text = request.prefix or result.unconstrained is not None  # as a grammar's sentence is
+    if is_piece or is_one_text or (not result.gaps and attempt.mean_log_prob > _SURE_LOG_PROB):
+        return []
+    try:
+        energy = energy_in(load_audio(clip.utterance, Model.sample_rate))
+    except InputError:  # it has stored logits
+        return []
+    if not quiet_stretches(energy, STEP_DB):  # which spares the detector
+        return []
+    cut_costs = costs_of_cuts(clip.voice, energy)
+    spans = [*cut_at_levels(clip.voice, energy, cut_costs, 0, len(energy))]
+    if len(spans) == 1:
+        return []
+    times = [*(start * FRAME_SECONDS for start, _ in spans), clip.seconds]
+    return [clip.between(start, end) for start, end in pairwise(times)]
+
+
+def _joined(whole: Attempt, parts: Sequence[Attempt]) -> Attempt:
+    """Give an attempt whose result is made of those of its parts."""
+    pieces = [Piece(part.request.clip, part.result) for part in parts]
+    result = join(whole.request.clip, pieces, max(len(part.result.nbest) for part in parts))
+    sources = tuple(source for part in parts for source in part.sources)
+    return replace(whole, result=result, sources=sources)
 
 
 def _span(clip: Clip) -> tuple[float, float]:
