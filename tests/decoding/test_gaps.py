@@ -17,8 +17,10 @@ from asrdecode import AudioGuard, Beam, Greedy, SequentialWindows, VadSegments
 
 
 def mumbling(words, frame):
-    """Each single word is less likely than blank, so the likeliest text is the empty one."""
-    return {"end": 0.6, "a": 0.02} if frame % 4 == 0 else {"end": 0.9999}
+    """The first word is far less likely than blank, so the likeliest text is the empty one."""
+    if frame % 4:
+        return {"end": 0.9999}
+    return {"abcde"[len(words) % 5]: 0.55, "end": 0.44} if words else {"end": 0.9, "a": 0.02}
 
 
 def test_a_beam_writes_hard_speech_that_its_best_path_skips():
@@ -40,6 +42,29 @@ def test_the_bonus_writes_nothing_where_there_is_no_voice():
     padded = np.concatenate([np.zeros(48_000, np.float32), said, np.zeros(48_000, np.float32)])
     words = BareRecognizer(model).transcribe(padded).words
     assert words and all(3 <= word.start < 6.5 for word in words)
+
+
+@pytest.mark.parametrize("echo", [0.02, 0.55], ids=["unsure", "sure of its own echo"])
+def test_the_bonus_leaves_no_words_on_a_hum(echo):
+    def humming(words, frame):
+        chance = echo if words else 0.02
+        return {"end": 0.9999} if frame % 4 else {"a": chance, "end": 0.99 - chance}
+
+    result = BareRecognizer(Transducer(humming)).transcribe(speech(4))
+    assert [(bool(x.text), x.kept) for x in result.attempts] == [(False, True), (True, False)]
+    assert (result.text, result.flags) == ("", ("no_text",))
+
+
+def test_the_bonus_keeps_recovered_speech_and_drops_the_hum_after_it():
+    def script(words, frame):
+        if frame < 16 or frame % 4:
+            return mumbling(words, frame)
+        return {"no": 0.05, "end": 0.94}
+
+    result = BareRecognizer(Transducer(script)).transcribe(speech(4))
+    assert result.attempts[1].text.endswith("no no") and result.text in ("a b c", "a b c d")
+    assert "".join(token.text for token in result.nbest[0].tokens).strip() == result.text
+    assert result.flags == ("no_text",) and result.gaps[0][1] > 3
 
 
 def test_a_text_that_keeps_up_costs_no_detector_and_no_bonus(monkeypatch):
