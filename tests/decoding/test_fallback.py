@@ -181,7 +181,9 @@ def test_escalate_retries_speech_without_text_and_a_transducer_never_samples():
     assert tried(result) == [("greedy", ("no_text",)), ("beam", ("no_text",))]
 
 
-def test_escalate_spans_greedy_to_beam_search_for_every_model(model):
+def test_escalate_spans_greedy_to_beam_search_for_every_model(model, monkeypatch):
+    monkeypatch.setattr("asrdecode.decoding.retries.speech._SURE_WORD", 0)  # as no random model is
+
     def decode(search, **settings):
         scorers = {"hotwords": asrdecode.HotwordGraph(["tall"])}
         return tiny.decode(model, search, scorers, [speech(1.5)], **settings)

@@ -40,8 +40,9 @@ def test_the_bonus_writes_nothing_where_there_is_no_voice():
     model, said = Transducer(mumbling), speech(3).audio
     assert BareRecognizer(model).transcribe(hiss(4)).text == ""
     padded = np.concatenate([np.zeros(48_000, np.float32), said, np.zeros(48_000, np.float32)])
-    words = BareRecognizer(model).transcribe(padded).words
-    assert words and all(3 <= word.start < 6.5 for word in words)
+    tokens = BareRecognizer(model).transcribe(padded).nbest[0].tokens
+    rewarded = [token for token in tokens if token.gains["(speech)"]]
+    assert tokens[0] in rewarded and all(3 <= token.start < 6.5 for token in rewarded)
 
 
 @pytest.mark.parametrize("echo", [0.02, 0.55], ids=["unsure", "sure of its own echo"])
@@ -81,7 +82,9 @@ def test_greedy_search_only_reports_its_gaps(search):
     assert 0.4 <= start < 1 and end > 3
 
 
-def test_the_bonus_gives_the_same_on_a_gpus_path_and_from_a_graph(models, go_dense):
+def test_the_bonus_gives_the_same_on_a_gpus_path_and_from_a_graph(models, go_dense, monkeypatch):
+    monkeypatch.setattr("asrdecode.decoding.retries.speech._SURE_WORD", 0)  # as no random model is
+
     def decode(**settings):
         search = Beam(blank_penalty=-25, speech_bonus=100)  # so that the first search skips
         recognizer = BareRecognizer(models["parakeet_tdt"], search, **settings)

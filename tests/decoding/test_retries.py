@@ -52,7 +52,9 @@ def test_the_example_widens_the_beam_only_for_the_unsure_clip():
 
 
 def mumbling(words, frame):
-    return {"end": 0.6, "a": 0.02} if frame % 4 == 0 else {"end": 0.9999}
+    if frame % 4:
+        return {"end": 0.9999}
+    return {"abcde"[len(words) % 5]: 0.55, "end": 0.44} if words else {"end": 0.9, "a": 0.02}
 
 
 def test_a_users_request_goes_through_the_built_in_policies():

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from asrdecode.core.errors import check_integer, check_number
-from asrdecode.data.voice import FRAME_SECONDS, detect, has_sound, is_quiet
+from asrdecode.data.voice import FRAME_SECONDS, detect, has_sound, is_quiet, is_surely_voiced
 from asrdecode.decoding.clip import Clip
 from asrdecode.decoding.cuts import costs_of_cuts, cut_at_levels, cut_at_pauses
 from asrdecode.decoding.gaps import with_sound_gaps
@@ -87,7 +87,10 @@ class VadSegments(LongAudio):
         stretches = self._around(voiced | sound)
         if not model.can_loop:
             # With no text to follow, it spells out music too. The guard empties whole pieces.
-            edges = [edge for stretch in self._around(voiced) for edge in stretch]
+            spoken = [
+                ends for ends in self._around(voiced) if is_surely_voiced(voice[slice(*ends)])
+            ]
+            edges = [edge for ends in spoken for edge in ends]
             stretches = [
                 part
                 for start, end in stretches
