@@ -16,6 +16,7 @@ from asrdecode.decoding.batches import EncodedBatch, encode_batches, raise_error
 from asrdecode.decoding.checks import check_settings
 from asrdecode.decoding.clip import failure
 from asrdecode.decoding.forcing import force
+from asrdecode.decoding.languages import GivenLanguages
 from asrdecode.decoding.longform.base import LongAudio
 from asrdecode.decoding.longform.segments import VadSegments
 from asrdecode.decoding.passes.base import Pass
@@ -24,9 +25,10 @@ from asrdecode.decoding.pipeline import Pipeline
 from asrdecode.decoding.retries.base import Retry
 from asrdecode.decoding.retries.fallback import Fallback
 from asrdecode.decoding.retries.grammar import InsideGrammar
+from asrdecode.decoding.retries.language import HoldLanguage, LikelyLanguages
 from asrdecode.decoding.retries.loops import ResumeAfterLoop
 from asrdecode.decoding.retries.speech import NonSpeech, SkippedSpeech
-from asrdecode.decoding.searcher import Prepared, Scorers, Searcher
+from asrdecode.decoding.searcher import Scorers, Searcher
 from asrdecode.guards.audio import AudioGuard
 from asrdecode.guards.base import Guard
 from asrdecode.models.base import Model, check_model
@@ -54,7 +56,8 @@ class Recognizer:
         guard: What stops loops and empties non-speech. None gives the bare search.
         fallback: The searches to try for a clip whose transcript looks wrong.
         long_audio: How a long recording is cut. By default it is cut at its pauses.
-        language: The language of all clips. It overrides each utterance's own.
+        language: The language of all clips, which overrides each utterance's own. A list limits
+            what a clip without one of these languages can be taken for.
         context: Text that an attention model takes as said before each clip.
         batch_size: The most clips in a batch.
         batch_seconds: The most audio in a batch, with its padding. A transducer's search takes up
@@ -80,7 +83,7 @@ class Recognizer:
         guard: Guard[Any] | None = _DEFAULT_GUARD,
         fallback: Fallback | None = None,
         long_audio: LongAudio | None = None,
-        language: str | None = None,
+        language: str | Sequence[str] | None = None,
         context: str | HotwordPrompt | None = None,
         batch_size: int = 16,
         batch_seconds: float = 120.0,
@@ -96,8 +99,6 @@ class Recognizer:
         self.cuda_graphs, self.retries = cuda_graphs, retries
         check_settings(model, vars(self))
         check_model(model)
-        if language:
-            model.language_code(language)
         lists = (getattr(part, "lists", None) for part in (*self.scorers.values(), context))
         self.hotwords = next((part for part in lists if isinstance(part, HotwordLists)), None)
         self.engine = Engine(Graphs() if cuda_graphs else None)
@@ -110,7 +111,7 @@ class Recognizer:
             self.search,
             dict(self.scorers),
             self.guard,
-            self.language,
+            GivenLanguages(self.language, self.model, self.hotwords),
             self.engine,
             (self.batch_size, self.batch_seconds),
             make_recognizer=Recognizer,
@@ -126,15 +127,15 @@ class Recognizer:
         rescores = any(isinstance(scorer, Rescorer) for scorer in self.scorers.values())
         searcher.whole_beam = rescores or bool(self.passes)
         passes = [RenewSlots(self.grammar)] if self.grammar and rescores else self.passes
-        return Pipeline(self.long_audio, self.context, searcher, self._policies(prepared), passes)
+        return Pipeline(self.long_audio, self.context, searcher, self._policies(searcher), passes)
 
-    def _policies(self, prepared: Prepared) -> list[Retry]:
+    def _policies(self, searcher: Searcher) -> list[Retry]:
         """List the retry policies. Each one's requests go through those before it."""
-        setup, _, guard = prepared
+        setup, _, guard = searcher.prepared()
         policies: list[Retry] = [SkippedSpeech(self.model)]
         if guard:
             policies += [ResumeAfterLoop(guard, setup.vocabulary), NonSpeech(guard)]
-        policies += self.retries
+        policies += [HoldLanguage(searcher.languages), LikelyLanguages(), *self.retries]
         if self.fallback:
             policies.append(self.fallback)
         if self.grammar:

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from asrdecode.core.devices import now
-from asrdecode.core.errors import InputError, check_integer, log
+from asrdecode.core.errors import InputError, check_integer
 from asrdecode.core.heads import require_kind
 from asrdecode.data.audio import given_samples, mono
 from asrdecode.data.utterance import Utterance
@@ -39,18 +39,16 @@ class Stream:
         'end'
     """
 
-    def __init__(
-        self, streamer: "Streamer", id: str, hotwords: tuple[str, ...], sample_rate: int
-    ) -> None:
+    def __init__(self, streamer: "Streamer", source: Utterance, sample_rate: int) -> None:
         recognizer, pipeline = streamer.recognizer, streamer.recognizer.pipeline
-        model, language = recognizer.model, recognizer.language
+        model, language = recognizer.model, pipeline.searcher.languages.of(source)
         code = model.language_code(language) if language else None
-        request = pipeline.request(Clip(0, Utterance(id, hotwords=hotwords), math.inf, code))
-        self.id, self._streamer = id, streamer
+        request = pipeline.request(Clip(0, source, math.inf, code))
+        self.id, self._streamer = source.id, streamer
         self._buffer = Buffer(model, streamer._grid, sample_rate)
         self._track = streamer._decoder.start(self._buffer, request)
         guard = pipeline.searcher.prepared().guard
-        self._reporter = Reporter(id, self._buffer, guard, recognizer.grammar)
+        self._reporter = Reporter(self.id, self._buffer, guard, recognizer.grammar)
 
     def __repr__(self) -> str:
         return f"Stream({self.id!r})"
@@ -97,7 +95,7 @@ class Streamer:
         else:
             self._decoder = GrowingClips(recognizer.pipeline, self.settings)
         self._open = WeakValueDictionary[str, Stream]()  # so a stream can simply be dropped
-        self._numbers, self._warned = itertools.count(1), False
+        self._numbers = itertools.count(1)
 
     @property
     def chunk_ms(self) -> float:
@@ -106,7 +104,12 @@ class Streamer:
 
     @torch.inference_mode()
     def open(
-        self, id: str | None = None, *, hotwords: Iterable[str] = (), sample_rate: int = 16_000
+        self,
+        id: str | None = None,
+        *,
+        hotwords: Iterable[str] = (),
+        sample_rate: int = 16_000,
+        language: str | None = None,
     ) -> Stream:
         """Start a stream.
 
@@ -114,20 +117,22 @@ class Streamer:
             id: Its name in updates, which no open stream may have. By default it is numbered.
             hotwords: Phrases that are added to the recogniser's list, for this stream alone.
             sample_rate: The rate of the samples that it will be fed.
+            language: The language of its speech, which counts as an utterance's own does.
         """
         check_integer("sample_rate", sample_rate, 1000, 1_000_000)
         if isinstance(hotwords, str | None):
             raise InputError(f"hotwords takes a list of phrases, such as [{hotwords or 'Ann'!r}]")
         hotwords = tuple(hotwords)
         parse_phrases(("hotwords", item) for item in hotwords)
-        if hotwords and not self.recognizer.hotwords and not self._warned:
-            self._warned = True
-            log.warning("a stream's list of hotwords needs a HotwordGraph among the scorers")
+        if hotwords and not self.recognizer.hotwords:
+            raise InputError("a stream's list of hotwords needs a HotwordGraph among the scorers")
         if id in self._open:
             raise InputError(f"a stream called {id!r} is open already")
         while id is None or id in self._open:
             id = f"stream-{next(self._numbers)}"
-        self._open[id] = stream = Stream(self, id, hotwords, sample_rate)
+        self._open[id] = stream = Stream(
+            self, Utterance(id, hotwords=hotwords, lang=language), sample_rate
+        )
         return stream
 
     @torch.inference_mode()

@@ -238,7 +238,14 @@ def reader(cli, checkpoints, monkeypatch):
 @pytest.mark.parametrize("page", [x for x in PAGES if any(examples(x))], ids=lambda x: x.name)
 def test_a_pages_examples_run(page, reader, cli, checkpoints, tmp_path):
     if page.name == "analysis.md":
-        cli("run", "-m", "data.path=set.jsonl", "hotwords.weight=0,1", "output_dir=sweep")
+        cli(
+            "run",
+            "-m",
+            "data.path=set.jsonl",
+            "hotwords=graph",
+            "hotwords.weight=0,1",
+            "output_dir=sweep",
+        )
         cli("run", "data.path=set.jsonl", "output_dir=out")
     elif page.name in ("extending.md", "grammars.md"):
         shutil.copytree(ROOT / "examples", "examples")

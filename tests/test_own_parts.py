@@ -447,10 +447,10 @@ def test_a_mistake_in_ones_own_model_is_refused(tmp_path, frames, changes, messa
         Recognizer(model).transcribe(tmp_path / "x.npy")
 
 
-def test_a_network_in_training_mode_is_warned_of(caplog):
+def test_a_network_in_training_mode_is_refused():
     (model := Stored()).network = torch.nn.Dropout()
-    Recognizer(model)
-    assert "training mode" in caplog.text
+    with pytest.raises(InputError, match="training mode"):
+        Recognizer(model)
 
 
 PLUGIN = """

@@ -66,7 +66,8 @@ def hotwords(config: Config) -> None:
         log.warning(f"{source}: words in scripts without spaces are not drafted; add them by hand")
     model = _model(config)
     below = missed_below(model) if config["below"] is None else config["below"]
-    frequencies = frequencies_of(config["model"].get("language") or "en")
+    language = config["model"].get("language") or "en"
+    frequencies = frequencies_of(language if isinstance(language, str) else language[0])
     if not (phrases := draft_list(lines, model.vocabulary, frequencies, below)):
         raise InputError(f"{source} has no word rarer than below={below:g}; try a higher value")
     if not output:

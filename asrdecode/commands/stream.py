@@ -36,6 +36,8 @@ def command(config: configured.Config, *files: str) -> None:
     if len(files) > 1:
         raise InputError("stream takes one file, or - for stdin")
     if files and files[0] != "-":
+        if (config["pcm"]["rate"], config["pcm"]["channels"]) != (16_000, 1):
+            raise InputError("pcm.rate and pcm.channels describe stdin; a file has its own")
         clip = Utterance(files[0], files[0])
         name, rate, blocks = clip.id, file_rate(clip), read_blocks(clip, _BLOCK_SECONDS)
     elif sys.stdin.isatty():

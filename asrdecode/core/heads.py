@@ -5,7 +5,7 @@ up in a table.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from torch import Tensor
@@ -44,6 +44,7 @@ class Prompt(NamedTuple):
         earlier: The tokens that the model wrote for the windows before this one.
         timestamps: Whether the clip is a window of a recording, to be written in timed segments.
         target_language: The model's own code for the language to translate into, or None.
+        languages: The codes that a model may choose from if it has no `language`. Empty is all.
 
     Examples:
         >>> [batch] = asrdecode.Recognizer(whisper).encode(["call.wav"])
@@ -56,6 +57,7 @@ class Prompt(NamedTuple):
     earlier: tuple[int, ...] = ()
     timestamps: bool = False
     target_language: str | None = None
+    languages: tuple[str, ...] = ()
 
 
 class Head:
@@ -185,6 +187,8 @@ class Decoder(Head, ABC):
     """A number that no limit exceeds, whatever the batch."""
     languages: Sequence[str | None] = ()
     """The language of each utterance, as told or as detected."""
+    language_probs: Sequence[Mapping[str, float]] = ()
+    """For each utterance that was told none, the languages' probabilities, the likeliest first."""
 
     @abstractmethod
     def start(self, beam: int) -> tuple[Any, Tensor]:

@@ -47,11 +47,13 @@ class Attempt:
             recording starts without the earlier text.
         start: Where its audio begins in the recording, in seconds.
         end: Where its audio ends.
-        reason: Why it was made: first, speech_bonus, loop, fallback, more_steps, grammar, recut,
-            or what a policy of your own gave.
+        reason: Why it was made: first, speech_bonus, loop, language, fallback, more_steps,
+            grammar, recut, or what a policy of your own gave.
         parts: The score of the best transcript, by the scorers that this search had.
         limit: The most tokens that it was allowed to write, or None.
         silent: Whether the clip was judged to hold no speech. None is no verdict.
+        language: The language that the model was told, or detected.
+        language_probs: If it detected that, the probabilities of the likely languages, best first.
         request: The `Request` that it answers.
         result: The `Result` that the clip gets if this attempt is kept.
         cut: The `Cut` where the guard shortened or doubted the best transcript, or None.
@@ -82,6 +84,8 @@ class Attempt:
     parts: Mapping[str, float] = field(default_factory=dict)
     limit: int | None = None
     silent: bool | None = None
+    language: str | None = None
+    language_probs: Mapping[str, float] = field(default_factory=dict)
     request: Any = field(default=None, repr=False, compare=False)
     result: Any = field(default=None, repr=False, compare=False)
     cut: Any = field(default=None, repr=False, compare=False)
@@ -110,12 +114,14 @@ class Result:
             that gave no text), untimed (a model that gives no word times), outside_grammar and
             not_rescored.
         attempts: Every search that was made for it, in order.
-        language: The language of the speech, as the model was told it or detected it.
+        language: The language of the speech, as the model was told it or detected it. Of a long
+            recording it is that of most words, and `attempts` has each piece's.
         gaps: The start and the end, in seconds, of each stretch that has a voice and no words.
         pieces: The start and the end of each piece that a long recording was decoded in.
         slots: With a grammar, the text of each of its rules that was used.
         unconstrained: With a grammar, the text that the search finds without it. That is also the
             `text` of a clip outside the grammar.
+        language_prob: The probability that `language` is right, or None if it was not detected.
 
     Examples:
         >>> good, bad = asrdecode.Recognizer(model).transcribe_all(["call.wav", "absent.wav"])
@@ -134,6 +140,7 @@ class Result:
     pieces: tuple[tuple[float, float], ...] = ()
     slots: Mapping[str, str] | None = None
     unconstrained: str | None = None
+    language_prob: float | None = None
 
     @property
     def text(self) -> str:

@@ -33,10 +33,12 @@ def check_settings(model: Model | type[Model], settings: Mapping[str, Any]) -> N
     check_integer("data.batch_size", settings["batch_size"])
     check_number("data.batch_seconds", settings["batch_seconds"], 0)
     check_flag("cuda_graphs", settings["cuda_graphs"])
-    if not isinstance(language := settings["language"], str | None):
-        raise InputError(
-            f"model.language must be a code such as en, not {language!r}; in YAML, quote 'no'"
-        )
+    language = settings["language"]
+    for code in language if isinstance(language, list | tuple) else [language]:
+        if not isinstance(code, str) and language is not None:
+            raise InputError(
+                f"model.language must be a code such as en, not {code!r}; in YAML, quote 'no'"
+            )
     if settings["context"] and model.frame_synchronous:
         raise InputError(f"a {model.kind} model takes no prompt; for hotwords, use hotwords=graph")
     if not isinstance(settings["scorers"], Mapping):

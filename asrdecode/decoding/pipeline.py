@@ -21,6 +21,7 @@ from asrdecode.decoding.batches import (
 from asrdecode.decoding.clip import Clip, inspect_clip, out_of_memory
 from asrdecode.decoding.join import Piece, join
 from asrdecode.decoding.longform.base import LongAudio
+from asrdecode.decoding.longform.languages import main_language, strays, superseding
 from asrdecode.decoding.longform.recordings import decode_recordings
 from asrdecode.decoding.loop import AttemptLoop
 from asrdecode.decoding.passes.base import Pass, run_passes
@@ -71,10 +72,14 @@ class Pipeline:
         return self.model.reads_audio and seconds > longest
 
     def inspect(self, utterances: Sequence[Utterance]) -> list[Clip]:
-        return [
-            inspect_clip(self.model, index, utterance, self.searcher.language)
-            for index, utterance in enumerate(utterances)
-        ]
+        """Make a clip of each utterance, in the language that counts for it."""
+        clips = []
+        for index, utterance in enumerate(utterances):
+            language = self.searcher.languages.of(utterance)
+            if utterance.lang and not language:  # its own is not among the recogniser's
+                utterance = replace(utterance, lang=None)
+            clips.append(inspect_clip(self.model, index, utterance, language))
+        return clips
 
     def plan(self, utterances: Sequence[Utterance]) -> list[list[Clip]]:
         """Group the utterances for `run`: the bad ones, short clips by length, and recordings."""
@@ -104,8 +109,10 @@ class Pipeline:
         """Give a clip's first request, which has the recogniser's own search, scorers and guard."""
         context = self.context(clip.utterance.hotwords) if callable(self.context) else self.context
         timestamps = clip.earlier is not None
-        prompt = Prompt(clip.language, context or "", clip.earlier or (), timestamps, clip.target)
-        searcher = self.searcher
+        searcher, earlier = self.searcher, clip.earlier or ()
+        prompt = Prompt(
+            clip.language, context or "", earlier, timestamps, clip.target, searcher.languages.codes
+        )
         return Request(clip, searcher.search, searcher.scorers, searcher.guard, prompt)
 
     @torch.inference_mode()
@@ -170,19 +177,33 @@ class Pipeline:
             return {index: result for batch in batches for index, result in batch.results.items()}
 
         results = {
-            recording.index: pieces if isinstance(pieces, Result) else self._join(recording, pieces)
+            recording.index: pieces
+            if isinstance(pieces, Result)
+            else self._join(recording, pieces, decode)
             for recording, pieces in decode_recordings(
                 recordings, self.long_audio, self.model, decode
             )
         }
         return Decoded(results, self._clock() - began - search_s, search_s)
 
-    def _join(self, recording: Clip, pieces: Sequence[Piece]) -> Result:
-        result = join(recording, pieces, self.searcher.search.nbest)
-        if pieces:
-            return result
-        empty = self.searcher.detokenizer(self.request(recording)).empty  # for its parts
-        return replace(result, nbest=(empty,))
+    def _join(
+        self,
+        recording: Clip,
+        pieces: list[Piece],
+        decode: Callable[[list[Clip]], dict[int, Result]],
+    ) -> Result:
+        """Give a recording's result, once the pieces in a stray language are decoded again."""
+        if not pieces:
+            empty = self.searcher.detokenizer(self.request(recording)).empty  # for its parts
+            return replace(join(recording, pieces, 1), nbest=(empty,))
+        again = [replace(clip, index=place) for place, clip in strays(pieces).items()]
+        for place, result in decode(again).items():
+            if not result.error:
+                pieces[place] = Piece(pieces[place].clip, superseding(result, pieces[place].result))
+        language = main_language(pieces)
+        probs = [result.language_prob or 0 for _, result in pieces if result.language == language]
+        joined = join(recording, pieces, self.searcher.search.nbest)
+        return replace(joined, language=language, language_prob=max(probs) or None)
 
     def _clock(self) -> float:
         """Give the time, which stands still while CUDA graphs are captured."""

@@ -3,14 +3,13 @@
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Attempt, Result, flags_of
-from asrdecode.decoding.clip import Clip
 from asrdecode.decoding.detokenize import Detokenizer
 from asrdecode.decoding.gaps import find_gaps
 from asrdecode.decoding.request import Request
@@ -21,6 +20,7 @@ from asrdecode.search.base import Search
 
 BARRED = "the scorers barred every transcript"
 _ENTROPY_TOKENS = 32
+_LIKELY_LANGUAGE = 0.02  # the least probability that is worth an attempt
 
 
 class SearchOutput(NamedTuple):
@@ -33,6 +33,7 @@ class SearchOutput(NamedTuple):
     mean_log_prob: float  # of the best, before any cut
     cut: Cut | None
     language: str | None
+    language_probs: Mapping[str, float]  # of the likely ones, if the model detected it
     no_speech_prob: float | None
 
 
@@ -64,6 +65,12 @@ def read_outputs(
             paths = [path.timed(decoder.align(row, path.tokens)) for path in paths]
         hypotheses = tuple(detokenizers[row](path, names, seconds) for path in paths)
         language = decoder.languages[row] if decoder and decoder.languages else None
+        probs = decoder.language_probs[row] if decoder and decoder.language_probs else {}
+        likely = {
+            name: prob
+            for name, prob in probs.items()
+            if prob >= _LIKELY_LANGUAGE or name == language
+        }
         outputs.append(
             SearchOutput(
                 request,
@@ -73,6 +80,7 @@ def read_outputs(
                 mean_log_prob,
                 cut,
                 language or request.prompt.language,
+                likely,
                 no_speech_probs[row] if no_speech_probs else None,
             )
         )
@@ -148,7 +156,7 @@ def attempt_of(output: SearchOutput, model: Model) -> Attempt:
     written = b"".join(vocabulary.pieces[token] for token in output.tokens)
     return _attempt(
         request,
-        _result_of(request.clip, output.hypotheses, output.language, model.gives_times),
+        _result_of(output, model.gives_times),
         text=vocabulary.decode(output.tokens),
         steps=output.trellis.steps,
         mean_log_prob=output.mean_log_prob,
@@ -156,6 +164,8 @@ def attempt_of(output: SearchOutput, model: Model) -> Attempt:
         entropy=tail_entropy(output.tokens),
         no_speech_prob=output.no_speech_prob,
         parts={name: score for name, score in parts.items() if name in searched},
+        language=output.language,
+        language_probs=output.language_probs,
         cut=output.cut,
     )
 
@@ -179,10 +189,9 @@ def _attempt(request: Request, result: Result, **measures: Any) -> Attempt:
     )
 
 
-def _result_of(
-    clip: Clip, hypotheses: tuple[Hypothesis, ...], language: str | None, timed: bool
-) -> Result:
-    """Give a clip's result with these hypotheses, and the flags and gaps that they call for."""
+def _result_of(output: SearchOutput, timed: bool) -> Result:
+    """Give the result with a search's hypotheses, and the flags and gaps that they call for."""
+    clip, hypotheses = output.request.clip, output.hypotheses
     best, flags = hypotheses[0], []
     if not best.text:
         flags.append("no_text" if clip.has_voice else "no_speech")
@@ -196,8 +205,9 @@ def _result_of(
         hypotheses,
         clip.seconds,
         flags=flags_of([best], *flags),
-        language=language,
+        language=output.language,
         gaps=gaps,
+        language_prob=output.language_probs.get(output.language or ""),
     )
 
 

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from torch.nn.functional import pad
@@ -14,6 +15,7 @@ from asrdecode.core.states import select
 from asrdecode.decoding.batches import EncodedBatch, OnError, encode_batches
 from asrdecode.decoding.clip import Clip
 from asrdecode.decoding.detokenize import HIDDEN, Detokenizer
+from asrdecode.decoding.languages import GivenLanguages
 from asrdecode.decoding.request import PerClip, Request
 from asrdecode.decoding.results import SearchOutput, read_outputs
 from asrdecode.decoding.second_model import second_model
@@ -46,7 +48,7 @@ class Searcher:
     search: Strategy
     scorers: Scorers
     guard: Guard[Any] | None
-    language: str | None
+    languages: GivenLanguages
     engine: Engine
     batch_limits: tuple[int, float]  # the encoder's, in clips and in seconds
     make_recognizer: Callable[..., Any]
@@ -74,7 +76,7 @@ class Searcher:
             greedy,
             {name: pair[0 if greedy else 1] for name, pair in model.calibrated.items()},
             model,
-            self.language,
+            self.languages.only,
             self.search,
             lambda name: second_model(name, beside=model),
             self.make_recognizer,
@@ -154,7 +156,7 @@ class Searcher:
         guard = own.guard
         if first.guard is not self.guard:
             guard = for_batch([request.guard for request in requests])
-        batch = self._batch([request.clip for request in requests], encoded)
+        batch = self._batch([request.clip for request in requests], head, encoded)
         guard = guard if head.can_loop else None
         return ScorerSet(_active(scorers), batch, head, guard, first.search.width)
 
@@ -172,7 +174,8 @@ class Searcher:
         self.encode_again_s += now(self.model.device) - began
         yield from batches
 
-    def _batch(self, clips: Sequence[Clip], encoded: Encoded | None) -> Batch:
+    def _batch(self, clips: Sequence[Clip], head: Any, encoded: Encoded | None) -> Batch:
+        detected = [] if head.frame_synchronous else head.languages
         utterances = [clip.utterance for clip in clips]
         return Batch(
             self.model.vocabulary,
@@ -182,8 +185,8 @@ class Searcher:
             seconds=tuple(clip.seconds for clip in clips),
             encoded=encoded,
             languages=tuple(
-                clip.target or clip.language or self.language or clip.utterance.lang
-                for clip in clips
+                clip.target or language or clip.language or self.languages.of(clip.utterance)
+                for clip, language in zip_longest(clips, detected)
             ),
             utterances=tuple(
                 replace(utterance, text=None, rare_words=None) for utterance in utterances

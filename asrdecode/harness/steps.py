@@ -173,6 +173,8 @@ def result_fields(result: Result) -> dict[str, Any]:
     }
     if result.language:
         fields["pred_lang"] = result.language
+    if result.language_prob is not None:
+        fields["pred_lang_prob"] = result.language_prob
     fields |= {name: spans for name in ("gaps", "pieces") if (spans := getattr(result, name))}
     if result.slots is not None:
         fields |= {"pred_slots": result.slots, "unconstrained_text": result.unconstrained}

@@ -26,7 +26,9 @@ class _Playback:
         self.index, self.clip, self.recognizer = index, clip, streamer.recognizer
         self.seconds = audio_seconds(clip, self.recognizer.model.sample_rate)
         hotwords = clip.hotwords if self.recognizer.hotwords else ()
-        self.stream = streamer.open(clip.id, hotwords=hotwords, sample_rate=file_rate(clip))
+        self.stream = streamer.open(
+            clip.id, hotwords=hotwords, sample_rate=file_rate(clip), language=clip.lang
+        )
         self.blocks, self.display = read_blocks(clip, streamer.chunk_ms / 1000), Display(delays)
         self.updates: list[Update] = []
         self.error: str | None = None

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from asrdecode.core.errors import InputError, log
+from asrdecode.core.errors import InputError
 from asrdecode.core.hashing import source_hash, value_hash
 from asrdecode.core.heads import Encoded, Head
 from asrdecode.core.vocabulary import Vocabulary
@@ -230,4 +230,6 @@ def check_model(model: Model) -> None:
     if model.sample_rate != Model.sample_rate:
         raise InputError(f"{model!r} gets audio at 16 kHz; resample it in encode")
     if any(network.training for network in networks(model)):
-        log.warning(f"{model!r} is in training mode, so dropout is on; call eval() on its network")
+        raise InputError(
+            f"{model!r} is in training mode, so dropout is on; call eval() on its network"
+        )

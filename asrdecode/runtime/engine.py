@@ -16,6 +16,7 @@ from asrdecode.runtime.graphs import Graphs
 from asrdecode.scorers import constraints
 from asrdecode.scorers.automata import TextAutomaton
 from asrdecode.scorers.hotwords.graph import HotwordGraph
+from asrdecode.scorers.language import TokenBias
 from asrdecode.scorers.length import LengthBonus
 from asrdecode.scorers.ngram.token_scorer import TokenNgram
 from asrdecode.scorers.ngram.word_scorer import WordNgram
@@ -29,7 +30,15 @@ from asrdecode.search.transducer import TransducerBeam
 _COMPILED = {CtcBeam: "ctc_driver", TransducerBeam: "transducer_driver"}
 _STREAMED = (CtcBeam,)
 # The kernels have room for one part of each of these classes, and for any length bonuses.
-_ONE_OF_EACH = (TextAutomaton, HotwordGraph, WordNgram, TokenNgram, SpeechBonus, AudioGuard)
+_ONE_OF_EACH = (
+    TextAutomaton,
+    HotwordGraph,
+    WordNgram,
+    TokenNgram,
+    SpeechBonus,
+    TokenBias,
+    AudioGuard,
+)
 
 _log_once = cache(log.info)
 

@@ -69,7 +69,7 @@ class Batch:
         hotwords: Each utterance's own list of phrases.
         seconds: Each clip's length. A stream's is infinite.
         encoded: The encoder's output. It is None for a stream, whose frames have yet to come.
-        languages: The language that each utterance is to be written in, or None if none is given.
+        languages: The language that each utterance is to be written in, or None if it is not known.
         utterances: Each `Utterance` itself, for its audio and its `fields`, but without what only
             scoring may see: its `text` and its `rare_words`.
 

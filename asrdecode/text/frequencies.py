@@ -72,18 +72,27 @@ def _longer(ordered: list[str], word: str) -> list[str]:
     return ordered[bisect_left(ordered, word + "\0") : bisect_left(ordered, word + _LAST)]
 
 
-@lru_cache(maxsize=4)
-def frequencies_of(language: str) -> WordFrequencies:
+def _buckets(language: str, size: str) -> list[list[str]]:
+    """Read a language's words in buckets, the commonest first. There may be no list of them."""
     import wordfreq
 
-    known = wordfreq.available_languages()
+    known = wordfreq.available_languages(size)
     serbo_croatian = codes_for(language, ["bs", "hr", "sr"]) and ["sh"]  # which share a list
-    if not (codes := serbo_croatian or codes_for(language, known)):
+    codes = serbo_croatian or codes_for(language, known)
+    return wordfreq.read_cBpack(known[codes[0]]) if codes else []
+
+
+def common_words(language: str) -> list[str]:
+    """List the case-folded words that come at least once in a million, the commonest first."""
+    return [word for words in _buckets(language, "small") for word in words]
+
+
+@lru_cache(maxsize=4)
+def frequencies_of(language: str) -> WordFrequencies:
+    if not (buckets := _buckets(language, "best")):
         log.warning(f"there are no word frequencies for {language!r}, so all words count as rare")
-        return WordFrequencies({})
     # The words of each bucket are a hundredth of a power of ten rarer than those of the last.
-    buckets = enumerate(wordfreq.read_cBpack(known[codes[0]]))
-    shares = ((10 ** (-rank / 100), words) for rank, words in buckets)
+    shares = ((10 ** (-rank / 100), words) for rank, words in enumerate(buckets))
     return WordFrequencies(
         {word: share for share, words in shares if share >= _RAREST for word in words}
     )

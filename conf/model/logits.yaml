@@ -3,4 +3,4 @@ _target_: asrdecode.StoredLogits
 vocabulary: ???  # vocab.json, tokens.txt, or SentencePiece's .model or .vocab
 blank: null  # an id, a token, or first or last for a column that it does not list; null finds it
 frame_ms: 20
-language: null  # not used: the model takes no language
+language: null  # a multilingual checkpoint is held to it; null is each row's lang

@@ -1,3 +1,3 @@
 checkpoint: nvidia/parakeet-rnnt-0.6b
 revision: null  # of a Hugging Face id: a branch, a tag or a commit
-language: null  # not used: the model takes no language
+language: null  # a multilingual checkpoint is held to it; null is each row's lang

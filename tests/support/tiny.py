@@ -40,9 +40,9 @@ def noise(seconds, seed=0):
 
 
 def clips():
-    """Utterances of different lengths."""
+    """Utterances of different lengths. They have a language, which a random model cannot find."""
     return [
-        asrdecode.Utterance(f"clip{seed}", noise(seconds, seed))
+        asrdecode.Utterance(f"clip{seed}", noise(seconds, seed), lang="en")
         for seed, seconds in enumerate([1.3, 0.37, 1.9])
     ]
 

@@ -127,7 +127,8 @@ class Fallback(Retry, ABC):
         if "repetitive" in kept.faults:
             flags.append("loop")
         drops_earlier = self.drop_earlier == "after" and kept.temperature > _HOT and not kept.silent
-        result = replace(kept.result, flags=flags_of((), *flags))
+        language_prob = attempts[0].result.language_prob  # the later ones were told the language
+        result = replace(kept.result, flags=flags_of((), *flags), language_prob=language_prob)
         return replace(kept, result=result, drops_earlier=drops_earlier)
 
     def _best_failure(self, attempts: Sequence[Attempt]) -> Attempt:

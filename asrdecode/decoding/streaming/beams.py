@@ -1,7 +1,7 @@
 """Streaming a CTC model or a transducer, whose beam lives on from chunk to chunk."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
@@ -19,6 +19,7 @@ from asrdecode.core.scores import NEG_INF
 from asrdecode.decoding.pipeline import Pipeline
 from asrdecode.decoding.request import Request
 from asrdecode.decoding.retries.grammar import InsideGrammar
+from asrdecode.decoding.retries.language import LOCK
 from asrdecode.decoding.streaming.base import ChunkDecoder, Reading
 from asrdecode.decoding.streaming.encoder import Buffer, Chunk, encode_chunks
 from asrdecode.decoding.streaming.settings import Streaming, flat_bonus, rules_for
@@ -37,7 +38,7 @@ class LiveBeam:
     def __init__(self, pipeline: Pipeline, buffer: Buffer, request: Request, rules: Rules) -> None:
         searcher, model = pipeline.searcher, pipeline.model
         self.id, self.buffer = request.clip.utterance.id, buffer
-        self.model, self.rules = model, rules
+        self.model, self.rules, self.lock = model, rules, request.scorers.get(LOCK)
         self.scorers = searcher.scorer_set([request], model, None)
         self.strategy = request.search.prepare(searcher.prepared().setup)
         detokenize = searcher.detokenizer(request)
@@ -133,7 +134,12 @@ class LiveBeams(ChunkDecoder[LiveBeam]):
         self.has_newcomers = False
 
     def start(self, buffer: Buffer, request: Request) -> LiveBeam:
-        request = replace(request, scorers={**request.scorers, **self.scorers})
+        scorers = {**request.scorers, **self.scorers}
+        # A stream cannot search again, so it is always held to its language.
+        lock = self.pipeline.searcher.languages.lock(request.clip.utterance)
+        if lock and lock.scorer:
+            scorers[LOCK] = lock.scorer
+        request = replace(request, scorers=scorers)
         beam = LiveBeam(self.pipeline, buffer, request, self.rules)
         self.open[beam.id], self.has_newcomers = beam, True
         return beam
@@ -144,7 +150,8 @@ class LiveBeams(ChunkDecoder[LiveBeam]):
         chunks = encode_chunks(model, buffers, batch_seconds, with_voice=SPEECH in self.scorers)
         encode_s = now(model.device) - began
         if self.has_newcomers:
-            _share_tables(list(self.open.values()))
+            for group in _grouped(self.open.values(), lambda beam: beam.lock):
+                _share_tables(group)
             self.has_newcomers = False
 
         readings: dict[LiveBeam, list[Reading]] = {}
@@ -155,7 +162,7 @@ class LiveBeams(ChunkDecoder[LiveBeam]):
                 del self.open[beam.id]
         # A beam that reaches an endpoint inside its chunk is searched again from there.
         while working := [beam for beam in tracks if beam.has_work()]:
-            for group in _by_form(working):
+            for group in _grouped(working, lambda beam: (beam.form, beam.lock)):
                 for beam, trellis in zip(group, self._search(group), strict=True):
                     readings[beam] += beam.read(trellis)
         return list(readings.values()), encode_s
@@ -179,10 +186,12 @@ class LiveBeams(ChunkDecoder[LiveBeam]):
         return trellises
 
 
-def _by_form(beams: Sequence[LiveBeam]) -> list[list[LiveBeam]]:
+def _grouped(
+    beams: Iterable[LiveBeam], key: Callable[[LiveBeam], Hashable]
+) -> list[list[LiveBeam]]:
     groups: dict[Hashable, list[LiveBeam]] = defaultdict(list)
     for beam in beams:
-        groups[beam.form].append(beam)
+        groups[key(beam)].append(beam)
     return list(groups.values())
 
 

@@ -30,7 +30,10 @@ class Canary(FastConformer, Multitask):
 
     def language_code(self, language: str) -> str:
         codes = {name.lower(): code for code, name in self.language_names.items()}
-        return self.find_language(language, sorted(self.language_names), codes)
+        return self.find_language(language, self.known_languages(), codes)
+
+    def known_languages(self) -> list[str]:
+        return sorted(self.language_names)
 
     def prompt_tokens(self, source: str, target: str, context: str) -> list[int]:
         names = ["startofcontext", "startoftranscript", "emo:undefined", source, target]

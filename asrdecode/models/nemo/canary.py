@@ -49,11 +49,14 @@ class NemoCanary(NemoModel, Multitask):
         return self.network.transf_encoder(encoder_states=frames, encoder_mask=is_audio.to(frames))
 
     def language_code(self, language: str) -> str:
+        return self.find_language(language, self.known_languages(), TO_LANGUAGE_CODE)
+
+    def known_languages(self) -> list[str]:
         pieces = self.tokenizer.pieces
         known = {piece[2:4] for piece in pieces if re.fullmatch(r"<\|[a-z]{2}\|>", piece)}
         if len(self.tokenizer.parts) > 1:  # its control tokens name many more than it can spell
             known &= {name[:2] for name in self.tokenizer.parts}
-        return self.find_language(language, sorted(known), TO_LANGUAGE_CODE)
+        return sorted(known)
 
     def prompt_tokens(self, source: str, target: str, context: str) -> list[int]:
         """Ask the checkpoint's own formatter, since each generation of Canary has its template."""

@@ -53,15 +53,22 @@ class Qwen3Asr(SpeechLlm):
         tokens = [
             self.prompt_tokens(prompt.context, _heading(prompt.language)) for prompt in prompts
         ]
+        probs: list[dict[str, float]] = [{} for _ in prompts]
         if untold := [row for row, language in enumerate(languages) if language is None]:
             clips = select(encoded, encoded.lengths.new_tensor(untold))
             headings = self._write_headings(clips, [tokens[row] for row in untold])
             for row, heading in zip(untold, headings, strict=True):
                 name = self.vocabulary.decode(heading).removeprefix("language").strip()
                 languages[row] = _CODES.get(name.lower())
-                tokens[row] += heading
+                allowed = prompts[row].languages
+                if allowed and languages[row] not in allowed:  # then any of them may be right
+                    probs[row] = dict.fromkeys(allowed, 1 / len(allowed))
+                    languages[row] = allowed[0]
+                    tokens[row] = self.prompt_tokens(prompts[row].context, _heading(allowed[0]))
+                else:
+                    tokens[row] += heading
         decoder = LlmDecoder(self, encoded, tokens)
-        decoder.languages = languages
+        decoder.languages, decoder.language_probs = languages, probs
         return decoder
 
     def _write_headings(self, encoded: Encoded, prompts: Sequence[list[int]]) -> list[list[int]]:

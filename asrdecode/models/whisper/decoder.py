@@ -59,9 +59,9 @@ class Controls(NamedTuple):
 
 
 class WhisperDecoder(TransformerDecoder):
-    def __init__(self, controls: Controls, languages: Sequence[str | None], *rest: Any) -> None:
+    def __init__(self, controls: Controls, *rest: Any) -> None:
         super().__init__(*rest)
-        self.controls, self.languages = controls, languages
+        self.controls = controls
 
     def no_speech_probs(self) -> list[float]:
         """Give the probability of the no-speech token, which stands in the language's place."""

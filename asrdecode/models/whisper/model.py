@@ -13,9 +13,10 @@ from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer
 from asrdecode.core.heads import AttentionHead, Decoder, Encoded, Prompt
 from asrdecode.models.base import Model
+from asrdecode.models.layers.language_id import language_probs
 from asrdecode.models.layers.linear import use_onednn
 from asrdecode.models.layers.slot_cache import Audio
-from asrdecode.models.layers.transformer_decoder import Transformer, forward, read_audio
+from asrdecode.models.layers.transformer_decoder import Transformer, read_audio
 from asrdecode.models.pretrained import Checkpoint, Pretrained
 from asrdecode.models.tokenizers import byte_level_vocabulary
 from asrdecode.models.whisper.decoder import (
@@ -126,10 +127,12 @@ class Whisper(Pretrained, AttentionHead):
         self, transformer: Transformer, audio: Audio, lengths: Tensor, prompts: Sequence[Prompt]
     ) -> Decoder:
         """Make a decoder of these layers and this audio, which a draft has cheaper forms of."""
-        languages = [prompt.language or self.language for prompt in prompts]
-        if self.languages and None in languages:
-            detected = self._detect_languages(transformer, audio)
-            languages = [told or heard for told, heard in zip(languages, detected, strict=True)]
+        prompts = [prompt._replace(language=prompt.language or self.language) for prompt in prompts]
+        probs = self._language_probs(transformer, audio, prompts)
+        languages = [
+            next(iter(likeliest), prompt.language)
+            for likeliest, prompt in zip(probs, prompts, strict=True)
+        ]
         windows = any(prompt.timestamps for prompt in prompts)
         timestamps = self.timestamps or windows
         if timestamps and self.first_timestamp >= len(self.vocabulary):
@@ -138,8 +141,10 @@ class Whisper(Pretrained, AttentionHead):
             self._prompt(prompt._replace(language=language, timestamps=timestamps))
             for language, prompt in zip(languages, prompts, strict=True)
         ]
-        decoder: Any = partial(TimestampDecoder, windows=windows) if timestamps else WhisperDecoder
-        return decoder(self.controls, languages, transformer, audio, lengths, tokens)
+        kind: Any = partial(TimestampDecoder, windows=windows) if timestamps else WhisperDecoder
+        decoder = kind(self.controls, transformer, audio, lengths, tokens)
+        decoder.languages, decoder.language_probs = languages, probs
+        return decoder
 
     def _prompt(self, prompt: Prompt) -> list[int]:
         tokens, fit = [self.controls.start], self.transformer.fit_context
@@ -151,16 +156,20 @@ class Whisper(Pretrained, AttentionHead):
             tokens += [self.languages[prompt.language], self.tokens.tasks[task]]
         return tokens if prompt.timestamps else [*tokens, self.controls.no_timestamps]
 
-    def _detect_languages(self, transformer: Transformer, audio: Audio) -> list[str | None]:
-        """Give each clip's likeliest language.
+    def _language_probs(
+        self, transformer: Transformer, audio: Audio, prompts: Sequence[Prompt]
+    ) -> list[dict[str, float]]:
+        """Give each clip's probability of each language, the likeliest first.
 
-        It is None where a model that may have been fine-tuned without any goes straight to text.
+        It has none where a model that may have been fine-tuned without any goes straight to text.
         """
-        choices = dict[str | None, int](self.languages.items())
+        if not self.languages:
+            return [{} for _ in prompts]
+        tokens = dict(self.languages)
         if self.tokens.guessed:
-            choices[None] = self.controls.no_timestamps
-        zeros = torch.zeros(len(audio.memory[0][0]), 1, dtype=torch.long, device=self.device)
-        start, visible = zeros + self.controls.start, (zeros == 0)[:, None]
-        hidden = forward(transformer, audio, start, zeros, visible)
-        logits = transformer.logits(hidden)[:, 0, list(choices.values())]
-        return [list(choices)[best] for best in logits.argmax(1).tolist()]
+            tokens[""] = self.controls.no_timestamps
+        rows = language_probs(transformer, audio, [self.controls.start], tokens, prompts)
+        return [
+            {name: prob for name, prob in probs.items() if name} if next(iter(probs), "") else {}
+            for probs in rows
+        ]

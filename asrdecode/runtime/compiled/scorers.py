@@ -14,28 +14,30 @@ from asrdecode.runtime.compiled import automata, hotwords, ngram, word_lm
 from asrdecode.runtime.compiled.kernels import NONE, fill, highest, inlined, kernel, total, view
 from asrdecode.scorers.automata import TextAutomaton
 from asrdecode.scorers.hotwords.graph import HotwordGraph
+from asrdecode.scorers.language import TokenBias
 from asrdecode.scorers.length import LengthBonus
 from asrdecode.scorers.ngram.token_scorer import TokenNgram
 from asrdecode.scorers.ngram.word_scorer import WordNgram
 from asrdecode.scorers.scorer_set import ScorerSet, States
 
-FIRST_LIST, SECOND_LIST, WORDS, TOKENS, AUTOMATON = range(5)
+FIRST_LIST, SECOND_LIST, WORDS, TOKENS, AUTOMATON, BIAS = range(6)
 KEY, CLOSING = -2, -1  # in a token's outcome, after each part's gain
 _ROUNDING = 1e-4  # by which a bound is raised
 
 
 class Scorers(NamedTuple):
-    """The tables of the five scorers that the kernels have room for."""
+    """The tables of the five scorers with a state that the kernels have room for, and a bias."""
 
     first_list: hotwords.Graph
     second_list: hotwords.Graph
     words: word_lm.WordLm
     tokens: ngram.TokenLm
     automaton: automata.Automaton
-    part: np.ndarray  # of the score, for each of those five, or NONE if it is absent
+    part: np.ndarray  # of the score, for each of those six, or NONE if it is absent
     weight: np.ndarray  # of each
     offset: np.ndarray  # where each one's state starts in a node's, and where the last ends
     flat: np.ndarray  # [parts], what every token gains
+    bias: np.ndarray  # [vocab], what each token gains beyond that. It is empty without a bias
 
 
 class Nodes(NamedTuple):
@@ -60,11 +62,14 @@ def compile_scorers(scorers: ScorerSet, states: States, rows: int) -> tuple[Scor
     tables: list[Any] = [*[hotwords.NO_GRAPH] * 2, word_lm.NO_WORD_LM, ngram.NO_TOKEN_LM]
     tables.append(automata.NO_AUTOMATON)
     columns: list[list[Tensor]] = [[] for _ in tables]
-    part, weight, flat = np.full(5, NONE), np.ones(5), np.zeros(len(scorers.parts), np.float32)
+    part, weight, flat = np.full(6, NONE), np.ones(5), np.zeros(len(scorers.parts), np.float32)
+    bias = np.zeros(0, np.float32)
     for index, (member, state) in enumerate(zip(scorers.scorers, states, strict=False)):
         scorer = member.owner
         if type(scorer) is LengthBonus:
             flat[index] = member.weight
+        elif type(scorer) is TokenBias:
+            bias, part[BIAS] = scorer.bias.numpy(), index
         elif type(scorer) is HotwordGraph:
             for which, walk in zip((FIRST_LIST, SECOND_LIST), state, strict=False):
                 tables[which], part[which] = hotwords.graph_of(walk.tables), index
@@ -82,7 +87,7 @@ def compile_scorers(scorers: ScorerSet, states: States, rows: int) -> tuple[Scor
     packed = np.hstack(
         [np.zeros((rows, 0)), *(block.numpy() for blocks in columns for block in blocks)]
     )
-    return Scorers._make((*tables, part, weight, offset, flat)), packed
+    return Scorers._make((*tables, part, weight, offset, flat, bias)), packed
 
 
 def as_tensors(scorers: ScorerSet, like: States, compiled: Scorers, packed: np.ndarray) -> States:
@@ -114,6 +119,9 @@ def advance(scorers: Scorers, nodes: Nodes, node: int, token: int, target: int) 
     for part in range(len(scorers.flat)):
         outcome[part] = scorers.flat[part]
         gain += scorers.flat[part]
+    if scorers.part[BIAS] != NONE:
+        outcome[scorers.part[BIAS]] += scorers.bias[token]
+        gain += scorers.bias[token]
     for which in range(5):
         if scorers.part[which] == NONE:
             continue
@@ -169,6 +177,8 @@ def open_node(scorers: Scorers, nodes: Nodes, node: int, blank: int) -> None:
     """Forget the node's gains, and bound those of the states that it now holds."""
     state, bounds, part = nodes.states[node], nodes.gain[node], scorers.part
     fill(bounds, total(scorers.flat) + _ROUNDING)
+    for token in range(len(scorers.bias)):
+        bounds[token] += scorers.bias[token]
     if part[AUTOMATON] != NONE:
         place = int(state[scorers.offset[AUTOMATON]])
         automata.mask(scorers.automaton, place, bounds, nodes.known[node])

@@ -22,6 +22,7 @@ from asrdecode.scorers.hotwords.tables import Tables
 from asrdecode.scorers.hotwords.walks import Walk
 from asrdecode.text.folded_bytes import pattern
 from asrdecode.text.frequencies import frequencies_of
+from asrdecode.text.languages import language_of
 
 Walks = tuple[Walk, ...]  # through the shared list, and through utterances' own
 
@@ -29,6 +30,8 @@ Walks = tuple[Walk, ...]  # through the shared list, and through utterances' own
 _HIGHEST = Settings(
     MAX_WEIGHT, head=1000, cap=1000, lend=1, cooldown=1024, falloff=1000, rarity=1000, confusion=1
 )
+
+_KEPT_TABLES = 4  # for batches with different languages
 
 
 class HotwordGraph(Scorer[Walks]):
@@ -48,7 +51,7 @@ class HotwordGraph(Scorer[Walks]):
         cooldown: A phrase earns nothing again within this many words.
         falloff: Past 100 phrases, all that is divided by `1 + falloff * ln(size / 100)`.
         respell: Whether every match is written as the list has it. A spoken form always is.
-        frequencies: The language whose word frequencies count. True takes the recogniser's, or else
+        frequencies: The language whose word frequencies count. True takes each clip's, or else
             English. With False, only letters count, as they do for a phrase with its own weight.
         rarity: A match earns at most `weight`, plus this times the log of how much likelier it is
             on the list than in its language.
@@ -107,27 +110,46 @@ class HotwordGraph(Scorer[Walks]):
         return ready
 
     def _build(self, setup: Setup) -> None:
-        """Build the shared list's tables for this model."""
-        language = self._frequencies
-        if language is True:
-            language = setup.language or "en"
-        self._words, self._greedy = frequencies_of(language) if language else None, setup.greedy
+        """Build the shared list's tables for this model, in the recogniser's language."""
+        self._greedy, self._usual_language = setup.greedy, setup.language or "en"
         self._pieces, self._device = pieces_of(setup.vocabulary), setup.device
         self._unwritable: set[str] = set()
-        phrases = self._by_pattern(self.lists.shared)
-        self._shared = self._with_bonuses(phrases)
-        self._shared_tables = self._tables([self._shared]) if self._shared else None
-        self._speller = Speller(phrases, self._respell)
+        self._phrases = self._by_pattern(self.lists.shared)
+        self._speller = Speller(self._phrases, self._respell)
+        self._shared: dict[str, Patterns] = {}  # by language
+        self._shared_tables: dict[tuple[str, ...], Tables] = {}  # by the languages of a batch
+        if self._phrases:
+            self._tables_in((self._language(None),))
+
+    def _language(self, of_row: str | None) -> str:
+        """Give the language whose word frequencies count for a row, or "" if none do."""
+        if self._frequencies is True:
+            return language_of(of_row or self._usual_language)
+        return self._frequencies or ""
+
+    def _shared_in(self, language: str) -> Patterns:
+        if language not in self._shared:
+            self._shared[language] = self._with_bonuses(self._phrases, language)
+        return self._shared[language]
+
+    def _tables_in(self, languages: tuple[str, ...]) -> Tables:
+        """Give tables that hold the shared list once for each language."""
+        if languages not in self._shared_tables:
+            if len(self._shared_tables) == _KEPT_TABLES:
+                self._shared_tables.popitem()
+            self._shared_tables[languages] = self._tables([*map(self._shared_in, languages)])
+        return self._shared_tables[languages]
 
     def start(self, batch: Batch) -> Walks:
-        walks = []
-        if self._shared_tables:
-            walks.append(self._walk(self._shared_tables, [0] * len(batch)))
-        distinct = {items: index for index, items in enumerate(dict.fromkeys(batch.hotwords))}
-        patterns = [self._utterance_patterns(items) for items in distinct]
+        walks, languages = [], [*map(self._language, batch.languages or [None] * len(batch))]
+        if self._phrases:
+            spoken = tuple(sorted(set(languages)))
+            walks.append(self._walk(self._tables_in(spoken), [*map(spoken.index, languages)]))
+        rows = list(zip(batch.hotwords, languages, strict=False))
+        distinct = {row: index for index, row in enumerate(dict.fromkeys(rows))}
+        patterns = [self._utterance_patterns(items, language) for items, language in distinct]
         if any(patterns):
-            lists = [distinct[items] for items in batch.hotwords]
-            walks.append(self._walk(self._tables(patterns), lists))
+            walks.append(self._walk(self._tables(patterns), [distinct[row] for row in rows]))
         return tuple(walks)
 
     def gains(self, state: Walks, log_probs: Tensor) -> Tensor:
@@ -145,7 +167,7 @@ class HotwordGraph(Scorer[Walks]):
         return reduce(lambda a, b: a << 31 | b, (walk.state for walk in state)) if state else None
 
     def share_tables(self, states: Sequence[Walks]) -> Sequence[Walks]:
-        shared_walks = 1 if self._shared_tables else 0
+        shared_walks = 1 if self._phrases else 0
         walks = {row: state[-1] for row, state in enumerate(states) if len(state) > shared_walks}
         if len({walk.tables for walk in walks.values()}) < 2:
             return states
@@ -173,23 +195,25 @@ class HotwordGraph(Scorer[Walks]):
         automaton = build_automaton(lists, self._pieces.splits_letters)
         return Tables(automaton, self._pieces, self._device)
 
-    def _utterance_patterns(self, items: Sequence[str]) -> Patterns:
+    def _utterance_patterns(self, items: Sequence[str], language: str) -> Patterns:
         """Give what an utterance's own list earns on top of the shared one.
 
         A phrase in both lists earns the higher bonus, not the sum.
         """
-        patterns = self._with_bonuses(self._by_pattern(self.lists.for_utterance(items)))
-        for text in patterns.keys() & self._shared.keys():
+        patterns = self._with_bonuses(self._by_pattern(self.lists.for_utterance(items)), language)
+        in_shared = self._shared_in(language)
+        for text in patterns.keys() & in_shared.keys():
             match = patterns.pop(text)
-            pairs = zip(match.bonuses, self._shared[text].bonuses, strict=True)
+            pairs = zip(match.bonuses, in_shared[text].bonuses, strict=True)
             more = [max(bonus - shared, 0) for bonus, shared in pairs]
             if more[-1] > 0:
                 patterns[text] = match._replace(bonuses=more)
         return patterns
 
-    def _with_bonuses(self, phrases: dict[bytes, Phrase]) -> dict[bytes, Match]:
+    def _with_bonuses(self, phrases: dict[bytes, Phrase], language: str) -> dict[bytes, Match]:
         """Work out what each phrase of one list earns, and add its other forms."""
-        return matches_of(phrases, Bonus(self._chosen, self._words, len(phrases)), self._greedy)
+        words = frequencies_of(language) if language and phrases else None
+        return matches_of(phrases, Bonus(self._chosen, words, len(phrases)), self._greedy)
 
     def _by_pattern(self, phrases: Iterable[Phrase]) -> dict[bytes, Phrase]:
         """Index phrases by their folded forms, and warn of those that the model cannot spell.

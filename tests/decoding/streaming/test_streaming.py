@@ -169,9 +169,9 @@ def test_a_bad_stream_is_refused(models, options, message):
     assert taken.finish()
 
 
-def test_a_list_that_no_scorer_reads_is_not_dropped_in_silence(models, caplog):
-    Streamer(BareRecognizer(models["wav2vec2"])).open(hotwords=["Ann"])
-    assert "needs a HotwordGraph" in caplog.text
+def test_a_list_that_no_scorer_reads_is_not_dropped_in_silence(models):
+    with pytest.raises(InputError, match="needs a HotwordGraph"):
+        Streamer(BareRecognizer(models["wav2vec2"])).open(hotwords=["Ann"])
 
 
 @pytest.mark.parametrize(
