@@ -57,7 +57,8 @@ class Recognizer:
         fallback: The searches to try for a clip whose transcript looks wrong.
         long_audio: How a long recording is cut. By default it is cut at its pauses.
         language: The language of all clips, which overrides each utterance's own. A list limits
-            what a clip without one of these languages can be taken for.
+            what a clip without one of these languages can be taken for, and `auto` leaves
+            every clip's language to the model.
         context: Text that an attention model takes as said before each clip.
         batch_size: The most clips in a batch.
         batch_seconds: The most audio in a batch, with its padding. A transducer's search takes up

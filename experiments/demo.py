@@ -12,7 +12,7 @@ import soundfile
 from asrdecode import Utterance, build_lm, read_manifest
 
 from .questions import Grid
-from .sets import write_manifest
+from .sets import UNFAMILIAR, write_manifest
 
 _SMALLER = {
     "canary": "whisper_tiny",
@@ -37,6 +37,7 @@ def write_data(folder: Path) -> Path:
         "fleurs": clips[3:4],
         "repeats": [replace(clips[9], hotwords=())],
         "nonspeech": [Utterance("hiss", folder / "hiss.wav", text="", lang="en")],
+        **dict.fromkeys(UNFAMILIAR, clips[:2]),
     }.items():
         write_manifest(folder / name / "manifest.jsonl", rows)
     words = itertools.islice(itertools.permutations(string.ascii_lowercase, 5), 0, 2_000_000, 100)

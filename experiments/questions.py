@@ -16,6 +16,7 @@ QUESTIONS = (
     "hotwords",
     "real_lists",
     "long_talk",
+    "unfamiliar",
     "beams",
     "lm_weights",
     "guards",

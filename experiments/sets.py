@@ -18,6 +18,7 @@ from asrdecode.data.audio import load_audio
 from .measures import DIGITS
 
 _TUNED_SECONDS = 457.16  # of the long call; its first sentence after them starts here
+UNFAMILIAR = "accents", "learners", "voices", "meetings", "songs"
 _TURNS = 8  # in a joined recording
 _ORDERS = Path(__file__).parents[1] / "examples" / "orders.jsgf"
 
@@ -47,6 +48,7 @@ def write_sets(data: Path, folder: Path, held_out: bool) -> None:
         "foreign": _read(data / "fleurs"),
         "repeats": _read(data / "repeats"),
         "nonspeech": _read(data / "nonspeech"),
+        **{name: _read(data / name) for name in UNFAMILIAR},
     }.items():
         write_manifest(folder / f"{name}.jsonl", rows)
     shutil.copyfile(_ORDERS, folder / "orders.jsgf")

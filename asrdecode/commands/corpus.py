@@ -5,6 +5,7 @@ from pathlib import Path
 import asrdecode
 from asrdecode.core.errors import InputError, check_choice, check_number, log
 from asrdecode.core.textfile import read_lines, write_whole
+from asrdecode.decoding.languages import AUTO
 from asrdecode.harness.configured import Config
 from asrdecode.harness.folder import writing
 from asrdecode.harness.loaded import open_model
@@ -66,8 +67,10 @@ def hotwords(config: Config) -> None:
         log.warning(f"{source}: words in scripts without spaces are not drafted; add them by hand")
     model = _model(config)
     below = missed_below(model) if config["below"] is None else config["below"]
-    language = config["model"].get("language") or "en"
-    frequencies = frequencies_of(language if isinstance(language, str) else language[0])
+    language = config["model"].get("language")
+    frequencies = frequencies_of(
+        language if isinstance(language, str) and language != AUTO else "en"
+    )
     if not (phrases := draft_list(lines, model.vocabulary, frequencies, below)):
         raise InputError(f"{source} has no word rarer than below={below:g}; try a higher value")
     if not output:

@@ -9,17 +9,20 @@ from asrdecode.scorers.hotwords.lists import HotwordLists, Phrase
 from asrdecode.scorers.language import MULTILINGUAL_SIZE, LanguageLock, language_lock
 from asrdecode.text.languages import language_of, letters_of
 
+AUTO = "auto"  # leaves the language to the model, whatever a row says
+
 
 class GivenLanguages:
-    """A recogniser's `language`: one for all clips, several to choose from, or none."""
+    """A recogniser's `language`: one for all clips, several to choose from, `auto` or None."""
 
     def __init__(
         self, language: str | Sequence[str] | None, model: Model, hotwords: HotwordLists | None
     ) -> None:
         self.model, self.hotwords = model, hotwords
-        self.choices = tuple(
-            [language] if isinstance(language, str) and language else language or ()
-        )
+        self.reads_rows = language != AUTO
+        if isinstance(language, str):
+            language = [language] if language and self.reads_rows else []
+        self.choices = tuple(language or ())
         codes = [model.language_code(choice) for choice in self.choices]
         self.codes = tuple(code for code in codes if code)  # as the model names them
 
@@ -30,7 +33,7 @@ class GivenLanguages:
 
     def of(self, utterance: Utterance) -> str | None:
         """Give an utterance's language. Its own `lang` counts if it is among the choices."""
-        if self.only or not utterance.lang:
+        if self.only or not utterance.lang or not self.reads_rows:
             return self.only
         listed = language_of(utterance.lang) in map(language_of, self.choices)
         return utterance.lang if listed or not self.choices else None

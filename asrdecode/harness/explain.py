@@ -114,10 +114,11 @@ def _pieces(recognizer: Recognizer, recording: Clip, around: float | None) -> li
 
 def _explain(recognizer: Recognizer, clip: Clip, goal: Goal) -> Explanation:
     [batch] = encode_batches(recognizer.model, [clip], 1, clip.seconds, raise_error)
+    [result] = recognizer.decode(batch)
+    batch = replace(batch, clips=[replace(clip, language=result.language)])  # the one that won
     output, trellis = _search(recognizer, batch)
     if output is None:
         raise InputError(BARRED)
-    [result] = recognizer.decode(batch)
     if goal.met_by(output):
         return Explanation(output, output, True, None, {}, attempts=result.attempts)
 

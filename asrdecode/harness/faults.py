@@ -1,6 +1,7 @@
 """Whose fault a wrong transcript is: the search's if the reference outscores it, or the model's."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -33,6 +34,10 @@ def find_faults(
         indices = [index for index in outputs if (SPEECH in outputs[index].parts) == speech_bonus]
         clips = [utterances[index] for index in indices]
         for batch in recognizer.encode(clips, on_error=lambda *failure: None):
+            heard = [
+                replace(clip, language=wrong[indices[clip.index]].language) for clip in batch.clips
+            ]
+            batch = replace(batch, clips=heard)  # in the language that won
             texts = [utterance.text or "" for utterance in batch.utterances]
             references = force(recognizer.pipeline, batch, texts, speech_bonus=speech_bonus)
             for place, reference in zip(batch.indices, references, strict=True):

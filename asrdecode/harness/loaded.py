@@ -14,6 +14,7 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
 from asrdecode.core.errors import InputError, blamed_on, log
+from asrdecode.decoding.languages import AUTO
 from asrdecode.harness.fingerprint import named_files
 from asrdecode.models import registry
 from asrdecode.models.base import Model, networks
@@ -105,6 +106,7 @@ def open_model(node: Mapping[str, Any], device: str, dtype: str) -> Opened:
     adapter = registry.adapter_for(opened, options.get("head"))
     if (
         isinstance(node.get("language"), str)
+        and node["language"] != AUTO
         and "language" in inspect.signature(adapter).parameters
     ):
         options["language"] = node["language"]  # it picks weights, or a tokenizer

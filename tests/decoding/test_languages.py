@@ -60,6 +60,14 @@ def test_only_a_text_that_left_its_rows_language_is_searched_again():
     assert (russian.text, len(russian.attempts)) == ("это кот", 1)
 
 
+def test_auto_leaves_the_language_to_the_model_whatever_the_row_says():
+    model, clip = hearing("это the", "кот cat")
+    row = Utterance("row", clip, lang="en")
+    assert BareRecognizer(model, language="auto").transcribe(row).text == "это кот"
+    told = replace(speech(2), lang="zh")
+    assert Recognizer(Polyglot({2: ACCENT}), language="auto").transcribe(told).language == "en"
+
+
 def test_a_listed_hotword_in_another_script_stays_possible():
     model, clip = hearing("это the", "Пётр cat")
     scorers = {"names": HotwordGraph(["Пётр"], weight=2, frequencies=False)}
