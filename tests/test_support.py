@@ -39,9 +39,9 @@ SOUND = tiny.noise(1.5)
 LABELS = ["<blank>", "|", *tiny.LETTERS]
 
 
-def transcribe(model, search=None, **parts):
+def transcribe(model, search=None, guard=None, **parts):
     clip = SOUND if model.reads_audio else tiny.noise(1)[: 50 * len(LABELS)].reshape(50, -1) * 30
-    return Recognizer(model, search, **parts).transcribe(clip)
+    return Recognizer(model, search, guard=guard, language="en", **parts).transcribe(clip)
 
 
 def best(model, search=None, **parts):

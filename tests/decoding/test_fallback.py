@@ -186,7 +186,7 @@ def test_escalate_spans_greedy_to_beam_search_for_every_model(model, monkeypatch
 
     def decode(search, **settings):
         scorers = {"hotwords": asrdecode.HotwordGraph(["tall"])}
-        return tiny.decode(model, search, scorers, [speech(1.5)], **settings)
+        return tiny.decode(model, search, scorers, [speech(1.5)], language="en", **settings)
 
     lenient = Escalate(log_prob_threshold=None, repetition_threshold=None, steps_per_second=None)
     [[greedy]], [[beam]] = decode(Greedy()), decode(Beam(beam_size=3))
@@ -195,6 +195,7 @@ def test_escalate_spans_greedy_to_beam_search_for_every_model(model, monkeypatch
         Beam(beam_size=3),
         scorers={"hotwords": asrdecode.HotwordGraph(["tall"])},
         fallback=replace(lenient, greedy_threshold=0),
+        language="en",
     )
     attempts = recognizer.transcribe(speech(1.5)).attempts
     texts = {attempt.search: attempt.text for attempt in attempts}  # a speech bonus comes last

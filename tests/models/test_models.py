@@ -65,8 +65,11 @@ def test_greedy_gives_the_tokens_that_transformers_gives(model):
 
 
 def test_whisper_detects_the_language_that_transformers_detects(whisper):
-    ours = [tiny.ids(best) for [best] in tiny.decode(whisper)]
-    assert ours == [oracles.greedy_tokens(whisper, clip.audio, None) for clip in tiny.clips()]
+    recognizer = Recognizer(whisper, Greedy(), guard=None, language="auto")
+    for clip in tiny.clips():
+        first = recognizer.transcribe(clip).attempts[0]
+        expected = oracles.greedy_tokens(whisper, clip.audio, None)
+        assert first.language_probs and first.text == whisper.vocabulary.decode(expected)
 
 
 def test_each_utterance_has_its_own_language(whisper):

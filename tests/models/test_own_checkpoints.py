@@ -98,7 +98,7 @@ def assert_as_generate(folder, features_from=None):
     network = transformers.WhisperForConditionalGeneration.from_pretrained(folder).eval()
     features = transformers.AutoFeatureExtractor.from_pretrained(features_from or folder)
     model = load_model(folder, device="cpu")
-    ours = [tiny.ids(best) for [best] in tiny.decode(model, Greedy(max_tokens=12))]
+    ours = [tiny.ids(best) for [best] in tiny.decode(model, Greedy(max_tokens=12), language="auto")]
     for clip, tokens in zip(tiny.clips(), ours, strict=True):
         heard = features(clip.audio, sampling_rate=16_000, return_tensors="pt")
         written = network.generate(**heard, max_new_tokens=12)[0].tolist()

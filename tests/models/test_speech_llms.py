@@ -32,7 +32,10 @@ def theirs(folder):
 
 
 def assert_greedy_is_generate(folder, llm, **told):
-    ours = [tiny.ids(best) for [best] in tiny.decode(llm, Greedy(max_tokens=MOST), **told)]
+    ours = [
+        tiny.ids(best)
+        for [best] in tiny.decode(llm, Greedy(max_tokens=MOST), **{"language": "auto", **told})
+    ]
     inputs = [tiny_llm.request(folder, clip.audio, **told) for clip in tiny.clips()]
     assert ours == [tiny_llm.generated(theirs(folder), prompt, MOST) for prompt in inputs]
     assert len(set(map(tuple, ours))) > 1, "the checkpoint ignores its audio"
@@ -46,7 +49,10 @@ def test_greedy_gives_the_tokens_of_generate(folder, llm, told):
 
 @pytest.mark.parametrize("strategy", [Beam(nbest=4), Sample(nbest=3)], ids=["beam", "sample"])
 def test_scores_equal_teacher_forcing_in_transformers(folder, llm, strategy):
-    network, lists = theirs(folder), tiny.decode(llm, replace(strategy, max_tokens=MOST))
+    network, lists = (
+        theirs(folder),
+        tiny.decode(llm, replace(strategy, max_tokens=MOST), language="auto"),
+    )
     for clip, nbest in zip(tiny.clips(), lists, strict=True):
         for hypothesis in filter(tiny.ids, nbest):
             inputs, written = (

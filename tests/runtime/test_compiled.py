@@ -176,7 +176,10 @@ def test_streams_give_the_same_updates(seed, lms):
     def updates(compiled):
         recognizer = bare(model, replace(search, compiled=compiled), scorers=scorers)
         streamer = asrdecode.Streamer(recognizer, settings)
-        fed = {streamer.open(hotwords=x): audio(seed + len(x)) for x in lists}
+        fed = {
+            streamer.open(hotwords=x if recognizer.hotwords else ()): audio(seed + len(x))
+            for x in lists
+        }
         return sorted(streamer.feed(fed, finish=list(fed)), key=lambda each: each.id)
 
     for ours, theirs in zip(updates(True), updates(False), strict=True):

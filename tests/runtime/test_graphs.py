@@ -42,7 +42,9 @@ def word_lm(tmp_path_factory):
 
 
 def clips(*seconds):
-    return [asrdecode.Utterance(f"clip{n}", tiny.noise(x, n)) for n, x in enumerate(seconds)]
+    return [
+        asrdecode.Utterance(f"clip{n}", tiny.noise(x, n), lang="en") for n, x in enumerate(seconds)
+    ]
 
 
 def replayed(*arguments, **options):

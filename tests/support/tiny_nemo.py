@@ -279,7 +279,8 @@ def clips():
     """NeMo's `transcribe` would pad one that is shorter than a second."""
     lengths = enumerate([1.3, 1.02, 2.6])
     return [
-        asrdecode.Utterance(f"clip{seed}", tiny.noise(seconds, seed)) for seed, seconds in lengths
+        asrdecode.Utterance(f"clip{seed}", tiny.noise(seconds, seed), lang="en")
+        for seed, seconds in lengths
     ]
 
 
