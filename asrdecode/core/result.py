@@ -116,8 +116,9 @@ class Result:
         attempts: Every search that was made for it, in order.
         language: The language of the speech, as the model was told it or detected it. Of a long
             recording it is that of most words, and `attempts` has each piece's.
-        gaps: The start and the end, in seconds, of each stretch that has a voice and no words.
-        pieces: The start and the end of each piece that a long recording was decoded in.
+        gaps: The start and the end, in seconds, of each stretch that has a voice and no words. In
+            a long recording, any changing sound counts.
+        pieces: The start and the end of each piece that it was decoded in, if it was cut.
         slots: With a grammar, the text of each of its rules that was used.
         unconstrained: With a grammar, the text that the search finds without it. That is also the
             `text` of a clip outside the grammar.

@@ -17,6 +17,7 @@ from asrdecode.core.heads import Encoded, Head
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.data.audio import audio_seconds, load_audio
 from asrdecode.data.utterance import Utterance
+from asrdecode.data.voice import without_clicks
 
 _SHORTEST = 1600  # samples. Shorter clips are padded with silence, since encoders need a few frames
 
@@ -160,8 +161,12 @@ class Model(Head, ABC):
         return audio_seconds(utterance, self.sample_rate)
 
     def read_clip(self, utterance: Utterance) -> Tensor:
-        """Give what `encode` gets for a clip."""
-        return long_enough(torch.from_numpy(load_audio(utterance, self.sample_rate)))
+        """Give what `encode` gets for a clip.
+
+        Clicks are cut off, since a model that scales its input to one would lose quiet speech.
+        """
+        samples = without_clicks(load_audio(utterance, self.sample_rate))
+        return long_enough(torch.from_numpy(samples))
 
 
 class ModelWrapper(Model):

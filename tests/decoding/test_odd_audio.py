@@ -5,7 +5,9 @@ import pytest
 import soundfile
 import soxr
 import tiny
+from scripted import speech
 
+import asrdecode
 from asrdecode import AudioGuard, Beam, InputError, Recognizer
 
 SOUND = tiny.noise(1)
@@ -54,3 +56,12 @@ def test_a_clip_past_the_limit_is_refused_from_its_header(cli, tmp_path):
     saved(tmp_path / "long.wav", np.zeros(49 * 3600), rate=1)
     error = cli("transcribe", "long.wav", "model.checkpoint=./never-loaded", fails=True).err
     assert "long.wav: a clip may be 48 hours long, and this one claims 49" in error
+
+
+def test_a_click_does_not_reach_the_model_and_speech_does_as_it_is(models):
+    quiet = speech(3).audio / 100
+    clicked = np.concatenate([quiet, np.ones(3, np.float32), quiet])
+    heard, untouched = (
+        models["whisper"].read_clip(asrdecode.Utterance("clip", x)) for x in (clicked, quiet)
+    )
+    assert heard.abs().max() < 0.1 and np.array_equal(untouched, quiet)

@@ -101,6 +101,7 @@ def _joined(whole: Attempt, parts: Sequence[Attempt]) -> Attempt:
     """Give an attempt whose result is made of those of its parts."""
     pieces = [Piece(part.request.clip, part.result) for part in parts]
     result = join(whole.request.clip, pieces, max(len(part.result.nbest) for part in parts))
+    result = replace(result, language_prob=whole.result.language_prob)  # the parts were told it
     sources = tuple(source for part in parts for source in part.sources)
     return replace(whole, result=result, sources=sources)
 
