@@ -13,7 +13,7 @@ $(BIN)/asrdecode: pyproject.toml
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable '.[chinese,datasets,dev,granite,lhotse,nemo,optuna,ray,slurm]'
+	$(BIN)/pip install --editable '.[chinese,datasets,dev,granite,lhotse,meetings,nemo,optuna,ray,slurm]'
 	touch $@
 
 demo: $(BIN)/asrdecode
