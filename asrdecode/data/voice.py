@@ -89,9 +89,14 @@ def _voice(framed: np.ndarray) -> np.ndarray:
 
 
 def without_clicks(samples: np.ndarray) -> np.ndarray:
-    """Cut off the peaks that are far above any syllable. Speech has none, and stays as it is."""
-    limit = _CREST * math.sqrt(_sustained(energy_in(samples)).max())
-    return samples.clip(samples.mean() - limit, samples.mean() + limit)
+    """Cut off the peaks that are far above any syllable. Speech has none, and stays as it is.
+
+    A drifting offset counts as a level here, so that the speech which rides on it is not cut.
+    """
+    centre = samples.mean()
+    framed = _framed(samples - centre, _frames_in(len(samples) / _RATE))
+    limit = _CREST * math.sqrt(_sustained(np.square(framed).mean(1)).max())
+    return samples.clip(centre - limit, centre + limit)
 
 
 def _sustained(energy: np.ndarray) -> np.ndarray:

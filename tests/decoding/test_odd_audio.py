@@ -65,3 +65,10 @@ def test_a_click_does_not_reach_the_model_and_speech_does_as_it_is(models):
         models["whisper"].read_clip(asrdecode.Utterance("clip", x)) for x in (clicked, quiet)
     )
     assert heard.abs().max() < 0.1 and np.array_equal(untouched, quiet)
+
+
+def test_quiet_speech_on_a_drifting_offset_is_no_click(models):
+    quiet = speech(3).audio / 1000
+    drifting = quiet + np.linspace(-0.2, 0.2, len(quiet), dtype=np.float32)
+    heard = models["whisper"].read_clip(asrdecode.Utterance("clip", drifting))
+    assert np.array_equal(heard, drifting)
