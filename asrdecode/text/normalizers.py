@@ -13,7 +13,7 @@ from asrdecode.text.leaderboard import leaderboard_rules
 
 Normalizer = Callable[[str], str]
 # Raise a number with any change here or in `words.py` that changes that normaliser's counts.
-_RULES = {"none": 2, "basic": 2, "chinese": 2, "english": 3, "leaderboard": 3}
+_RULES = {"none": 2, "lowercase": 1, "basic": 3, "chinese": 3, "english": 4, "leaderboard": 3}
 _PACKAGES = {
     "english": "whisper-normalizer",
     "leaderboard": "whisper-normalizer",
@@ -22,6 +22,28 @@ _PACKAGES = {
 # From the Indic scripts to Myanmar, and then Khmer and kana. Their marks are vowels or voicing.
 _SPELT_WITH_MARKS = (range(0x900, 0x10A0), range(0x1780, 0x1800), range(0x3041, 0x3100))
 _PRIVATE_PLANE = 0xF0000
+# Letters that keyboards and code pages encode in two ways, and that no reader tells apart.
+_SAME_LETTERS = str.maketrans(
+    {
+        **dict(zip("șț", "şţ", strict=True)),  # Romanian, with a comma or a cedilla
+        "\u06a9": "\u0643",  # the Persian kaf, and the Arabic
+        "\u06cc": "\u064a",  # yeh
+        **{chr(0x6F0 + digit): chr(0x660 + digit) for digit in range(10)},
+        **{digraph: unicodedata.normalize("NFKC", digraph) for digraph in "ĳǆǉǌǳ"},
+    }
+)
+_SOUNDS = (
+    "applause|breath(?:es|ing)?|chuckles|cough(?:s|ing)?|crosstalk|inaudible|laugh(?:s|ing|ter)?"
+    "|music|noise|sighs?|silence|unintelligible"
+)
+# Words in round brackets are often read aloud, so there only the name of a sound is a tag.
+_TAG = re.compile(
+    r"(?<!<)<(?![\s<])[^<>]*(?<!\s)>|\[[^\[\]]*\]|\{[^\s{}]+\}"
+    r"|(?<!\S)(?:\+\+\w+\+\+|!sil)(?!\S)"
+    rf"|[(*](?:\w+ )?(?:{_SOUNDS})[)*]",
+    re.IGNORECASE,
+)
+_MAY_OPEN_A_TAG = re.compile(r"[<\[{+!(*]")  # which is far quicker to look for
 
 
 def get_normalizer(name: str) -> Callable[[str], str]:
@@ -30,7 +52,8 @@ def get_normalizer(name: str) -> Callable[[str], str]:
     A run adds one rule that needs the row's language: under basic, Turkish I becomes ı.
 
     Args:
-        name: A value of the setting `normalizer`: none, basic, english, leaderboard or chinese.
+        name: A value of the setting `normalizer`: none, lowercase, basic, english, leaderboard or
+            chinese.
 
     Examples:
         >>> asrdecode.get_normalizer("english")("Mr. Gray won't pay twenty-five dollars.")
@@ -38,7 +61,8 @@ def get_normalizer(name: str) -> Callable[[str], str]:
         >>> asrdecode.get_normalizer("basic")("Mr. Gray won't pay!")
         "mr gray won't pay"
     """
-    choices = {rule.__name__: rule for rule in (none, basic, english, leaderboard, chinese)}
+    rules = none, lowercase, basic, english, leaderboard, chinese
+    choices = {rule.__name__: rule for rule in rules}
     check_choice("normalizer", name, choices)
     return choices[name]
 
@@ -57,9 +81,14 @@ def none(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
+def lowercase(text: str) -> str:
+    """Give lower case without tags for noise. Punctuation stays, as it does in sclite."""
+    return none(_caseless(_PLAIN(_without_tags(text))))
+
+
 def basic(text: str) -> str:
-    """Give lower case without punctuation or symbols. Marks stay, and apostrophes inside a word."""
-    return " ".join(unquoted_words(_UNPUNCTUATED(text).lower()))
+    """Give lower case without tags, punctuation or symbols. Marks stay, and inner apostrophes."""
+    return " ".join(unquoted_words(_caseless(_UNPUNCTUATED(_without_tags(text)))))
 
 
 def chinese(text: str) -> str:
@@ -69,7 +98,7 @@ def chinese(text: str) -> str:
 
 def english(text: str) -> str:
     """Apply Whisper's English rules, which also unify numbers, contractions and spellings."""
-    return _keeping_vowel_marks(_whisper_english(), _QUOTED.sub(r"\1", _PLAIN(text)))
+    return _keeping_vowel_marks(_whisper_english(), _QUOTED.sub(r"\1", lowercase(text)))
 
 
 def leaderboard(text: str) -> str:
@@ -83,6 +112,21 @@ _UNPUNCTUATED = Folding(
 )
 # Whisper's rules would take an opening quotation mark for the start of 's or 't.
 _QUOTED = re.compile(r"(?<![\w'])'(?!(?:s|t|d|m|re|ve|ll)\b)(\w)")
+
+
+def _without_tags(text: str) -> str:
+    """Remove what marks a sound or a sentence's end and is not said, such as <sil> or [noise]."""
+    return _TAG.sub(" ", text) if _MAY_OPEN_A_TAG.search(text) else text
+
+
+def _caseless(text: str) -> str:
+    """Fold case, which unlike lower case makes Straße equal STRASSE, and unify `_SAME_LETTERS`.
+
+    Hotwords and LMs do not fold so far, since they must tell a model which letter to write.
+    """
+    if text.isascii():
+        return text.lower()
+    return unicodedata.normalize("NFC", text.casefold()).translate(_SAME_LETTERS)
 
 
 def _keeping_vowel_marks(rules: Normalizer, text: str) -> str:

@@ -112,6 +112,35 @@ def test_normalizers(name, text, expected):
     assert get_normalizer(name)(text) == expected
 
 
+@pytest.mark.parametrize("name", ["lowercase", "basic", "english"])
+@pytest.mark.parametrize(
+    ("said", "written"),
+    [
+        ("the ferry leaves", "<s> the ferry <sil> leaves </s>"),
+        ("the [NOISE] ferry {breath} leaves", "[ Silence ] the ++UM++ ferry !SIL leaves<unk>"),
+        ("the ferry (laughs) leaves", "(upbeat music) the ferry *coughs* leaves<|endoftext|>"),
+        ("你好[笑]再见", "你好再见"),
+        ("Straße", "STRASSE"),
+        ("Și țara", "şi ŢARA"),
+        ("\u0643تاب عل\u064a ٤", "\u06a9تاب عل\u06cc ۴"),
+        ("ĳs", "IJS"),
+    ],
+)
+def test_tags_and_other_encodings_of_a_letter_are_no_errors(name, said, written):
+    metrics = measure((said, written), normalizer=name)
+    assert (metrics["wer"], metrics["cer"]) == (0, 0)
+
+
+def test_words_that_are_said_are_not_taken_for_tags():
+    text = "Ann (my aunt) said <<yes>> if a < b and c > d in C++ or C++"
+    assert get_normalizer("basic")(text) == "ann my aunt said yes if a b and c d in c or c"
+
+
+def test_a_hotword_is_found_in_either_encoding():
+    metrics = measure(("in der Straße", "IN DER STRASSE"), listed=["Straße"])
+    assert (metrics["hotwords_said"], metrics["hotwords_found"]) == (1, 1)
+
+
 def test_latency_says_whether_it_is_per_batch():
     speed = Speed(audio_s=60)
     for seconds in 1, 2, 3:
