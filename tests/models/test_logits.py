@@ -2,10 +2,12 @@
 
 import json
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pytest
 import tiny
+import tokenizers
 import torch
 from safetensors.torch import save_file
 
@@ -105,6 +107,9 @@ def test_a_run_is_not_resumed_once_its_logits_have_changed(stored, cli, tmp_path
         ("tokens.txt", "<blank>\n<space>\na \nn\n"),
         ("tokens.txt", "\n \na\nn\n"),
         ("bpe.vocab", "<blk>\t0\n▁\t-1.5\na\t-2\nn\t-3e-1\n"),
+        ("tokens.txt", "0\t<blk>\n1\t \n3\tn\n2\ta\n"),
+        ("id2label.json", '{"0": "<pad>", "1": "|", "3": "n", "2": "a"}'),
+        ("alphabet.json", '{"labels": ["", " ", "a", "n"], "is_bpe": false}'),
     ],
 )
 def test_a_vocabulary_is_read_as_its_toolkit_saved_it(tmp_path, name, content):
@@ -120,6 +125,65 @@ def test_a_blank_that_is_not_listed_is_first_or_last(labels, told):
     size = len(labels) + 1
     for end, logits in ("first", saying([1, 2, 3], size)), ("last", saying([0, 1, 2], size, -1)):
         assert text(labels, logits, blank=end if told else None) == "ann a"
+
+
+@pytest.mark.parametrize("end", ["first", "last"])
+def test_an_unlisted_blank_is_found_once_for_all_clips_in_any_order(end):
+    """The space is at the other end, and outnumbers the blank in fast speech."""
+    labels = [" ", "a", "n", "s"] if end == "last" else ["a", "n", "s", " "]
+    columns = [*labels, "-"] if end == "last" else ["-", *labels]
+    spoken = {"--a--n--s---  --a--n--": "ans an", "a  n  as  an": "a n as an", "-a   s-": "a s"}
+    clips = {
+        wanted: 8 * np.eye(5, dtype="f")[[*map(columns.index, frames)]]
+        for frames, wanted in spoken.items()
+    }
+    for order in permutations(clips):
+        recognizer = Recognizer(StoredLogits(labels), Greedy(), batch_size=2)
+        results = recognizer.transcribe_all([clips[wanted] for wanted in order])
+        assert tuple(result.text for result in results) == order
+    with pytest.raises(InputError, match="cannot tell which column is blank"):
+        text(labels, clips["a n as an"])
+    of_another_model = np.roll(np.tile(clips["ans an"], (2, 1)), 1 if end == "last" else -1, 1)
+    with pytest.raises(InputError, match=f"that of the other clips is the {end}"):
+        recognizer.transcribe(of_another_model)
+
+
+@pytest.mark.parametrize("labels", [LETTERS, LETTERS[1:]], ids=["listed", "unlisted"])
+@pytest.mark.parametrize("value", [0, -100, -np.inf])
+@pytest.mark.parametrize("form", ["logits", "probabilities"])
+def test_padding_changes_nothing(labels, value, form):
+    clip = saying([2, 3, 1, 2])
+    clip = clip if form == "logits" else torch.from_numpy(clip).softmax(1).numpy()
+    scorers = {"hotwords": asrdecode.HotwordGraph(["nan"], weight=1)}
+    padded = [np.pad(clip, (ends, (0, 0)), constant_values=value) for ends in ((0, 40), (50, 9))]
+    recognizer = Recognizer(StoredLogits(labels), scorers=scorers)
+    plain, after, around = recognizer.transcribe_all([clip, *padded])
+    assert plain.text == after.text == around.text == "an a"
+    assert (after.duration, after.words) == (plain.duration, plain.words)
+    assert around.nbest[0].score == pytest.approx(plain.nbest[0].score, abs=1e-3)
+    assert around.words[0].start == pytest.approx(1)
+
+
+@pytest.mark.parametrize("name", ["dict.ltr.txt", "letters.txt"])
+def test_fairseqs_dictionary_follows_four_tokens_of_which_the_first_is_blank(tmp_path, name):
+    (tmp_path / name).write_text("| 94802\nA 51860\nN 51860\n")
+    assert text(tmp_path / name, saying([5, 6, 6, 4, 5], 7)) == "ANN A"
+
+
+@pytest.mark.parametrize("kind", ["BPE", "Unigram"])
+def test_a_tokenizer_json_has_its_added_tokens(tmp_path, kind):
+    pieces = ["▁an", "n", "▁a"]
+    unigram = tokenizers.models.Unigram([(piece, -1.0) for piece in pieces])
+    bpe = tokenizers.models.BPE(tiny.numbered(pieces), [])
+    tokenizer = tokenizers.Tokenizer(bpe if kind == "BPE" else unigram)
+    tokenizer.add_special_tokens(["<pad>"])
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    assert text(tmp_path / "tokenizer.json", saying([0, 1, 2], 4, 3)) == "ann a"
+
+
+def test_a_map_may_be_given_from_python_and_pyctcdecodes_unknown_writes_nothing():
+    assert text(tiny.numbered(LETTERS), ANN_A) == text(dict(enumerate(LETTERS)), ANN_A) == "ann a"
+    assert text(["", "▁⁇▁", "▁an", "n"], saying([2, 1, 3])) == "ann"
 
 
 def test_a_sentencepiece_model_also_tokenizes(tmp_path):
@@ -175,6 +239,7 @@ def test_long_logits_are_searched_whole():
         (ANN_A.T, "look transposed"),
         (ANN_A.argmax(1), r"not int64 of \[15\]"),
         (ANN_A * np.nan, "NaN"),
+        (ANN_A * 0, "holds only padding"),
         (saying([2, 1] * 9, blank=3), "token 3 has 67% of the frames; set model.blank"),
         ("clip.pt", "never read"),
         ("absent.npy", "absent.npy: not readable as logits"),
@@ -196,7 +261,8 @@ def test_a_pickle_is_never_loaded(tmp_path):
     [
         ("tokens.txt", "<blk> 0\na 1\nb\n", "line 3: 'b' lacks the number"),
         ("tokens.txt", "a\n\nb\n", "line 2: an empty line"),
-        ("dict.ltr.txt", "| 94802\nE 51860\n", "ids must count from 0"),
+        ("tokens.txt", "| 1\nE 2\n", "ids must count from 0"),
+        ("tokenizer.json", '{"model": {"vocab": [1]}}', "not a tokenizer.json"),
         ("vocab.json", '{"a": 0, "b": 2}', "'b' has 2 where 1 is due"),
         ("vocab.json", '{"a": "b"}', "must map each token to its id"),
         ("vocab.json", "", "not valid JSON"),

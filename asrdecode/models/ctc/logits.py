@@ -1,7 +1,7 @@
 """A CTC model whose output was stored."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from safetensors import safe_open
 from torch import Tensor
-from torch.nn.functional import pad
 
 from asrdecode.core.errors import InputError, blamed_on, check_number, first_few
 from asrdecode.core.hashing import value_hash
@@ -18,17 +17,9 @@ from asrdecode.core.scores import NEG_INF
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.data.utterance import Utterance
 from asrdecode.models.base import Model, pad_clips
-from asrdecode.models.ctc.labels import (
-    BLANKS,
-    added_labels,
-    pieces_of,
-    read_labels,
-    read_sentencepiece,
-)
+from asrdecode.models.ctc.blank import UnlistedBlank, blank_id, check_blank_occurs
+from asrdecode.models.ctc.labels import labels_of, pieces_of, read_labels, read_sentencepiece
 from asrdecode.models.tokenizers import letter_tokens
-
-_ENDS = {"first": 0, "last": -1}
-_ENOUGH_FRAMES = 25  # to judge from a clip which token is its blank
 
 
 class StoredLogits(Model, CtcHead):
@@ -36,13 +27,15 @@ class StoredLogits(Model, CtcHead):
 
     A clip is an array or a tensor of `[frames, tokens]`, a .npy or .safetensors file of one, or an
     `Utterance` with such `logits`. Logits, log-probabilities and probabilities are all read.
+    Frames with one value in every column are a batch's padding, and write nothing.
 
     Args:
-        vocabulary: The tokens in the order of their ids, or a vocab.json, a tokens.txt or a
-            SentencePiece .model or .vocab file.
+        vocabulary: The tokens in the order of their ids, a map between the two, or a toolkit's
+            file of them, such as a vocab.json, a tokens.txt or a SentencePiece .model.
         blank: The blank's id or its token. With first or last, it is that column of the logits,
             which the vocabulary does not list. By default it is the token with a usual name, such
-            as `<blank>` or `<pad>`, or else whichever of those two columns looks like one.
+            as `<blank>` or `<pad>`, or else whichever of those two columns looks like one in the
+            first clips that are given together. That then holds for all clips.
         frame_ms: The length of a frame, from which word times are counted.
         device: Where the search runs.
 
@@ -58,7 +51,7 @@ class StoredLogits(Model, CtcHead):
 
     def __init__(
         self,
-        vocabulary: str | Path | Sequence[str],
+        vocabulary: str | Path | Sequence[str] | Mapping[Any, Any],
         blank: int | str | None = None,
         frame_ms: float = 20,
         device: str = "cpu",
@@ -66,36 +59,21 @@ class StoredLogits(Model, CtcHead):
         check_number("model.frame_ms", frame_ms, 1)
         self.frame_seconds, self.device = frame_ms / 1000, torch.device(device)
         self._file = Path(vocabulary).expanduser() if isinstance(vocabulary, str | Path) else None
-        labels: Any = read_labels(self._file) if self._file else vocabulary
-        if not isinstance(labels, Sequence) or {*map(type, labels)} != {str}:
+        labels = (
+            read_labels(self._file) if self._file else labels_of("model.vocabulary", vocabulary)
+        )
+        if not labels.listed:
             raise InputError(f"{self._file or 'model.vocabulary'} must be a list of tokens")
-        self._listed, self._blank_setting = len(labels), blank
-        self._labels = [*labels, *(added_labels(self._file, len(labels)) if self._file else ())]
-        self.blank = self._find_blank(blank)
+        self._listed, self._blank_setting = len(labels.listed), blank
+        self._labels = [*labels.listed, *labels.added]
+        self.blank = blank_id(self._labels, labels.blank if blank is None else blank)
         self._blank_unlisted = self.blank == len(self._labels)
         self._labels[self.blank : self.blank + 1] = ["<blank>"]
         self.vocabulary = Vocabulary(tuple(pieces_of(self._labels)))
         self.name = f"logits of {self._file.name}" if self._file else "logits"
-
-    def _find_blank(self, blank: int | str | None) -> int:
-        """Give the blank's id, which is one past the labels if they do not list it."""
-        labels = self._labels
-        if blank is None:
-            named = [labels.index(name) for name in BLANKS if name in labels]
-            if named:
-                return named[0]
-            return 0 if labels[0] in ("-", "_") else len(labels)
-        if blank in _ENDS:
-            end = _ENDS[str(blank)] % len(labels)
-            return end if labels[end] in (*BLANKS, "-", "_") else len(labels)
-        if type(blank) is int and 0 <= blank <= len(labels):
-            return blank
-        if blank not in labels:
-            raise InputError(
-                f"model.blank must be first, last, a token, or an id up to {len(labels)}, "
-                f"not {blank!r}"
-            )
-        return labels.index(str(blank))
+        self._blank_finder = None
+        if self._blank_unlisted and blank is None:
+            self._blank_finder = UnlistedBlank(self.vocabulary.pieces[:-1])
 
     def identity(self) -> str:
         """Give a digest of the vocabulary and the settings."""
@@ -114,41 +92,49 @@ class StoredLogits(Model, CtcHead):
         return letter_tokens(text, ids)
 
     def clip_seconds(self, utterance: Utterance) -> float:
-        """Give the time that a clip's frames cover."""
-        return round(len(self._scores(utterance)[1]) * self.frame_seconds, 6)
+        """Give the time that a clip's frames cover.
+
+        All clips are measured before any is read, so this is also where they show their blank.
+        """
+        _, scores, is_padding = self._frames(utterance)
+        if self._blank_finder:
+            self._blank_finder.count(scores[~is_padding])
+        return round(len(scores) * self.frame_seconds, 6)
 
     def read_clip(self, utterance: Utterance) -> Tensor:
         """Give a clip's log-probabilities, with a column for each token of the vocabulary."""
-        name, scores = self._scores(utterance)
-        scores = scores.float() if isinstance(scores, Tensor) else Tensor(np.array(scores, "f"))
-        if not scores.amax(1).isfinite().all():
-            raise InputError(f"{name}: some frames have NaN or no finite best score")
+        name, scores, is_padding = self._frames(utterance)
+        scores = scores[~is_padding]
         if scores.min() >= 0 and (scores.sum(1) - 1).abs().max() < 0.02:
             scores = scores.log()
-        log_probs = scores.log_softmax(1)
-        shares = log_probs.exp().mean(0)
-        if self._blank_unlisted and self._blank_is_first(name, shares):
+        log_probs, end = scores.log_softmax(1), self._blank_setting
+        if self._blank_finder:
+            end = self._blank_finder.end_for(name, log_probs)
+        elif end is None:
+            check_blank_occurs(name, log_probs, self.blank)
+        if self._blank_unlisted and end == "first":
             log_probs = log_probs.roll(-1, 1)
-        guessed = not self._blank_unlisted and self._blank_setting is None
-        implausible = shares[self.blank] < 0.005 and shares.max() > 0.3
-        if guessed and implausible and len(scores) >= _ENOUGH_FRAMES:
-            raise InputError(
-                f"{name}: token {self.blank} is taken for blank and hardly occurs, while token "
-                f"{int(shares.argmax())} has {shares.max():.0%} of the frames; set model.blank"
-            )
-        return pad(log_probs, (0, len(self.vocabulary) - len(shares)), value=NEG_INF)
-
-    def _blank_is_first(self, name: str, shares: Tensor) -> bool:
-        if self._blank_setting is not None:
-            return self._blank_setting == "first"
-        first, last = shares[[0, -1]].tolist()
-        if max(first, last) < max(0.1, 3 * min(first, last)):
-            raise InputError(f"{name}: cannot tell which column is blank; set model.blank")
-        return first > last
+        frames = torch.full((len(is_padding), len(self.vocabulary)), NEG_INF)
+        frames[~is_padding, : log_probs.shape[1]] = log_probs
+        frames[is_padding, self.blank] = 0  # which keeps the times of later frames
+        return frames
 
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
         """Pad what `read_clip` gave into a batch."""
         return pad_clips(waves, self.device)
+
+    def _frames(self, utterance: Utterance) -> tuple[str, Tensor, Tensor]:
+        """Give a clip's name, its scores less any padding at their end, and which else pad."""
+        name, scores = self._scores(utterance)
+        scores = scores.float() if isinstance(scores, Tensor) else Tensor(np.array(scores, "f"))
+        best = scores.amax(1)
+        is_padding = best == scores.amin(1)
+        if not best[~is_padding].isfinite().all() or best.isposinf().any():
+            raise InputError(f"{name}: some frames have NaN or no finite best score")
+        if is_padding.all():
+            raise InputError(f"{name}: holds only padding, with one value in every column")
+        length = int((~is_padding).nonzero()[-1]) + 1
+        return name, scores[:length], is_padding[:length]
 
     def _scores(self, utterance: Utterance) -> tuple[str, Any]:
         """Give a clip's name for messages, and its scores, whose shape has been checked."""
