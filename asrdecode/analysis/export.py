@@ -11,6 +11,7 @@ from asrdecode.core.ownership import locked
 from asrdecode.core.textfile import write_whole
 from asrdecode.harness.combine import normalised_words
 from asrdecode.harness.folder import Run, check_writable, load_run, writing
+from asrdecode.text.alternatives import NO_WORD, Token, Transcript, parse
 from asrdecode.text.normalizers import Normalizer, get_normalizer
 from asrdecode.text.scripts import units
 
@@ -43,8 +44,9 @@ def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
             continue
         speaker = _escaped(_NOT_IN_IDS, row.get("speaker") or "all")
         name = f"{speaker}-{_escaped(_NOT_IN_IDS, row['id'])}"
-        texts = (" ".join(units(normalize(row[key]))) for key in ("text", "pred_text"))
-        said, written = (_escaped(_SYNTAX, text) for text in texts)
+        said, written = (_words(row[key], normalize) for key in ("text", "pred_text"))
+        if marked_text := row.get("sclite", {}).get("text"):
+            said = _in_syntax(parse(marked_text), normalize)
         files["ref.trn"][name] = f"{said} ({name})\n"
         files["hyp.trn"][name] = f"{written} ({name})\n"
         # A second more, since sclite takes a word that ends on the boundary to lie outside.
@@ -66,6 +68,27 @@ def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
     if not timed and (folder / "hyp.ctm").exists():
         log.warning(f"{run.folder} has no word times; {folder / 'hyp.ctm'} is from something else")
     return paths
+
+
+def _words(text: str, normalize: Normalizer) -> str:
+    return _escaped(_SYNTAX, " ".join(units(normalize(text))))
+
+
+def _in_syntax(transcript: Transcript, normalize: Normalizer) -> str:
+    """Write a reference again with its alternatives and optional words, but normalised."""
+    parts, plain_words = [], []
+    for item in transcript:
+        if isinstance(item, Token) and not item.optional:
+            plain_words.append(item.text)
+            continue
+        parts.append(_words(" ".join(plain_words), normalize))
+        plain_words.clear()
+        if isinstance(item, Token):
+            parts += [f"({word})" for word in _words(item.text, normalize).split()]
+        else:
+            choices = (_in_syntax(choice, normalize) or NO_WORD for choice in item)
+            parts.append(f"{{ {' / '.join(choices)} }}")
+    return " ".join(filter(None, [*parts, _words(" ".join(plain_words), normalize)]))
 
 
 def _escaped(special: re.Pattern[str], text: str) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,21 +19,24 @@ from asrdecode.data.lazy import RATE
 from asrdecode.data.stress import Stress
 from asrdecode.data.utterance import Utterance
 from asrdecode.harness.folder import Run
-from asrdecode.metrics.alignment import align
-from asrdecode.text.normalizers import get_normalizer
-from asrdecode.text.scripts import units
+from asrdecode.metrics.accuracy import Accuracy
 
 
-def aligned(reference: str, hypothesis: str, normalizer: str) -> list[tuple[str, str]]:
-    normalize = get_normalizer(normalizer)
-    return align(units(normalize(reference)), units(normalize(hypothesis)))
+def diffs(run: Run, ids: Iterable[str]) -> dict[str, list[tuple[str, str]]]:
+    """Give some utterances' aligned words. Where there is no error, both sides have the same."""
+    accuracy, wanted, by_id = Accuracy(run.metrics["normalizer"]), set(ids), {}
+    for row in run.rows():
+        if row["id"] in wanted:
+            if row["text"] is None:
+                row["text"] = row["pred_text"]
+            by_id[row["id"]] = [pair.forgiven() for pair in accuracy.pairs(row)]
+    return by_id
 
 
 def players(run: Run, rows: pd.DataFrame) -> markup.Html:
-    parts = []
+    parts, pairs_by_id = [], diffs(run, rows["id"])
     for row in rows.itertuples():
-        reference = row.pred_text if row.text is None else row.text
-        pairs = aligned(reference, row.pred_text, run.metrics["normalizer"])
+        pairs = pairs_by_id[row.id]
         parts += [markup.paragraph(row.id), _player(run, row), f"<p>{markup.diff(pairs)}</p><hr>"]
     return markup.Html("".join(parts) or markup.paragraph("No utterance has an error."))
 

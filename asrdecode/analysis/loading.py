@@ -18,6 +18,7 @@ from asrdecode.metrics.accuracy import ERRORS, Accuracy
 from asrdecode.text.normalizers import rules_of
 
 _TEXTS = ["id", "speaker", "lang", "text", "pred_text", "flags", "error", "fault", "audio_filepath"]
+_TEXTS += ["sclite"]  # the reference in its syntax, and how it is aligned
 _COUNTS = [*dict.fromkeys(name for parts, whole in RATES.values() for name in (*parts, whole))]
 _COUNTS += ["hotword_false_insertions"]
 _NUMBERS = ["duration", "offset", "channel", "time", "score", "reference_score", *_COUNTS]

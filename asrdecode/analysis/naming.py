@@ -85,11 +85,12 @@ def _datasets(runs: Mapping[str, Run], sets: Mapping[str, str]) -> dict[str, str
         is_same_file = any(
             names.get(sets[other]) == stem and _source(runs[other]) == source for other in runs
         )
-        longer = (
-            f"{stem} ({run.metrics['normalizer']})"
-            if is_same_file or not folder
-            else f"{folder}/{stem}"
-        )
+        namesake = next((runs[other] for other in runs if names.get(sets[other]) == stem), run)
+        longer = f"{folder}/{stem}"
+        if is_same_file or not folder:
+            scored, normalizer = run.metrics["scored"], run.metrics["normalizer"]
+            is_subset = scored != namesake.metrics["scored"]
+            longer = f"{stem} ({scored} clips)" if is_subset else f"{stem} ({normalizer})"
         candidates = stem, longer, f"{stem} ({len(names) + 1})"
         names[sets[name]] = next(text for text in candidates if text not in names.values())
     return {name: names[sets[name]] for name in runs}

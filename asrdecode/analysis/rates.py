@@ -15,9 +15,12 @@ RATES = {
     "u_wer": ([f"u_{kind}" for kind in ERRORS], "u_reference_words"),
     "b_wer": ([f"b_{kind}" for kind in ERRORS], "b_reference_words"),
     "oracle_wer": (["oracle_errors"], "reference_words"),
+    "orc_wer": (["orc_errors"], "turn_words"),
+    "mimo_wer": (["mimo_errors"], "turn_words"),
     "insertion_rate": (["insertions"], "reference_words"),
     "hotword_recall": (["hotwords_found"], "hotwords_said"),
 }
+_NOT_ALWAYS_COUNTED = ("oracle_wer", "orc_wer", "mimo_wer")
 
 
 def resampled(rows: pd.DataFrame) -> str:
@@ -34,7 +37,8 @@ def counts(rows: pd.DataFrame, metric: str, labels: np.ndarray) -> np.ndarray:
     """Give each group's part and whole. A rate that the run did not count has wholes of 0."""
     check_choice("metric", metric, RATES)
     parts, whole = RATES[metric]
-    if metric == "oracle_wer" and rows["oracle_errors"].isna().all():
+    uncounted = rows[parts[0]].isna() & rows[whole].notna()
+    if metric in _NOT_ALWAYS_COUNTED and uncounted.any():
         return np.zeros((labels.max(initial=-1) + 1, 2))
     sums = (np.nansum([rows[name].to_numpy() for name in names], 0) for names in (parts, [whole]))
     return np.stack([np.bincount(labels, column) for column in sums], 1)

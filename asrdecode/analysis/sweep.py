@@ -48,7 +48,8 @@ class Sweep:
     """Runs side by side as pandas DataFrames, with intervals and paired tests.
 
     `load_sweep` makes one, and names each run after its folder. Rates are in percent, and intervals
-    are of 95%. A `metric` is wer, cer, u_wer, b_wer, oracle_wer, insertion_rate or hotword_recall.
+    are of 95%. A `metric` is wer, cer, u_wer, b_wer, oracle_wer, orc_wer, mimo_wer,
+    insertion_rate or hotword_recall.
 
     Args:
         folders: Each run's folder, by the run's name.
@@ -100,16 +101,19 @@ class Sweep:
         # Only runs with the same references, and the same normaliser, can be compared.
         self.reference_sets = {
             name: value_hash(
-                [self.finished[name].metrics["normalizer"], [*rows["id"]], [*rows["text"]]]
+                [self.finished[name].metrics["normalizer"]]
+                + [[*rows[column]] for column in ("id", "text", "sclite")]
             )
             for name, rows in self.scored.items()
         }
+        self.missing_clips = _missing_clips(self.scored, self.reference_sets)
 
     @cached_property
     def utterances(self) -> pd.DataFrame:
         """A row for each utterance of each finished run, with its texts and its counts."""
         check_any_finished(self)
         table = pd.concat(self._tables, names=["run"]).reset_index("run").reset_index(drop=True)
+        table = table.drop(columns="sclite")
         return table.join(self.runs[[key for key in self.settings if key not in table]], on="run")
 
     @cached_property
@@ -119,7 +123,7 @@ class Sweep:
 
     def alignments(self, run: str | int) -> pd.DataFrame:
         """Give a row for each aligned pair of words: its utterance's `id`, its `place`, the
-        `reference`, the `output`, and its `kind`, which is correct or the kind of error."""
+        `reference`, the `output` and its `confidence`, and its `kind`: correct, or the error's."""
         return alignment_table(self.finished[self._finished(run)])
 
     def confusions(self, run: str | int, top: int = 10) -> pd.DataFrame:
@@ -145,21 +149,31 @@ class Sweep:
     def compare(self, baseline: str | int | None = None, metric: str = "wer") -> pd.DataFrame:
         """Give each run's `change` from its baseline, with `low`, `high` and a paired test's `p`.
 
-        `p_holm` allows for the number of rows. The default baseline is the first run with the same
-        references and model; for a run that is its model's only one, the first with its references.
+        A clip that failed or is missing in only one of the two is left out, and `utterances` counts
+        the rest. `p_holm` allows for the number of rows. The default baseline is the first run with
+        the same references and model; for a run that is its model's only one, the first with its
+        references. Runs that lack no clips go before the others.
         `baseline` names a run, or a method, whose run on each dataset and model then counts.
         """
         changes = {}
         for name, other in self.baselines(baseline).items():
-            labels = rates.groups(self.scored[name])
-            new, old = (rates.counts(self.scored[run], metric, labels) for run in (name, other))
-            changes[name] = [other, *bootstrap.interval(new, old), bootstrap.p_value(new, old)]
-        table = _table(changes, ["baseline", "change", "low", "high", "p"], ["run"])
-        return table.assign(p_holm=bootstrap.holm(table["p"].to_numpy(float)))
+            tables = self._on_the_same_clips(name, other)
+            labels = rates.groups(tables[0])
+            new, old = (rates.counts(rows, metric, labels) for rows in tables)
+            test = [*bootstrap.interval(new, old), bootstrap.p_value(new, old)]
+            changes[name] = [other, *test, len(labels)]
+        table = _table(changes, ["baseline", "change", "low", "high", "p", "utterances"], ["run"])
+        table.insert(5, "p_holm", bootstrap.holm(table["p"].to_numpy(float)))
+        return table
+
+    def _on_the_same_clips(self, *names: str) -> list[pd.DataFrame]:
+        """Give two runs' scored rows, without the clips that only one of them has decoded."""
+        first, second = (self.scored[name]["error"].isna().to_numpy() for name in names)
+        return [self.scored[name][first == second] for name in names]
 
     def slices(self, by: str, metric: str = "wer") -> pd.DataFrame:
-        """Give each run's rate and interval by "speaker", "length", "language" or any other key
-        of the manifest."""
+        """Give each run's rate and interval by "speaker", "length", "language", "stm_label" or any
+        other key of the manifest."""
         by_slice = {
             (name, label): row
             for name in self.finished
@@ -172,7 +186,7 @@ class Sweep:
         name = self._finished(run)
         if not (other := self.baselines(baseline).get(name)):
             raise InputError(f"the run {name!r} has no baseline with the same references")
-        new, old = self.scored[name].set_index("id"), self.scored[other].set_index("id")
+        new, old = (rows.set_index("id") for rows in self._on_the_same_clips(name, other))
         table = new[["text", "pred_text"]].assign(
             baseline_text=old["pred_text"], change=(new["errors"] - old["errors"]).astype(int)
         )
@@ -198,7 +212,12 @@ class Sweep:
         return markup.block(self._summary().to_html(na_rep="", float_format="{:.2f}".format))
 
     def _summary(self) -> pd.DataFrame:
-        return self.runs.filter([*self.settings, *_SHOWN]).dropna(axis=1, how="all")
+        shown = [*self.settings, *_SHOWN]
+        if len(set(self.reference_sets.values())) > 1:
+            shown.append("scored")
+        if any(run.metrics["failed"] for run in self.finished.values()):
+            shown.append("failed")
+        return self.runs.filter(shown).dropna(axis=1, how="all")
 
     def baselines(self, chosen: str | int | None = None) -> dict[str, str]:
         """Give the run that `compare` holds each run against, for those that have one."""
@@ -217,7 +236,7 @@ class Sweep:
 
     def _default_baseline(self, name: str) -> str:
         """Give the first comparable run of the same model, or if it has no other, of any."""
-        comparable = self._with_same_references(name)
+        comparable = sorted(self._with_same_references(name), key=self.missing_clips.__contains__)
         models = {other: self.finished[other].provenance.get("checkpoint") for other in comparable}
         same_model = [other for other in comparable if models[other] == models[name]]
         return same_model[0] if len(same_model) > 1 else comparable[0]
@@ -245,6 +264,16 @@ class Sweep:
         return name
 
 
+def _missing_clips(scored: Mapping[str, pd.DataFrame], sets: Mapping[str, str]) -> dict[str, int]:
+    """Count the clips that a run lacks and another with its references has, if there are any."""
+    failed = {name: set(rows["id"][rows["error"].notna()]) for name, rows in scored.items()}
+    failed_in_all: dict[str, set[str]] = {}
+    for name, ids in failed.items():
+        failed_in_all[sets[name]] = failed_in_all.get(sets[name], ids) & ids
+    counts = {name: len(ids - failed_in_all[sets[name]]) for name, ids in failed.items()}
+    return {name: count for name, count in counts.items() if count}
+
+
 def check_any_finished(sweep: Sweep) -> None:
     if not sweep.finished:
         raise InputError(f"no run has finished; the first: {sweep.runs['error'].iloc[0]}")
@@ -252,6 +281,8 @@ def check_any_finished(sweep: Sweep) -> None:
 
 def sliced(rows: pd.DataFrame, by: str, metric: str) -> list[tuple[str, list[Any]]]:
     check_choice("by", by, ("speaker", "length", "language", *manifest_fields(rows)))
+    if by == "stm_label":  # of which a segment may have several
+        rows = rows.assign(stm_label=rows[by].str.split(",")).explode(by, ignore_index=True)
     labels = rows.get("lang" if by == "language" else by)
     if by == "length":
         labels = pd.cut(rows["duration"], [0, *_LENGTHS.values()], False, [*_LENGTHS])

@@ -1,21 +1,48 @@
 """`asrdecode score`, `merge`, `combine` and `export`, which work on transcripts without a model."""
 
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import asrdecode
-from asrdecode.commands.display import print_metrics
+from asrdecode.commands.display import print_metrics, print_table
 from asrdecode.harness.folder import Run
+from asrdecode.metrics.accuracy import ERRORS, ROW_COUNTS
 
 Config = Mapping[str, Any]
+_MOST_SLICES = 100
 
 
 def score(config: Config, folder: Path, notes: Mapping[str, Any], swept: bool) -> Run:
-    keys = "ref", "hyp", "normalizer", "baseline", "hyp_column", "label"
+    keys = "ref", "hyp", "normalizer", "baseline", "hyp_column", "label", "fragments"
     settings = {key: config[key] for key in keys}
     hotwords = asrdecode.HotwordLists(**config["hotwords"])
-    return asrdecode.score(output_dir=folder, hotwords=hotwords, notes=notes, **settings)
+    run = asrdecode.score(output_dir=folder, hotwords=hotwords, notes=notes, **settings)
+    if not swept and "sclite" in next(run.rows()):
+        _print_slices(run)
+    return run
+
+
+def _print_slices(run: Run) -> None:
+    """Print the errors of each speaker and of each STM label, as sclite's summaries have them."""
+    totals: dict[str, dict[str, Counter[str]]] = {"Speaker": {}, "Label": {}}
+    for row in run.rows():
+        labels = row.get("fields", {}).get("stm_label", "").split(",")
+        for heading, names in ("Speaker", [row.get("speaker")]), ("Label", labels):
+            for name in filter(None, names):
+                counts = totals[heading].setdefault(name, Counter())
+                counts.update({key: row[key] or 0 for key in ROW_COUNTS})
+    for heading, by_name in totals.items():
+        if 1 < len(by_name) <= _MOST_SLICES:
+            lines = [[name, *_cells(counts)] for name, counts in by_name.items()]
+            print_table([heading, "Words", "Sub", "Del", "Ins", "WER"], lines, 1)
+            print()
+
+
+def _cells(counts: Counter[str]) -> list[str]:
+    words, errors = counts["reference_words"], [counts[kind] for kind in ERRORS]
+    return [str(words), *map(str, errors), f"{100 * sum(errors) / words:.2f}" if words else "-"]
 
 
 def merge(config: Config) -> None:

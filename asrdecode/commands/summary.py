@@ -60,6 +60,8 @@ class Summary(Callback):
         print_metrics(
             labels, [runs[folder].metrics if folder in runs else {} for folder in folders]
         )
+        if len({(run.metrics["scored"], run.metrics["failed"]) for run in runs.values()}) > 1:
+            print("These rates are not all of the same clips; asrdecode report allows for that.")
         if directions(config.hydra.sweeper) and runs:
             self._print_best()
         print(f"Saved in {self.folder}")

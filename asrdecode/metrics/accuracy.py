@@ -6,10 +6,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from asrdecode.metrics.alignment import Pair, align
+from asrdecode.metrics.meetings import MEETING_RATES, meeting_errors
 from asrdecode.metrics.phrases import PhraseSet, phrase_counts
-from asrdecode.metrics.words import biased_errors, character_errors, has_loop, word_errors
+from asrdecode.metrics.sclite import Alignment, sclite_alignment
+from asrdecode.metrics.words import (
+    aligned_errors,
+    aligned_texts,
+    biased_errors,
+    character_errors,
+    has_loop,
+    word_errors,
+)
 from asrdecode.text.folding import with_turkish_case
-from asrdecode.text.normalizers import basic, get_normalizer, rules_of
+from asrdecode.text.normalizers import Normalizer, basic, get_normalizer, rules_of
 from asrdecode.text.scripts import units
 
 Metrics = dict[str, float | int | str | None]
@@ -62,21 +72,27 @@ class Accuracy:
         baseline: str | None = None,
         others: Iterable[str] | None = None,
         lang: str | None = None,
+        pairs: Sequence[Pair] | None = None,
     ) -> Mapping[str, int]:
         """Count one utterance's errors. Without a reference, only loops count.
 
-        `others` are the rest of an n-best list, and `phrases` the utterance's own hotwords.
+        `others` are the rest of an n-best list, and `phrases` the utterance's own hotwords. `pairs`
+        are an alignment to count, in place of the one with the fewest edits.
         """
-        normalize, compounds = self.normalize, self.normalizer == "leaderboard"
-        turkish = _TURKISH.match(lang) if lang else "ı" in f"{reference}{hypothesis}"
-        if turkish and self.normalizer == "basic":
-            normalize, phrases = _turkish, [*map(with_turkish_case, phrases)]
+        normalize = self._rules(reference, hypothesis, lang)
+        compounds = self.normalizer == "leaderboard"
+        if normalize is _turkish:
+            phrases = [*map(with_turkish_case, phrases)]
         written = normalize(hypothesis)
         counts = {"utterances": 1, "loops": int(has_loop(units(written)))}
         if reference is not None:
-            said = normalize(reference)
             counts["scored"] = 1
-            counts.update(word_errors(said, written, compounds))
+            if pairs is None:
+                said = normalize(reference)
+                counts.update(word_errors(said, written, compounds))
+            else:
+                said, written = aligned_texts(pairs)
+                counts.update(aligned_errors(pairs))
             counts.update(character_errors(said, written))
             if rare_words is not None:
                 rare = {word for entry in rare_words for word in normalize(entry).split()}
@@ -98,14 +114,47 @@ class Accuracy:
 
     def count_row(self, row: Mapping[str, Any]) -> Mapping[str, int]:
         """Count a stored row's errors again. It does not hold its hotwords, so those are left."""
-        return self.count(
+        alignment = self.as_sclite(row)
+        counts = self.count(
             row["text"],
             row["pred_text"],
             seconds=None if row["error"] else row["duration"],
             rare_words=row.get("rare_words"),
             others=[other["text"] for other in row["nbest"]] if "nbest" in row else None,
-            lang=row.get("target_lang", row.get("lang")),
+            lang=_language(row),
+            pairs=alignment.pairs if alignment else None,
         )
+        return {**counts, **self.count_turns(row)}
+
+    def count_turns(self, row: Mapping[str, Any]) -> Mapping[str, int]:
+        """Count a row's errors for ORC-WER and MIMO-WER, if it has speakers' `segments`."""
+        if "segments" not in row or row["text"] is None:
+            return {}
+        return meeting_errors(row, self._row_rules(row))
+
+    def as_sclite(self, row: Mapping[str, Any]) -> Alignment | None:
+        """Align a row as sclite does, if it came from sclite's formats."""
+        has_syntax = row.get("sclite") or "marked_pred_text" in row
+        # The leaderboard has its own way to count, which can do without sclite's for plain texts.
+        if has_syntax or "sclite" in row and self.normalizer != "leaderboard":
+            return sclite_alignment(row, self._row_rules(row))
+        return None
+
+    def pairs(self, row: Mapping[str, Any]) -> list[Pair]:
+        """Align a stored row's normalised words."""
+        if alignment := self.as_sclite(row):
+            return alignment.pairs
+        normalize = self._row_rules(row)
+        words = (units(normalize(row[key])) for key in ("text", "pred_text"))
+        return [Pair(said, written, said == written) for said, written in align(*words)]
+
+    def _row_rules(self, row: Mapping[str, Any]) -> Normalizer:
+        return self._rules(row["text"], row["pred_text"], _language(row))
+
+    def _rules(self, reference: str | None, hypothesis: str, lang: str | None) -> Normalizer:
+        """Give the normaliser, which for Turkish has that language's capitals."""
+        turkish = _TURKISH.match(lang) if lang else "ı" in f"{reference}{hypothesis}"
+        return _turkish if turkish and self.normalizer == "basic" else self.normalize
 
     def _phrase_set(self, phrases: Sequence[str], text: str) -> PhraseSet:
         """Normalise an utterance's list. One of single words, as published, takes one call."""
@@ -123,6 +172,10 @@ class Accuracy:
             errors = sum(counts[side + name] for name in ERRORS)
             return _percent(errors, counts[f"{side}reference_words"])
 
+        def meeting_rate(name: str) -> float | None:
+            words = 0 if counts[f"{name}_skipped"] else counts["turn_words"]
+            return _percent(counts[f"{name}_errors"], words)
+
         minutes, words = self.nonspeech_minutes, counts["reference_words"]
         oracle_words = words if "oracle_errors" in counts else 0
         return {
@@ -133,6 +186,7 @@ class Accuracy:
             "u_wer": error_rate("u_"),
             "b_wer": error_rate("b_"),
             "oracle_wer": _percent(counts["oracle_errors"], oracle_words),
+            **{f"{name}_wer": meeting_rate(name) for name in MEETING_RATES},
             **{name: counts[name] for name in (*_WORD_COUNTS, "utterances", "scored", "loops")},
             "insertion_rate": _percent(counts["insertions"], words),
             "nonspeech_words_per_minute": counts["nonspeech_words"] / minutes if minutes else None,
@@ -167,6 +221,10 @@ def row_counts(row: Mapping[str, Any]) -> dict[str, int]:
     """Give back all that was counted for a stored row."""
     words = {name: row[name] for name in ROW_COUNTS if row[name] is not None}
     return {"utterances": 1, "scored": int(bool(words)), **words, **row["counts"]}
+
+
+def _language(row: Mapping[str, Any]) -> str | None:
+    return row.get("target_lang", row.get("lang"))
 
 
 def _turkish(text: str) -> str:

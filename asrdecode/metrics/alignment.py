@@ -10,6 +10,27 @@ GAP = ""
 _WHOLE, _PART = 5000, 600  # words
 
 
+class Pair(NamedTuple):
+    """Two aligned words. Either may be a `GAP`, and an optional one is `correct` even then."""
+
+    said: str
+    written: str
+    correct: bool
+
+    @property
+    def kind(self) -> str:
+        if self.correct:
+            return "correct"
+        if self.said and self.written:
+            return "substitution"
+        return "deletion" if self.said else "insertion"
+
+    def forgiven(self) -> tuple[str, str]:
+        """Give the two words, or one of them twice if the pair is correct."""
+        word = self.written or self.said
+        return (word, word) if self.correct else (self.said, self.written)
+
+
 class _Place(NamedTuple):
     right_words: int  # in a row around it; places are ranked by that
     said: int  # its index in the reference

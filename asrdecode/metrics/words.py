@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 import kaldialign
 from rapidfuzz.distance import Levenshtein
 
-from asrdecode.metrics.alignment import GAP, align, parts
+from asrdecode.metrics.alignment import GAP, Pair, align, parts
 from asrdecode.metrics.phrases import PhraseSet, occurrences
 from asrdecode.text.scripts import UNSPACED, UNSPACED_LETTER, units
 
@@ -31,6 +31,20 @@ def word_errors(reference: str, hypothesis: str, compounds: bool = False) -> dic
         "insertions": sum(int(part["ins"]) for part in edits),
         "reference_words": len(words),
     }
+
+
+def aligned_errors(pairs: Sequence[Pair]) -> dict[str, int]:
+    """Count the errors of an alignment. As in sclite, all but insertions are reference words."""
+    kinds = Counter(pair.kind for pair in pairs)
+    errors = {f"{kind}s": kinds[kind] for kind in ("substitution", "deletion", "insertion")}
+    return {**errors, "reference_words": len(pairs) - kinds["insertion"]}
+
+
+def aligned_texts(pairs: Sequence[Pair]) -> tuple[str, str]:
+    """Give the two texts of an alignment, with the same word in both wherever it is correct."""
+    words = [pair.forgiven() for pair in pairs]
+    said = " ".join(word for word, _ in words if word)
+    return said, " ".join(word for _, word in words if word)
 
 
 def character_errors(reference: str, hypothesis: str) -> dict[str, int]:

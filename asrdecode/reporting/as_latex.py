@@ -43,6 +43,7 @@ _SPECIAL = {
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
     "\N{MINUS SIGN}": "$-$",
+    "\N{DAGGER}": r"$\dagger$",
 }
 
 
@@ -121,7 +122,8 @@ def _block(block: Block) -> str:
 
 def _cell(cell: Cell, with_interval: bool) -> str:
     text = rf"\textbf{{{_text(cell.text)}}}" if cell.best else _text(cell.text)
-    marks = cell.marks and rf"\rlap{{$^{{{cell.marks}}}$}}"
+    symbols = cell.marks.replace("\N{DAGGER}", r"\dagger")
+    marks = symbols and rf"\rlap{{$^{{{symbols}}}$}}"
     interval = cell.interval and rf"{{\footnotesize {cell.interval.replace('−', '$-$')}}}"
     return f"{text}{marks} & {interval}" if with_interval else text + marks
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 class Cell(NamedTuple):
     text: str
-    marks: str = ""  # of significance
+    marks: str = ""  # stars of significance, or the dagger of a run that lacks clips
     interval: str = ""
     best: bool = False
 

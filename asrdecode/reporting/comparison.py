@@ -1,8 +1,8 @@
 """The table that a paper has: methods down, datasets across, grouped by model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -14,6 +14,8 @@ from asrdecode.metrics.accuracy import HIGHER_IS_BETTER
 from asrdecode.reporting.blocks import Cell, Table
 
 _HEADINGS = {"wer": "WER", "cer": "CER", "u_wer": "U-WER", "b_wer": "B-WER", "rtfx": "RTFx"}
+_HEADINGS |= {"orc_wer": "ORC-WER", "mimo_wer": "MIMO-WER"}
+INCOMPLETE = "\N{DAGGER}"
 _PAGE_CHARACTERS, _LONGEST_NAME = 84, 44
 
 _Names = tuple[str, ...]  # of a row or a column
@@ -42,8 +44,14 @@ def comparison(sweep: Sweep, layout: Layout, baseline: str | None) -> Iterator[T
     With several names in `layout.rows`, the first makes groups of rows.
     """
     runs = _runs_by_cell(sweep, layout)
-    rows, places = (list(dict.fromkeys(side)) for side in zip(*runs, strict=True))
     group_keys = 1 if len(layout.rows) > 1 else 0
+    datasets = {(place, sweep.reference_sets[run]) for (_, place), run in runs.items()}
+    if len(datasets) > len(dict(datasets)) and "dataset" not in layout.rows:
+        layout = layout._replace(
+            rows=[*layout.rows, "dataset"]
+        )  # or a column would mix them unseen
+        runs = _runs_by_cell(sweep, layout)
+    rows, places = (list(dict.fromkeys(side)) for side in zip(*runs, strict=True))
     order = list(dict.fromkeys(row[:group_keys] for row in rows))
     rows.sort(key=lambda row: order.index(row[:group_keys]))
     groups = ["".join(row[:group_keys]) for row in rows]
@@ -93,19 +101,39 @@ def _cells(
     sweep: Sweep, metric: str, runs: list[str | None], groups: list[str], starred: set[str]
 ) -> list[Cell]:
     """Give a column's cells, with the best of each group in bold."""
-    values = pd.Series(runs).map(sweep.runs[metric]).astype(float).round(2)
-    best = is_best(values, groups, metric)
+    group_of_run = {run: group for run, group in zip(runs, groups, strict=True) if run is not None}
+    values = sweep.runs.reindex(index=list(group_of_run), columns=[metric])[metric]
+    values = values.astype(float).round(2).dropna()
+    best = best_runs(sweep, values, metric, group_of_run)
+    marks = dict.fromkeys(starred, "*") | dict.fromkeys(sweep.missing_clips, INCOMPLETE)
     return [
-        Cell("--" if pd.isna(value) else f"{value:.2f}", "*" if run in starred else "", best=bold)
-        for run, value, bold in zip(runs, values, best, strict=True)
+        Cell(f"{values[run]:.2f}", marks.get(run, ""), best=run in best)
+        if run is not None and run in values
+        else Cell("--")
+        for run in runs
     ]
 
 
-def is_best(values: pd.Series, groups: Any, metric: str) -> pd.Series:
-    """Whether each value is the best of its group. Where all are equal, none is."""
-    rivals = values.groupby(groups)
+def best_runs(
+    sweep: Sweep, values: pd.Series, metric: str, groups: Mapping[str, str] | None = None
+) -> set[str]:
+    """Give the best of each group's runs on the same clips. Where all are equal, none is."""
+    values = values.drop(list(sweep.missing_clips), errors="ignore")
+    keys = [f"{sweep.reference_sets[run]} {groups[run] if groups else ''}" for run in values.index]
+    rivals = values.groupby(pd.Series(keys, values.index))
     best = rivals.transform("max" if metric in HIGHER_IS_BETTER else "min")
-    return (values == best) & (rivals.transform("nunique") > 1)
+    return set(values.index[(values == best) & (rivals.transform("nunique") > 1)])
+
+
+def incomplete_note(sweep: Sweep) -> str:
+    """Explain the mark of the runs that lack clips, if there are any."""
+    if not (counts := sorted(set(sweep.missing_clips.values()))):
+        return ""
+    clips = str(counts[0]) if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
+    return (
+        f" {INCOMPLETE} marks a run that has no output for {clips} of the clips that others have."
+        " They count as deletions, so its rates are not ranked."
+    )
 
 
 def _measure(metric: str) -> str:
@@ -125,10 +153,12 @@ def _pages(columns: list[_Column], label_width: int) -> Iterator[list[_Column]]:
 
 
 def _significant(sweep: Sweep, metric: str, baseline: str | None) -> set[str]:
-    if metric not in RATES or sweep.runs[metric].isna().all():
+    """Give the runs that differ from their baselines, where the table shows the rates tested."""
+    if metric not in RATES or metric not in sweep.runs or sweep.runs[metric].isna().all():
         return set()
     changes = sweep.compare(baseline, metric)
-    return set(changes.index[changes["p_holm"] < 0.05])
+    on_all_clips = ~changes["baseline"].isin(list(sweep.missing_clips))
+    return set(changes.index[(changes["p_holm"] < 0.05) & on_all_clips])
 
 
 def _caption(sweep: Sweep, layout: Layout, baseline: str | None, grouped: bool) -> str:
@@ -138,9 +168,12 @@ def _caption(sweep: Sweep, layout: Layout, baseline: str | None, grouped: bool) 
         caption += f" of {models[0]}"
     caption += f", with rates in percent (normalizer={', '.join(normalizers)})."
     if bases := sweep.names["method"][list(sweep.baselines(baseline).values())].unique().tolist():
+        several_sets = "dataset" in layout.rows and sweep.names["dataset"].nunique() > 1
         against = " or ".join(map(shortened, bases)) if len(bases) < 3 else "the group's first row"
-        caption += f" The best of each column{' and group' if grouped else ''} is bold."
+        caption += f" The best of each column{' and group' if grouped else ''}"
+        caption += ", among runs on the same clips, is bold." if several_sets else " is bold."
         caption += f" A star marks a difference from {against} at p < 0.05."
+    caption += incomplete_note(sweep)
     shared = {
         sweep.names["dataset"][name]: clips
         for name, run in sweep.finished.items()

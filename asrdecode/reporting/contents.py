@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from asrdecode.analysis import bootstrap, rates
-from asrdecode.analysis.listening import aligned
+from asrdecode.analysis.listening import diffs
 from asrdecode.analysis.sweep import Sweep
 from asrdecode.harness.folder import POINTS, SHARD
 from asrdecode.reporting.blocks import Block, Cell, Command, Diff, Heading, Paragraph, Table
@@ -43,24 +43,29 @@ def contents(sweep: Sweep, baseline: str | None, changed: int, layout: Layout) -
     runs = sweep.runs.join(sweep.intervals()[["low", "high"]]).join(sweep.names.add_suffix(" name"))
     for number, names in enumerate(list(sets.values())[:_MOST_SETS], start=1):
         suffix, of_set = (f"-{number}", f" of set {number}") if len(sets) > 1 else ("", "")
+        incomplete = [name for name in names if name in sweep.missing_clips]
+        names = [name for name in names if name not in incomplete] or names[:1]
         drawn = figures(runs.loc[names], sweep.settings, suffix)
         blocks: list[Block] = [*drawn, *slice_tables(sweep, names, suffix)]
         if len(rated := runs.loc[names, "wer"].dropna()):
             blocks += confusion_table(sweep, rated.idxmin(), suffix)
         if blocks:
             yield Heading(f"Trade-offs, slices and errors{of_set}")
+            if left_out := [name for name in incomplete if name not in names]:
+                yield Paragraph(f"Left out here, for lack of some clips: {_runs(left_out)}.")
             yield from blocks
-    if diffs := list(_diffs(sweep, baseline, changed)):
+    if examples := list(_diffs(sweep, baseline, changed)):
         yield Heading("Utterances that changed most")
         yield Paragraph("Each output is set against the reference: words it missed are struck out.")
-        yield from diffs
+        yield from examples
     yield Heading("Method")
     yield Paragraph(
         "A rate is total errors over total reference words. Intervals are from a symmetric "
         f"studentised bootstrap with {bootstrap.DRAWS:,} draws, of a rate's log or of a paired "
         "change. Stars are from a two-sided paired permutation test, with Holm's "
         "correction over the table's rows, so a star and an interval can disagree near the "
-        "limit. The best rate on a set is bold. A clip that failed counts as all deletions."
+        "limit. The best rate on a set is bold. A clip that failed counts as all deletions, "
+        "but is left out of a comparison with a run that has decoded it."
     )
     yield Heading("Reproducing")
     yield from _reproducing(sweep)
@@ -89,17 +94,15 @@ def _overview(sweep: Sweep, sets: list[list[str]]) -> Iterator[Block]:
 
 def _diffs(sweep: Sweep, baseline: str | None, count: int) -> Iterator[Block]:
     """Show utterances of the runs that gained most on their baselines, and of the worst."""
-    bases, wer = sweep.baselines(baseline), sweep.runs["wer"].fillna(0)
-    ranked = sorted(bases, key=lambda name: wer[name] - wer[bases[name]])
+    bases = sweep.baselines(baseline)
+    ranked = sorted(bases, key=sweep.compare(baseline)["change"].fillna(0).get)
     for name in dict.fromkeys([*ranked[: _RUNS_WITH_DIFFS - 1], *ranked[-1:]]):
         rows, base = sweep.changed(name, bases[name]).head(count), bases[name]
         if len(rows):
             yield Paragraph(f"Run {name} ({sweep.names['method'][name]}) against run {base}:")
+        pairs = {run: diffs(sweep.finished[run], rows.index) for run in (base, name)}
         for row in rows.itertuples():
-            outputs = [
-                (f"Run {run}", _shortened(aligned(row.text, text, sweep.runs["normalizer"][name])))
-                for run, text in ((base, row.baseline_text), (name, row.pred_text))
-            ]
+            outputs = [(f"Run {run}", _shortened(pairs[run][row.Index])) for run in pairs]
             errors, direction = abs(row.change), "more" if row.change > 0 else "fewer"
             yield Diff(f"{row.Index}: {errors} {direction} {_plural('error', errors)}", outputs)
 

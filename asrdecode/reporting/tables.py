@@ -6,17 +6,25 @@ import pandas as pd
 
 from asrdecode.analysis.sweep import Sweep, sliced
 from asrdecode.reporting.blocks import Cell, Table
-from asrdecode.reporting.comparison import is_best, shortened
+from asrdecode.reporting.comparison import INCOMPLETE, best_runs, incomplete_note, shortened
 
 Column = dict[str, Cell]  # by run
 _LEVELS = (0.05, 0.01, 0.001)
-_MOST_SLICES, _COMMONEST = 40, 5
+_MOST_SLICES, _COMMONEST = 100, 5
+_SLICES = {  # each one's column, and its name in a table
+    "length": ("duration", "length"),
+    "speaker": ("speaker", "speaker"),
+    "language": ("lang", "language"),
+    "stm_label": ("stm_label", "label"),
+}
 _ERRORS = {
     "substitutions": ("Sub", ".0f"),
     "deletions": ("Del", ".0f"),
     "insertions": ("Ins", ".0f"),
     "cer": ("CER", ".2f"),
     "oracle_wer": ("Oracle WER", ".2f"),
+    "orc_wer": ("ORC-WER", ".2f"),
+    "mimo_wer": ("MIMO-WER", ".2f"),
     "search_errors": ("Search errors", ".0f"),
     "model_errors": ("Model errors", ".0f"),
     "nonspeech_words_per_minute": ("Non-speech words/min", ".1f"),
@@ -41,6 +49,12 @@ def run_tables(sweep: Sweep, baseline: str | None) -> Iterator[Table]:
     whose = f"from run {min(bases)}" if len(bases) == 1 else "from the run under Against"
     shown = {"Against": against} if len(bases) > 1 else {}
     changes = f" Changes are {whose}; stars mark p < 0.05, 0.01 and 0.001." if bases else ""
+    changes += incomplete_note(sweep)
+    if bases and sweep.missing_clips:
+        changes += " A change leaves out the clips that only one of its two runs has."
+        shown["Clips"] = {
+            name: Cell(str(count)) for name, count in sweep.compare(baseline)["utterances"].items()
+        }
     failed = {name: Cell("failed") for name in sweep.runs["error"].dropna().index}
 
     wer = {
@@ -108,12 +122,14 @@ def confusion_table(sweep: Sweep, name: str, suffix: str) -> Iterator[Table]:
 
 
 def slice_tables(sweep: Sweep, names: list[str], suffix: str) -> Iterator[Table]:
-    """Yield the WER by length, speaker and language, of the first and the best of some runs."""
+    """Yield the WER by length, speaker, language and label, of the first and the best run."""
     rates = sweep.runs.loc[names, "wer"].dropna()
     pair = list(dict.fromkeys([names[0], rates.idxmin()])) if len(rates) else []
     note = f"normalizer={sweep.runs['normalizer'][names[0]]}"
-    for by, column in ("length", None), ("speaker", "speaker"), ("language", "lang"):
-        if not pair or column and sweep.scored[pair[0]][column].nunique() > _MOST_SLICES:
+    for by, (column, noun) in _SLICES.items():
+        if not pair or any(column not in sweep.scored[name] for name in pair):
+            continue
+        if by != "length" and sweep.scored[pair[0]][column].nunique() > _MOST_SLICES:
             continue
         slices = [dict(sliced(sweep.scored[name], by, "wer")) for name in pair]
         if len(labels := [label for label in slices[0] if label in slices[-1]]) > 1:
@@ -123,8 +139,8 @@ def slice_tables(sweep: Sweep, names: list[str], suffix: str) -> Iterator[Table]
                 cells = (_cell(*of_run[label][1:]) for of_run in slices)
                 rows.append([Cell(label), Cell(str(utterances)), *cells])
             runs = "the first run and the best" if len(pair) > 1 else "the first run"
-            headings = [by.capitalize(), "Utterances", *(f"Run {name}" for name in pair)]
-            yield Table(by + suffix, f"WER by {by}, of {runs} ({note}).", headings, rows, 1)
+            headings = [noun.capitalize(), "Utterances", *(f"Run {name}" for name in pair)]
+            yield Table(by + suffix, f"WER by {noun}, of {runs} ({note}).", headings, rows, 1)
 
 
 def _by_run(
@@ -147,9 +163,11 @@ def _plain(sweep: Sweep, key: str, form: str) -> Column:
 def _rates(sweep: Sweep, metric: str) -> Column:
     if (values := sweep.runs[metric].dropna()).empty:
         return {}
-    ends, best = sweep.intervals(metric), is_best(values, sweep.reference_sets, metric)
+    ends, best = sweep.intervals(metric), best_runs(sweep, values, metric)
     return {
-        name: _cell(value, ends["low"][name], ends["high"][name])._replace(best=bool(best[name]))
+        name: _cell(value, ends["low"][name], ends["high"][name])._replace(
+            best=name in best, marks=INCOMPLETE if name in sweep.missing_clips else ""
+        )
         for name, value in values.items()
     }
 

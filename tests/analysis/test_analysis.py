@@ -55,6 +55,30 @@ def test_runs_on_other_references_are_not_compared(sweep, tmp_path):
         sweep.changed(11)
 
 
+def test_a_run_that_lacks_clips_is_compared_on_the_others(tmp_path):
+    scored(tmp_path / "b-whole", REFERENCES, [WRONG] * 12 + [RIGHT] * 12)
+    rows = [{"id": f"u{n}", "text": WRONG if n < 12 else RIGHT} for n in range(2, 16)]
+    asrdecode.score(
+        tmp_path / "ref.jsonl", write_lines(tmp_path / "part.jsonl", rows), tmp_path / "a-part"
+    )
+    sweep = load_sweep(tmp_path)
+    assert sweep.baselines() == {"a-part": "b-whole"} and "failed" in repr(sweep)
+    for changes in sweep.compare(), sweep.compare("a-part", "hotword_recall"):
+        assert changes[["change", "p", "utterances"]].values.tolist() == [[0, 1, 14]]
+    assert sweep.changed("a-part").empty
+    again = scored(tmp_path / "c", REFERENCES, [RIGHT] * 24, baseline=tmp_path / "a-part")
+    assert again.metrics["hotwords_gained"] == 10
+
+
+def test_runs_that_share_no_decoded_clip_have_no_change(tmp_path):
+    ref = write_lines(tmp_path / "ref.jsonl", REFERENCES)
+    for name, rows in ("a", REFERENCES[:12]), ("b", REFERENCES[12:]):
+        asrdecode.score(ref, write_lines(tmp_path / "hyp.jsonl", rows), tmp_path / name)
+    changes = load_sweep(tmp_path).compare()
+    assert changes["utterances"].item() == 0 and changes[["change", "p"]].isna().all(axis=None)
+    assert "no output for 12 of the clips" in asrdecode.report(tmp_path, tmp_path / "o").read_text()
+
+
 def test_slices(sweep):
     by_language = sweep.slices("language").loc["2"]
     assert by_language[["utterances", "value"]].to_dict("index") == {

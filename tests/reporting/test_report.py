@@ -10,7 +10,7 @@ from itertools import product
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
-from runs import noise_set, scored
+from runs import noise_set, scored, write_lines
 
 import asrdecode
 from asrdecode.reporting.figures import pareto_front
@@ -113,6 +113,33 @@ def test_a_sweep_becomes_a_report_with_its_figures_and_its_command(cli, wav2vec2
 def test_one_run_without_references_has_a_report(cli, wav2vec2, manifest, tmp_path):
     assert "not scored" in cli("run", *wav2vec2, "data.path=.", "output_dir=run").err
     assert "RTFx" in asrdecode.report("run", "out").read_text()
+
+
+def main_table(folder, **options):
+    """The cells of each row of the first table, as LaTeX has them."""
+    asrdecode.report(folder, folder / "paper", **options)
+    lines = (folder / "paper/tables/comparison.tex").read_text().splitlines()
+    rows = [line.removesuffix(r" \\").split(" & ") for line in lines if " & " in line]
+    return {label: cells for label, *cells in rows[1:]}
+
+
+def test_only_runs_on_the_same_clips_are_ranked_or_starred(tmp_path):
+    references = [{"id": f"u{n}", "text": "one two three four"} for n in range(40)]
+    tmp_path /= "ref"  # which names the set
+    scored(tmp_path / "0", references, ["one two"] * 40, label="poor")
+    scored(tmp_path / "1", references, ["one two three"] * 40, label="fair")
+    part = write_lines(tmp_path / "part.jsonl", references[:36])
+    asrdecode.score(tmp_path / "ref.jsonl", part, tmp_path / "2", label="lacking")
+    asrdecode.score(part, part, tmp_path / "3", label="subset")
+    assert main_table(tmp_path, rows=["method"], columns=[]) == {
+        "poor, ref": ["50.00"],
+        "fair, ref": [r"\textbf{25.00}\rlap{$^{*}$}"],
+        "lacking, ref": [r"10.00\rlap{$^{\dagger}$}"],
+        "subset, part": ["0.00"],
+    }
+    by_run = (tmp_path / "paper/tables/wer.tex").read_text()
+    assert by_run.count("textbf") == 1 and "$-$50.00" in by_run and "& 36" in by_run
+    assert "*" not in str(main_table(tmp_path, baseline="lacking"))
 
 
 def test_the_pareto_front():
