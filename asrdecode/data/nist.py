@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ _IGNORED = re.compile("ignore_?time_?segment_?in_?scoring", re.IGNORECASE)
 _LABEL = re.compile(r'\s*;;\s*LABEL\s+"([^"]*)"')
 _ALT_MARKS = ("<ALT_BEGIN>", "<ALT>", "<ALT_END>")
 _CHANNEL_NUMBERS = {"a": "1", "b": "2"}
+_JITTER_S = 1  # NIST's own files step back by less, and sclite keeps their order
 
 Side = tuple[str, str]  # a recording and one of its channels
 
@@ -127,12 +128,18 @@ def _by_side(slots: Mapping[Side, list[Slot]], sides: Iterable[Side]) -> dict[Si
         if not channel and len(channels[recording]) == 1:
             [channel] = channels[recording]
         merged[recording, channel] += of_side
-    return {side: sorted(of_side, key=_start) for side, of_side in merged.items()}
+    return {side: _in_order(of_side) for side, of_side in merged.items()}
 
 
 def _comparable(side: Side) -> Side:
     recording, channel = (composed(name).lower() for name in side)
     return recording, _CHANNEL_NUMBERS.get(channel, channel)
+
+
+def _in_order(slots: list[Slot]) -> list[Slot]:
+    """Sort words by their starts, unless they are in spoken order and only their times waver."""
+    steps_back = (_start(earlier) - _start(later) for earlier, later in pairwise(slots))
+    return sorted(slots, key=_start) if max(steps_back, default=0) >= _JITTER_S else slots
 
 
 def _start(slot: Slot) -> float:
@@ -144,7 +151,7 @@ def _middle(slot: Slot) -> float:
 
 
 def timed_slots(ctm: Path) -> dict[Side, list[Slot]]:
-    """Read each side's words and blocks of alternatives, in the order of their starts."""
+    """Read each side's words and blocks of alternatives, in order."""
     slots: dict[Side, list[Slot]] = defaultdict(list)
     block: Slot = []
     block_place, block_side = "", None
@@ -173,7 +180,7 @@ def timed_slots(ctm: Path) -> dict[Side, list[Slot]]:
             block = []
     if block:
         raise InputError(f"{block_place}: this <ALT_BEGIN> has no <ALT_END>")
-    return {side: sorted(of_side, key=_start) for side, of_side in slots.items()}
+    return {side: _in_order(of_side) for side, of_side in slots.items()}
 
 
 def _timed_word(place: str, start: str, duration: str, word: str, *rest: str) -> TimedWord:

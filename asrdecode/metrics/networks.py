@@ -10,7 +10,7 @@ import numpy as np
 from asrdecode.core.errors import InputError
 from asrdecode.metrics.alignment import GAP, Pair
 from asrdecode.text.alternatives import Token, Transcript
-from asrdecode.text.normalizers import Normalizer
+from asrdecode.text.normalizers import Normalizer, lowercase
 from asrdecode.text.scripts import units
 
 # sclite adds these in single precision, and the rounding decides between alignments that tie.
@@ -59,6 +59,8 @@ class Network:
     def _add_words(self, run: list[Token], previous: list[int]) -> list[int]:
         text = " ".join(token.text for token in run)
         words = units(self.normalize(text))
+        if not words and run[0].optional and self.normalize is lowercase:
+            words = text.lower().split()  # such as (<hes>), which sclite counts among the words
         if words and self.fragments and _is_fragment(text):
             if text.startswith("-") and not words[0].startswith("-"):
                 words[0] = f"-{words[0]}"

@@ -124,6 +124,19 @@ def test_a_trn_file_has_comments_speakers_and_ids_in_any_case(score):
     ]
 
 
+@pytest.mark.parametrize(
+    "words", [[(0.5, "x"), (0.45, "y"), (3, "z")], [(3, "z"), (0.5, "x"), (0.6, "y")]]
+)
+def test_words_are_sorted_unless_their_times_only_waver(score, words):
+    ctm = "".join(f"a 1 {start} 0.1 {word}\n" for start, word in words)
+    assert score("a 1 s 0 4 x y z", ctm).metrics["wer"] == 0
+
+
+def test_only_an_optional_tag_counts_among_the_words(score):
+    metrics = score("a 1 s 0 4 yes (<hes>) [noise] {breath}", "a 1 0 1 <sil>\na 1 1 1 yes").metrics
+    assert counts(metrics) == [2, 0, 0, 0]
+
+
 def test_punctuation_counts_only_between_sclites_formats(score, caplog):
     ref = "yes { we / i } do (a-1)\n"
     assert score(ref, "a-1\tYes, I do.\n", ("ref.trn", "hyp.tsv")).metrics["wer"] == 0
