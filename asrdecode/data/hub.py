@@ -14,7 +14,7 @@ import numpy as np
 from asrdecode.core.errors import InputError, blamed_on, import_extra
 from asrdecode.data.audio import load_audio
 from asrdecode.data.lazy import RATE, LazyAudio
-from asrdecode.data.manifest import KEYS, parse_row
+from asrdecode.data.manifest import KEYS, check_local, parse_row
 from asrdecode.data.tables import column_names
 from asrdecode.data.utterance import Utterance
 
@@ -61,6 +61,7 @@ def read_dataset(path: Path) -> Iterator[tuple[str, Utterance]]:
         if audio.get("bytes"):
             source = LazyAudio(place, partial(_decode, audio["bytes"]))
         elif audio.get("path"):
+            check_local(place, audio["path"])
             source = Path(audio["path"])
             if cells.get("offset") is not None:
                 row |= {key: cells.get(key) for key in ("offset", "duration")}

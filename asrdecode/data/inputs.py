@@ -14,11 +14,13 @@ from asrdecode.data.audio import audio_seconds
 from asrdecode.data.kaldi import read_kaldi
 from asrdecode.data.lazy import RATE
 from asrdecode.data.manifest import (
+    check_local,
     key_name,
     parse_row,
     read_json_lines,
     read_rows,
-    refuse_command,
+    read_text,
+    with_text_from_file,
     with_unique_ids,
 )
 from asrdecode.data.tables import audio_folder, read_table, warning_of_blanks
@@ -69,6 +71,7 @@ def _placed(path: Path) -> Placed:
         fleurs = _FLEURS.match(next(read_lines(path), ("", ""))[1])
         headless = _FLEURS_COLUMNS.split() if fleurs else ()
         rows = read_table(path, lambda names: not _FILES.isdisjoint(names), headless)
+        rows = ((place, with_text_from_file(place, row, path.parent)) for place, row in rows)
         for place, row in warning_of_blanks(rows):
             folder = path.parent / "audio" / path.stem if fleurs else audio_folder(path.parent, row)
             yield place, _with_audio(place, row, folder)
@@ -92,7 +95,7 @@ def _with_audio(place: str, row: dict[str, Any], folder: Path) -> Utterance:
     """Parse a row of a set that is to be decoded, which must name a file."""
     if not any(map(row.get, _FILES)):
         raise InputError(f'{place}: no "audio_filepath"')
-    refuse_command(place, str(row.get("audio_filepath")))
+    check_local(place, str(row.get("audio_filepath")))
     return parse_row(place, row, folder)
 
 
@@ -144,6 +147,6 @@ def _read_folder(folder: Path) -> Placed:
         warn_once(f"{folder} is read as a folder of audio; name its manifest.jsonl to use that")
     for path in files:
         reference = next(filter(Path.exists, map(path.with_suffix, (".txt", ".TXT"))), None)
-        text = " ".join(line.strip() for _, line in read_lines(reference)) if reference else None
+        text = read_text(reference) if reference else None
         name = path.relative_to(folder).with_suffix("").as_posix()
         yield str(path), Utterance(name, path, text=text)

@@ -6,7 +6,7 @@ from typing import Any
 
 from asrdecode.core.errors import InputError
 from asrdecode.core.textfile import read_lines
-from asrdecode.data.manifest import parse_row, refuse_command
+from asrdecode.data.manifest import check_local, parse_row
 from asrdecode.data.utterance import Utterance
 
 Table = dict[str, tuple[str, str]]  # for each id, its line's place and the rest of that line
@@ -16,7 +16,7 @@ def read_kaldi(folder: Path) -> Iterator[tuple[str, Utterance]]:
     names = "wav.scp", "segments", "text", "utt2spk", "utt2lang"
     recordings, segments, texts, speakers, languages = (_read(folder / name) for name in names)
     for place, source in recordings.values():
-        refuse_command(place, source)
+        check_local(place, source)
         if not source:
             raise InputError(f"{place}: no audio file after the id")
     utterances = segments or recordings

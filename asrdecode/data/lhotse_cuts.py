@@ -1,13 +1,20 @@
-"""Cuts, read by lhotse. It would run a source that is a shell command."""
+"""Cuts, which lhotse parses, mixes and transforms.
+
+It opens no audio itself, since it would run commands, fetch URLs and pass file names to a shell.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from asrdecode.core.errors import InputError, blamed_on, import_extra
+from asrdecode.data.audio import resample
 from asrdecode.data.lazy import LazyAudio
-from asrdecode.data.manifest import parse_row, refuse_command
+from asrdecode.data.manifest import check_local, parse_row
 from asrdecode.data.utterance import Utterance
 
 
@@ -19,21 +26,22 @@ def read_cuts(path: Path) -> Iterator[tuple[str, Utterance]]:
             place = f"{path}, line {number}"
             if not str(row.get("type")).endswith("Cut"):
                 raise InputError(f"{place}: not a lhotse cut; only those are read from a .gz file")
-            _refuse_commands(place, row)
+            _check_sources(place, row)
             with blamed_on(place):
                 yield place, _utterance(place, serialization.deserialize_item(row))
 
 
-def _refuse_commands(place: str, node: Any) -> None:
-    """Refuse a command anywhere in a cut: mixed tracks and impulse responses have sources too."""
+def _check_sources(place: str, node: Any) -> None:
+    """Refuse any source in a cut that is no file. Tracks and impulse responses have them too."""
     if isinstance(node, dict):
         if "source" in node and "channels" in node:
-            refuse_command(place, "|" if node.get("type") == "command" else str(node["source"]))
-        refuse_command(place, str(node.get("storage_path", "")))
+            check_local(place, "|" if node.get("type") == "command" else str(node["source"]))
+            if (kind := node.get("type")) != "file":
+                raise InputError(f"{place}: a source of type {kind!r} is not read; only files are")
         node = list(node.values())
     if isinstance(node, list):
         for item in node:
-            _refuse_commands(place, item)
+            _check_sources(place, item)
 
 
 def _utterance(place: str, cut: Any) -> Utterance:
@@ -45,8 +53,39 @@ def _utterance(place: str, cut: Any) -> Utterance:
     if recording and plain and recording.sources[0].type == "file":
         utterance = parse_row(place, {**row, "offset": cut.start}, Path())
         return replace(utterance, audio=Path(recording.sources[0].source))
-    audio = LazyAudio(place, lambda: (cut.load_audio().mean(0), cut.sampling_rate))
+    audio = LazyAudio(place, partial(_load, cut))
     return replace(parse_row(place, row, Path()), audio=audio)
+
+
+def _load(cut: Any) -> tuple[np.ndarray, int]:
+    from lhotse.audio.backend import audio_backend
+
+    with audio_backend(_backend()):
+        return cut.load_audio().mean(0), cut.sampling_rate
+
+
+@cache
+def _backend() -> Any:
+    """Make a backend through which lhotse reads files as all others are read here."""
+    from lhotse.audio.backend import AudioBackend
+
+    from asrdecode.data.sound_files import opened
+
+    class AsrdecodeBackend(AudioBackend):
+        def read_audio(
+            self,
+            path_or_fd: Any,
+            offset: float = 0.0,
+            duration: float | None = None,
+            force_opus_sampling_rate: int | None = None,  # always the recording's rate
+        ) -> tuple[np.ndarray, int]:
+            with opened(str(path_or_fd)) as file:
+                first = min(int(offset * file.rate + 0.5), file.frames)
+                count = file.frames if duration is None else int(duration * file.rate + 0.5)
+                samples, rate = file.read(first, count), force_opus_sampling_rate or file.rate
+                return resample(samples, file.rate, rate).T, rate
+
+    return AsrdecodeBackend()
 
 
 def _labels(supervisions: list[Any]) -> dict[str, Any]:

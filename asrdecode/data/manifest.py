@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import unicodedata
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -12,13 +13,23 @@ from typing import Any
 
 from asrdecode.core.errors import InputError, check_integer, check_number, os_errors
 from asrdecode.core.textfile import numbered_lines, read_lines
+from asrdecode.data.lazy import mix_of
 from asrdecode.data.utterance import Utterance
 from asrdecode.scorers.hotwords.lists import written_forms
 
 # What corpora call a manifest's keys. Of two that a table has, the earlier counts.
 ALIASES = {
     "id": ("utt_id", "uttid", "utterance_id"),
-    "audio_filepath": ("audio", "path", "file", "file_name", "filename", "wav", "wav_filename"),
+    "audio_filepath": (
+        "audio_filename",
+        "audio",
+        "path",
+        "file",
+        "file_name",
+        "filename",
+        "wav",
+        "wav_filename",
+    ),
     "text": ("reference", "sentence", "transcript", "transcription", "normalized_text"),
     "pred_text": ("hypothesis", "hyp", "prediction", "pred", "predicted_text"),
     "speaker": ("speaker_id", "client_id"),
@@ -66,11 +77,29 @@ def read_rows(path: Path, aliases: Aliases = ALIASES) -> Rows:
     """
     for place, written in read_json_lines(path):
         row = {key_name(key): value for key, value in written.items()} | written
+        if "audio_filename" in row:
+            row.setdefault("audio_filepath", row["audio_filename"])
+        row = with_text_from_file(place, row, path.parent)
         for key in "text", "pred_text":
             for name in aliases[key]:
                 if name in row and (key == "pred_text" or isinstance(row[name], str)):
                     row.setdefault(key, row[name])
         yield place, row
+
+
+def with_text_from_file(place: str, row: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Give a row that has no "text" the one in its "text_filepath", as NeMo does."""
+    if row.get("text") or not row.get("text_filepath"):
+        return row
+    try:
+        return {**row, "text": read_text(_file_path(folder, _text(row, "text_filepath") or ""))}
+    except (ValueError, RuntimeError) as error:
+        raise InputError(f"{place}: {error}") from error
+
+
+def read_text(path: Path) -> str:
+    """Read a file that holds one transcript, on any number of lines."""
+    return " ".join(line.strip() for _, line in read_lines(path))
 
 
 @lru_cache(256)
@@ -101,9 +130,10 @@ def parse_row(place: str, row: dict[str, Any], folder: Path) -> Utterance:
             raise InputError('no "id"')
         hotwords = _texts(row, "hotwords") or ()
         written_forms('"hotwords"', hotwords)  # a bad list is refused here, with its line
-        return Utterance(
+        channels = _channels(row)
+        utterance = Utterance(
             name,
-            _audio_path(folder, audio) if audio else None,
+            _file_path(folder, audio) if audio else None,
             offset=offset,
             duration=_seconds(row, "duration"),
             text=_text(row, "text"),
@@ -112,18 +142,24 @@ def parse_row(place: str, row: dict[str, Any], folder: Path) -> Utterance:
             rare_words=_texts(row, "rare_words"),
             hotwords=hotwords,
             target_lang=_name(row, "target_lang"),
-            logits=_audio_path(folder, logits) if logits else None,
-            channel=_channel(row),
+            logits=_file_path(folder, logits) if logits else None,
+            channel=channels[0] if len(channels) == 1 else None,
             fields={key: value for key, value in row.items() if key_name(key) not in KEYS},
         )
+        return mix_of(utterance, channels) if audio and len(channels) > 1 else utterance
     except (InputError, RuntimeError) as error:  # the second from an unknown ~user
         raise InputError(f"{place}: {error}") from error
 
 
-def refuse_command(place: str, source: str) -> None:
+def check_local(place: str, source: str) -> None:
+    """Refuse audio that is no file. A set is data, which runs nothing and fetches nothing."""
     if source.rstrip().endswith("|") or source.startswith("pipe:"):
         raise InputError(
             f"{place}: the audio is a shell command, which is never run; write it to a file first"
+        )
+    if re.match(r"[a-zA-Z][\w+.-]+://", source):
+        raise InputError(
+            f"{place}: the audio is a URL, which is never fetched; download it, and give its path"
         )
 
 
@@ -146,7 +182,7 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _audio_path(folder: Path, name: str) -> Path:
+def _file_path(folder: Path, name: str) -> Path:
     """Find the file that a row names, or else give the path as it is written.
 
     A name from Windows has backslashes, and one from macOS may have decomposed accents. As in NeMo,
@@ -180,14 +216,18 @@ def _seconds(row: dict[str, Any], key: str) -> float | None:
     return float(value)
 
 
-def _channel(row: dict[str, Any]) -> int | None:
-    """Give the row's channel. A name that is no number, such as a video channel's, picks none."""
+def _channels(row: dict[str, Any]) -> list[int]:
+    """Give the channels to mix. A name that is no number, such as "average", picks none."""
     written = _unquoted(row.get("channel", row.get("channel_selector")))
-    channel = {"left": 0, "right": 1, "a": 0, "b": 1}.get(str(written).lower(), written)
-    if channel is None or isinstance(channel, str):
-        return None
-    check_integer('"channel"', channel, 0)
-    return channel
+    if isinstance(written, str) and re.fullmatch(r"\[[\d,\s]+\]", written):  # in a table's cell
+        written = parse_json('"channel"', written)
+    written = {"left": 0, "right": 1, "a": 0, "b": 1}.get(str(written).lower(), written)
+    if written is None or isinstance(written, str):
+        return []
+    channels = written if isinstance(written, list) else [written]
+    for channel in channels:
+        check_integer('"channel"', channel, 0)
+    return channels
 
 
 def _unquoted(value: Any) -> Any:

@@ -16,7 +16,7 @@ import av
 import numpy as np
 import soundfile
 
-from asrdecode.core.errors import InputError, os_errors, warn_once
+from asrdecode.core.errors import InputError, blamed_on, os_errors, warn_once
 
 _LOSSY = ("MP3", "OGG")
 _NO_LENGTH = 2**63 - 1
@@ -42,7 +42,8 @@ class Decoded:
         self.rate, self.frames, self.channels = 16_000, 0, 1  # for a file without samples
         try:
             # A playlist must not make FFmpeg open other files or addresses.
-            with av.open(source, "r", options={"protocol_whitelist": "none"}) as container:
+            options = {"protocol_whitelist": "none"}
+            with av.open(source, "r", options=options, metadata_errors="ignore") as container:
                 if not (stream := container.streams.best("audio")):
                     raise InputError(f"{name}: holds no audio")
                 for block in self._blocks(_frames(container, stream, name)):
@@ -109,7 +110,7 @@ class _Measured(NamedTuple):
 
 @lru_cache(maxsize=16)
 def _decoded(path: str, size: int, changed: int) -> Decoded:
-    with open(path, "rb") as raw:
+    with open(path, "rb") as raw, blamed_on(f"{path}: not readable as audio"):
         return Decoded(raw, path)
 
 

@@ -1,5 +1,8 @@
 """The forms that a set comes in, and stress conditions."""
 
+import select
+import socket
+
 import numpy as np
 import pytest
 import soundfile
@@ -194,6 +197,77 @@ def test_a_shell_command_is_refused_and_never_run(manifest, tmp_path, form):
     with pytest.raises(InputError, match="line 1: the audio is a shell command"):
         list(read_manifest(path))
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("form", ["lhotse url", "lhotse file", "kaldi", "manifest", "dataset"])
+def test_a_url_is_refused_and_never_fetched(manifest, tmp_path, form):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url, path = f"http://127.0.0.1:{server.getsockname()[1]}/a.wav", tmp_path / "set.jsonl"
+        if form == "kaldi":
+            ((path := tmp_path) / "wav.scp").write_text(f"a {url}\n")
+        elif form == "manifest":
+            write_lines(path, [{"audio_filepath": url}])
+        elif form == "dataset":
+            dataset = pytest.importorskip("datasets").Dataset.from_list([{"audio_filepath": url}])
+            dataset.save_to_disk(path := tmp_path / "set")
+        else:
+            cut = next(cuts(manifest)).perturb_volume(2).to_dict()
+            cut["recording"]["sources"][0].update(type=form.split()[1], source=url)
+            write_lines(path, [cut])
+        with pytest.raises(InputError, match=r"(line 1|row 0): the audio is a URL"):
+            list(read_manifest(path))
+        (tmp_path / "list.m3u8").write_text(
+            f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{url}\n#EXT-X-ENDLIST\n"
+        )
+        for audio in url, tmp_path / "list.m3u8":
+            with pytest.raises(InputError):
+                load_audio(Utterance("a", audio), 16_000)
+        assert not select.select([server], [], [], 0)[0]
+
+
+@pytest.mark.parametrize("kind", ["NIST", "OGG"])
+def test_lhotse_opens_no_file_so_no_name_reaches_a_shell(tmp_path, monkeypatch, kind):
+    lhotse = pytest.importorskip("lhotse")
+    monkeypatch.chdir(tmp_path)
+    name, subtype = {"NIST": ("a;touch ran;.sph", "PCM_16"), "OGG": ("a.opus", "OPUS")}[kind]
+    samples = np.stack([tiny.noise(1, seed) for seed in (1, 2)], 1)
+    soundfile.write(name, samples, 16_000, subtype, format=kind)
+    source = lhotse.AudioSource("file", [0, 1], name)
+    second = lhotse.Recording("r", [source], 16_000, 16_000, 1.0).to_cut().to_mono()[1]
+    path = write_lines(tmp_path / "cuts.jsonl", [second.truncate(offset=0.25).to_dict()])
+    [heard] = (load_audio(clip, 16_000) for clip in read_manifest(path))
+    assert np.corrcoef(heard, samples[4000:, 1])[0, 1] > 0.9
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("name", ["set.jsonl", "set.tsv"])
+def test_nemos_other_keys_are_read(tmp_path, name):
+    def read_row(**changes):
+        row = {"audio_filename": "a.wav", "text_filepath": "a.txt", "offset": 0.5, **changes}
+        if name == "set.tsv":
+            (tmp_path / name).write_text("\t".join(row) + "\n" + "\t".join(map(str, row.values())))
+        else:
+            write_lines(tmp_path / name, [row])
+        return next(read_manifest(tmp_path / name))
+
+    samples = np.stack([tiny.noise(1, seed) for seed in range(3)], 1)
+    soundfile.write(tmp_path / "a.wav", samples, 16_000, "FLOAT")
+    (tmp_path / "a.txt").write_bytes("\ufeffask\r\nann\r\n".encode())
+    assert (read_row().text, read_row(text="bob").text) == ("ask ann", "bob")
+    for selector, channels in ([2], [2]), ([0, 2], [0, 2]), ("average", [0, 1, 2]):
+        heard = load_audio(read_row(channel_selector=selector), 16_000)
+        np.testing.assert_allclose(heard, samples[8000:, channels].mean(1), atol=1e-6)
+    with pytest.raises(InputError, match="has no channel 3"):
+        load_audio(read_row(channel_selector=[0, 3]), 16_000)
+    with pytest.raises(InputError, match=rf"{name}, line \d: .*b.txt: No such file"):
+        read_row(text_filepath="b.txt")
+
+
+def test_a_tag_that_is_not_utf8_is_no_obstacle(tmp_path):
+    soundfile.write(path := tmp_path / "a.mp3", tiny.noise(1), 16_000)
+    plain = load_audio(Utterance("a", path), 16_000)
+    path.write_bytes(path.read_bytes() + b"TAG" + "Caf\xe9".encode("latin-1").ljust(125, b"\0"))
+    np.testing.assert_array_equal(load_audio(Utterance("a", path), 16_000), plain)
 
 
 @pytest.mark.parametrize("form", ["saved", "parquet", "by name"])
