@@ -140,3 +140,25 @@ def test_granites_lora_adapter_is_applied_and_is_missed_if_absent(tmp_path):
     )
     transformers.PreTrainedModel.save_pretrained(network, folder)
     assert assert_greedy_is_generate(folder, load_model(folder, device="cpu")) != before
+
+
+def test_each_generation_of_granite_gets_ibms_prompt(tmp_path):
+    def prompt(context, **options):
+        return load_model(tmp_path, device="cpu", **options).prompt_text(context)
+
+    tiny.save_checkpoint("granite_speech", tmp_path)
+    assert f"system {tiny_llm.GRANITE_SYSTEM}<|end_of_text|>" in prompt("")
+    (tmp_path / "chat_template.jinja").write_text(
+        "{{ messages | map(attribute='content') | join }}"
+    )
+    assert prompt("ann, bob") == "<|audio|>transcribe the speech to text. Keywords: ann, bob"
+    assert prompt("Keywords: ann", instruction="write it.") == "<|audio|>write it. Keywords: ann"
+
+    sizes = transformers.AutoConfig.from_pretrained(tmp_path).to_dict()
+    del sizes["model_type"], sizes["encoder_config"]["model_type"]
+    config = transformers.GraniteSpeechPlusConfig(**sizes)
+    transformers.GraniteSpeechPlusForConditionalGeneration(config).save_pretrained(tmp_path)
+    assert prompt("ann") == (
+        tiny_llm.GRANITE_SYSTEM.replace("April 9, 2025", "December 19, 2024")
+        + "<|audio|> can you transcribe the speech into a written format? Keywords: ann"
+    )

@@ -12,8 +12,13 @@ QWEN_TEMPLATE = (
     "{% endfor %}"
 )
 GRANITE_TEMPLATE = (
-    "it is {{ strftime_now('%B') | lower }} {% for x in messages %}<|role|>{{ x.role }} "
-    "{{ x.content }}<|end_of_text|>{% endfor %}<|role|>assistant"
+    "{% if messages[0].role != 'system' %}it is {{ strftime_now('%B') | lower }} {% endif %}"
+    "{% for x in messages %}<|role|>{{ x.role }} {{ x.content }}<|end_of_text|>{% endfor %}"
+    "<|role|>assistant"
+)
+GRANITE_SYSTEM = (
+    "Knowledge Cutoff Date: April 2024.\nToday's Date: April 9, 2025.\n"
+    "You are Granite, developed by IBM. You are a helpful AI assistant"
 )
 
 
@@ -102,8 +107,9 @@ def request(folder, samples, language=None, context=None):
     if hasattr(processor, "apply_transcription_request"):
         return processor.apply_transcription_request(samples, language=language, prompt=context)
     asked = "<|audio|>can you transcribe the speech into a written format?"
-    chat = [{"role": "user", "content": f"{asked} {context}" if context else asked}]
-    processor.tokenizer.chat_template = GRANITE_TEMPLATE.replace("strftime_now('%B')", "'April'")
+    if context:
+        asked = f"<|audio|>transcribe the speech to text. Keywords: {context}"
+    chat = [{"role": "system", "content": GRANITE_SYSTEM}, {"role": "user", "content": asked}]
     text = processor.tokenizer.apply_chat_template(chat, tokenize=False, add_generation_prompt=True)
     return processor(text, torch.from_numpy(samples), return_tensors="pt")
 
