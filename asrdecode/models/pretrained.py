@@ -1,13 +1,14 @@
 """What the adapters of published checkpoints share."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers.integrations import PeftAdapterMixin
 from transformers.utils import cached_file
 
 from asrdecode.core.errors import InputError, import_extra
@@ -44,7 +45,9 @@ class Checkpoint:
     def read(self, part: Any, **options: Any) -> Any:
         """Read a feature extractor or a processor, from the base model if an adapter lacks it."""
         try:
-            return part.from_pretrained(self.name, revision=self.revision, **options)
+            return part.from_pretrained(
+                self.name, revision=self.revision, trust_remote_code=False, **options
+            )
         except (OSError, ValueError):
             if self.base:
                 return self.base.read(part, **options)
@@ -70,25 +73,51 @@ class Checkpoint:
         return cached_file(self.name, file, revision=self.revision, **optional) is not None
 
     def load(self, network_class: Any) -> Any:
-        """Load the network, and refuse it if any weights are missing or misshapen."""
-        if self._has(ADAPTER_CONFIG):  # which transformers would otherwise leave out
-            import_extra("peft", "peft", f"{self.name} has a PEFT adapter, which")
+        """Load the network, and refuse it if any weights are missing or misshapen.
+
+        A PEFT adapter is a second step. In one, transformers would report on the adapter alone,
+        and look for the adapter's commit in the base's repository.
+        """
+        source = self.base or self
         network, report = network_class.from_pretrained(
-            self.name,
-            revision=self.revision,
+            source.name,
+            revision=source.revision,
             dtype=self.dtype,
+            trust_remote_code=False,
             output_loading_info=True,
             ignore_mismatched_sizes=True,
+            # There is no switch for an adapter that lies beside the weights, so it looks elsewhere.
+            adapter_kwargs={"subfolder": "no-adapter"} if source._has(ADAPTER_CONFIG) else None,
         )
-        # transformers' own error for these only points to a report, which is not shown.
-        misshapen = sorted(key for key, *_ in report["mismatched_keys"])
-        if misshapen:
-            raise ValueError(f"config.json gives another shape for {', '.join(misshapen[:3])}")
-        # transformers fills missing weights at random. This one is used in training alone.
-        missing = sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key)
-        if missing:
-            raise ValueError(f"it has no weights for {', '.join(missing[:3])}")
+        missing = report["missing_keys"]
+        if self._has(ADAPTER_CONFIG):
+            replaced = self._apply_adapter(network)
+            missing = [key for key in missing if not key.startswith(replaced)]
+        _check_weights(f"its base {source.name}" if self.base else "it", missing, report)
         return network.to(self.device).eval().requires_grad_(False)
+
+    def _apply_adapter(self, network: Any) -> tuple[str, ...]:
+        """Load the PEFT adapter, and give the prefixes of the weights that it replaces."""
+        peft = import_extra("peft", "peft", f"{self.name} has a PEFT adapter, which")
+        report = PeftAdapterMixin.load_adapter(  # wav2vec2's method of this name is for MMS
+            network,
+            self.name,
+            adapter_kwargs={"revision": self.revision},
+            dtype=self.dtype,
+            ignore_mismatched_sizes=True,
+        ).to_dict()
+        _check_weights("its adapter", report["missing_keys"], report)
+        modules, wrapper = network.named_modules(), peft.utils.ModulesToSaveWrapper
+        return tuple(f"{name}." for name, part in modules if isinstance(part, wrapper))
+
+
+def _check_weights(holder: str, missing: Iterable[str], report: Mapping[str, Any]) -> None:
+    """Refuse the weights that transformers has drawn at random, as its unseen report would say."""
+    if misshapen := sorted(key for key, *_ in report["mismatched_keys"]):
+        raise ValueError(f"config.json gives another shape for {', '.join(misshapen[:3])}")
+    # This one is used in training alone.
+    if missing := sorted(key for key in missing if "masked_spec_embed" not in key):
+        raise ValueError(f"{holder} has no weights for {', '.join(missing[:3])}")
 
 
 class Pretrained(Model):

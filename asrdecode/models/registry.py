@@ -144,23 +144,28 @@ def _open_path(name: str, device: torch.device, dtype: torch.dtype) -> Checkpoin
 
 def _open_adapter(name: str, file: Path, commit: str | None, *place: Any) -> Checkpoint:
     """Open a PEFT adapter, whose configuration is that of its base model."""
-    base = json.loads(file.read_bytes()).get("base_model_name_or_path")
+    base = _base_of(file)
     with blamed_on(f"cannot load {base!r}, the base_model_name_or_path of {file}"):
         opened = _open(str(base), None, *place)
     return replace(opened, name=name, revision=commit, base=opened)
 
 
+def _base_of(adapter_config: Path) -> str | None:
+    return json.loads(adapter_config.read_bytes()).get("base_model_name_or_path")
+
+
 def _open_on_hub(name: str, revision: str | None, *place: Any) -> Checkpoint:
     """Open a repository, in transformers' format if it can be, or else as a .nemo file.
 
-    The commit is read from a path, since the hub's cache names a folder after it.
+    The commit is read from a path, since the hub's cache names a folder after it. As in
+    transformers, an adapter goes on the base that it names, which may be its own repository.
     """
+    if (file := find_adapter_config_file(name, revision=revision)) and _base_of(Path(file)) != name:
+        return _open_adapter(name, Path(file), Path(file).parent.name, *place)
     try:
         commit = Path(str(cached_file(name, "config.json", revision=revision))).parent.name
         config = AutoConfig.from_pretrained(name, revision=commit, trust_remote_code=False)
     except (OSError, ValueError):
-        if file := find_adapter_config_file(name, revision=revision):
-            return _open_adapter(name, Path(file), Path(file).parent.name, *place)
         if not (nemo := download_from_hub(name, revision)):
             raise
     else:

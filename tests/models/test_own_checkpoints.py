@@ -9,7 +9,8 @@ import pytest
 import tiny
 import torch
 import transformers
-from safetensors.torch import save_file
+from huggingface_hub import constants
+from safetensors.torch import load_file, save_file
 
 import asrdecode
 from asrdecode import Greedy, InputError, Prompt, Recognizer, load_model
@@ -153,6 +154,81 @@ def test_a_peft_adapter_decodes_as_in_transformers(folder, tmp_path):
     shutil.rmtree(folder)
     with pytest.raises(InputError, match="base_model_name_or_path of .*adapter_config.json"):
         load_model(adapter)
+
+
+def save_lora(base, folder, network_class=transformers.WhisperForConditionalGeneration, **options):
+    peft = pytest.importorskip("peft")
+    lora = peft.LoraConfig(target_modules=["q_proj"], init_lora_weights=False, **options)
+    peft.get_peft_model(network_class.from_pretrained(base), lora).save_pretrained(folder)
+    return folder
+
+
+def drop_weights(file, part):
+    kept = {key: value for key, value in load_file(file).items() if part not in key}
+    save_file(kept, file, {"format": "pt"})
+
+
+@pytest.mark.parametrize("beside", [False, True], ids=["apart", "in one folder"])
+def test_weights_that_an_adapter_or_its_base_lacks_are_refused(folder, tmp_path, beside):
+    adapter = save_lora(folder, folder if beside else tmp_path / "adapter")
+    drop_weights(folder / "model.safetensors", "encoder.conv1.weight")
+    with pytest.raises(InputError, match="has no weights for model.encoder.conv1.weight"):
+        load_model(adapter)
+    drop_weights(adapter / "adapter_model.safetensors", "lora_B")
+    with pytest.raises(InputError, match="its adapter has no weights for .*lora_B"):
+        load_model(adapter)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_an_adapter_may_bring_the_head_that_its_base_lacks(checkpoints, tmp_path, dtype):
+    base = shutil.copytree(checkpoints["wav2vec2"], tmp_path / "base")
+    adapter = save_lora(
+        base, tmp_path / "adapter", transformers.AutoModelForCTC, modules_to_save=["lm_head"]
+    )
+    expected = tiny.decode(load_model(adapter, device="cpu", dtype=dtype))
+    drop_weights(base / "model.safetensors", "lm_head")
+    tiny.assert_same(tiny.decode(load_model(adapter, device="cpu", dtype=dtype)), expected)
+
+
+@pytest.mark.parametrize("layout", ["adapter alone", "with a config", "with its base"])
+def test_an_adapter_loads_by_its_hub_name(folder, tmp_path, monkeypatch, layout):
+    def publish(files, name, commit):
+        repository = tmp_path / "hub" / f"models--lab--{name}"
+        shutil.copytree(files, repository / "snapshots" / commit, dirs_exist_ok=True)
+        (repository / "refs").mkdir(exist_ok=True)
+        (repository / "refs" / "main").write_text(commit)
+
+    adapter = save_lora(folder, tmp_path / "adapter")
+    expected = tiny.decode(load_model(adapter, device="cpu"))
+    base = ("tuned", "b" * 40) if layout == "with its base" else ("base", "a" * 40)
+    edit_json(adapter / "adapter_config.json", base_model_name_or_path=f"lab/{base[0]}")
+    if layout == "with a config":
+        shutil.copy(folder / "config.json", adapter)
+    publish(folder, *base)
+    publish(adapter, "tuned", "b" * 40)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    for revision in None, "b" * 40:
+        model = load_model("lab/tuned", device="cpu", revision=revision)
+        assert model.revision == "b" * 40 and base[1] in model.identity()
+        tiny.assert_same(tiny.decode(model), expected)
+
+
+def test_a_checkpoints_own_code_is_never_offered(folder, monkeypatch):
+    asked = []
+    monkeypatch.setattr("builtins.input", asked.append)
+    own = {"AutoFeatureExtractor": "features.Own"}
+    (folder / "processor_config.json").unlink(missing_ok=True)
+    (folder / "preprocessor_config.json").write_text(
+        json.dumps({"feature_extractor_type": "Own", "auto_map": own})
+    )
+    monkeypatch.delitem(
+        transformers.models.auto.feature_extraction_auto.FEATURE_EXTRACTOR_MAPPING._model_mapping,
+        "whisper",
+    )
+    with pytest.raises(InputError, match="custom code"):
+        load_model(folder)
+    assert not asked
 
 
 def test_a_revision_is_for_a_pretrained_name(folder):
