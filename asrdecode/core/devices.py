@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 import torch
 
@@ -23,6 +24,22 @@ def as_on_a_gpu() -> Iterator[None]:
         yield
     finally:
         _as_on_a_gpu.reset(token)
+
+
+@contextmanager
+def tf32_only_if_asked() -> Iterator[None]:
+    """Let cuDNN round float32 to TF32 only if matrix products do, which is never the default.
+
+    PyTorch's own default has convolutions and LSTMs round. The caller's settings come back after.
+    """
+    cudnn: Any = torch.backends.cudnn
+    before = cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision
+    cudnn.allow_tf32 = torch.backends.cuda.matmul.fp32_precision == "tf32"
+    try:
+        yield
+    finally:
+        cudnn.allow_tf32 = before[0] == "tf32"  # PyTorch wants its two interfaces to agree
+        cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision = before
 
 
 def now(device: torch.device) -> float:

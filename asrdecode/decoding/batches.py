@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from asrdecode.core.devices import now
+from asrdecode.core.devices import now, tf32_only_if_asked
 from asrdecode.core.errors import InputError, log
 from asrdecode.core.heads import Encoded
 from asrdecode.core.result import Result
@@ -101,7 +101,20 @@ def encode_batches(
 
     def encode(loaded: Sequence[tuple[Clip, Tensor]]) -> Iterator[EncodedBatch]:
         began = now(model.device)
-        encoded = encode_waves(model, [wave for _, wave in loaded])
+        try:
+            encoded = _run_encoder(model, [wave for _, wave in loaded])
+        except Exception as error:
+            if isinstance(error, torch.OutOfMemoryError) or not _is_in_working_order(model):
+                raise
+            cause = f"the encoder failed: {type(error).__name__}: {error}"
+            if len(loaded) == 1:
+                on_error(loaded[0][0].index, failure(loaded[0][0], cause))
+            else:
+                log.warning(f"on a batch of {len(loaded)}, {cause}; trying each clip alone")
+                for item in loaded:
+                    yield from encode([item])
+            return
+        _check_encoded(model, encoded, len(loaded))
         batch = EncodedBatch([clip for clip, _ in loaded], encoded, now(model.device) - began)
         broken = encoded.frames.isnan().flatten(1).any(1).tolist()
         for clip in (clip for clip, bad in zip(batch.clips, broken, strict=True) if bad):
@@ -122,22 +135,35 @@ def encode_batches(
         yield from in_halves(encode, loaded, too_large)
 
 
-@torch.inference_mode()
 def encode_waves(model: Model, waves: Sequence[Tensor]) -> Encoded:
     """Run the encoder, and check the shapes that it gives."""
-    encoded = Encoded(*model.encode(waves))
+    encoded = _run_encoder(model, waves)
+    _check_encoded(model, encoded, len(waves))
+    return encoded
+
+
+@torch.inference_mode()
+@tf32_only_if_asked()
+def _run_encoder(model: Model, waves: Sequence[Tensor]) -> Encoded:
+    return Encoded(*model.encode(waves))
+
+
+def _is_in_working_order(model: Model) -> bool:
+    """Say whether the encoder takes a second of noise. If not, its failure is no clip's fault."""
+    noise = torch.randn(model.sample_rate, generator=torch.Generator().manual_seed(0)) / 10
+    with suppress(Exception):
+        return model.reads_audio and len(_run_encoder(model, [noise]).frames) == 1
+    return False
+
+
+def _check_encoded(model: Model, encoded: Encoded, count: int) -> None:
     frames, lengths = encoded
-    if (
-        lengths.shape != (len(waves),)
-        or len(frames) != len(waves)
-        or lengths.max() > len(frames[0])
-    ):
+    if lengths.shape != (count,) or len(frames) != count or lengths.max() > len(frames[0]):
         raise InputError(
             f"{model!r} gave frames of shape {list(frames.shape)} and the lengths "
-            f"{lengths.tolist()} for {len(waves)} clips; frames are [batch, time, features]"
+            f"{lengths.tolist()} for {count} clips; frames are [batch, time, features]"
         )
     model.check_frames(encoded, model.vocabulary)
-    return encoded
 
 
 def in_halves(

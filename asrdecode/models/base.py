@@ -204,8 +204,8 @@ class ModelWrapper(Model):
         return value_hash([self.model.identity(), super().identity()])
 
 
-def long_enough(wave: Tensor) -> Tensor:
-    return nn.functional.pad(wave, (0, max(_SHORTEST - len(wave), 0)))
+def long_enough(wave: Tensor, samples: int = _SHORTEST) -> Tensor:
+    return nn.functional.pad(wave, (0, max(samples - len(wave), 0)))
 
 
 def pad_clips(clips: Sequence[Tensor], device: torch.device) -> Encoded:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from asrdecode.core.devices import now
+from asrdecode.core.devices import now, tf32_only_if_asked
 from asrdecode.core.errors import check_number
 from asrdecode.core.hashing import value_hash
 from asrdecode.core.heads import Encoded
@@ -97,6 +97,7 @@ class CachedModel(ModelWrapper):
 
 
 @torch.inference_mode()
+@tf32_only_if_asked()
 def identify(model: Model) -> bytes:
     """Give a model's key: a digest of all that can be named, and of a fixed sound's frames.
 

@@ -7,7 +7,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from asrdecode.core.devices import can_sync_with_host
+from asrdecode.core.devices import can_sync_with_host, tf32_only_if_asked
 from asrdecode.core.errors import InputError, log
 from asrdecode.guards.audio import AudioGuard
 from asrdecode.guards.resume import ResumeGuard
@@ -50,6 +50,7 @@ class Engine:
     graphs: Graphs | None = None
     used: Counter[str] = field(default_factory=Counter)  # batches, by how they were searched
 
+    @tf32_only_if_asked()
     def drive(
         self, search: Any, state: Any = None, finished: Callable[[int, Any], None] | None = None
     ) -> list[Trellis]:

@@ -11,7 +11,7 @@ from transformers import AutoFeatureExtractor, AutoModelForCTC, AutoTokenizer
 from asrdecode.core.errors import InputError, first_few
 from asrdecode.core.heads import CtcHead, Encoded
 from asrdecode.data.audio import resample
-from asrdecode.models.base import pad_clips
+from asrdecode.models.base import long_enough, pad_clips
 from asrdecode.models.pretrained import Checkpoint, Pretrained
 from asrdecode.models.tokenizers import vocabulary_of
 from asrdecode.scorers.defaults import WAV2VEC2
@@ -19,12 +19,14 @@ from asrdecode.text.languages import codes_for
 
 _TUNED_ON = "facebook/wav2vec2-base-960h"
 _PROBE = 10_240  # samples, which every encoder's stride divides
+_SHORTEST = {"lasr_ctc": 2320}  # samples, of which its unpadded convolutions make one frame
+_WINDOWS = {"omniasr_ctc": 40.0}  # seconds; its authors' pipeline refuses more
 
 
 class Ctc(Pretrained, CtcHead):
     """Any `AutoModelForCTC`. `language` picks the adapter of one that has several, as MMS does."""
 
-    max_seconds = 120.0  # it has no window, but its attention's cost grows with the square
+    max_seconds = 120.0  # most have no window, but attention's cost grows with the square
 
     def __init__(self, checkpoint: Checkpoint, language: str | None = None) -> None:
         super().__init__(checkpoint)
@@ -38,6 +40,7 @@ class Ctc(Pretrained, CtcHead):
         if self.languages and language:
             self._load_adapter(self._adapter_for(language))
         self.vocabulary = vocabulary_of(self.tokenizer, config.vocab_size)
+        self.max_seconds = _WINDOWS.get(config.model_type, self.max_seconds)
         if checkpoint.name == _TUNED_ON:
             self.calibrated, self.time_bias = WAV2VEC2, (0.048, -0.036)
 
@@ -83,6 +86,7 @@ class Ctc(Pretrained, CtcHead):
         return pad_clips([self._log_probs(wave) for wave in waves], self.device)
 
     def _log_probs(self, wave: Tensor) -> Tensor:
+        wave = long_enough(wave, _SHORTEST.get(self.network.config.model_type, 0))
         rate = self.features.sampling_rate
         samples = resample(wave.numpy(), self.sample_rate, rate)
         inputs = self.features(samples, sampling_rate=rate, return_tensors="pt")

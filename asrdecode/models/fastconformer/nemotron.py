@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from transformers import AutoProcessor, NemotronAsrStreamingForRNNT
 
+from asrdecode.core.devices import tf32_only_if_asked
 from asrdecode.core.heads import Encoded
 from asrdecode.models.base import CachedEncoder
 from asrdecode.models.fastconformer.parakeet import ParakeetTransducer
@@ -23,6 +24,7 @@ class Nemotron(ParakeetTransducer):
         trained = processor.default_num_lookahead_tokens, *processor.supported_num_lookahead_tokens
         lookaheads = choose_lookaheads(lookahead, list(dict.fromkeys(trained)))
         super().__init__(checkpoint)
+        self.max_seconds -= 2 * self.frame_seconds  # which its causal padding may add
         self.encoder_options = {"num_lookahead_tokens": lookaheads[0], "use_cache": False}
         self.cached_encoder = _Chunks(self, lookaheads)
 
@@ -55,6 +57,7 @@ class _Chunks(CachedEncoder):
         self.model, self.encoder, self.lookaheads = model, model.encoder, lookaheads
         self.margin = model.features.n_fft // 2
 
+    @tf32_only_if_asked()
     def embed(self, waves: Sequence[Tensor]) -> Encoded:
         features, is_audio = self.model.mel_features(waves)
         embedded = self.encoder.subsampling(features, is_audio) * self.encoder.input_scale
@@ -69,6 +72,7 @@ class _Chunks(CachedEncoder):
         filled = torch.zeros(1, dtype=torch.long, device=keys.device)
         return _Cache(filled, ((keys, keys, inputs),) * config.num_hidden_layers)
 
+    @tf32_only_if_asked()
     def step(self, embedded: Encoded, cache: _Cache, lookahead: int) -> tuple[Tensor, _Cache]:
         hidden, lengths = embedded
         left, chunk = cache.layers[0][0].shape[2], lookahead + 1

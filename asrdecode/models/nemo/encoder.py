@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from asrdecode.core.devices import tf32_only_if_asked
 from asrdecode.core.errors import InputError
 from asrdecode.core.heads import Encoded
 from asrdecode.data.audio import resample
@@ -124,6 +125,7 @@ class _Chunks(CachedEncoder):
         if self.encoder.att_context_size != self.contexts[frames]:
             self.encoder.set_default_att_context_size(self.contexts[frames])
 
+    @tf32_only_if_asked()
     def embed(self, waves: Sequence[Tensor]) -> Encoded:
         features, lengths = self.model.mel_features(waves)
         return Encoded(*self.encoder.pre_encode(x=features.transpose(1, 2), lengths=lengths))
@@ -132,6 +134,7 @@ class _Chunks(CachedEncoder):
         self.look_ahead(lookahead)
         return _turned(self.encoder.get_initial_cache_state(1, self.model.checkpoint.dtype))
 
+    @tf32_only_if_asked()
     def step(self, embedded: Encoded, cache: Any, lookahead: int) -> tuple[Tensor, Any]:
         self.look_ahead(lookahead)
         frames, lengths, *after = self.encoder.cache_aware_stream_step(
