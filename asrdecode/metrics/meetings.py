@@ -52,7 +52,10 @@ def meeting_errors(row: Mapping[str, Any], normalize: Normalizer) -> dict[str, i
     # ORC keeps the order of all turns, so it is MIMO with a single speaker.
     for name, speakers in ("orc", [[text for _, text in turns]]), ("mimo", _by_speaker(turns)):
         if _is_tractable(speakers, streams):
-            counts[f"{name}_errors"] = int(mimo_word_error_rate(speakers, streams).errors)
+            rate = mimo_word_error_rate(
+                speakers, streams, reference_sort=False, hypothesis_sort=False
+            )
+            counts[f"{name}_errors"] = int(rate.errors)
         else:
             counts[f"{name}_skipped"] = 1
             warn_once(

@@ -40,6 +40,11 @@ def test_orc_takes_turns_by_their_starts_and_mimo_in_any_order(meeteval, tmp_pat
     assert asrdecode.load_sweep(run.folder).intervals("mimo_wer")["value"].item() == expected[2]
 
 
+def test_meeteval_prints_nothing(meeteval, tmp_path, caplog):
+    scored(tmp_path / "run", [MEETING], ["one"])
+    assert not caplog.records
+
+
 def test_an_output_with_speakers_has_meetevals_orc_wer(meeteval, tmp_path):
     turns = [{"speaker": 1, "text": "yes"}, {"speaker": 2, "text": "one to three"}]
     ref = write_lines(tmp_path / "ref.jsonl", [MEETING])
