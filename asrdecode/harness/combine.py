@@ -1,22 +1,21 @@
 """Combining finished runs into one, by voting."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 from pathlib import Path
-from typing import Any
 
 from asrdecode.core.errors import InputError, check_number, first_few
-from asrdecode.core.hypothesis import Word
 from asrdecode.data.manifest import parse_row
+from asrdecode.harness.ballots import clip_normalizer, voted_text
 from asrdecode.harness.evaluator import Evaluator
 from asrdecode.harness.folder import Row, Run, check_writable, load_run, write_run
 from asrdecode.harness.provenance import software
 from asrdecode.harness.status import find_runs
 from asrdecode.harness.totals import Totals
-from asrdecode.metrics.alignment import GAP, align
-from asrdecode.metrics.voting import vote, word_network
-from asrdecode.text.normalizers import Normalizer, get_normalizer
-from asrdecode.text.scripts import join_words, units
+from asrdecode.text.scripts import units
+
+_ROUNDING_SECONDS = 0.5  # by which a manifest's duration, or a codec's padding, may be out
 
 
 def combine(
@@ -30,8 +29,8 @@ def combine(
 ) -> Run:
     """Combine runs of the same clips by word-level voting with confidences, and write a run folder.
 
-    This is ROVER (Fiscus, 1997). The texts are normalised first, so the result has no case or
-    punctuation. A clip that failed in a run has no vote from it.
+    This is ROVER (Fiscus, 1997). The vote is on normalised words. A text that comes out as one
+    run's stays as that run wrote it. A clip that failed in a run has no vote from it.
 
     Args:
         runs: The runs' folders, best first, or a sweep's.
@@ -57,22 +56,21 @@ def combine(
     systems = list(map(load_run, folders))
     best_run = systems[0]
     normalizer = normalizer or best_run.metrics["normalizer"]
-    evaluator, normalize = Evaluator(normalizer), get_normalizer(normalizer)
+    evaluator = Evaluator(normalizer)
+    for one, other in combinations(systems, 2):
+        _check_same_clips(one, other, normalizer)
     tables = [{row["id"]: row for row in run.rows()} for run in systems]
-    for source, table in zip(folders, tables, strict=True):
-        if odd := sorted(table.keys() ^ tables[0].keys()):
-            raise InputError(f"{source} and {folders[0]} differ in their clips: {first_few(odd)}")
 
     def rows() -> Iterator[Row]:
         for name, first in tables[0].items():
-            voters = [table[name] for table in tables if not table[name]["error"]]
-            slots = word_network([normalised_words(voter, normalize) for voter in voters])
-            words = vote(slots, alpha, null_confidence)
-            text = join_words(word.text for word in words)
+            clip_rows = [table[name] for table in tables]
+            voters = [row for row in clip_rows if not row["error"]]
+            normalize = clip_normalizer(normalizer, clip_rows)
+            text, words = voted_text(voters, normalize, alpha, null_confidence)
             error = None if voters else first["error"]
             row = evaluator.row(parse_row(name, first, folder), text, first["duration"], error)
             timed = all("words" in voter and "untimed" not in voter["flags"] for voter in voters)
-            yield row | ({"words": list(map(asdict, words))} if timed else {})
+            yield row | ({"words": words} if timed else {})
 
     config = {
         "runs": list(map(str, folders)),
@@ -89,21 +87,49 @@ def combine(
     )
 
 
-def normalised_words(row: Mapping[str, Any], normalize: Normalizer) -> list[Word]:
-    """Give the words of a row's normalised text, with times and confidences.
+def _check_same_clips(one: Run, other: Run, normalizer: str) -> None:
+    """Refuse runs of other clips. Equal ids do not show much, as they are often row numbers."""
+    rows, other_rows = ({row["id"]: row for row in run.rows()} for run in (one, other))
+    mistake = f"{other.folder} and {one.folder} differ in"
+    if odd := sorted(rows.keys() ^ other_rows.keys()):
+        raise InputError(f"{mistake} their clips: {first_few(odd)}")
+    added_seconds = _silence_added(one) - _silence_added(other)
+    ids_by_difference = defaultdict(list)
+    for name, row in rows.items():
+        if difference := _difference(row, other_rows[name], normalizer, added_seconds):
+            ids_by_difference[difference].append(name)
+    for difference, ids in ids_by_difference.items():
+        raise InputError(
+            f"{mistake} the {difference} of {first_few(ids)}; combine takes runs of the same clips"
+        )
 
-    A normaliser may join and split words, so each takes those of the one that it aligns with.
+
+def _difference(row: Row, other: Row, normalizer: str, added_seconds: float) -> str | None:
+    """Name what shows that two rows are of different clips.
+
+    Another file may be the same speech from another microphone or codec, if the reference and the
+    length agree.
     """
-    parts, sources = [], []
-    for source in row.get("words", ()):
-        for part in units(normalize(source["text"])):
-            parts.append(part)
-            sources.append(source)
-    source = sources[0] if sources else {"start": 0, "end": 0, "confidence": 1}
-    remaining, words = iter(sources), []
-    for part, text in align(parts, units(normalize(row["pred_text"]))):
-        if part != GAP:
-            source = next(remaining)
-        if text != GAP:
-            words.append(Word(text, source["start"], source["end"], source["confidence"]))
-    return words
+    if row["text"] is not None and other["text"] is not None:
+        rules = (clip_normalizer(name, [row, other]) for name in (normalizer, "basic"))
+        if all(units(rule(row["text"])) != units(rule(other["text"])) for rule in rules):
+            return "references"
+    keys = ("audio_hash", "audio_filepath")
+    if key := next((key for key in keys if row.get(key) and other.get(key)), None):
+        if _sound(row, key) == _sound(other, key):
+            return None
+        if not (row["text"] and other["text"]):
+            return "audio"
+    if all(clip["duration"] and not clip["error"] for clip in (row, other)):
+        seconds = abs(row["duration"] - other["duration"] - added_seconds)
+        return "lengths" if seconds > _ROUNDING_SECONDS else None
+    return None
+
+
+def _sound(row: Row, key: str) -> tuple[str, float, int | None]:
+    return row[key], row.get("offset") or 0, row.get("channel")
+
+
+def _silence_added(run: Run) -> float:
+    stress = run.provenance.get("stress", {})
+    return stress.get("silence_before_s", 0) + stress.get("silence_after_s", 0)

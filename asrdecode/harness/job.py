@@ -19,6 +19,8 @@ from asrdecode.decoding.streaming.settings import Streaming
 from asrdecode.harness.evaluator import Evaluator
 from asrdecode.harness.folder import check_writable
 
+_CLIP_HASH_DIGITS = 16
+
 
 @dataclass
 class Job:
@@ -41,6 +43,7 @@ class Job:
     has_hotwords: bool = field(init=False)
     unlabelled: int = field(init=False)
     data_hash: str = field(init=False)  # of the rows and their audio
+    clip_hashes: dict[str, dict[str, str]] = field(init=False)  # what each row gets, by its id
 
     def __post_init__(self) -> None:
         check_integer("data.limit", self.limit, or_none=True)
@@ -58,26 +61,29 @@ class Job:
 
     def _survey(self) -> None:
         """Read every row once, to count the clips and to digest them wherever their files lie."""
-        digest, ids, last_audio = hashlib.sha256(), [], None
-        self.has_hotwords, self.unlabelled = False, 0
+        digest, last_audio, audio = hashlib.sha256(), None, b""
+        self.has_hotwords, self.unlabelled, self.clip_hashes = False, 0, {}
         for utterance in self.utterances():
-            ids.append(utterance.id)
             self.has_hotwords |= bool(utterance.hotwords)
             self.unlabelled += utterance.text is None
             digest.update(ascii(vars(replace(utterance, audio=None, logits=None))).encode())
-            digest.update(_content(utterance.logits))
+            digest.update(logits := _content_hash(utterance.logits))
             if utterance.audio != last_audio:  # rows are often stretches of one long file
                 last_audio = utterance.audio
-                digest.update(_content(utterance.audio))
-        self.evaluator.check_baseline(ids)
-        self.clips, self.data_hash = len(ids), digest.hexdigest()
+                digest.update(audio := _content_hash(utterance.audio))
+            hashes = {"audio_hash": audio, "logits_hash": logits}
+            self.clip_hashes[utterance.id] = {
+                key: value[:_CLIP_HASH_DIGITS].decode() for key, value in hashes.items() if value
+            }
+        self.evaluator.check_baseline(self.clip_hashes)
+        self.clips, self.data_hash = len(self.clip_hashes), digest.hexdigest()
 
 
-def _content(source: object) -> bytes:
-    """Give the bytes that stand for audio or logits. If they are unreadable, their row says so."""
+def _content_hash(source: object) -> bytes:
+    """Give the digest of audio or logits. If they are unreadable, their row says so."""
     with suppress(OSError, ValueError):
         if isinstance(source, LazyAudio):
-            return np.asarray(source).tobytes()
+            return hashlib.sha256(np.asarray(source).tobytes()).hexdigest().encode()
         if source is not None:
             return file_hash(str(source)).encode()
     return b""

@@ -128,7 +128,8 @@ class Steps:
         listed = self.recognizer.search.nbest > 1
         others = [hypothesis.text for hypothesis in result.nbest[1:]] if listed else None
         row = self.job.evaluator.row(utterance, result.text, duration, result.error, others)
-        return {**row, "time": seconds, **result_fields(result)}
+        hashes = self.job.clip_hashes.get(utterance.id, {})
+        return {**row, **hashes, "time": seconds, **result_fields(result)}
 
 
 def _has_errors(row: Mapping[str, Any]) -> bool:

@@ -1,0 +1,103 @@
+"""One clip's vote: from the runs' rows to normalised words, and from the winners back to a text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from rapidfuzz.distance import Levenshtein
+
+from asrdecode.core.hypothesis import Word
+from asrdecode.harness.folder import Row
+from asrdecode.metrics.alignment import GAP, align
+from asrdecode.metrics.voting import vote, word_network
+from asrdecode.text.folding import with_turkish_case
+from asrdecode.text.normalizers import Normalizer, get_normalizer
+from asrdecode.text.scripts import join_words, units
+
+_TURKISH = re.compile(r"(?i)(tr|tur|turkish|az|aze)(?![a-z])")
+
+
+def clip_normalizer(name: str, rows: Sequence[Row]) -> Normalizer:
+    """Give the normaliser that scores a clip, which under basic depends on its language."""
+    normalize, lang = get_normalizer(name), rows[0].get("target_lang") or rows[0].get("lang")
+    texts = "".join(f"{row['text']}{row['pred_text']}" for row in rows)
+    if name == "basic" and (_TURKISH.match(lang) if lang else "ı" in texts):
+        return lambda text: normalize(with_turkish_case(text))
+    return normalize
+
+
+def voted_text(
+    voters: Sequence[Row], normalize: Normalizer, alpha: float, null_confidence: float
+) -> tuple[str, list[dict[str, Any]]]:
+    """Give the text that wins, and its words. If it is one run's, it stays as that run wrote it."""
+    ballots = [_normalised_words(voter, normalize) for voter in voters]
+    winners = vote(word_network(ballots), alpha, null_confidence)
+    for voter, ballot in zip(voters, ballots, strict=True):
+        if _texts(ballot) == _texts(winners):
+            return voter["pred_text"], voter.get("words", [])
+    if units(normalize(join_words(_texts(winners)))) != _texts(winners):
+        winners = _respelt(winners, voters, normalize)
+    return join_words(_texts(winners)), list(map(asdict, winners))
+
+
+def _normalised_words(row: Row, normalize: Normalizer) -> list[Word]:
+    """Give the words of a row's normalised text, with times and confidences.
+
+    A normaliser may join and split words, so each takes those of the one that it aligns with.
+    """
+    parts, sources = [], []
+    for source in row.get("words", ()):
+        for part in units(normalize(source["text"])):
+            parts.append(part)
+            sources.append(source)
+    source = sources[0] if sources else {"start": 0, "end": 0, "confidence": 1}
+    remaining, words = iter(sources), []
+    for part, text in align(parts, units(normalize(row["pred_text"]))):
+        if part != GAP:
+            source = next(remaining)
+        if text != GAP:
+            words.append(Word(text, source["start"], source["end"], source["confidence"]))
+    return words
+
+
+def _respelt(winners: Sequence[Word], voters: Sequence[Row], normalize: Normalizer) -> list[Word]:
+    """Write each of the winners as the first run that has it does.
+
+    Scoring normalises the result again, and the English rules turn "oh two" into 02, but 02 into 2.
+    """
+    respelt: dict[int, list[Word]] = {}  # by the winner's place
+    for voter in voters:
+        places = _places_among(units(normalize(voter["pred_text"])), _texts(winners))
+        for written, stretch in _stretches(voter["pred_text"], normalize):
+            first = places.get(stretch[0], -len(stretch))
+            covered = [first + ahead for ahead in range(len(stretch))]
+            if covered == list(map(places.get, stretch)) and respelt.keys().isdisjoint(covered):
+                whole = replace(winners[first], end=winners[covered[-1]].end)
+                respelt |= {place: [] for place in covered}
+                respelt[first] = [replace(whole, text=text) for text in written]
+    return [word for place, winner in enumerate(winners) for word in respelt.get(place, [winner])]
+
+
+def _places_among(words: Sequence[str], winners: Sequence[str]) -> dict[int, int]:
+    """Give the place among the winners of each of a run's words that has won."""
+    blocks = Levenshtein.opcodes(words, winners).as_matching_blocks()
+    return {block.a + ahead: block.b + ahead for block in blocks for ahead in range(block.size)}
+
+
+def _stretches(text: str, normalize: Normalizer) -> Iterator[tuple[list[str], range]]:
+    """Yield the shortest stretches of words that are normalised alone as they are in the text.
+
+    Each comes with the places of what it becomes in the normalised text.
+    """
+    whole, written, start = units(normalize(text)), [], 0
+    for word in text.split():
+        written.append(word)
+        normalised = units(normalize(" ".join(written)))
+        if normalised and normalised == whole[start : (end := start + len(normalised))]:
+            yield written, range(start, end)
+            written, start = [], end
+
+
+def _texts(words: Sequence[Word]) -> list[str]:
+    return [word.text for word in words]
