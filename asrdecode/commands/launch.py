@@ -18,11 +18,11 @@ from asrdecode.harness.composing import explained, offer_configs, readable_by_hy
 from asrdecode.harness.overrides import as_override
 
 _SWEEPS = ("run", "score")
-_TAKE_FILES = ("transcribe", "stream", "explain", "align")
+_TAKE_FILES = ("transcribe", "stream", "explain", "align", "rerun")
 
 
-def launch(name: str, function: str, arguments: list[str]) -> None:
-    """Compose the config of the command `name`, and call its `function` with it."""
+def launch(name: str, function: str, arguments: list[str]) -> int:
+    """Compose the config of the command `name`, call its `function`, and give the exit status."""
     for_hydra, files = split_arguments(arguments)
     if files and name not in _TAKE_FILES:
         raise InputError(
@@ -54,6 +54,7 @@ def launch(name: str, function: str, arguments: list[str]) -> None:
         hydra.main("pkg://asrdecode.conf", name, version_base="1.3")(task.run)()
     if task.errors:
         raise task.errors[0]
+    return task.status
 
 
 @dataclass
@@ -67,6 +68,7 @@ class _Task:
     working_folder: str
     # They are raised once Hydra has returned, since it adds a line of its own to each.
     errors: list[InputError] = field(default_factory=list)
+    status: int = 0
 
     def set_up_process(self) -> None:
         """Set the log, the folder and the import path. A worker starts with none of them."""
@@ -82,7 +84,7 @@ class _Task:
         try:
             if self.name in _SWEEPS:
                 return sweep.run_point(command, composed, self.command_line)
-            command(resolved(composed), *self.files)
+            self.status = command(resolved(composed), *self.files) or 0
         except InputError as error:
             self.errors.append(error)
         return None

@@ -49,6 +49,11 @@ COMMANDS = {
         "choose values on a dev set, and report named methods on a test set",
         "methods=methods.yaml dev=dev.jsonl test=test.jsonl models=wav2vec2 output_dir=paper",
     ),
+    "rerun": Command(
+        "rerun:command",
+        "make a run, a sweep or a tuning again, and say what differs",
+        "sweep_folder output_dir=again",
+    ),
     "merge": Command(
         "scoring:merge", "join the shards of a large set", "runs=sweep_folder output_dir=merged"
     ),
@@ -100,7 +105,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         else:
             from asrdecode.commands.launch import launch
 
-            launch(name, COMMANDS[name].function, arguments[1:])
+            return launch(name, COMMANDS[name].function, arguments[1:])
     except InputError as error:
         print(f"asrdecode: error: {error}", file=sys.stderr)
         return 1

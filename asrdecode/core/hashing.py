@@ -39,10 +39,10 @@ def source_hash(item: object) -> str:
 
     It is taken when first asked for, so an edit during a sweep does not reach its later points.
     """
-    return _module_hash(sys.modules.get(item.__module__))
+    return module_hash(sys.modules.get(item.__module__))
 
 
 @cache
-def _module_hash(module: object) -> str:
+def module_hash(module: object) -> str:
     path = getattr(module, "__file__", None)
     return file_hash(path) if path and Path(path).is_file() else ""

@@ -9,6 +9,7 @@ import torch
 
 from asrdecode.core.errors import InputError, check_flag, check_integer, check_number, log
 from asrdecode.core.ownership import locked
+from asrdecode.core.revisions import recording
 from asrdecode.decoding.checks import check_settings, check_streamable
 from asrdecode.decoding.streaming.settings import Streaming
 from asrdecode.harness.evaluate import Progress, evaluate
@@ -18,6 +19,7 @@ from asrdecode.harness.folder import Run, relabelled, writing
 from asrdecode.harness.idle import NO_LIST, idle_keys, idle_message, lacks_list, refuse_idle
 from asrdecode.harness.job import Job
 from asrdecode.harness.loaded import build, build_search, open_model
+from asrdecode.harness.origin import origin_of
 from asrdecode.harness.status import finished_run, mark_unfinished
 from asrdecode.models.cache import CachedModel
 from asrdecode.recognizer import Recognizer
@@ -39,20 +41,27 @@ def run_config(
     have idle keys, which are for the sweep's other points.
     """
     check_flag("resume", config["resume"])
-    job = _job(config, folder, swept)
-    identity, load = _prepare_recognizer(config, bool(job.streaming), swept)
-    if not swept:
-        refuse_idle([config])
-        _check_lists(config, job)
-    key = fingerprint(config, job.data_hash, identity)
-    with writing(folder), locked(folder):
-        if config["resume"] and swept and (run := finished_run(folder, key, job.shard)):
-            log.info("finished already; resume=false decodes it again")
-            return relabelled(run, config)
-        recognizer = load()
-        mark_unfinished(folder, notes, afresh=not config["resume"])
-        notes = {"seed": config["seed"], "fingerprint": key, "inputs": input_files(config), **notes}
-        return evaluate(recognizer, job, config, notes, progress, key)
+    with recording() as revisions:
+        job = _job(config, folder, swept)
+        identity, load = _prepare_recognizer(config, bool(job.streaming), swept)
+        if not swept:
+            refuse_idle([config])
+            _check_lists(config, job)
+        key = fingerprint(config, job.data_hash, identity)
+        with writing(folder), locked(folder):
+            if config["resume"] and swept and (run := finished_run(folder, key, job.shard)):
+                log.info("finished already; resume=false decodes it again")
+                return relabelled(run, config)
+            recognizer = load()
+            mark_unfinished(folder, notes, afresh=not config["resume"])
+            sources = {
+                "seed": config["seed"],
+                "fingerprint": key,
+                "inputs": input_files(config),
+                "revisions": revisions,
+                "origin": origin_of(config, revisions),
+            }
+            return evaluate(recognizer, job, config, {**sources, **notes}, progress, key)
 
 
 def manifest_path(config: Config) -> Path:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from asrdecode.core.hashing import content_hash, file_hash, source_hash, value_hash
+from asrdecode.harness.own_code import own_code
 from asrdecode.harness.provenance import versions
 
 # They change what a report says of a run. `tune` adds the last two.
@@ -22,7 +23,8 @@ def fingerprint(config: Mapping[str, Any], data_hash: str, model: object) -> str
     settings = {key: value for key, value in config.items() if key not in (*IDLE_KEYS, "shard")}
     undigested = {key: settings[key] for key in settings if key not in ("data", "model")}
     named = list(named_files(undigested))
-    return value_hash([settings, data_hash, model, named, _package_source(), versions()])
+    code = {module: source["hash"] for module, source in own_code(settings).items()}
+    return value_hash([settings, data_hash, model, named, code, _package_source(), versions()])
 
 
 def input_files(node: Any) -> dict[str, str]:

@@ -17,6 +17,7 @@ from asrdecode.core.textfile import write_whole
 from asrdecode.data.manifest import parse_json, read_json_lines
 from asrdecode.harness.fingerprint import REPORT_KEYS
 from asrdecode.harness.migration import migrated_provenance, migrated_rows
+from asrdecode.harness.origin import origin_of
 
 FORMAT_VERSION = 1
 HYPOTHESES, METRICS, FAILURE = "hypotheses.jsonl", "metrics.json", "failure.json"
@@ -116,6 +117,10 @@ def write_run(
 
     metrics.json goes first and comes last, so a folder that has it is one whole run.
     """
+    if command != "run" and "origin" not in provenance:  # a run adds what its models have loaded
+        provenance = {**provenance, "origin": origin_of(config)}
+    if origin := provenance.get("origin"):
+        provenance = {**provenance, "origin": origin | {"run_folder": str(folder.resolve())}}
     with writing(folder), locked(folder):
         with write_whole(folder / HYPOTHESES) as file:
             for row in rows:

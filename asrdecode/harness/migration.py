@@ -3,13 +3,25 @@
 Only what follows from the stored files is added. A measure that a run lacks stays absent.
 """
 
+import hashlib
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+
+from asrdecode.core.hashing import file_hash
+from asrdecode.data.lazy import LazyAudio
+from asrdecode.data.utterance import Utterance
+from asrdecode.harness.origin import texts_in
 from asrdecode.metrics.accuracy import Accuracy, other_counts
 
 Record = dict[str, Any]
+_PLAIN_GROUPS = ("data", "grammar", "stream", "stress")  # whose keys no class gives defaults
+_HASHED_KEYS = "id audio offset duration text lang speaker rare_words hotwords"
 
 
 def migrated_provenance(provenance: Record) -> Record:
@@ -37,3 +49,52 @@ def migrated_rows(rows: Iterable[Record], normalizer: str) -> Iterator[Record]:
             attempt.setdefault("end", None)
             pieces_begun.add(start)
         yield row
+
+
+def migrated_config(stored: Record, defaults: Record) -> tuple[Record, Record]:
+    """Give a run's config with `defaults` for the keys that it lacks, and the settings now gone."""
+    config = defaults | stored
+    for group in _PLAIN_GROUPS:
+        config[group] = defaults[group] | (config[group] or {})
+    config["hotwords"] = hotwords = dict(config["hotwords"])
+    is_ours = hotwords.get("_target_") == "asrdecode.HotwordGraph"
+    bounded = is_ours and hotwords.pop("bounded", False)
+    return config, {"hotwords.bounded": bounded} if bounded else {}
+
+
+def migrated_origin(provenance: Mapping[str, Any], config: Mapping[str, Any]) -> Record:
+    """Give a run's `origin`, or as much as follows from the whole paths in its `inputs`."""
+    if "origin" in provenance:
+        return provenance["origin"]
+    inputs = provenance.get("inputs", {})
+    origin: Record = {"working_folder": None, "files": {}, "code": {}}
+    for name in texts_in(config):
+        parts = PurePath(os.path.normpath(name)).parts
+        ending = tuple(part for part in parts if part != "..")
+        matches = (path for path in inputs if PurePath(path).parts[-len(ending) :] == ending)
+        if path := min(matches, key=len, default=None):
+            origin["files"][name] = inputs[path]
+            if ending == parts and not os.path.isabs(name):
+                origin["working_folder"] = str(PurePath(path).parents[len(parts) - 1])
+    if "hypotheses_hash" in provenance:
+        origin["files"][config["ref"]] = provenance["data_hash"]
+        origin["files"][config["hyp"]] = provenance["hypotheses_hash"]
+    return origin
+
+
+def released_data_hash(utterances: Iterable[Utterance]) -> str:
+    """Digest a set as releases did whose `data_hash` left out the rows' other keys."""
+    digest, last_audio = hashlib.sha256(), None
+    for utterance in utterances:
+        values = [None if key == "audio" else vars(utterance)[key] for key in _HASHED_KEYS.split()]
+        channel = utterance.channel is not None and [utterance.channel]
+        digest.update(ascii([*values, *filter(None, [utterance.target_lang, channel])]).encode())
+        sources = [utterance.logits, utterance.audio if utterance.audio != last_audio else None]
+        last_audio = utterance.audio
+        for source in filter(None, sources):
+            with suppress(OSError, ValueError):
+                if isinstance(source, LazyAudio):
+                    digest.update(np.asarray(source).tobytes())
+                else:
+                    digest.update(file_hash(str(source)).encode())
+    return digest.hexdigest()

@@ -9,12 +9,12 @@ from typing import Any
 
 from asrdecode.analysis.sweep import Sweep, load_sweep
 from asrdecode.core.errors import InputError, first_few, log
-from asrdecode.core.ownership import locked
+from asrdecode.core.ownership import is_own, locked
 from asrdecode.data.inputs import read_manifest
 from asrdecode.harness.composing import compose_run, offer_configs
 from asrdecode.harness.configured import run_config
 from asrdecode.harness.evaluate import Progress
-from asrdecode.harness.folder import Run, check_writable, writing
+from asrdecode.harness.folder import Run, check_writable, write_json, writing
 from asrdecode.harness.idle import LISTS, NO_LIST, idle_keys, idle_message, lacks_list
 from asrdecode.harness.overrides import in_quotes
 from asrdecode.harness.status import check_any_decoded
@@ -22,6 +22,8 @@ from asrdecode.harness.trials import Objective, Settings, choose, combinations
 from asrdecode.reporting.build import report
 from asrdecode.tuning.methods import Axes, Method, as_overrides, read_methods, read_settings
 from asrdecode.tuning.overlap import shared_clips
+
+TUNING = "tuning.json"  # the objective, and the dev runs that each test run was chosen among
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -66,14 +68,19 @@ def tune(
     tuner.check(named_methods, _listed(models), _listed(test))
     pairs = _pairs(_listed(dev), _listed(test))
 
-    runs = []
+    dev_runs: dict[str, list[str]] = {}  # by their test run, all as paths within the folder
     with writing(folder), locked(folder):
+        if is_own(folder / TUNING, "tune"):  # the runs that it lists are about to be replaced
+            (folder / TUNING).unlink()
         for model, (pair_index, pair), (method_index, method) in product(
             _listed(models), enumerate(pairs), enumerate(named_methods)
         ):
             place = Path(model, str(pair_index), str(method_index))
-            runs.append(tuner.tune(method, model, pair, folder, place))
-        sweep = load_sweep([run.folder for run in runs])
+            runs = tuner.tune(method, model, pair, folder, place)
+            *tried, chosen = (run.folder.relative_to(folder).as_posix() for run in runs)
+            dev_runs[chosen] = tried
+        write_json(folder / TUNING, {"objective": str(objective), "dev_runs": dev_runs}, "tune")
+        sweep = load_sweep([folder / place for place in dev_runs])
         report(sweep, folder / "report")
     return sweep
 
@@ -113,15 +120,14 @@ class _Tuner:
     config_dir: str | None
     progress: Progress | None
 
-    def tune(self, method: Method, model: str, pair: _Pair, folder: Path, place: Path) -> Run:
-        """Choose a method's values on the dev set, and give its run on the test set."""
-        points = self._points(method, model)
+    def tune(self, method: Method, model: str, pair: _Pair, folder: Path, place: Path) -> list[Run]:
+        """Choose a method's values, and give its dev runs and then its test run."""
+        points, runs = self._points(method, model), []
 
         def measure(points: Sequence[Settings]) -> Iterator[Mapping[str, Any]]:
             for index, point in enumerate(points):
-                yield self._run(
-                    method, point, pair.dev, folder / "dev" / place / str(index)
-                ).metrics
+                runs.append(self._run(method, point, pair.dev, folder / "dev" / place / str(index)))
+                yield runs[-1].metrics
 
         chosen = points[0]
         if len(points) > 1:
@@ -133,7 +139,8 @@ class _Tuner:
             if any(point[key] != value for point in points)
         ]
         for_report = {"tuned": tuned, "shared_clips": pair.shared_clips}
-        return self._run(method, chosen, pair.test, folder / "test" / place / "0", **for_report)
+        test_folder = folder / "test" / place / "0"
+        return [*runs, self._run(method, chosen, pair.test, test_folder, **for_report)]
 
     def check(self, methods: Sequence[Method], models: Sequence[str], tests: list[str]) -> None:
         """Refuse, before any decoding, a setting that is unknown or that no decoding would use.
