@@ -9,10 +9,10 @@ from typing import Any
 from asrdecode.core.errors import InputError, log
 from asrdecode.core.ownership import locked
 from asrdecode.core.textfile import write_whole
-from asrdecode.harness.combine import normalised_words
+from asrdecode.harness.ballots import clip_normalizer, normalised_words
 from asrdecode.harness.folder import Run, check_writable, load_run, writing
 from asrdecode.text.alternatives import NO_WORD, Token, Transcript, parse
-from asrdecode.text.normalizers import Normalizer, get_normalizer
+from asrdecode.text.normalizers import Normalizer
 from asrdecode.text.scripts import units
 
 _SYNTAX = re.compile(r"[%(){}/@;*<>\\]")  # sclite's alternatives, optional words, comments and tags
@@ -36,12 +36,12 @@ def export(run: Run | str | Path, output_dir: str | Path) -> list[Path]:
     """
     run, folder = run if isinstance(run, Run) else load_run(str(run)), Path(str(output_dir))
     check_writable(folder)
-    normalize = get_normalizer(run.metrics["normalizer"])
     files: dict[str, dict[str, str]] = defaultdict(dict)  # each file's lines, by utterance
     timed = untimed = False
     for row in run.rows():
         if row["text"] is None:
             continue
+        normalize = clip_normalizer(run.metrics["normalizer"], [row])
         speaker = _escaped(_NOT_IN_IDS, row.get("speaker") or "all")
         name = f"{speaker}-{_escaped(_NOT_IN_IDS, row['id'])}"
         said, written = (_words(row[key], normalize) for key in ("text", "pred_text"))

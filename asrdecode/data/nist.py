@@ -122,7 +122,7 @@ def _by_side(slots: Mapping[Side, list[Slot]], sides: Iterable[Side]) -> dict[Si
     channels = defaultdict(list)
     for recording, channel in sides:
         channels[recording].append(channel)
-    merged = defaultdict(list)
+    merged: dict[Side, list[Slot]] = defaultdict(list)
     for side, of_side in slots.items():
         recording, channel = _comparable(side)
         if not channel and len(channels[recording]) == 1:
@@ -213,12 +213,15 @@ def _number(place: str, name: str, written: str, least: float = -math.inf) -> fl
 
 def _joined(place: str, slots: Sequence[Slot], offset: float) -> dict[str, Any]:
     """Give the texts of some words, and each token's time from `offset` and its confidence."""
-    texts, words = [], list[dict[str, Any] | None]()
+    texts = []
+    words: list[dict[str, Any] | None] = []
     for slot in slots:
         choices = [" ".join(word.marked for word in choice) or NO_WORD for choice in slot]
         texts.append(choices[0] if len(choices) == 1 else f"{{ {' / '.join(choices)} }}")
         for choice in slot:
-            words += [_stored_word(word, offset) for word in choice] or [None]
+            words += [_stored_word(word, offset) for word in choice]
+            if not choice:
+                words.append(None)
     return {**_texts(place, " ".join(texts)), "timed_tokens": words}
 
 

@@ -100,7 +100,7 @@ def _timed_slots(
     path: Path, outputs: Iterable[Utterance], recordings: Collection[str]
 ) -> dict[nist.Side, list[nist.Slot]]:
     """Give a run's words as a CTM file would. A row's id or its audio names the recording."""
-    slots = defaultdict(list)
+    slots: dict[nist.Side, list[nist.Slot]] = defaultdict(list)
     for output in outputs:
         fields, recording = output.fields, output.id
         if fields.get("error"):

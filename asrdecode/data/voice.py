@@ -1,6 +1,7 @@
 """Where a clip holds a voice, by Silero's voice activity detector, and where it has any sound."""
 
 import math
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ _RATE, _FRAME = 16_000, 512
 FRAME_SECONDS = _FRAME / _RATE
 _BLOCK_FRAMES = 1875  # a minute, which is all that is ever in memory
 _SYLLABLE_FRAMES = 6
+_OPENING_FRAMES = 40  # within which most clips of speech have a syllable
 _VOICED = 0.5  # the detector's own threshold for a frame
 # Music sets the detector off for a moment, with up to 0.89 over a syllable, but never for more
 # than a sixth of its energy.
@@ -38,15 +40,19 @@ class Activity(NamedTuple):
 
 
 def detect(utterance: Utterance) -> Activity:
-    """Run the detector over a clip, of which it reads a minute at a time."""
+    """Run the detector over a clip."""
+    blocks = [(_voice(framed), _energy(framed), _changing(framed)) for framed in _blocks(utterance)]
+    return Activity(*map(np.concatenate, zip(*blocks, strict=True)))
+
+
+def _blocks(utterance: Utterance) -> Iterator[np.ndarray]:
+    """Read a clip a minute at a time, as [frames, samples]."""
     seconds, block = audio_seconds(utterance, _RATE), _BLOCK_FRAMES * FRAME_SECONDS
-    frames, blocks = _frames_in(seconds), []
+    frames = _frames_in(seconds)
     for first in range(0, frames, _BLOCK_FRAMES):
         start, count = first * FRAME_SECONDS, min(frames - first, _BLOCK_FRAMES)
         samples = load_audio(stretch(utterance, start, min(start + block, seconds), _RATE), _RATE)
-        framed = _framed(samples, count)
-        blocks.append((_voice(framed), _energy(framed), _changing(framed)))
-    return Activity(*map(np.concatenate, zip(*blocks, strict=True)))
+        yield _framed(samples, count)
 
 
 def voice_in(samples: np.ndarray) -> np.ndarray:
@@ -73,19 +79,20 @@ def _energy(framed: np.ndarray) -> np.ndarray:
 
 
 def _voice(framed: np.ndarray) -> np.ndarray:
-    """Run the detector, and again on each quiet stretch by itself.
-
-    It misses quiet speech, so it always hears the same peak. A click does not count as that peak.
-    """
-    energy, samples = _energy(framed), without_clicks(framed.ravel())
-    peak = max(float(np.abs(samples).max()), 1e-6)
-    voice = _detector().audio_forward(samples / peak * 0.5)
+    """Run the detector, and again on each quiet stretch by itself."""
+    energy, voice = _energy(framed), _detector().audio_forward(_levelled(framed))
     for start, end in quiet_stretches(energy):
         if energy[start:end].max() > _SILENT:
             closer = _voice(framed[start:end])
             if is_surely_voiced(closer):  # and not just a breath, made loud
                 voice[start:end] = np.maximum(voice[start:end], closer)
     return voice
+
+
+def _levelled(framed: np.ndarray) -> np.ndarray:
+    """Give the samples at one peak, since the detector misses quiet speech. A click is no peak."""
+    samples = without_clicks(framed.ravel())
+    return samples / max(float(np.abs(samples).max()), 1e-6) * 0.5
 
 
 def without_clicks(samples: np.ndarray) -> np.ndarray:
@@ -147,10 +154,16 @@ def voiced_span(voice: np.ndarray, start: float, end: float) -> tuple[float, flo
 
 def has_voice(utterance: Utterance) -> bool:
     """Say whether a clip has one sure syllable, or a voice in a good share of its energy."""
+    blocks = []
     try:
-        voice, energy, _ = detect(utterance)
+        for framed in _blocks(utterance):
+            opening = _levelled(framed)[: _OPENING_FRAMES * _FRAME]
+            if is_surely_voiced(_detector().audio_forward(opening)):  # which spares it the rest
+                return True
+            blocks.append((_voice(framed), _energy(framed)))
     except InputError:  # a file that was read whole, but ends before its header says
         return True
+    voice, energy = map(np.concatenate, zip(*blocks, strict=True))
     return is_surely_voiced(voice) or bool(voice @ energy > _VOICED_SHARE * energy.sum())
 
 

@@ -31,7 +31,7 @@ def voted_text(
     voters: Sequence[Row], normalize: Normalizer, alpha: float, null_confidence: float
 ) -> tuple[str, list[dict[str, Any]]]:
     """Give the text that wins, and its words. If it is one run's, it stays as that run wrote it."""
-    ballots = [_normalised_words(voter, normalize) for voter in voters]
+    ballots = [normalised_words(voter, normalize) for voter in voters]
     winners = vote(word_network(ballots), alpha, null_confidence)
     for voter, ballot in zip(voters, ballots, strict=True):
         if _texts(ballot) == _texts(winners):
@@ -41,7 +41,7 @@ def voted_text(
     return join_words(_texts(winners)), list(map(asdict, winners))
 
 
-def _normalised_words(row: Row, normalize: Normalizer) -> list[Word]:
+def normalised_words(row: Row, normalize: Normalizer) -> list[Word]:
     """Give the words of a row's normalised text, with times and confidences.
 
     A normaliser may join and split words, so each takes those of the one that it aligns with.

@@ -4,6 +4,7 @@ import random
 from dataclasses import replace
 from functools import partial
 
+import numba
 import numpy as np
 import playback
 import pytest
@@ -14,6 +15,7 @@ import toys
 import asrdecode
 from asrdecode import Beam, HotwordGraph, InputError, LengthBonus, NgramLM, Recognizer, Utterance
 from asrdecode.runtime import engine
+from asrdecode.runtime.compiled.kernels import stored
 from asrdecode.scorers.constraints import PrefixConstraint
 from asrdecode.scorers.ngram.arpa import read_arpa, write_arpa
 
@@ -278,3 +280,16 @@ def test_a_run_records_which_search_ran(models, manifest, tmp_path):
         assert asrdecode.run(recognizer, manifest, tmp_path / name).metrics["search_engine"] == name
     with pytest.raises(InputError, match="no counterpart of AttentionBeam"):
         tiny.decode(models["whisper"], Beam(compiled=True))
+
+
+def test_a_kernel_compiles_where_no_folder_can_be_written(monkeypatch):
+    def refuse(self):
+        raise PermissionError("read-only file system")
+
+    def make(digest):
+        return lambda value: value + digest % 1 + 1
+
+    monkeypatch.setattr(numba.core.caching._CacheLocator, "ensure_cache_path", refuse)
+    with pytest.raises(RuntimeError, match="no locator"):
+        numba.njit(cache=True)(make(0))
+    assert stored(make)(2) == 3

@@ -32,7 +32,12 @@ def stored(make: Callable[[int], Callable[..., Any]]) -> Any:
     """
     files = *Path(__file__).parent.glob("*.py"), Path(endpoints.__file__)  # its rules are compiled
     sources = value_hash(sorted(map(file_hash, files)))
-    compiled = numba.njit(**_OPTIONS, cache=True)(make(int(sources[:15], 16)))
+    compiled = numba.njit(**_OPTIONS)(make(int(sources[:15], 16)))
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # Numba has no folder to write in, as in a read-only container
+        log.info("compiling the search; set NUMBA_CACHE_DIR to a writable folder to do that once")
+        return compiled
     if not list(Path(compiled.stats.cache_path).glob(f"*{make.__name__}*.nbi")):
         log.info("compiling the search for this machine, which is done once")
     return compiled
