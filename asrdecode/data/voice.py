@@ -80,7 +80,7 @@ def _energy(framed: np.ndarray) -> np.ndarray:
 
 def _voice(framed: np.ndarray) -> np.ndarray:
     """Run the detector, and again on each quiet stretch by itself."""
-    energy, voice = _energy(framed), _detector().audio_forward(_levelled(framed))
+    energy, voice = _energy(framed), _heard(framed, len(framed))
     for start, end in quiet_stretches(energy):
         if energy[start:end].max() > _SILENT:
             closer = _voice(framed[start:end])
@@ -89,10 +89,14 @@ def _voice(framed: np.ndarray) -> np.ndarray:
     return voice
 
 
-def _levelled(framed: np.ndarray) -> np.ndarray:
-    """Give the samples at one peak, since the detector misses quiet speech. A click is no peak."""
+def _heard(framed: np.ndarray, frames: int) -> np.ndarray:
+    """Run the detector once over the first `frames`.
+
+    It misses quiet speech, so it always hears the same peak. A click does not count as that peak.
+    """
     samples = without_clicks(framed.ravel())
-    return samples / max(float(np.abs(samples).max()), 1e-6) * 0.5
+    peak = max(float(np.abs(samples).max()), 1e-6)
+    return _detector().audio_forward(samples[: frames * _FRAME] / peak * 0.5)
 
 
 def without_clicks(samples: np.ndarray) -> np.ndarray:
@@ -157,8 +161,7 @@ def has_voice(utterance: Utterance) -> bool:
     blocks = []
     try:
         for framed in _blocks(utterance):
-            opening = _levelled(framed)[: _OPENING_FRAMES * _FRAME]
-            if is_surely_voiced(_detector().audio_forward(opening)):  # which spares it the rest
+            if is_surely_voiced(_heard(framed, _OPENING_FRAMES)):  # which spares it the rest
                 return True
             blocks.append((_voice(framed), _energy(framed)))
     except InputError:  # a file that was read whole, but ends before its header says

@@ -43,7 +43,7 @@ class Job:
     has_hotwords: bool = field(init=False)
     unlabelled: int = field(init=False)
     data_hash: str = field(init=False)  # of the rows and their audio
-    clip_hashes: dict[str, dict[str, str]] = field(init=False)  # what each row gets, by its id
+    _clip_hashes: dict[str, bytes] = field(init=False)  # of the audio and the logits, by id
 
     def __post_init__(self) -> None:
         check_integer("data.limit", self.limit, or_none=True)
@@ -62,7 +62,7 @@ class Job:
     def _survey(self) -> None:
         """Read every row once, to count the clips and to digest them wherever their files lie."""
         digest, last_audio, audio = hashlib.sha256(), None, b""
-        self.has_hotwords, self.unlabelled, self.clip_hashes = False, 0, {}
+        self.has_hotwords, self.unlabelled, self._clip_hashes = False, 0, {}
         for utterance in self.utterances():
             self.has_hotwords |= bool(utterance.hotwords)
             self.unlabelled += utterance.text is None
@@ -71,12 +71,16 @@ class Job:
             if utterance.audio != last_audio:  # rows are often stretches of one long file
                 last_audio = utterance.audio
                 digest.update(audio := _content_hash(utterance.audio))
-            hashes = {"audio_hash": audio, "logits_hash": logits}
-            self.clip_hashes[utterance.id] = {
-                key: value[:_CLIP_HASH_DIGITS].decode() for key, value in hashes.items() if value
-            }
-        self.evaluator.check_baseline(self.clip_hashes)
-        self.clips, self.data_hash = len(self.clip_hashes), digest.hexdigest()
+            short_hashes = audio[:_CLIP_HASH_DIGITS], logits[:_CLIP_HASH_DIGITS]
+            self._clip_hashes[utterance.id] = b" ".join(short_hashes)
+        self.evaluator.check_baseline(self._clip_hashes)
+        self.clips, self.data_hash = len(self._clip_hashes), digest.hexdigest()
+
+    def hashes_of(self, utterance: Utterance) -> dict[str, str]:
+        """Give a row's `audio_hash` and `logits_hash`, as far as it has such files."""
+        audio, _, logits = self._clip_hashes.get(utterance.id, b"").decode().partition(" ")
+        hashes = {"audio_hash": audio, "logits_hash": logits}
+        return {key: digest for key, digest in hashes.items() if digest}
 
 
 def _content_hash(source: object) -> bytes:

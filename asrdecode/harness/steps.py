@@ -128,7 +128,7 @@ class Steps:
         listed = self.recognizer.search.nbest > 1
         others = [hypothesis.text for hypothesis in result.nbest[1:]] if listed else None
         row = self.job.evaluator.row(utterance, result.text, duration, result.error, others)
-        hashes = self.job.clip_hashes.get(utterance.id, {})
+        hashes = self.job.hashes_of(utterance)
         return {**row, **hashes, "time": seconds, **result_fields(result)}
 
 

@@ -78,7 +78,8 @@ def test_resuming_after_a_loop_has_the_speech_bonus():
     def script(words, frame):
         if frame == 0:
             return {"six": 0.9999}
-        return mumbling(words, frame) if frame > 1 else {"six": 0.99, "end": 0.009}
+        after_the_loop = [word for word in words if word != "six"]
+        return mumbling(after_the_loop, frame) if frame > 1 else {"six": 0.99, "end": 0.009}
 
     result = Recognizer(Transducer(script)).transcribe(speech(4))
     assert [attempt.reason for attempt in result.attempts] == ["first", "loop", "speech_bonus"]

@@ -72,7 +72,7 @@ def test_a_voice_that_gets_no_words_is_a_gap(models, voiced, monkeypatch):
         def is_silent(self, evidence):
             return True
 
-    monkeypatch.setattr(voice, "_detect", lambda _, frames: voice.Activity(*np.ones((2, frames))))
+    monkeypatch.setattr(voice, "_heard", lambda framed, frames: np.ones(len(framed[:frames])))
     recognizer = Recognizer(models["whisper"], Beam(max_tokens=4), guard=Deaf())
     *_, last = playback.play(recognizer, tiny.noise(3.2))
     assert (last.gaps, last.flags) == (((0, 3.2),), ("no_speech", "no_text"))

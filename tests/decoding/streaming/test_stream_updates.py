@@ -37,12 +37,15 @@ def detected(monkeypatch):
     """Have the detector hear a voice in the VOICED rows, and list the seconds of each call."""
     calls = []
 
-    def detect(samples, frames):
-        calls.append(len(samples) / 16_000)
-        rows = (samples.take(np.arange(frames) * 512 + 256, mode="clip") * playback.ROWS).round()
-        return voice.Activity(np.isin(rows, VOICED).astype(float), (rows != QUIET).astype(float))
+    def rows(framed):
+        return (framed[:, 256] * playback.ROWS).round()
 
-    monkeypatch.setattr(voice, "_detect", detect)
+    def heard(framed, frames):
+        calls.append(framed.size / 16_000)
+        return np.isin(rows(framed[:frames]), VOICED).astype(float)
+
+    monkeypatch.setattr(voice, "_heard", heard)
+    monkeypatch.setattr(voice, "_energy", lambda framed: (rows(framed) != QUIET).astype(float))
     return calls
 
 
