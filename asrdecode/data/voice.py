@@ -170,6 +170,17 @@ def has_voice(utterance: Utterance) -> bool:
     return is_surely_voiced(voice) or bool(voice @ energy > _VOICED_SHARE * energy.sum())
 
 
+def has_quiet_voice(utterance: Utterance, energy: np.ndarray, decibels: float) -> bool:
+    """Say whether a stretch that is so far below the rest has a sure syllable.
+
+    The detector hears only those stretches, which is a small part of most clips.
+    """
+    if not (stretches := quiet_stretches(energy, decibels)):
+        return False
+    framed = _framed(load_audio(utterance, _RATE), len(energy))
+    return any(is_surely_voiced(_voice(framed[start:end])) for start, end in stretches)
+
+
 def is_surely_voiced(voice: np.ndarray) -> bool:
     return bool(moving_mean(voice, _SYLLABLE_FRAMES).max() >= _SURE)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -17,6 +17,7 @@ from asrdecode.core.result import Result
 from asrdecode.core.states import select
 from asrdecode.data.audio import load_audio
 from asrdecode.data.utterance import Utterance
+from asrdecode.data.voice import energy_in
 from asrdecode.decoding.clip import Clip, failure, out_of_memory
 from asrdecode.models.base import Model
 
@@ -129,9 +130,12 @@ def encode_batches(
         loaded = []
         for clip in (clips[index] for index in indices):
             try:
-                loaded.append((clip, model.read_clip(clip.utterance)))
+                wave = model.read_clip(clip.utterance)
             except InputError as error:
                 on_error(clip.index, Result(clip.utterance.id, error=str(error)))
+            else:
+                energy = energy_in(wave.numpy()) if model.reads_audio else None
+                loaded.append((replace(clip, energy=energy), wave))
         yield from in_halves(encode, loaded, too_large)
 
 

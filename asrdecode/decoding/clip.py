@@ -30,6 +30,7 @@ class Clip:
         error: Why it cannot be decoded, or None.
         known_voice: Its share of the recording's `voice`, if that has been detected.
         cut_costs: How bad each of the detector's frames is for a cut, if it may be cut again.
+        energy: That of each of those frames, once its audio has been read for the encoder.
 
     Examples:
         >>> [batch] = asrdecode.Recognizer(model).encode(["call.wav"])
@@ -47,6 +48,7 @@ class Clip:
     error: str | None = None
     known_voice: np.ndarray | None = field(default=None, repr=False)
     cut_costs: np.ndarray | None = field(default=None, repr=False)
+    energy: np.ndarray | None = field(default=None, repr=False)
 
     @cached_property
     def voice(self) -> np.ndarray:
@@ -72,6 +74,7 @@ class Clip:
             start=self.start + start,
             known_voice=None if self.known_voice is None else self.known_voice[frames],
             cut_costs=None if self.cut_costs is None else self.cut_costs[frames],
+            energy=None,
         )
 
 

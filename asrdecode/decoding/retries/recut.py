@@ -4,16 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from asrdecode.core.errors import InputError
 from asrdecode.core.result import Attempt
-from asrdecode.data.audio import load_audio
-from asrdecode.data.voice import FRAME_SECONDS, energy_in, quiet_stretches
+from asrdecode.data.voice import FRAME_SECONDS, has_quiet_voice
 from asrdecode.decoding.clip import Clip
 from asrdecode.decoding.cuts import STEP_DB, costs_of_cuts, cut_at_levels
 from asrdecode.decoding.join import Piece, join
 from asrdecode.decoding.request import Request
 from asrdecode.decoding.retries.base import Retry
-from asrdecode.models.base import Model
 
 _SHORTEST_PART = 1.5  # seconds
 _LEEWAY = 0.5  # seconds by which a cut may move to find a pause
@@ -83,11 +80,7 @@ def _level_parts(attempt: Attempt) -> list[Clip]:
     is_one_text = request.prefix or result.unconstrained is not None  # as a grammar's sentence is
     if is_piece or is_one_text or (not result.gaps and attempt.mean_log_prob > _SURE_LOG_PROB):
         return []
-    try:
-        energy = energy_in(load_audio(clip.utterance, Model.sample_rate))
-    except InputError:  # it has stored logits
-        return []
-    if not quiet_stretches(energy, STEP_DB):  # which spares the detector
+    if (energy := clip.energy) is None or not has_quiet_voice(clip.utterance, energy, STEP_DB):
         return []
     cut_costs = costs_of_cuts(clip.voice, energy)
     spans = [*cut_at_levels(clip.voice, energy, cut_costs, 0, len(energy))]
