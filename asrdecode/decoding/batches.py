@@ -134,7 +134,8 @@ def encode_batches(
             except InputError as error:
                 on_error(clip.index, Result(clip.utterance.id, error=str(error)))
             else:
-                energy = energy_in(wave.numpy()) if model.reads_audio else None
+                is_audio = model.reads_audio and wave.ndim == 1
+                energy = energy_in(wave.numpy(force=True)) if is_audio else None
                 loaded.append((replace(clip, energy=energy), wave))
         yield from in_halves(encode, loaded, too_large)
 
