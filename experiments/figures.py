@@ -6,12 +6,11 @@ Points are marked with their `label`. `unset` names the runs that lack the key `
 from itertools import cycle
 from typing import Any
 
-import matplotlib
 import matplotlib.figure
 import pandas as pd
 
 from asrdecode.analysis.naming import setting_text
-from asrdecode.reporting.figures import COLOURS, MARKERS, STYLE, label_points, saved
+from asrdecode.reporting.plotting import COLOURS, MARKERS, label_points, saved, styled
 
 from .measures import MEASURES
 from .tables import Spec, in_order
@@ -25,7 +24,7 @@ def draw(table: pd.DataFrame, spec: Spec) -> bytes:
     )
     ordered = names[in_order(table[spec["line"]]).sort_values(kind="stable").index].unique()
     styles = dict(zip(ordered, cycle(zip(COLOURS, MARKERS, strict=True)), strict=False))
-    with matplotlib.rc_context(STYLE):
+    with styled():
         size = 0.4 + 2.3 * len(models), 0.6 + 2.1 * len(spec["y"])
         figure, curves = matplotlib.figure.Figure(size, layout="constrained"), dict[str, Any]()
         panels = figure.subplots(len(spec["y"]), len(models), squeeze=False)

@@ -9,7 +9,7 @@ from typing import Any
 from asrdecode.core.errors import InputError, log
 from asrdecode.core.ownership import locked
 from asrdecode.core.textfile import write_whole
-from asrdecode.harness.ballots import clip_normalizer, normalised_words
+from asrdecode.harness.ballots import ballot_of, clip_normalizer
 from asrdecode.harness.folder import Run, check_writable, load_run, writing
 from asrdecode.text.alternatives import NO_WORD, Token, Transcript, parse
 from asrdecode.text.normalizers import Normalizer
@@ -98,6 +98,6 @@ def _escaped(special: re.Pattern[str], text: str) -> str:
 
 
 def _timed_words(row: Mapping[str, Any], normalize: Normalizer) -> Iterator[str]:
-    for word in normalised_words(row, normalize):
+    for word in ballot_of(row, normalize):
         times = f"{word.start:.3f} {word.end - word.start:.3f}"
-        yield f"{times} {_escaped(_SYNTAX, word.text)} {word.confidence:.4f}"
+        yield f"{times} {_escaped(_SYNTAX, word.text)} {word.confidence:.6f}"

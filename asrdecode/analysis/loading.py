@@ -15,6 +15,8 @@ from asrdecode.core.errors import InputError, blamed_on, first_few, log
 from asrdecode.harness.fingerprint import IDLE_KEYS
 from asrdecode.harness.folder import FAILURE, HYPOTHESES, UNFINISHED, Run, read_json, typed_settings
 from asrdecode.metrics.accuracy import ERRORS, Accuracy
+from asrdecode.metrics.confidence import Confidences
+from asrdecode.metrics.scored_words import judged_confidences
 from asrdecode.text.normalizers import rules_of
 
 _TEXTS = ["id", "speaker", "lang", "text", "pred_text", "flags", "error", "fault", "audio_filepath"]
@@ -61,10 +63,12 @@ def by_common_rules(runs: Mapping[str, Run]) -> dict[str, Run]:
     for name, run in runs.items():
         normalizer = run.metrics["normalizer"]
         if len(rules[normalizer]) > 1 and run.metrics.get("scoring_rules") != rules_of(normalizer):
-            accuracy = Accuracy(normalizer)
+            accuracy, confidences = Accuracy(normalizer), Confidences()
             for row in run.rows():
                 accuracy.include(accuracy.count_row(row), row["duration"])
-            rescored[name] = replace(run, metrics={**run.metrics, **accuracy.metrics()})
+                confidences.include(judged_confidences(row, accuracy))
+            measured = {} if run.has_old_confidence() else confidences.metrics()
+            rescored[name] = replace(run, metrics={**run.metrics, **accuracy.metrics(), **measured})
     if rescored:
         log.warning(
             f"{first_few([*rescored])} had other scoring rules, and are scored again from their "

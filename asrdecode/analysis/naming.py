@@ -45,6 +45,12 @@ def _telling_keys(settings: pd.DataFrame) -> list[str]:
     return keys if distinct == len(settings) and len(keys) <= _MOST_KEYS else []
 
 
+def settings_text(settings: pd.Series) -> str:
+    """Write settings as in "weight=2, beam_size=4", without the groups that tell nothing."""
+    keys = list(settings.index)
+    return ", ".join(f"{_short(key, keys)}={setting_text(settings[key])}" for key in keys)
+
+
 def setting_text(value: object) -> str:
     if pd.api.types.is_bool(value):
         return str(value).lower()

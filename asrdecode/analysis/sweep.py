@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from asrdecode.analysis import bootstrap, rates
-from asrdecode.analysis.details import alignment_table, commonest_errors, nbest_table
+from asrdecode.analysis import bootstrap, confidence, rates
+from asrdecode.analysis.details import commonest_errors, nbest_table
 from asrdecode.analysis.listening import players
 from asrdecode.analysis.loading import (
     by_common_rules,
@@ -24,6 +24,8 @@ from asrdecode.core.errors import InputError, check_choice, check_integer, first
 from asrdecode.core.hashing import value_hash
 from asrdecode.harness.folder import Run, load_run
 from asrdecode.harness.status import find_runs, outdated, why_unfinished
+from asrdecode.metrics.confidence import CONFIDENCE_METRICS
+from asrdecode.metrics.scored_words import UNSCORED
 
 _INTERVAL = ["value", "low", "high"]
 _LENGTHS = {"under 2 s": 2, "2 to 5 s": 5, "5 to 10 s": 10, "10 to 20 s": 20, "over 20 s": np.inf}
@@ -69,6 +71,7 @@ class Sweep:
     def __init__(self, folders: Mapping[str, Path]) -> None:
         self.finished: dict[str, Run] = {}
         self._tables: dict[str, pd.DataFrame] = {}
+        self._confidence: dict[str, dict[str, list[float]]] = {}  # intervals, by run and measure
         errors = {}
         for name, folder in folders.items():
             try:
@@ -121,10 +124,25 @@ class Sweep:
         """Each finished run's `model`, `method` and `dataset`. The method is its label, if any."""
         return names_of(self.finished, self.reference_sets, self.runs[self.settings])
 
+    def words(self, run: str | int) -> pd.DataFrame:
+        """Give the table of `Run.words` for one of the runs."""
+        return self.finished[self._finished(run)].words()
+
     def alignments(self, run: str | int) -> pd.DataFrame:
-        """Give a row for each aligned pair of words: its utterance's `id`, its `place`, the
-        `reference`, the `output` and its `confidence`, and its `kind`: correct, or the error's."""
-        return alignment_table(self.finished[self._finished(run)])
+        """Give the rows of `words` that are scored, which are the aligned pairs of words."""
+        words = self.words(run)
+        words = words[words["kind"] != UNSCORED].reset_index(drop=True)
+        return words.assign(place=words.groupby("id").cumcount())
+
+    def reliability(self, run: str | int) -> pd.DataFrame:
+        """Give a row for each tenth of the confidence scale, with its mean `confidence`, its share
+        of `right` words and its number of `words`."""
+        return confidence.reliability(confidence.judged(self.words(run)))
+
+    def filtering(self, run: str | int) -> pd.DataFrame:
+        """Give what keeping only confident words does: at each `threshold`, the percentage of words
+        that are `kept`, and the `wer` among those, which has no deletions."""
+        return confidence.filtering(confidence.judged(self.words(run)))
 
     def confusions(self, run: str | int, top: int = 10) -> pd.DataFrame:
         """Give the `top` commonest errors of each kind, with their `count`."""
@@ -138,13 +156,24 @@ class Sweep:
     def intervals(self, metric: str = "wer") -> pd.DataFrame:
         """Give each run's rate as `value`, with its bootstrap interval from `low` to `high`.
 
-        The column `resampled` says whether speakers or utterances were drawn.
+        The column `resampled` says whether speakers or utterances were drawn. `metric` may also be
+        confidence_auc, confidence_nce or confidence_ece.
         """
-        by_run = {
-            name: [*_interval(rows, metric), rates.resampled(rows)]
-            for name, rows in self.scored.items()
-        }
+        by_run = {}
+        for name, rows in self.scored.items():
+            is_rate = metric not in CONFIDENCE_METRICS
+            ends = _interval(rows, metric) if is_rate else self._confidence_interval(name, metric)
+            by_run[name] = [*ends, rates.resampled(rows)]
         return _table(by_run, [*_INTERVAL, "resampled"], ["run"])
+
+    def _confidence_interval(self, name: str, metric: str) -> list[float]:
+        if self.finished[name].metrics.get(metric) is None:
+            return [np.nan] * len(_INTERVAL)
+        if name not in self._confidence:
+            words, rows = confidence.judged(self.words(name)), self.scored[name]
+            groups = words["id"].map(dict(zip(rows["id"], rates.groups(rows), strict=True)))
+            self._confidence[name] = confidence.intervals(words, groups.to_numpy())
+        return self._confidence[name][metric]
 
     def compare(self, baseline: str | int | None = None, metric: str = "wer") -> pd.DataFrame:
         """Give each run's `change` from its baseline, with `low`, `high` and a paired test's `p`.

@@ -3,17 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from itertools import groupby
 from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 
 from asrdecode.core.hypothesis import Word
 from asrdecode.harness.folder import Row
-from asrdecode.metrics.alignment import GAP, align
+from asrdecode.metrics.scored_words import normalised_words
+from asrdecode.metrics.spellings import sources
 from asrdecode.metrics.voting import vote, word_network
 from asrdecode.text.folding import with_turkish_case
 from asrdecode.text.normalizers import Normalizer, get_normalizer
 from asrdecode.text.scripts import join_words, units
+from asrdecode.text.words import WORD
 
 _TURKISH = re.compile(r"(?i)(tr|tur|turkish|az|aze)(?![a-z])")
 
@@ -31,7 +34,7 @@ def voted_text(
     voters: Sequence[Row], normalize: Normalizer, alpha: float, null_confidence: float
 ) -> tuple[str, list[dict[str, Any]]]:
     """Give the text that wins, and its words. If it is one run's, it stays as that run wrote it."""
-    ballots = [normalised_words(voter, normalize) for voter in voters]
+    ballots = [ballot_of(voter, normalize) for voter in voters]
     winners = vote(word_network(ballots), alpha, null_confidence)
     for voter, ballot in zip(voters, ballots, strict=True):
         if _texts(ballot) == _texts(winners):
@@ -41,24 +44,12 @@ def voted_text(
     return join_words(_texts(winners)), list(map(asdict, winners))
 
 
-def normalised_words(row: Row, normalize: Normalizer) -> list[Word]:
-    """Give the words of a row's normalised text, with times and confidences.
-
-    A normaliser may join and split words, so each takes those of the one that it aligns with.
-    """
-    parts, sources = [], []
-    for source in row.get("words", ()):
-        for part in units(normalize(source["text"])):
-            parts.append(part)
-            sources.append(source)
-    source = sources[0] if sources else {"start": 0, "end": 0, "confidence": 1}
-    remaining, words = iter(sources), []
-    for part, text in align(parts, units(normalize(row["pred_text"]))):
-        if part != GAP:
-            source = next(remaining)
-        if text != GAP:
-            words.append(Word(text, source["start"], source["end"], source["confidence"]))
-    return words
+def ballot_of(row: Row, normalize: Normalizer) -> list[Word]:
+    """Give the words of a row's normalised text. Without times, each is at 0 and is sure."""
+    return [
+        Word(word["text"], word.get("start", 0), word.get("end", 0), word.get("confidence", 1))
+        for word in normalised_words(row, normalize)
+    ]
 
 
 def _respelt(winners: Sequence[Word], voters: Sequence[Row], normalize: Normalizer) -> list[Word]:
@@ -86,17 +77,12 @@ def _places_among(words: Sequence[str], winners: Sequence[str]) -> dict[int, int
 
 
 def _stretches(text: str, normalize: Normalizer) -> Iterator[tuple[list[str], range]]:
-    """Yield the shortest stretches of words that are normalised alone as they are in the text.
-
-    Each comes with the places of what it becomes in the normalised text.
-    """
-    whole, written, start = units(normalize(text)), [], 0
-    for word in text.split():
-        written.append(word)
-        normalised = units(normalize(" ".join(written)))
-        if normalised and normalised == whole[start : (end := start + len(normalised))]:
-            yield written, range(start, end)
-            written, start = [], end
+    """Yield each run of words that is normalised as one, with its places in the normalised text."""
+    written, start = WORD.findall(text), 0
+    for source, places in groupby(sources(written, units(normalize(text)), normalize)):
+        end = start + len(list(places))
+        yield written[source.start : source.stop], range(start, end)
+        start = end
 
 
 def _texts(words: Sequence[Word]) -> list[str]:

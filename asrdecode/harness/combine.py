@@ -59,6 +59,7 @@ def combine(
     evaluator = Evaluator(normalizer)
     for one, other in combinations(systems, 2):
         _check_same_clips(one, other, normalizer)
+    has_old_confidence = _have_old_confidence(systems)
     tables = [{row["id"]: row for row in run.rows()} for run in systems]
 
     def rows() -> Iterator[Row]:
@@ -81,10 +82,22 @@ def combine(
         **{key: best_run.config[key] for key in ("data", "ref") if key in best_run.config},
     }
     provenance = {**software(), "data_hash": best_run.provenance.get("data_hash")}
-    totals = Totals(normalizer)
+    totals = Totals(normalizer, has_old_confidence)
     return write_run(
         folder, map(totals.add_row, rows()), totals.scores, config, provenance, "combine"
     )
+
+
+def _have_old_confidence(runs: Sequence[Run]) -> bool:
+    """Say whether the runs' confidences have the meaning of earlier releases. A mix is refused."""
+    timed = [run for run in runs if any(row.get("words") for row in run.rows())]
+    old = [str(run.folder) for run in timed if run.has_old_confidence()]
+    if 0 < len(old) < len(timed):
+        raise InputError(
+            f"the confidences of {first_few(old)} are from an earlier release, and are not "
+            "probabilities as the other runs' are; `asrdecode rerun` makes such a run again"
+        )
+    return bool(old)
 
 
 def _check_same_clips(one: Run, other: Run, normalizer: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
@@ -18,6 +18,9 @@ from asrdecode.data.manifest import parse_json, read_json_lines
 from asrdecode.harness.fingerprint import REPORT_KEYS
 from asrdecode.harness.migration import migrated_provenance, migrated_rows
 from asrdecode.harness.origin import origin_of
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT_VERSION = 1
 HYPOTHESES, METRICS, FAILURE = "hypotheses.jsonl", "metrics.json", "failure.json"
@@ -55,6 +58,22 @@ class Run:
         """Yield the rows of hypotheses.jsonl, in the manifest's order."""
         stored = (row for _, row in read_json_lines(self.folder / HYPOTHESES))
         return migrated_rows(stored, self.metrics["normalizer"])
+
+    def words(self) -> "pd.DataFrame":
+        """Give a table with a row for each word of the output, and for each deleted one.
+
+        It has the clip's `id`, the word's `place`, its text as `written` and as scored (`output`),
+        the `reference` word, the `kind` of error, `start`, `end`, `confidence`, `alternatives` and
+        the word's evidence. A stream's words also have when they were `shown` and made `final`.
+        """
+        from asrdecode.harness.word_table import word_table  # which imports pandas
+
+        return word_table(self.rows(), self.metrics["normalizer"], self.has_old_confidence())
+
+    def has_old_confidence(self) -> bool:
+        """Say whether its words' confidences are products of tokens' probabilities, as they were in
+        earlier releases, and not the probability that a word is right."""
+        return "confidence_nce" not in self.metrics and any(row.get("words") for row in self.rows())
 
     def _repr_html_(self) -> str:
         shown = {key: self.metrics[key] for key in _SHOWN if self.metrics.get(key) is not None}

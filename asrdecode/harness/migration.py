@@ -51,6 +51,11 @@ def migrated_rows(rows: Iterable[Record], normalizer: str) -> Iterator[Record]:
         yield row
 
 
+def migrated_times(shard: Record) -> Record:
+    """Give a shard's times with 0 for a count that it lacks. Its metrics lack that measure too."""
+    return shard | {"delays": {"unstable_words": 0} | shard["delays"]}
+
+
 def migrated_config(stored: Record, defaults: Record) -> tuple[Record, Record]:
     """Give a run's config with `defaults` for the keys that it lacks, and the settings now gone."""
     config = defaults | stored

@@ -12,7 +12,15 @@ from asrdecode.core.hashing import file_hash
 from asrdecode.data.transcripts import NIST_READERS, check_has_ids, file_form, read_references
 from asrdecode.data.utterance import Utterance
 from asrdecode.harness.evaluator import Evaluator, hypothesis_file
-from asrdecode.harness.folder import Row, Run, check_writable, write_run
+from asrdecode.harness.folder import (
+    HYPOTHESES,
+    METRICS,
+    Row,
+    Run,
+    check_writable,
+    load_run,
+    write_run,
+)
 from asrdecode.harness.outputs import Outputs
 from asrdecode.harness.provenance import software
 from asrdecode.harness.totals import Totals
@@ -95,10 +103,15 @@ def score(
     next(read_references(ref))  # says so if it cannot be read
     hashes = {"data_hash": file_hash(ref), "hypotheses_hash": file_hash(hyp)}
     provenance = {**software(), **hashes, **(notes or {})}
-    totals = Totals(normalizer)
+    totals = Totals(normalizer, _has_old_confidence(hyp))
     return write_run(
         folder, map(totals.add_row, rows()), totals.scores, config, provenance, "score"
     )
+
+
+def _has_old_confidence(hyp: Path) -> bool:
+    is_of_a_run = hyp.name == HYPOTHESES and hyp.with_name(METRICS).exists()
+    return is_of_a_run and load_run(hyp.parent).has_old_confidence()
 
 
 def _sclites_normalizer(ref: Path, outputs: Outputs) -> str:

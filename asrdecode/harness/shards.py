@@ -9,6 +9,7 @@ from typing import Any
 
 from asrdecode.core.errors import InputError
 from asrdecode.harness.folder import SHARD, Run, check_writable, load_run, read_json, write_run
+from asrdecode.harness.migration import migrated_times
 from asrdecode.harness.status import find_runs, why_unfinished
 from asrdecode.harness.totals import Totals
 
@@ -71,7 +72,7 @@ def _merged(shards: Sequence[Shard], folder: Path) -> Run:
     for run, shard in shards:
         if sum(1 for _ in run.rows()) != len(shard["places"]):
             raise InputError(f"{run.folder} has not the rows that its {SHARD} lists")
-        totals.add_times(shard)
+        totals.add_times(migrated_times(shard))
     placed = (zip(shard["places"], run.rows(), strict=True) for run, shard in shards)
     rows = (totals.add_row(row) for _, row in heapq.merge(*placed, key=itemgetter(0)))
 

@@ -22,7 +22,7 @@ from asrdecode.data.voice import has_voice
 from asrdecode.decoding.clip import Clip
 from asrdecode.harness.faults import find_faults
 from asrdecode.harness.job import Job
-from asrdecode.harness.streamed import decode_streamed
+from asrdecode.harness.streamed import History, decode_streamed
 from asrdecode.metrics.delays import Delays
 from asrdecode.metrics.speed import Speed
 from asrdecode.models.cache import CachedModel
@@ -64,10 +64,10 @@ class Steps:
             self._warm_up(stressed)
             self._cache_usage()
             (used := self.recognizer.engine.used).clear()
+            histories: dict[int, History] = {}
             if self.streamer:
-                timed = list(
-                    decode_streamed(self.streamer, stressed, speed, delays, self._cache_usage)
-                )
+                books = speed, delays, self._cache_usage, histories.__setitem__
+                timed = list(decode_streamed(self.streamer, stressed, *books))
             else:
                 timed = list(self._decode(list(clips), stressed, speed))
             speed.engines += used
@@ -76,6 +76,10 @@ class Steps:
                 self._row(utterances[index], result, None if speed.cached else seconds)
                 for index, result, seconds in timed
             ]
+            for index, history in histories.items():
+                rows[index]["partials"] = history.partials
+                for word, times in zip(rows[index]["words"], history.word_times, strict=False):
+                    word |= times
             if self.job.diagnose:
                 wrong = {index: result for index, result, _ in timed if _has_errors(rows[index])}
                 for index, fields in find_faults(self.recognizer, stressed, wrong):

@@ -1,6 +1,7 @@
 """Decoding a manifest's clips as streams, a batch of them at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,13 @@ from asrdecode.metrics.speed import Speed
 from asrdecode.streamer import Stream, Streamer
 from asrdecode.text.scripts import join_words
 from asrdecode.text.words import concatenate
+
+
+class History(NamedTuple):
+    """What a clip's stream has shown, for its row."""
+
+    partials: list[dict[str, Any]]  # one for each update
+    word_times: list[dict[str, float]]  # one for each final word
 
 
 class _Playback:
@@ -48,6 +56,21 @@ class _Playback:
         silence = update.endpoint == "silence"
         self.display.update(update.final.words, update.partial.words, update.seconds, silence)
 
+    def history(self) -> History:
+        partials = [
+            {
+                "seconds": round(update.seconds, 3),
+                "final": update.final.text,
+                "partial": update.partial.text,
+            }
+            for update in self.updates
+        ]
+        times = [
+            {"shown": round(shown, 3), "final": round(final, 3)}
+            for shown, final in self.display.times
+        ]
+        return History(partials, times)
+
     def result(self) -> Result:
         """Join the updates, as the pieces of a long recording are joined."""
         if self.error:
@@ -76,8 +99,12 @@ def decode_streamed(
     speed: Speed,
     delays: Delays,
     cache_usage: Callable[[], tuple[int, float]],
+    on_end: Callable[[int, History], None],
 ) -> Iterator[tuple[int, Result, float | None]]:
-    """Yield each utterance's index, result and share of the time. One that ends makes room."""
+    """Yield each utterance's index, result and share of the time. One that ends makes room.
+
+    `on_end` is told the index and the history of each stream that has been played.
+    """
     recognizer = streamer.recognizer
     waiting = list(enumerate(utterances))[::-1]
     playing: dict[str, _Playback] = {}
@@ -109,4 +136,5 @@ def decode_streamed(
             if update.endpoint == "end":
                 playback = playing.pop(update.id)
                 speed.audio_s += playback.seconds
+                on_end(playback.index, playback.history())
                 yield playback.index, playback.result(), playback.compute_s

@@ -33,6 +33,8 @@ HIGHER_IS_BETTER = (
     "hotwords_found",
     "hotwords_gained",
     "rtfx",
+    "confidence_auc",
+    "confidence_nce",
 )
 _TURKISH = re.compile(r"(?i)(tr|tur|turkish|az|aze)(?![a-z])")
 _WORD_COUNTS = [side + name for side in ("", "u_", "b_") for name in ROW_COUNTS]
@@ -130,25 +132,25 @@ class Accuracy:
         """Count a row's errors for ORC-WER and MIMO-WER, if it has speakers' `segments`."""
         if "segments" not in row or row["text"] is None:
             return {}
-        return meeting_errors(row, self._row_rules(row))
+        return meeting_errors(row, self.row_rules(row))
 
     def as_sclite(self, row: Mapping[str, Any]) -> Alignment | None:
         """Align a row as sclite does, if it came from sclite's formats."""
         has_syntax = row.get("sclite") or "marked_pred_text" in row
         # The leaderboard has its own way to count, which can do without sclite's for plain texts.
         if has_syntax or "sclite" in row and self.normalizer != "leaderboard":
-            return sclite_alignment(row, self._row_rules(row))
+            return sclite_alignment(row, self.row_rules(row))
         return None
 
     def pairs(self, row: Mapping[str, Any]) -> list[Pair]:
         """Align a stored row's normalised words."""
         if alignment := self.as_sclite(row):
             return alignment.pairs
-        normalize = self._row_rules(row)
+        normalize = self.row_rules(row)
         words = (units(normalize(row[key])) for key in ("text", "pred_text"))
         return [Pair(said, written, said == written) for said, written in align(*words)]
 
-    def _row_rules(self, row: Mapping[str, Any]) -> Normalizer:
+    def row_rules(self, row: Mapping[str, Any]) -> Normalizer:
         return self._rules(row["text"], row["pred_text"], _language(row))
 
     def _rules(self, reference: str | None, hypothesis: str, lang: str | None) -> Normalizer:

@@ -3,9 +3,10 @@
 from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
+from itertools import starmap
 
 from asrdecode.core import markup
-from asrdecode.reporting.blocks import Block, Cell, Command, Diff, Figure, Heading, Table
+from asrdecode.reporting.blocks import Block, Cell, Command, Diff, Figure, Heading, Shaded, Table
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -60,9 +61,16 @@ def _block(block: Block) -> str:
                 for label, pairs in block.outputs
             )
             return f"<h3>{escape(block.title)}</h3><dl>{''.join(lines)}</dl>"
+        case Shaded():
+            return f"<h3>{escape(block.title)}</h3><p>{' '.join(starmap(_word, block.words))}</p>"
         case Command():
             return f"<pre>{escape(block.text)}</pre>"
     return markup.paragraph(block.text)
+
+
+def _word(text: str, confidence: float, right: bool) -> str:
+    shaded = markup.shaded([(text, confidence, f"confidence {confidence:.2f}")])
+    return shaded if right else f"<u>{shaded}</u>"
 
 
 def _caption(block: Table | Figure) -> str:

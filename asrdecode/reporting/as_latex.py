@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from asrdecode.reporting.blocks import Block, Cell, Command, Diff, Figure, Heading, Table
+from asrdecode.reporting.blocks import Block, Cell, Command, Diff, Figure, Heading, Shaded, Table
 
 _PAGE_ROWS = 40
 _PREAMBLE = r"""\documentclass[a4paper]{article}
@@ -114,6 +114,8 @@ def _block(block: Block) -> str:
             lines = (f"{_text(label)}: {_diff(pairs)}" for label, pairs in block.outputs)
             title = rf"\emph{{{_text(block.title)}}}"
             return "\\begin{quote}\\small\n" + "\\\\*\n".join([title, *lines]) + "\n\\end{quote}"
+        case Shaded():
+            return _block(block.as_diff())
         case Command():
             text = _breakable(block.text).replace("'", r"\textquotesingle{}")
             return rf"\begin{{flushleft}}\small\ttfamily {text}\end{{flushleft}}"

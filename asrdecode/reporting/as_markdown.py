@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from asrdecode.reporting.blocks import Block, Cell, Command, Diff, Figure, Heading, Table
+from asrdecode.reporting.blocks import Block, Cell, Command, Diff, Figure, Heading, Shaded, Table
 
 
 def document(title: str, blocks: Iterable[Block]) -> str:
@@ -33,6 +33,8 @@ def _block(block: Block) -> str:
         case Diff():
             lines = (f"- {_text(label)}: {_diff(pairs)}" for label, pairs in block.outputs)
             return "\n".join([f"*{_text(block.title)}*", "", *lines])
+        case Shaded():
+            return _block(block.as_diff())
         case Command():
             fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", block.text))])
             return f"{fence}sh\n{block.text}\n{fence}"

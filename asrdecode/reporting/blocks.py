@@ -51,8 +51,21 @@ class Diff:
 
 
 @dataclass(frozen=True)
+class Shaded:
+    title: str
+    words: Sequence[tuple[str, float, bool]]  # each with its confidence, and whether it is right
+
+    def as_diff(self) -> Diff:
+        """Give it for a writer that cannot shade: each word is followed by its confidence."""
+        marked = [(f"{text} ({confidence:.2f})", right) for text, confidence, right in self.words]
+        return Diff(
+            self.title, [("Output", [(text if right else "", text) for text, right in marked])]
+        )
+
+
+@dataclass(frozen=True)
 class Command:
     text: str
 
 
-Block = Heading | Paragraph | Table | Figure | Diff | Command
+Block = Heading | Paragraph | Table | Figure | Diff | Shaded | Command

@@ -11,7 +11,8 @@ from asrdecode.analysis.sweep import Sweep
 from asrdecode.harness.folder import POINTS, SHARD
 from asrdecode.reporting.blocks import Block, Cell, Command, Diff, Heading, Paragraph, Table
 from asrdecode.reporting.comparison import Layout, comparison, tuned_values
-from asrdecode.reporting.figures import figures
+from asrdecode.reporting.confidence import confidence_blocks
+from asrdecode.reporting.figures import figures, run_labels
 from asrdecode.reporting.tables import confusion_table, run_names, run_tables, slice_tables
 
 _MOST_SETS, _RUNS_WITH_DIFFS, _CONTEXT_WORDS = 8, 3, 10
@@ -45,10 +46,12 @@ def contents(sweep: Sweep, baseline: str | None, changed: int, layout: Layout) -
         suffix, of_set = (f"-{number}", f" of set {number}") if len(sets) > 1 else ("", "")
         incomplete = [name for name in names if name in sweep.missing_clips]
         names = [name for name in names if name not in incomplete] or names[:1]
-        drawn = figures(runs.loc[names], sweep.settings, suffix)
+        labelled = runs.loc[names].assign(label=run_labels(runs.loc[names], sweep.settings))
+        drawn = figures(labelled, sweep.settings, suffix)
         blocks: list[Block] = [*drawn, *slice_tables(sweep, names, suffix)]
         if len(rated := runs.loc[names, "wer"].dropna()):
             blocks += confusion_table(sweep, rated.idxmin(), suffix)
+        blocks += confidence_blocks(sweep, labelled, suffix)
         if blocks:
             yield Heading(f"Trade-offs, slices and errors{of_set}")
             if left_out := [name for name in incomplete if name not in names]:

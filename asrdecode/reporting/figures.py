@@ -1,47 +1,54 @@
 """A report's figures, each of runs with the same references."""
 
-import io
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import matplotlib
 import matplotlib.figure
 import numpy as np
 import pandas as pd
 from matplotlib.patches import Rectangle
 
-from asrdecode.analysis.naming import setting_text
+from asrdecode.analysis.naming import setting_text, settings_text
 from asrdecode.reporting.blocks import Figure
 from asrdecode.reporting.comparison import shortened
+from asrdecode.reporting.plotting import (
+    COLOURS,
+    MARKERS,
+    add_legend,
+    figure_of,
+    label_points,
+    new_axes,
+    styled,
+)
 
-STYLE: Any = {
-    "font.size": 9,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlesize": 9,
-    "legend.frameon": False,
-    "legend.fontsize": 8,
-    "text.parse_math": False,  # a dollar sign in a name is no formula
-    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-    "svg.hashsalt": "asrdecode",  # the same figure gives the same file
-}
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#7f7f7f")
-MARKERS = "os^Dv<>P"
 _MOST_LABELS, _MOST_PANELS, _MOST_STEPS, _LONGEST_TITLE = 30, 6, 20, 60
+_LONGEST_LABEL = 36
 
 
 def figures(runs: pd.DataFrame, settings: Sequence[str], suffix: str) -> list[Figure]:
-    """Draw the figures that these runs allow. `runs` also has their WERs' intervals and names."""
+    """Draw the figures that these runs allow. `runs` also has intervals, names and labels."""
     varied = [key for key in settings if runs[key].nunique(dropna=False) > 1]
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+    with styled():
         return [
-            Figure(name + suffix, caption, saved(figure, "svg"), saved(figure, "pdf"))
-            for draw in (_latency, _names, _heat_maps)
+            figure_of(name + suffix, caption, figure)
+            for draw in (_latency, _delay, _names, _heat_maps)
             for name, caption, figure in draw(runs, varied)
         ]
+
+
+def run_labels(runs: pd.DataFrame, settings: Sequence[str]) -> pd.Series:
+    """Name each run by the settings in which it differs, or if those are long by its method."""
+    varied = [key for key in settings if runs[key].nunique(dropna=False) > 1]
+    models = runs["model name"] + ", " if runs["model name"].nunique() > 1 else ""
+    by_method = models + runs["method name"]
+    by_settings = pd.Series(
+        [settings_text(runs.loc[run, varied]) for run in runs.index], runs.index
+    )
+    is_clear = varied and by_settings.is_unique and by_settings.str.len().max() <= _LONGEST_LABEL
+    if is_clear or not by_method.is_unique and by_settings.is_unique:
+        return by_settings.map(lambda text: shortened(text, _LONGEST_TITLE))
+    return by_method.map(lambda text: shortened(text, _LONGEST_TITLE))
 
 
 def pareto_front(times: pd.Series, errors: pd.Series) -> list[str]:
@@ -54,19 +61,36 @@ def _latency(runs: pd.DataFrame, varied: list[str]) -> Iterator[tuple[str, str, 
     if "search_s" not in runs or len(runs := runs[runs["audio_s"] > 0].dropna(subset="wer")) < 2:
         return
     label, times, note = _times(runs)
-    figure, axes = _axes(label, "WER (%)")
-    front = pareto_front(times, runs["wer"])
+    figure, intervals = _against_wer(runs, varied, label, times)
+    caption = f"WER against latency. Runs on the Pareto front are named.{note}{intervals}"
+    yield "latency", caption, figure
+
+
+def _delay(runs: pd.DataFrame, varied: list[str]) -> Iterator[tuple[str, str, Any]]:
+    key = "final_delay_p50_ms"
+    if key not in runs or len(runs := runs.dropna(subset=["wer", key])) < 2:
+        return
+    figure, intervals = _against_wer(runs, varied, "Median delay until final (ms)", runs[key], True)
+    yield "delay", f"WER of the streamed runs against how late a word is final.{intervals}", figure
+
+
+def _against_wer(
+    runs: pd.DataFrame, varied: list[str], label: str, times: pd.Series, name_all: bool = False
+) -> tuple[Any, str]:
+    """Plot WER against a time with the Pareto front, and give a note on the intervals."""
+    figure, axes = new_axes(label, "WER (%)")
+    front, are_few = pareto_front(times, runs["wer"]), len(runs) <= _MOST_LABELS
     [line] = axes.step(times[front], runs["wer"][front], where="post", c="#555", lw=1, ls="--")
-    if len(runs) <= _MOST_LABELS:
+    if are_few:
         axes.vlines(times, runs["low"], runs["high"], color="#ccc", lw=0.8, zorder=1)
-        note += " Grey lines are 95% intervals."
     legend = _series(axes, runs.assign(x=times, y=runs["wer"]), varied, lines=False)
-    label_points(axes, times[front], runs["wer"][front], front)
     if times.max() > 20 * times.min() > 0:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
-    _legend(figure, {**legend, "Pareto front": line})
-    yield "latency", f"WER against latency. Runs on the Pareto front are named.{note}", figure
+    named = runs if name_all and are_few else runs.loc[front]
+    label_points(axes, times[named.index], named["wer"], list(named["label"]))
+    add_legend(figure, {**legend, "Pareto front": line})
+    return figure, " Grey lines are 95% intervals." if are_few else ""
 
 
 def _times(runs: pd.DataFrame) -> tuple[str, pd.Series, str]:
@@ -85,20 +109,18 @@ def _times(runs: pd.DataFrame) -> tuple[str, pd.Series, str]:
 def _names(runs: pd.DataFrame, varied: list[str]) -> Iterator[tuple[str, str, Any]]:
     if len(runs := runs.dropna(subset="hotword_recall")) < 2:
         return
-    figure, axes = _axes("False insertions per 100 utterances", "Listed phrases recovered (%)")
+    figure, axes = new_axes("False insertions per 100 utterances", "Listed phrases recovered (%)")
     false = 100 * runs["hotword_false_insertions"] / runs["scored"]
-    _legend(figure, _series(axes, runs.assign(x=false, y=runs["hotword_recall"]), varied, True))
+    add_legend(figure, _series(axes, runs.assign(x=false, y=runs["hotword_recall"]), varied, True))
     if false.max() > 100:
         axes.set_xscale("symlog", linthresh=10)
         axes.xaxis.set_major_formatter("{x:g}")
     axes.set_xlim(left=-0.02 * min(false.max(), 100) or -0.1, right=None if false.any() else 1)
     weight = _weights(runs, varied)[:1]
-    if len(runs) <= _MOST_LABELS:
-        texts = runs[weight[0]].map(setting_text) if weight else runs.index
-        label_points(axes, false, runs["hotword_recall"], list(texts))
-    what = f"values of {weight[0]}" if weight else "runs"
-    labels = f" The labels are {what}." if len(runs) <= _MOST_LABELS else ""
-    yield "names", f"Names recovered against false insertions.{labels}", figure
+    if len(runs) <= _MOST_LABELS:  # the legend has the other settings
+        texts = [settings_text(runs.loc[run, weight]) or runs["label"][run] for run in runs.index]
+        label_points(axes, false, runs["hotword_recall"], texts)
+    yield "names", "Names recovered against false insertions.", figure
 
 
 def _heat_maps(runs: pd.DataFrame, varied: list[str]) -> Iterator[tuple[str, str, Any]]:
@@ -180,39 +202,3 @@ def _series(axes: Any, runs: pd.DataFrame, varied: list[str], lines: bool) -> di
         series = series.sort_values(weight)
         [drawn[title]] = axes.plot(series["x"], series["y"], c=colour, marker=marker, **style)
     return drawn
-
-
-def _axes(across: str, up: str) -> tuple[Any, Any]:
-    figure = matplotlib.figure.Figure((5.6, 3.4), layout="constrained")
-    axes = figure.add_subplot(xlabel=across, ylabel=up)
-    axes.grid(color="#eee", lw=0.6)
-    axes.set_axisbelow(True)
-    return figure, axes
-
-
-def _legend(figure: Any, entries: dict[str, Any]) -> None:
-    if entries := {title: line for title, line in entries.items() if title}:
-        columns = max(min(len(entries), 75 // (max(map(len, entries)) + 8)), 1)
-        figure.set_figheight(figure.get_figheight() + 0.18 * math.ceil(len(entries) / columns))
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
-
-
-def label_points(
-    axes: Any, xs: pd.Series, ys: pd.Series, texts: Sequence[str], colours: Sequence[str] = ()
-) -> None:
-    """Label each point, unless it lies on one that has a label."""
-    axes.autoscale_view()
-    taken: list[np.ndarray] = []
-    for x, y, text, colour in zip(xs, ys, texts, colours or ["black"] * len(xs), strict=True):
-        place = axes.transData.transform((x, y))
-        if all(np.abs(place - other).max() > 12 for other in taken):
-            taken.append(place)
-            axes.annotate(
-                text[-30:], (x, y), (4, 4), textcoords="offset points", size=7.5, c=colour
-            )
-
-
-def saved(figure: Any, kind: str) -> bytes:
-    undated = {"Date" if kind == "svg" else "CreationDate": None}
-    figure.savefig(file := io.BytesIO(), format=kind, metadata=undated)
-    return file.getvalue()

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
+from asrdecode.analysis.confidence import DRAWS
 from asrdecode.analysis.sweep import Sweep, sliced
+from asrdecode.metrics.confidence import CONFIDENCE_METRICS
 from asrdecode.reporting.blocks import Cell, Table
 from asrdecode.reporting.comparison import INCOMPLETE, best_runs, incomplete_note, shortened
 
@@ -39,6 +41,7 @@ _TIMES = {
     "final_delay_p50_ms": ("Final ms", ".0f"),
     "endpoint_delay_p50_ms": ("Endpoint ms", ".0f"),
     "revision_rate": ("Revised", ".1f"),
+    "unstable_word_ratio": ("UPWR", ".2f"),
 }
 
 
@@ -83,6 +86,8 @@ def run_tables(sweep: Sweep, baseline: str | None) -> Iterator[Table]:
         counts[heading] = _plain(sweep, key, ".0f") if sweep.runs[key].any() else {}
     yield from _by_run(sweep, "errors", f"Kinds of error ({note}).", counts)
 
+    yield from _confidence_table(sweep, note)
+
     times = {heading: _plain(sweep, key, form) for key, (heading, form) in _TIMES.items()}
     if times["Search s"]:
         units = sweep.runs["latency_per"].dropna()
@@ -94,6 +99,24 @@ def run_tables(sweep: Sweep, baseline: str | None) -> Iterator[Table]:
         if sweep.runs.get("cached", pd.Series()).any():
             caption += " A run on cached encoder output has only its search time."
         yield from _by_run(sweep, "speed", caption, times)
+
+
+def _confidence_table(sweep: Sweep, note: str) -> Iterator[Table]:
+    columns = {}
+    for metric in CONFIDENCE_METRICS:
+        ends = sweep.intervals(metric).dropna(subset="value")
+        columns[metric.removeprefix("confidence_").upper()] = {
+            row.Index: _cell(row.value, row.low, row.high, ".3f") for row in ends.itertuples()
+        }
+    caption = (
+        f"Words' confidences, with 95% intervals from {DRAWS:,} bootstrap draws ({note}). AUC is "
+        "for ranking, NCE for information and ECE for calibration; only ECE should be low."
+    )
+    if any(run.has_old_confidence() for run in sweep.finished.values()):
+        caption += " Runs whose confidences are not probabilities, as in old releases, are blank."
+    if any(run.provenance.get("confidence", {}).get("borrowed") for run in sweep.finished.values()):
+        caption += " Some runs borrow another model's map, as their provenance says."
+    yield from _by_run(sweep, "confidence", caption, columns)
 
 
 def run_names(sweep: Sweep) -> Table:
