@@ -1,6 +1,7 @@
 from .alignment.transcript import AlignedWord as AlignedWord
 from .alignment.transcript import align_transcript as align_transcript
 from .analysis.export import export as export
+from .analysis.fitting import fit_confidence as fit_confidence
 from .analysis.sweep import Sweep as Sweep
 from .analysis.sweep import load_sweep as load_sweep
 from .core.errors import InputError as InputError
@@ -13,6 +14,7 @@ from .core.heads import TransducerHead as TransducerHead
 from .core.hypothesis import Hypothesis as Hypothesis
 from .core.hypothesis import Token as Token
 from .core.hypothesis import Word as Word
+from .core.hypothesis import WordEvidence as WordEvidence
 from .core.result import Attempt as Attempt
 from .core.result import Result as Result
 from .core.vocabulary import Vocabulary as Vocabulary
@@ -21,6 +23,8 @@ from .data.stress import Stress as Stress
 from .data.utterance import Utterance as Utterance
 from .decoding.batches import EncodedBatch as EncodedBatch
 from .decoding.clip import Clip as Clip
+from .decoding.confidence.base import ConfidenceEstimator as ConfidenceEstimator
+from .decoding.confidence.maps import ConfidenceMap as ConfidenceMap
 from .decoding.longform.base import LongAudio as LongAudio
 from .decoding.longform.segments import VadSegments as VadSegments
 from .decoding.longform.windows import SequentialWindows as SequentialWindows

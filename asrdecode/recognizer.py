@@ -15,6 +15,8 @@ from asrdecode.data.utterance import Utterance
 from asrdecode.decoding.batches import EncodedBatch, encode_batches, raise_error
 from asrdecode.decoding.checks import check_settings
 from asrdecode.decoding.clip import failure
+from asrdecode.decoding.confidence.base import ConfidenceEstimator
+from asrdecode.decoding.confidence.maps import ConfidenceMap
 from asrdecode.decoding.forcing import force
 from asrdecode.decoding.languages import GivenLanguages
 from asrdecode.decoding.longform.base import LongAudio
@@ -67,6 +69,8 @@ class Recognizer:
         passes: Second passes, which rework each batch's n-best lists one after another.
         grammar: The language that transcripts must stay inside.
         retries: Policies of your own, which may have a clip searched again.
+        confidence: What estimates how likely each word is to be right. By default it is the
+            model's `ConfidenceMap`.
 
     Examples:
         >>> scorers = {"names": asrdecode.HotwordGraph(["Melchizedek"])}
@@ -92,12 +96,14 @@ class Recognizer:
         passes: Sequence[Pass] = (),
         grammar: Grammar | None = None,
         retries: Sequence[Retry] = (),
+        confidence: ConfidenceEstimator | None = None,
     ) -> None:
         self.model, self.search, self.scorers = model, search or Beam(), scorers or {}
         self.guard, self.fallback, self.long_audio = guard, fallback, long_audio or VadSegments()
         self.language, self.context, self.passes, self.grammar = language, context, passes, grammar
         self.batch_size, self.batch_seconds = batch_size, batch_seconds
         self.cuda_graphs, self.retries = cuda_graphs, retries
+        self.confidence = confidence or ConfidenceMap()
         check_settings(model, vars(self))
         check_model(model)
         lists = (getattr(part, "lists", None) for part in (*self.scorers.values(), context))
@@ -112,6 +118,7 @@ class Recognizer:
             self.search,
             dict(self.scorers),
             self.guard,
+            self.confidence,
             GivenLanguages(self.language, self.model, self.hotwords),
             self.engine,
             (self.batch_size, self.batch_seconds),
@@ -121,7 +128,7 @@ class Recognizer:
         for strategy in (*(stage.search for stage in stages), self.search):
             strategy.prepare(searcher.prepared(strategy).setup)
         prepared = searcher.prepared()
-        self.scorers = prepared.scorers
+        self.scorers, self.confidence = prepared.scorers, prepared.confidence
         for name, scorer in self.scorers.items():
             check_number(f"the weight of {name}", getattr(scorer, "weight", None))
         self.passes = [second_pass.prepare(prepared.setup) for second_pass in self.passes]
@@ -132,7 +139,7 @@ class Recognizer:
 
     def _policies(self, searcher: Searcher) -> list[Retry]:
         """List the retry policies. Each one's requests go through those before it."""
-        setup, _, guard = searcher.prepared()
+        setup, _, guard, _ = searcher.prepared()
         policies: list[Retry] = [SkippedSpeech(self.model)]
         if guard:
             policies += [ResumeAfterLoop(guard, setup.vocabulary), NonSpeech(guard)]

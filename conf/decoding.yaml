@@ -25,6 +25,8 @@ grammar:  # keep transcripts inside a language
   file: null  # or a JSGF file
   tolerance: null  # the score, for each letter, past which speech is outside it; null is the model's
   letters: ""  # beyond English, for . and \w
+confidence:  # or your own estimator: +confidence._target_=module.Class
+  path: null  # a map that `asrdecode confidence` has fitted; null is the model's built-in one
 retries: {}  # add your own policies: +retries.NAME._target_=module.Class
 scorers:  # add your own: +scorers.NAME._target_=module.Class
   length:

@@ -88,7 +88,7 @@ def align_transcript(recognizer: Recognizer, audio: Audio, text: str) -> Result:
     spans = free.pieces or ((0, free.duration or 0),)
     writable = {*b"".join(recognizer.model.vocabulary.pieces).lower()}
     items_by_piece: dict[int, list[_Item]] = defaultdict(list)
-    for item in _merged(written, free.words, writable):
+    for item in _merged(written, [*map(_acoustic, free.words)], writable):
         pieces_begun = sum(start <= item.heard.start for start, _ in spans)
         items_by_piece[max(pieces_begun - 1, 0)].append(item)
 
@@ -155,12 +155,17 @@ def _merged(written: Sequence[str], heard: Sequence[Word], writable: set[int]) -
 
 def _timed(items: Sequence[_Item], forced: Hypothesis | None, start: float) -> list[Word]:
     """Give each item's times from its piece's `start`. If forcing failed, the free times stay."""
-    words = forced.words if forced else ()
+    words = map(_acoustic, forced.words if forced else ())
     shares = [share for word in words for share in _shared(word, len(_letters(word.text)))]
     if len(shares) == len(items):
         return shares
     heard = (item.heard if item.sure else replace(item.heard, confidence=0.0) for item in items)
     return [_moved(word, -start) for word in heard]
+
+
+def _acoustic(word: Word) -> Word:
+    """Give a word with the model's own probability. No estimator was fitted to forced words."""
+    return Word(word.text, word.start, word.end, word.acoustic_prob)
 
 
 def _moved(word: Word, seconds: float) -> Word:

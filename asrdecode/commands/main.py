@@ -68,6 +68,11 @@ COMMANDS = {
         "find a scorer's best weight on a labelled set",
         "model=parakeet_tdt hotwords=graph hotwords.file=names.txt data.path=dev.jsonl budget=2",
     ),
+    "confidence": Command(
+        "scoring:confidence",
+        "fit a map for words' confidences to labelled runs",
+        "runs=out output=map.json",
+    ),
     "explain": Command(
         "weights:explain",
         "show why a phrase or a reference was not written",

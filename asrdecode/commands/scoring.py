@@ -1,4 +1,4 @@
-"""`asrdecode score`, `merge`, `combine` and `export`, which work on transcripts without a model."""
+"""`asrdecode score`, `merge`, `combine`, `export` and `confidence`, which need no model."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -59,3 +59,10 @@ def combine(config: Config) -> None:
 
 def export(config: Config) -> None:
     print("Saved", ", ".join(map(str, asrdecode.export(config["run"], config["output_dir"]))))
+
+
+def confidence(config: Config) -> None:
+    measures = asrdecode.fit_confidence(config["runs"], config["output"])
+    lines = [[name, *(f"{value:.3f}" for value in row.values())] for name, row in measures.items()]
+    print_table(["Confidences", "AUC", "NCE", "ECE"], lines, 1)
+    print(f"Saved {config['output']}; use it with confidence.path={config['output']}")

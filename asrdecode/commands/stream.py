@@ -12,6 +12,7 @@ from rich.live import Live
 from rich.text import Text
 
 from asrdecode.core.errors import InputError, check_choice, check_flag, check_integer, log
+from asrdecode.core.hypothesis import stored_fields
 from asrdecode.data.audio import file_rate, mono, read_blocks
 from asrdecode.data.utterance import Utterance
 from asrdecode.decoding.streaming.updates import Update
@@ -61,7 +62,10 @@ def command(config: configured.Config, *files: str) -> None:
         _show(updates())
     else:
         for update in updates():
-            print(json.dumps(asdict(update), ensure_ascii=False), flush=True)
+            print(
+                json.dumps(asdict(update, dict_factory=stored_fields), ensure_ascii=False),
+                flush=True,
+            )
             _warn(update)
 
 

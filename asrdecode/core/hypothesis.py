@@ -1,8 +1,10 @@
 """A finished transcript with its scores and times."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from html import escape
+from typing import Any, NamedTuple
 
 from asrdecode.core import markup
 
@@ -32,9 +34,44 @@ class Token:
     end: float
 
 
+class WordEvidence(NamedTuple):
+    """What the search knew of one word, from which its confidence is estimated.
+
+    The probabilities are the model's own, without any scorer's gain, and leave out punctuation.
+
+    Args:
+        text: The word as the model wrote it.
+        log_prob: The sum of its tokens' log-probabilities.
+        tokens: How many tokens it has.
+        token_odds: The mean of their log-odds, which tells a sure token from a very sure one.
+        nearby_odds: The mean log-odds of this word and of the three on each side.
+        seconds: How long it lasts.
+        frequency: How common it is, on the Zipf scale, or 0 if it is rarer than one in a million.
+            It is None for a numeral, and where the language has no list or is not known.
+        boost: What it gained from hotwords, or from another scorer that has keys.
+        has_lm: Whether the search had an LM, or any other scorer but those and a length bonus.
+        in_grammar: Whether the search was held to a grammar.
+
+    Examples:
+        >>> result = asrdecode.Recognizer(model).transcribe("call.wav")
+        >>> rare = [word.text for word in result.words if word.evidence.frequency == 0]
+    """
+
+    text: str
+    log_prob: float
+    tokens: int
+    token_odds: float
+    nearby_odds: float
+    seconds: float
+    frequency: float | None
+    boost: float
+    has_lm: bool
+    in_grammar: bool
+
+
 @dataclass(frozen=True)
 class Word:
-    """One word of a hypothesis, with its time and the model's confidence in it.
+    """One word of a hypothesis, with its time and the probability that it is right.
 
     In a script without spaces, each character counts as a word.
 
@@ -42,17 +79,36 @@ class Word:
         text: The word, with any punctuation that is attached to it.
         start: When it starts, in seconds.
         end: When it ends, in seconds.
-        confidence: The product of the acoustic probabilities of its tokens.
+        confidence: The probability that it is right, whatever its case and punctuation.
+        alternatives: Other words that the beam tried in its place, each with the probability that
+            it is the right one, the likeliest first. Only an offline beam's best text has them.
+        evidence: The `WordEvidence` behind its confidence, if it comes from a search.
 
     Examples:
         >>> result = asrdecode.Recognizer(model).transcribe("call.wav")
-        >>> times = [(word.text, word.start, word.end) for word in result.words]
+        >>> doubts = [word.alternatives for word in result.words if word.confidence < 0.8]
     """
 
     text: str
     start: float
     end: float
     confidence: float
+    alternatives: tuple[tuple[str, float], ...] = field(default=(), kw_only=True, compare=False)
+    evidence: WordEvidence | None = field(default=None, kw_only=True, compare=False, repr=False)
+
+    @property
+    def acoustic_prob(self) -> float:
+        """The product of its tokens' acoustic probabilities, which no estimator changes."""
+        return math.exp(self.evidence.log_prob) if self.evidence else self.confidence
+
+
+def stored_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Make `asdict` leave out a word's evidence, and its alternatives if it has none."""
+    return {
+        name: value
+        for name, value in fields
+        if name != "evidence" and (name != "alternatives" or value)
+    }
 
 
 @dataclass(frozen=True)
@@ -94,13 +150,11 @@ class Hypothesis:
         return sum(self.parts.values())
 
     def _repr_html_(self) -> str:
-        words = (
-            (
-                word.text,
-                word.confidence,
-                f"{word.start:.2f} to {word.end:.2f} s, confidence {word.confidence:.2f}",
-            )
-            for word in self.words
-        )
+        words = ((word.text, word.confidence, _tooltip(word)) for word in self.words)
         parts = ", ".join(f"{name} {value:.2f}" for name, value in self.parts.items())
         return markup.block(markup.shaded(words), f" <small>({escape(parts)})</small>")
+
+
+def _tooltip(word: Word) -> str:
+    others = "".join(f"; {text} {probability:.2f}" for text, probability in word.alternatives)
+    return f"{word.start:.2f} to {word.end:.2f} s, confidence {word.confidence:.2f}{others}"

@@ -5,6 +5,7 @@ from typing import Any
 
 from asrdecode.core.errors import InputError, check_flag, check_integer, check_number
 from asrdecode.core.heads import require_kind
+from asrdecode.decoding.confidence.base import ConfidenceEstimator
 from asrdecode.decoding.longform.base import LongAudio
 from asrdecode.decoding.passes.base import Pass
 from asrdecode.decoding.retries.base import Retry
@@ -20,6 +21,7 @@ _OPTIONAL_PARTS = {
     "grammar": Grammar,
     "fallback": Fallback,
     "long_audio": LongAudio,
+    "confidence": ConfidenceEstimator,
 }
 
 

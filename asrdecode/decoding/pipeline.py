@@ -25,6 +25,7 @@ from asrdecode.decoding.longform.languages import main_language, strays, superse
 from asrdecode.decoding.longform.recordings import decode_recordings
 from asrdecode.decoding.loop import AttemptLoop
 from asrdecode.decoding.passes.base import Pass, run_passes
+from asrdecode.decoding.passes.lists import DistinctLists
 from asrdecode.decoding.passes.rescoring import Rescoring
 from asrdecode.decoding.request import Request
 from asrdecode.decoding.retries.base import Retry
@@ -124,6 +125,8 @@ class Pipeline:
         requests = requests or [self.request(clip) for clip in batch.clips]
         rescoring = self.rescoring
         passes = [rescoring, *self.passes] if rescoring.rescorers else self.passes
+        if passes or self.searcher.search.nbest > 1:
+            passes = [DistinctLists(self.searcher), *passes]
 
         def decode_rows(rows: Sequence[int]) -> list[Result]:
             selected = batch.select(rows)

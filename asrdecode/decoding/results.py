@@ -3,13 +3,14 @@
 import math
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Attempt, Result, flags_of
+from asrdecode.decoding.confidence.alternatives import Rivals
 from asrdecode.decoding.detokenize import Detokenizer
 from asrdecode.decoding.gaps import find_gaps
 from asrdecode.decoding.request import Request
@@ -42,9 +43,12 @@ def read_outputs(
     trellises: Sequence[Trellis],
     requests: Sequence[Request],
     guard: Guard[Any] | None,
-    detokenizers: Sequence[Detokenizer],
+    detokenizer_for: Callable[[Request, str | None], Detokenizer],
 ) -> list[SearchOutput]:
-    """Unroll each request's best paths, cut their loops, time them and write them as text."""
+    """Unroll each request's best paths, cut their loops, time them and write them as text.
+
+    `detokenizer_for` is also told the language that the model has detected.
+    """
     strategy, names, outputs = search.strategy, search.scorers.names, []
     decoder = None if search.head.frame_synchronous else search.head
     no_speech_probs = decoder.no_speech_probs() if decoder and not requests[0].final else None
@@ -63,8 +67,16 @@ def read_outputs(
         if decoder:
             paths = [path.cut(decoder.settled(path.tokens)) for path in paths]
             paths = [path.timed(decoder.align(row, path.tokens)) for path in paths]
-        hypotheses = tuple(detokenizers[row](path, names, seconds) for path in paths)
         language = decoder.languages[row] if decoder and decoder.languages else None
+        detokenize, pieces = (
+            detokenizer_for(request, language),
+            search.scorers.batch.vocabulary.pieces,
+        )
+        rivals = Rivals(trellis, slots[0], pieces) if paths and strategy.beam_size > 1 else None
+        hypotheses = tuple(
+            detokenize(path, names, seconds, rivals=rivals if path is paths[0] else None)
+            for path in paths
+        )
         probs = decoder.language_probs[row] if decoder and decoder.language_probs else {}
         likely = {
             name: prob

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from itertools import starmap, zip_longest
 from typing import Any, NamedTuple
 
 from torch.nn.functional import pad
@@ -14,6 +14,7 @@ from asrdecode.core.heads import Encoded
 from asrdecode.core.states import select
 from asrdecode.decoding.batches import EncodedBatch, OnError, encode_batches
 from asrdecode.decoding.clip import Clip
+from asrdecode.decoding.confidence.base import ConfidenceEstimator
 from asrdecode.decoding.detokenize import HIDDEN, Detokenizer
 from asrdecode.decoding.languages import GivenLanguages
 from asrdecode.decoding.request import PerClip, Request
@@ -33,11 +34,12 @@ Scorers = Mapping[str, Scorer[Any] | Rescorer]
 
 
 class Prepared(NamedTuple):
-    """The recogniser's own scorers and guard, prepared for `setup`."""
+    """The recogniser's own scorers, guard and confidence estimator, prepared for `setup`."""
 
     setup: Setup
     scorers: Scorers
     guard: Guard[Any] | None
+    confidence: ConfidenceEstimator
 
 
 @dataclass
@@ -48,6 +50,7 @@ class Searcher:
     search: Strategy
     scorers: Scorers
     guard: Guard[Any] | None
+    confidence: ConfidenceEstimator
     languages: GivenLanguages
     engine: Engine
     batch_limits: tuple[int, float]  # the encoder's, in clips and in seconds
@@ -88,7 +91,7 @@ class Searcher:
                 f"the guard {type(guard).__name__} masks, stops or cuts, and a {model.kind} search "
                 "asks a guard only is_silent; write a Scorer to mask its tokens"
             )
-        return Prepared(setup, scorers, guard)
+        return Prepared(setup, scorers, guard, self.confidence.prepare(setup))
 
     def with_scorer(self, name: str, settings: Mapping[str, float]) -> "Searcher":
         """Give a copy in which one scorer has other values for some of its attributes."""
@@ -118,8 +121,7 @@ class Searcher:
         search = self.build(encoded, padded)
         trellises = engine.drive(search)
         guard = search.scorers.guard.owner if search.scorers.guard else None
-        detokenizers = [self.detokenizer(request) for request in requests]
-        return read_outputs(search, trellises, requests, guard, detokenizers)
+        return read_outputs(search, trellises, requests, guard, self.detokenizer)
 
     def build(self, encoded: Encoded, requests: Sequence[Request]) -> Search:
         """Give the search for these requests, ready to start."""
@@ -160,10 +162,16 @@ class Searcher:
         guard = guard if head.can_loop else None
         return ScorerSet(_active(scorers), batch, head, guard, first.search.width)
 
-    def detokenizer(self, request: Request) -> Detokenizer:
+    def detokenizer(self, request: Request, detected: str | None = None) -> Detokenizer:
         """Give what turns a request's tokens into words, as the recogniser's scorers spell them."""
-        scorers = _active(self.prepared(request.search).scorers)
-        return Detokenizer(self.model, scorers, request.clip.utterance.hotwords)
+        prepared, clip = self.prepared(request.search), request.clip
+        scorers, language = _active(prepared.scorers), self._written_language(clip, detected)
+        return Detokenizer(
+            self.model, scorers, clip.utterance.hotwords, prepared.confidence, language
+        )
+
+    def _written_language(self, clip: Clip, detected: str | None) -> str | None:
+        return clip.target or detected or clip.language or self.languages.of(clip.utterance)
 
     def encode_again(self, clips: Sequence[Clip], on_error: OnError) -> Iterator[EncodedBatch]:
         """Encode audio that a retry has asked for, and book the time."""
@@ -184,10 +192,7 @@ class Searcher:
             hotwords=tuple(tuple(utterance.hotwords) for utterance in utterances),
             seconds=tuple(clip.seconds for clip in clips),
             encoded=encoded,
-            languages=tuple(
-                clip.target or language or clip.language or self.languages.of(clip.utterance)
-                for clip, language in zip_longest(clips, detected)
-            ),
+            languages=tuple(starmap(self._written_language, zip_longest(clips, detected))),
             utterances=tuple(
                 replace(utterance, text=None, rare_words=None) for utterance in utterances
             ),

@@ -8,7 +8,7 @@ from typing import Any
 
 from rapidfuzz.distance import Levenshtein
 
-from asrdecode.core.hypothesis import Word
+from asrdecode.core.hypothesis import Word, stored_fields
 from asrdecode.harness.folder import Row
 from asrdecode.metrics.scored_words import normalised_words
 from asrdecode.metrics.spellings import sources
@@ -41,7 +41,9 @@ def voted_text(
             return voter["pred_text"], voter.get("words", [])
     if units(normalize(join_words(_texts(winners)))) != _texts(winners):
         winners = _respelt(winners, voters, normalize)
-    return join_words(_texts(winners)), list(map(asdict, winners))
+    return join_words(_texts(winners)), [
+        asdict(word, dict_factory=stored_fields) for word in winners
+    ]
 
 
 def ballot_of(row: Row, normalize: Normalizer) -> list[Word]:

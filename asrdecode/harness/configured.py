@@ -139,6 +139,7 @@ def _prepare_recognizer(
         "context": context,
         "cuda_graphs": config["cuda_graphs"],
         "grammar": _grammar(config["grammar"] or {}),
+        "confidence": _confidence(config["confidence"]),
         "retries": list(_named_parts(config, "retries").values()),
         "passes": list(filter(None, [_part(config, "second_pass")])),
         **{key: config["data"][key] for key in ("batch_size", "batch_seconds")},
@@ -182,6 +183,13 @@ def _part(config: Config, group: str) -> Any:
     if node and "_target_" not in node:
         raise InputError(f"{group}.{next(iter(node))} needs a choice of {group} other than none")
     return build(group, node) if node else None
+
+
+def _confidence(node: Config) -> Any:
+    if not isinstance(node, dict):
+        raise InputError("confidence takes keys, such as confidence.path=map.json")
+    given = {key: value for key, value in node.items() if key != "path" or value is not None}
+    return build("confidence", {"_target_": "asrdecode.ConfidenceMap", **given})
 
 
 def _grammar(node: Config) -> Any:

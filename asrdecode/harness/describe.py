@@ -27,6 +27,7 @@ def describe(recognizer: Recognizer, streamer: Streamer | None, stress: Stress) 
         "guard": _settings(recognizer.guard),
         "fallback": _settings(recognizer.fallback),
         "long_audio": _settings(recognizer.long_audio),
+        "confidence": _settings(recognizer.confidence),
         **({"passes": [*map(_settings, recognizer.passes)]} if recognizer.passes else {}),
         **({"retries": [*map(_settings, recognizer.retries)]} if recognizer.retries else {}),
         **({"grammar": _settings(recognizer.grammar)} if recognizer.grammar else {}),

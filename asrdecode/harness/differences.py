@@ -19,7 +19,7 @@ from asrdecode.harness.relocation import Relocation
 
 _TIMES = ("encode_s", "search_s", "rtfx", "latency_p50_ms", "latency_p95_ms", "cached")
 _SETUP = ("commit", "device", "gpu", "dtype", "tf32", "threads")
-_PARTS = ("weights", "search", "guard", "fallback", "long_audio", "grammar", "stream")
+_PARTS = ("weights", "search", "guard", "fallback", "long_audio", "grammar", "stream", "confidence")
 _CLIP_KEYS = {"audio_hash": "audio", "logits_hash": "logits", "text": "reference"}
 
 

@@ -14,6 +14,7 @@ from typing import Any, TypedDict
 import soundfile
 
 from asrdecode.core.errors import InputError, log
+from asrdecode.core.hypothesis import WordEvidence, stored_fields
 from asrdecode.core.result import LOOP_FIELDS, Attempt, Result
 from asrdecode.data.audio import audio_seconds, load_audio, stretch
 from asrdecode.data.lazy import RATE, LazyAudio
@@ -133,7 +134,7 @@ class Steps:
         others = [hypothesis.text for hypothesis in result.nbest[1:]] if listed else None
         row = self.job.evaluator.row(utterance, result.text, duration, result.error, others)
         hashes = self.job.hashes_of(utterance)
-        return {**row, **hashes, "time": seconds, **result_fields(result)}
+        return {**row, **hashes, "time": seconds, **result_fields(result), **_evidence(result)}
 
 
 def _has_errors(row: Mapping[str, Any]) -> bool:
@@ -174,7 +175,7 @@ def result_fields(result: Result) -> dict[str, Any]:
         "flags": result.flags,
         "score": best.score if best else None,
         "score_parts": best.parts if best else {},
-        "words": [asdict(word) for word in result.words],
+        "words": [asdict(word, dict_factory=stored_fields) for word in result.words],
     }
     if result.language:
         fields["pred_lang"] = result.language
@@ -195,6 +196,20 @@ def result_fields(result: Result) -> dict[str, Any]:
             for hypothesis in result.nbest
         ]
     return fields
+
+
+def _evidence(result: Result) -> dict[str, Any]:
+    """Give the words' evidence as a column for each field, which takes less room than rows."""
+    known = [word.evidence for word in result.words if word.evidence]
+    if not known or len(known) < len(result.words):  # a pass has made words of its own
+        return {}
+    columns = dict(zip(WordEvidence._fields, zip(*known, strict=True), strict=True))
+    del columns["text"]
+    return {"evidence": {name: list(map(_shortened, values)) for name, values in columns.items()}}
+
+
+def _shortened(value: object) -> object:
+    return float(f"{value:.4g}") if isinstance(value, float) else value
 
 
 def _attempt_fields(attempt: Attempt) -> dict[str, Any]:

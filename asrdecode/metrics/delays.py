@@ -60,9 +60,7 @@ class Display:
     def __init__(self, totals: Delays) -> None:
         self.totals, self.last_end = totals, 0.0
         self.shown: list[tuple[str, float]] = []  # each with the time since which it has stood
-        self.times: list[
-            tuple[float, float]
-        ] = []  # of each final word: that, and when final
+        self.times: list[tuple[float, float]] = []  # of each final word: that, and when final
 
     def update(
         self, final: Sequence[Word], partial: Sequence[Word], seconds: float, silence: bool

@@ -105,16 +105,24 @@ def grammar_tolerance(setup: Setup) -> float:
     return setup.defaults.get("grammar_tolerance", _lender(setup)[1]["grammar_tolerance"][1])
 
 
-def _lender(setup: Setup) -> tuple[str, Table]:
-    """Choose the tuned model that is most like this one, and give the reason and its table."""
+def likest_family(setup: Setup) -> str:
+    """Name the tuned model that is most like this one, as `model=` does."""
     if not setup.head.frame_synchronous:
-        return "Whisper, which also writes token after token", WHISPER
+        return "whisper_base"
     pieces = map(bytes.strip, setup.vocabulary.pieces)
     written = [piece.decode(errors="replace") for piece in pieces if piece]
     letters = len(written) <= _MOST_LETTERS and sum(map(len, written)) < 1.2 * len(written)
-    if letters and getattr(setup.model, "frame_seconds", 0) <= _LETTER_FRAME_SECONDS:
-        return "wav2vec2, which also writes letters on short frames", WAV2VEC2
-    return "Parakeet TDT, which writes subwords on long frames", PARAKEET
+    is_fine = getattr(setup.model, "frame_seconds", 0) <= _LETTER_FRAME_SECONDS
+    return "wav2vec2" if letters and is_fine else "parakeet_tdt"
+
+
+def _lender(setup: Setup) -> tuple[str, Table]:
+    """Give the likest family with the reason why, and its table."""
+    return {
+        "whisper_base": ("Whisper, which also writes token after token", WHISPER),
+        "wav2vec2": ("wav2vec2, which also writes letters on short frames", WAV2VEC2),
+        "parakeet_tdt": ("Parakeet TDT, which writes subwords on long frames", PARAKEET),
+    }[likest_family(setup)]
 
 
 _warn_once = cache(log.warning)

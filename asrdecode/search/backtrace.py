@@ -19,7 +19,8 @@ class Backpointers(NamedTuple):
     Args:
         parent: The slot that it went on from.
         token: The token that it wrote, or -1 for none.
-        log_prob: That token's acoustic log-probability.
+        log_prob: That token's acoustic log-probability, or that of the blank or the repeated label
+            that it took instead.
         gains: That token's weighted gains, `[batch, slots, parts]`.
         start: The frame that was read. A decoder's `align` replaces it and `end`.
         end: The frame at which the latest token now ends. 0 leaves that as it was.

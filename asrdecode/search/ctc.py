@@ -120,10 +120,11 @@ class CtcBeam(CtcSearch, BeamSearch):
         gain.masked_fill_(~paths.emitted[:, :, None], 0)
         parts = take(state.parts, paths.parent) + gain
         acoustic = torch.logaddexp(paths.ends_in_blank, paths.ends_in_label)
+        sounds = paths.emitted | (paths.ends_in_label > paths.ends_in_blank)
         return state, Candidates(
             parent=paths.parent,
             token=paths.label,
-            log_prob=log_probs.gather(1, paths.label),
+            log_prob=log_probs.gather(1, paths.label.where(sounds, self.blank)),
             emitted=paths.emitted,
             gains=gain,
             parts=parts,

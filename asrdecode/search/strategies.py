@@ -24,6 +24,7 @@ from asrdecode.search.sampling import CtcSampling, TransducerSampling
 from asrdecode.search.transducer import TransducerBeam, TransducerGreedy
 
 MAX_BEAM = 1024
+_TWINS = 4  # the slots that it takes to hold one text, with its other spellings and alignments
 # The settings that the built-in searches read for only one kind of model.
 READ_BY_KIND = {
     "max_symbols": "transducer",
@@ -176,7 +177,7 @@ class Beam(_Ranked):
 
     Args:
         beam_size: How many hypotheses are kept.
-        nbest: The most hypotheses to return.
+        nbest: The most hypotheses to return. They differ in more than case and punctuation.
         length_penalty: For attention models, hypotheses are ranked by
             `score / ((5 + length) / 6) ** length_penalty`, or with None by `score / length`.
         merge: For transducers, how paths to the same text and frame combine: logsumexp, max or
@@ -361,6 +362,14 @@ def for_constraints(strategy: Strategy, width: int) -> Strategy:
     if width == 1:
         return strategy
     return Beam(beam_size=width, length_penalty=0, **limits_of(strategy))
+
+
+def for_a_longer_list(strategy: Strategy, wanted: int) -> Strategy | None:
+    """Give a beam that is wide enough to end with so many different texts, if this is a beam."""
+    if not isinstance(strategy, Beam):
+        return None
+    width = min(_TWINS * wanted, MAX_BEAM)
+    return replace(strategy, beam_size=width, nbest=width) if width > strategy.nbest else None
 
 
 def has_speech_bonus(strategy: Strategy, head: Head) -> bool:

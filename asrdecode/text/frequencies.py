@@ -3,6 +3,7 @@
 The frequencies are those of the wordfreq package (Speer, 2022).
 """
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
@@ -10,10 +11,13 @@ from itertools import accumulate
 
 from asrdecode.core.errors import log
 from asrdecode.text.languages import codes_for
+from asrdecode.text.scripts import UNSPACED_LETTER
+from asrdecode.text.words import said_words
 
 _RAREST = 1e-7  # of the words that are kept. No model knows a rarer one
 _COMMON = 3e-6  # of the words that a model writes in place of one like them
 _LONG_WORD, _SHORT_WORD = 2e-5, 1e-3  # of those that it cuts off a longer word, over two letters
+_DIGIT = re.compile(r"\d")
 _LAST = "\U0010ffff"
 
 
@@ -96,3 +100,23 @@ def frequencies_of(language: str) -> WordFrequencies:
     return WordFrequencies(
         {word: share for share, words in shares if share >= _RAREST for word in words}
     )
+
+
+@lru_cache(maxsize=2**16)
+def zipf_frequency(word: str, language: str | None) -> float | None:
+    """Give the log10 of how often a written word comes in a billion, or 0 if that is under 3.
+
+    It is None for a numeral, in a script without spaces, and in a language that has no list.
+    """
+    if not language or not (by_word := _zipf_frequencies(language)):
+        return None
+    parts = said_words(word)
+    if not parts or any(UNSPACED_LETTER.match(part) or _DIGIT.search(part) for part in parts):
+        return None
+    return min(by_word.get(part, 0.0) for part in parts)
+
+
+@lru_cache(maxsize=8)
+def _zipf_frequencies(language: str) -> dict[str, float]:
+    buckets = enumerate(_buckets(language, "small"))
+    return {word: (900 - rank) / 100 for rank, words in buckets for word in words}

@@ -7,17 +7,33 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import accumulate
+from typing import NamedTuple
 
-from asrdecode.core.hypothesis import Hypothesis, Token, Word
+import regex
+
+from asrdecode.core.hypothesis import Hypothesis, Token
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.text.scripts import UNSPACED, join_words
 
 # A run of non-space, but each character of a script without spaces stands alone.
 WORD = re.compile(rf"[^\s\w]*[{UNSPACED}][^\s\w]*|[^\s{UNSPACED}]+")
+_SAID_WORD = regex.compile(
+    rf"[{UNSPACED}]|(?:(?![{UNSPACED}])\w|(?<=\w)'(?=\w)|(?<=\d)[.,](?=\d))+"
+)
 
 
-def words_of(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...]:
-    """Group tokens into words, each with its tokens' times and the product of their chances."""
+class Spelling(NamedTuple):
+    """A word as its tokens spell it, before it has a confidence."""
+
+    text: str
+    start: float
+    end: float
+    places: range  # of its tokens
+    spoken: Sequence[Token]  # those of them that are not punctuation
+
+
+def words_of(tokens: Sequence[Token], vocabulary: Vocabulary) -> list[Spelling]:
+    """Group tokens into words, each with its tokens' times."""
     pieces = [vocabulary.pieces[token.id] for token in tokens]
     piece_ends = list(accumulate(map(len, pieces)))
     # With surrogate escapes even broken UTF-8 encodes back to as many bytes as it had.
@@ -31,10 +47,14 @@ def words_of(tokens: Sequence[Token], vocabulary: Vocabulary) -> tuple[Word, ...
         word_tokens = tokens[first : last + 1]
         # Models often write punctuation late, in the pause after the word.
         spoken = [token for token in word_tokens if _is_spoken(token.text)] or word_tokens
-        confidence = math.exp(sum([token.log_prob for token in spoken]))
-        written = word_bytes.decode(errors="replace")
-        words.append(Word(written, spoken[0].start, spoken[-1].end, confidence))
-    return tuple(words)
+        written, places = word_bytes.decode(errors="replace"), range(first, last + 1)
+        words.append(Spelling(written, spoken[0].start, spoken[-1].end, places, spoken))
+    return words
+
+
+def said_words(text: str) -> tuple[str, ...]:
+    """Give a text's words without case and punctuation, by which two spellings are the same."""
+    return tuple(_SAID_WORD.findall(text.casefold().replace("\u2019", "'")))
 
 
 @lru_cache(maxsize=1 << 16)
@@ -43,21 +63,21 @@ def _is_spoken(piece: str) -> bool:
 
 
 def without_bias(
-    words: Sequence[Word], bias: tuple[float, float], latest: float | None
-) -> tuple[Word, ...]:
+    words: list[Spelling], bias: tuple[float, float], latest: float | None
+) -> list[Spelling]:
     """Take a model's steady bias off the words' starts and ends.
 
     A word grows no further than to the next one's start, and keeps at least its length.
     """
     if not any(bias):
-        return tuple(words)
+        return words
     last = latest or math.inf
     starts = [max(round(word.start - bias[0], 3), 0.0) for word in words]
     moved = []
     for word, start, limit in zip(words, starts, [*starts[1:], last], strict=False):
         end = min(word.end - bias[1], max(limit, start + word.end - word.start))
-        moved.append(Word(word.text, start, max(min(round(end, 3), last), start), word.confidence))
-    return tuple(moved)
+        moved.append(Spelling(word.text, start, max(min(round(end, 3), last), start), *word[3:]))
+    return moved
 
 
 def respell(hypothesis: Hypothesis, changes: Sequence[tuple[int, int, str]]) -> Hypothesis:
@@ -73,8 +93,10 @@ def respell(hypothesis: Hypothesis, changes: Sequence[tuple[int, int, str]]) -> 
         new = WORD.findall(text[spans[first][0] : start] + written + text[end : spans[last][1]])
         old = words[first : last + 1]
         if len(new) != len(old):  # then each new word has the whole stretch
-            confidence = math.prod(word.confidence for word in old)
-            old = [Word("", old[0].start, old[-1].end, confidence)] * len(new)
+            weakest = min(old, key=lambda word: word.confidence)
+            old = [replace(weakest, start=old[0].start, end=old[-1].end, alternatives=())] * len(
+                new
+            )
         words[first : last + 1] = [
             replace(word, text=spelling) for word, spelling in zip(old, new, strict=True)
         ]

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from asrdecode.core.result import Attempt
-from asrdecode.decoding.detokenize import HIDDEN
+from asrdecode.decoding.detokenize import GRAMMAR, HIDDEN
 from asrdecode.decoding.request import PerClip, Request
 from asrdecode.decoding.retries.base import Retry
 from asrdecode.scorers.base import Scorer, Setup
@@ -42,7 +42,7 @@ class InsideGrammar(Retry):
         self.grammar, self.frame_synchronous = grammar, setup.head.frame_synchronous
         default_tolerance = grammar_tolerance(setup)
         self.tolerance = default_tolerance if grammar.tolerance is None else grammar.tolerance
-        self.constraints: dict[str, Scorer[Any]] = {f"{HIDDEN} grammar": grammar.scorer(setup)}
+        self.constraints: dict[str, Scorer[Any]] = {GRAMMAR: grammar.scorer(setup)}
         if not self.frame_synchronous:
             self.constraints[f"{HIDDEN} gaps"] = FewGaps(setup)
         self.token_bonus = LengthBonus(_TOKEN_BONUS * default_tolerance)

@@ -22,7 +22,7 @@ from asrdecode.scorers.speech import LEAST_VOICE, SPEECH, SpeechBonus
 from asrdecode.search.strategies import has_speech_bonus
 from asrdecode.text.scripts import join_words
 
-_SURE_WORD = 0.5  # the confidence at which a word is likelier than all else, blank included
+_SURE_WORD = 0.5  # the probability at which a word is likelier than all else, blank included
 _LONGEST_ECHO = 3  # words
 _PAUSE_SECONDS = 0.3
 
@@ -111,7 +111,7 @@ def _sure_words(words: Sequence[Word]) -> Iterator[Word]:
     unsure: list[str] = []
     for word in words:
         spelling = "".join(filter(str.isalnum, word.text.casefold()))
-        if word.confidence < _SURE_WORD or spelling in unsure[-_LONGEST_ECHO:]:
+        if word.acoustic_prob < _SURE_WORD or spelling in unsure[-_LONGEST_ECHO:]:
             unsure.append(spelling)
         else:
             unsure.clear()

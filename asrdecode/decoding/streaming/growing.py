@@ -12,11 +12,12 @@ from statistics import fmean
 
 import numpy as np
 
-from asrdecode.core.hypothesis import Hypothesis, Token
+from asrdecode.core.hypothesis import Hypothesis, Token, Word
 from asrdecode.core.result import Result
 from asrdecode.data.voice import FRAME_SECONDS, has_voice, is_surely_voiced, voiced_seconds
 from asrdecode.decoding.batches import encode_batches
 from asrdecode.decoding.clip import Clip
+from asrdecode.decoding.confidence.evidence import EARLIER_WORDS
 from asrdecode.decoding.pipeline import Pipeline
 from asrdecode.decoding.request import Request
 from asrdecode.decoding.streaming.base import ChunkDecoder, Reading
@@ -27,7 +28,7 @@ from asrdecode.search.endpoints import ENDPOINTS, endpoint_code
 from asrdecode.text.words import concatenate
 
 _LEAD = 0.5  # seconds of silence that stay in the buffer, since a word may be starting in them
-_GUESSED = 0.5  # a word with less confidence is a guess
+_GUESSED = 0.5  # a word that the model gives less is a guess
 
 
 class GrowingClip:
@@ -41,6 +42,7 @@ class GrowingClip:
         self.detokenize = pipeline.searcher.detokenizer(request)
         self.stream = request.clip  # has the id, the hotwords and the language that was asked for
         self.reached = 0.0  # the end of the last token that was handed out
+        self.earlier: tuple[Word, ...] = ()  # the last words that were
         self._begin(0.0)
 
     def _begin(self, seconds: float) -> None:
@@ -61,6 +63,8 @@ class GrowingClip:
         """Take in the pass over `next_clip`, or None if there was none."""
         best = empty = self.detokenize.empty
         silent = False
+        if result and result.language:
+            self.detokenize.evidence.language = result.language
         if result and result.nbest:
             emptied = any(attempt.kept and attempt.silent for attempt in result.attempts)
             silent = emptied or self._is_music(result.nbest[0])
@@ -76,6 +80,7 @@ class GrowingClip:
                 self._drop(self.clip.seconds)
         if endpoint:
             self._begin(self.window.seconds)
+        self.earlier = (*self.earlier, *final.words)[-EARLIER_WORDS:]
         error = result.error if result else None
         endpoint = "end" if error else endpoint
         return Reading(final, partial, endpoint, self.window.seconds, error, silent)
@@ -88,12 +93,12 @@ class GrowingClip:
         """
         if not self.guard or self.prefix or not best.words:
             return False
-        confidence = max(word.confidence for word in best.words)
-        if confidence >= _GUESSED:
+        surest = max(word.acoustic_prob for word in best.words)
+        if surest >= _GUESSED:
             return False
         clip, mean_log_prob = self.clip, fmean(token.log_prob for token in best.tokens)
         evidence = Evidence(
-            clip.seconds, 1 - confidence, mean_log_prob, lambda: is_surely_voiced(clip.voice)
+            clip.seconds, 1 - surest, mean_log_prob, lambda: is_surely_voiced(clip.voice)
         )
         return bool(self.guard.is_silent(evidence))
 
@@ -195,7 +200,7 @@ class GrowingClip:
             moved.append(replace(token, start=in_stream(token.start), end=in_stream(token.end)))
             for name, gain in ("acoustic", token.log_prob), *token.gains.items():
                 parts[name] = parts.get(name, 0) + gain
-        return self.detokenize.written(moved, parts, latest or self.window.seconds)
+        return self.detokenize.written(moved, parts, latest or self.window.seconds, self.earlier)
 
 
 class GrowingClips(ChunkDecoder[GrowingClip]):

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from asrdecode.core.hypothesis import Hypothesis
+from asrdecode.core.hypothesis import Hypothesis, Word
 from asrdecode.core.scores import NEG_INF
+from asrdecode.decoding.confidence.evidence import EARLIER_WORDS
 from asrdecode.decoding.detokenize import Detokenizer
 from asrdecode.decoding.passes.rescoring import Rescoring
 from asrdecode.search.backtrace import Emission, TokenHypothesis, Trellis
@@ -26,6 +27,7 @@ class Transcript:
     def __init__(self, detokenize: Detokenizer, names: Sequence[str], rescoring: Rescoring) -> None:
         """`names` are those of the scorers in the search."""
         self.detokenize, self.names, self.rescoring = detokenize, names, rescoring
+        self.last_words: tuple[Word, ...] = ()  # that were handed out
         self._begin(0)
 
     def _begin(self, origin: int) -> None:
@@ -56,7 +58,7 @@ class Transcript:
             self.earlier += (emission.token for emission in final)
         best = max(self.open, key=lambda slot: progress.live[slot].rank)
         partial = self._rest(progress, best)
-        return self._written(TokenHypothesis(final, score[0], score[1:])), self._written(partial)
+        return self._hand_out(TokenHypothesis(final, score[0], score[1:])), self._written(partial)
 
     def close(self, progress: Progress, seconds: float | None = None) -> tuple[Hypothesis, int]:
         """Hand out the rest of the segment's best hypothesis, with the frame at which it stops.
@@ -69,7 +71,7 @@ class Transcript:
         texts = [decode([*self.earlier, *rest.tokens]) for rest in rests.values()]
         rescored = dict(zip(slots, self.rescoring.scores(texts), strict=True))
         best = max(slots, key=lambda slot: rests[slot].rank + sum(rescored[slot].values()))
-        final = self._written(rests[best], seconds)
+        final = self._hand_out(rests[best], seconds)
         final = replace(final, parts={**final.parts, **rescored[best]})
         self._begin(self.origin + progress.frames[best])
         return replace(final, looped=progress.endpoint == "loop"), progress.frames[best]
@@ -80,8 +82,13 @@ class Transcript:
         parts = [part - paid for part, paid in zip(whole.parts, paid_parts, strict=True)]
         return TokenHypothesis(self.open[slot], whole.acoustic - paid_acoustic, parts, whole.rank)
 
+    def _hand_out(self, path: TokenHypothesis, latest: float | None = None) -> Hypothesis:
+        final = self._written(path, latest)
+        self.last_words = (*self.last_words, *final.words)[-EARLIER_WORDS:]
+        return final
+
     def _written(self, path: TokenHypothesis, latest: float | None = None) -> Hypothesis:
         """Write a path as text, with times from the stream's start."""
         origin = self.origin
         frames = [(origin + emission.start, origin + emission.end) for emission in path.emissions]
-        return self.detokenize(path.timed(frames), self.names, latest)
+        return self.detokenize(path.timed(frames), self.names, latest, self.last_words)

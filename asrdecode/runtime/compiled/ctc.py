@@ -258,5 +258,6 @@ def commit(
             new.parts[rank, part] = old.parts[parent, part] + gains[part]
         pointers.parent[step, rank] = parent
         pointers.token[step, rank] = label if emitted else NONE
-        pointers.log_prob[step, rank], pointers.start[step, rank] = log_probs[label], frames[0]
-        pointers.end[step, rank] = frames[1] if emitted or in_label > in_blank else 0
+        sounds = emitted or in_label > in_blank
+        pointers.log_prob[step, rank] = log_probs[label if sounds else blank]
+        pointers.start[step, rank], pointers.end[step, rank] = frames[0], frames[1] if sounds else 0

@@ -1,0 +1,109 @@
+"""The words that a beam tried in the place of each word that it chose."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from asrdecode.core.hypothesis import WordEvidence
+from asrdecode.core.scores import NEG_INF
+from asrdecode.search.backtrace import NO_TOKEN, Trellis
+from asrdecode.text.frequencies import zipf_frequency
+from asrdecode.text.words import WORD, said_words
+
+SURE = 0.98  # the confidence from which no alternative would be likely enough to be listed
+_LEAST_PROBABILITY = 0.01  # of an alternative that is listed
+_MOST_NATS = 30
+# How often a wrong word's sole rival is right, and how much less often if it is no known word.
+_RIVAL_IS_RIGHT, _UNKNOWN_WORD = 0.5, 0.1
+
+
+class Rivals:
+    """Follows the branches that leave one slot's path, also those that were pruned later."""
+
+    def __init__(self, trellis: Trellis, slot: int, pieces: Sequence[bytes]) -> None:
+        self.trellis, self.slot, self.pieces = trellis, slot, pieces
+
+    @cached_property
+    def _steps(self) -> tuple[list[list[int]], list[list[int]], np.ndarray]:
+        """The parents, the tokens and the scores that each step added, by step and slot."""
+        parent, token, log_prob, gains = (field.numpy() for field in self.trellis.pointers[:4])
+        scores = np.where(token == NO_TOKEN, log_prob, log_prob + gains.sum(2))
+        return parent.tolist(), token.tolist(), scores
+
+    @cached_property
+    def _path(self) -> tuple[list[int], list[int], np.ndarray]:
+        """The path's slot before each step, the steps that wrote, and its score after each step."""
+        parents, tokens, scores = self._steps
+        slots = [self.slot]
+        for step_parents in reversed(parents):
+            slots.append(step_parents[slots[-1]])
+        slots.reverse()
+        wrote = [step for step, slot in enumerate(slots[1:]) if tokens[step][slot] != NO_TOKEN]
+        return slots, wrote, scores[np.arange(len(parents)), slots[1:]].cumsum()
+
+    def after(self, count: int) -> Iterator[tuple[str, float]]:
+        """Yield each word that followed the path's first `count` tokens in some hypothesis.
+
+        It comes with that hypothesis's lead over the path at the step where the word was complete.
+        """
+        (parents, tokens, scores), (slots, wrote, totals) = self._steps, self._path
+        first = wrote[count - 1] + 1 if count else 0
+        own = self.pieces[tokens[wrote[count]][slots[wrote[count] + 1]]]
+        opening = (
+            b" " if count and own.startswith(b" ") else b""
+        )  # or a branch adds to the last word
+        branches = {slots[first]: (b"", totals.item(first - 1) if first else 0.0)}
+        for step in range(first, len(parents)):
+            before, branches = branches, {}
+            for slot, parent in enumerate(parents[step]):
+                if parent not in before:
+                    continue
+                written, score = before[parent]
+                score += scores.item(step, slot)
+                if (token := tokens[step][slot]) != NO_TOKEN:
+                    written += self.pieces[token]
+                    if written and not written.startswith(opening):
+                        continue
+                    if word := _complete_word(written):
+                        yield word, score - totals.item(step)
+                        continue
+                branches[slot] = written, score
+            if not branches:
+                return
+        ranks = self.trellis.final.rank.tolist()
+        for slot, (written, score) in branches.items():
+            if slot < len(ranks) and ranks[slot] > NEG_INF:
+                yield _complete_word(written + b" "), score - totals.item(-1)
+
+
+def _complete_word(written: bytes) -> str:
+    """Give the first word of a text if something that is no part of it follows, or else ""."""
+    text = written.decode(errors="ignore")
+    word = WORD.search(text)
+    return word[0] if word and word.end() < len(text) else ""
+
+
+def alternatives(
+    word: WordEvidence, confidence: float, rivals: Iterator[tuple[str, float]], language: str | None
+) -> tuple[tuple[str, float], ...]:
+    """Give a word's alternatives and their probabilities, the likeliest first.
+
+    They divide a part of the probability that the word is wrong, as they divide what the model did
+    not give to that word. The rest is for what the beam never tried.
+    """
+    best: dict[tuple[str, ...], tuple[float, str]] = {}  # the odds and the spelling of each
+    for text, lead in rivals:
+        if (said := said_words(text)) and said != said_words(word.text):
+            best[said] = max(best.get(said, (0.0, "")), (math.exp(min(lead, 0)), text))
+    all_others = math.expm1(min(-word.log_prob, _MOST_NATS))  # also as odds against the word
+    all_others = max(all_others, sum(odds for odds, _ in best.values()))
+    listed = []
+    for odds, text in best.values():
+        share = odds and _RIVAL_IS_RIGHT * odds / all_others
+        if zipf_frequency(text, language) == 0:
+            share *= _UNKNOWN_WORD
+        if (probability := (1 - confidence) * share) >= _LEAST_PROBABILITY:
+            listed.append((text, probability))
+    return tuple(sorted(listed, key=lambda alternative: -alternative[1]))
