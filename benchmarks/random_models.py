@@ -6,8 +6,8 @@ They need no download, and no library for audio or for languages, so they run on
 import itertools
 import string
 import tempfile
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -57,10 +57,18 @@ def scorers(weight: float | None = _SCORER_WEIGHT) -> dict[str, Any]:
     return {"hotwords": asrdecode.HotwordGraph(listed, weight=weight, frequencies=False), "lm": lm}
 
 
-def without_voice_detector() -> AbstractContextManager[Any]:
-    """A context in which no clip has a voice, as is true of tones. Silero is then not needed."""
+@contextmanager
+def without_speech_libraries() -> Iterator[None]:
+    """A context in which no clip has a voice and no word is known, as is true of tones.
+
+    Silero and wordfreq are then not needed.
+    """
     deaf = SimpleNamespace(audio_forward=lambda samples: np.zeros(len(samples) // 512))
-    return patch("asrdecode.data.voice._detector", lambda: deaf)
+    with (
+        patch("asrdecode.data.voice._detector", lambda: deaf),
+        patch("asrdecode.text.frequencies._zipf_frequencies", lambda language: {}),
+    ):
+        yield
 
 
 @torch.no_grad()

@@ -131,7 +131,7 @@ def measure(
     models: Mapping[str, Any], waves: Sequence[np.ndarray], batch_size: int, turns: int
 ) -> None:
     """Print all tables."""
-    with random_models.without_voice_detector():
+    with random_models.without_speech_libraries():
         timings = {
             name: time_searches(model, waves, batch_size, turns) for name, model in models.items()
         }

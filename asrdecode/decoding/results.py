@@ -68,10 +68,8 @@ def read_outputs(
             paths = [path.cut(decoder.settled(path.tokens)) for path in paths]
             paths = [path.timed(decoder.align(row, path.tokens)) for path in paths]
         language = decoder.languages[row] if decoder and decoder.languages else None
-        detokenize, pieces = (
-            detokenizer_for(request, language),
-            search.scorers.batch.vocabulary.pieces,
-        )
+        detokenize = detokenizer_for(request, language)
+        pieces = search.scorers.batch.vocabulary.pieces
         rivals = Rivals(trellis, slots[0], pieces) if paths and strategy.beam_size > 1 else None
         hypotheses = tuple(
             detokenize(path, names, seconds, rivals=rivals if path is paths[0] else None)

@@ -9,17 +9,13 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
-import regex
-
 from asrdecode.core.hypothesis import Hypothesis, Token
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.text.scripts import UNSPACED, join_words
 
 # A run of non-space, but each character of a script without spaces stands alone.
 WORD = re.compile(rf"[^\s\w]*[{UNSPACED}][^\s\w]*|[^\s{UNSPACED}]+")
-_SAID_WORD = regex.compile(
-    rf"[{UNSPACED}]|(?:(?![{UNSPACED}])\w|(?<=\w)'(?=\w)|(?<=\d)[.,](?=\d))+"
-)
+_SAID_WORD = rf"[{UNSPACED}]|(?:(?![{UNSPACED}])\w|(?<=\w)'(?=\w)|(?<=\d)[.,](?=\d))+"
 
 
 class Spelling(NamedTuple):
@@ -54,7 +50,9 @@ def words_of(tokens: Sequence[Token], vocabulary: Vocabulary) -> list[Spelling]:
 
 def said_words(text: str) -> tuple[str, ...]:
     """Give a text's words without case and punctuation, by which two spellings are the same."""
-    return tuple(_SAID_WORD.findall(text.casefold().replace("\u2019", "'")))
+    import regex  # whose word characters include combining marks
+
+    return tuple(regex.findall(_SAID_WORD, text.casefold().replace("\u2019", "'")))
 
 
 @lru_cache(maxsize=1 << 16)
@@ -94,9 +92,8 @@ def respell(hypothesis: Hypothesis, changes: Sequence[tuple[int, int, str]]) -> 
         old = words[first : last + 1]
         if len(new) != len(old):  # then each new word has the whole stretch
             weakest = min(old, key=lambda word: word.confidence)
-            old = [replace(weakest, start=old[0].start, end=old[-1].end, alternatives=())] * len(
-                new
-            )
+            whole = replace(weakest, start=old[0].start, end=old[-1].end, alternatives=())
+            old = [whole] * len(new)
         words[first : last + 1] = [
             replace(word, text=spelling) for word, spelling in zip(old, new, strict=True)
         ]

@@ -31,7 +31,7 @@ def random_model(family, dtype="float32"):
 
 @pytest.fixture(autouse=True)
 def no_voice_detector():
-    with random_models.without_voice_detector():
+    with random_models.without_speech_libraries():
         yield
 
 

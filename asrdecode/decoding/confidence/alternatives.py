@@ -51,9 +51,8 @@ class Rivals:
         (parents, tokens, scores), (slots, wrote, totals) = self._steps, self._path
         first = wrote[count - 1] + 1 if count else 0
         own = self.pieces[tokens[wrote[count]][slots[wrote[count] + 1]]]
-        opening = (
-            b" " if count and own.startswith(b" ") else b""
-        )  # or a branch adds to the last word
+        # A branch that lacks the word's space only adds to the word before.
+        opening = b" " if count and own.startswith(b" ") else b""
         branches = {slots[first]: (b"", totals.item(first - 1) if first else 0.0)}
         for step in range(first, len(parents)):
             before, branches = branches, {}

@@ -96,9 +96,7 @@ class ConfidenceMap(ConfidenceEstimator):
                 f"{setup.model!r} borrows the confidence map {path.stem}; "
                 "`asrdecode confidence` fits its own"
             )
-        zipf_frequency(
-            "", setup.language or "en"
-        )  # its list is read now, and not in a timed search
+        zipf_frequency("", setup.language or "en")  # reads its list before a search is timed
         return prepared
 
     def estimate(self, words: Sequence[WordEvidence]) -> list[float]:
