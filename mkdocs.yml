@@ -38,6 +38,7 @@ nav:
       - calibrate-and-explain.md
       - guards.md
       - methods.md
+      - confidence.md
       - grammars.md
       - alignment.md
       - streaming.md

@@ -150,7 +150,9 @@ def main() -> None:
         (options.maps / f"{name}.json").write_text(json.dumps(stored, indent=2) + "\n")
         table = pd.DataFrame(held_out(words)).sort_values("method", kind="stable")
         table.to_csv(options.results / f"{name}.csv", index=False, float_format="%.3f")
-        print(name, table.filter(regex="(?<!low)(?<!high)$").round(3).to_string(index=False), sep="\n")
+        print(
+            name, table.filter(regex="(?<!low)(?<!high)$").round(3).to_string(index=False), sep="\n"
+        )
         print(alternatives_summary(words))
 
 

@@ -35,6 +35,14 @@ def test_why_was_a_hotword_missed(tmp_path):
     assert "ZERUBBABEL" not in missed and "writes it" in explanation and "ZERUBBABEL" in repaired
 
 
+@pytest.mark.slow
+def test_study_confidence(tmp_path):
+    shown = "".join(outputs("study_confidence", tmp_path))
+    assert shown.count("<Figure") == 3 and "substitution" in shown
+    figures = {path.stem for path in tmp_path.glob("outputs/confidence-report/figures/*.pdf")}
+    assert {"reliability", "filtering", "delay"} <= figures
+
+
 def test_write_a_scorer(tmp_path):
     shown = "".join(outputs("write_a_scorer", tmp_path)).lower()
     for label, said in ("plain", True), ("avoiding", False):

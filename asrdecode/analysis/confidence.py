@@ -18,8 +18,13 @@ def judged(words: pd.DataFrame) -> pd.DataFrame:
     return words.assign(right=words["kind"] == "correct")
 
 
+def omitted(words: pd.DataFrame) -> pd.DataFrame:
+    """Give the optional words of the references that were left out, which are `right`."""
+    return words[(words["kind"] == "correct") & (words["output"] == "")].assign(right=True)
+
+
 def intervals(words: pd.DataFrame, groups: np.ndarray) -> dict[str, list[float]]:
-    """Give each measure of `judged` words, and the ends of its 95% interval.
+    """Give each measure of `judged` and `omitted` words, and the ends of its 95% interval.
 
     It is a percentile bootstrap over the words' `groups`. ECE is a sum of absolute values, which
     every draw's noise adds to, so the draws are first centred on the measure itself.

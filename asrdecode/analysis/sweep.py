@@ -170,7 +170,8 @@ class Sweep:
         if self.finished[name].metrics.get(metric) is None:
             return [np.nan] * len(_INTERVAL)
         if name not in self._confidence:
-            words, rows = confidence.judged(self.words(name)), self.scored[name]
+            table, rows = self.words(name), self.scored[name]
+            words = pd.concat([confidence.judged(table), confidence.omitted(table)])
             groups = words["id"].map(dict(zip(rows["id"], rates.groups(rows), strict=True)))
             self._confidence[name] = confidence.intervals(words, groups.to_numpy())
         return self._confidence[name][metric]

@@ -57,7 +57,7 @@ class Evaluator:
         """Give an utterance's row of hypotheses.jsonl.
 
         `others` are the rest of its n-best list. `details` are what a file of hypotheses has
-        beside the text: `marked_pred_text`, `timed_tokens` or `pred_segments`.
+        beside the text: `marked_pred_text`, `timed_tokens`, `words` or `pred_segments`.
         """
         audio, details = utterance.audio, details or {}
         known = {
@@ -87,6 +87,8 @@ class Evaluator:
             words = words and [words[token.place] for token in alignment.tokens]
         if words and all(word["confidence"] is not None for word in words):
             row["words"] = words
+        elif details.get("words") and row["pred_text"] == text:
+            row["words"] = details["words"]
         phrases = utterance.hotwords if self.hotwords.per_utterance else ()
         counts = self.accuracy.count(
             utterance.text,

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from rapidfuzz.distance import Levenshtein
 
@@ -114,10 +114,24 @@ def _details(output: Utterance) -> dict[str, Any]:
     fields = output.fields
     details = {key: fields[key] for key in ("marked_pred_text", "timed_tokens") if key in fields}
     turns = speaker_turns(fields.get("pred_segments" if "pred_text" in fields else "segments"))
-    # Turns with other words than the text are the reference's, in a copy of its manifest.
-    if turns and _words(" ".join(turn["text"] for turn in turns)) == _words(output.text or ""):
+    # Turns or words that are not the text's are the reference's, in a copy of its manifest.
+    written = _words(output.text or "")
+    if turns and _words(" ".join(turn["text"] for turn in turns)) == written:
         details["pred_segments"] = turns
+    words = fields.get("words")
+    if _are_timed_words(words) and _words(" ".join(word["text"] for word in words)) == written:
+        details["words"] = words
     return details
+
+
+def _are_timed_words(words: Any) -> TypeGuard[list[dict[str, Any]]]:
+    """Say whether a row's `words` are as a run stores them."""
+    return isinstance(words, list) and all(
+        isinstance(word, dict)
+        and isinstance(word.get("text"), str)
+        and all(isinstance(word.get(key), int | float) for key in ("start", "end", "confidence"))
+        for word in words
+    )
 
 
 def _words(text: str) -> Counter[str]:

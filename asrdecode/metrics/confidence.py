@@ -31,9 +31,15 @@ class Confidences:
 
 
 class Measures:
-    """The three measures of some words, under any weights, such as a bootstrap draws."""
+    """The three measures of some words, under any weights, such as a bootstrap draws.
+
+    An optional word that was left out has the confidence NaN. As in sclite, NCE takes it as sure
+    and right. The other two measures do not count it.
+    """
 
     def __init__(self, confidence: np.ndarray, right: np.ndarray) -> None:
+        self.is_written = ~np.isnan(confidence)
+        confidence = np.where(self.is_written, confidence, 1)
         self.confidence, self.right = confidence, right
         self.rank = np.unique(confidence, return_inverse=True)[1]
         self.bin = bin_of(confidence)
@@ -45,11 +51,12 @@ class Measures:
     def __call__(self, weights: np.ndarray | None = None) -> tuple[float, float, float]:
         """Give AUC, NCE and ECE. The first two are NaN unless some words are right and some not."""
         weights = np.ones(len(self.right)) if weights is None else weights
-        is_mixed = weights @ self.right > 0 and weights @ ~self.right > 0
+        written = weights * self.is_written
+        is_mixed = written @ self.right > 0 and written @ ~self.right > 0
         return (
-            self._auc(weights) if is_mixed else np.nan,
+            self._auc(written) if is_mixed else np.nan,
             self._nce(weights) if is_mixed and self.are_probabilities else np.nan,
-            self._ece(weights) if weights.any() and self.are_probabilities else np.nan,
+            self._ece(written) if written.any() and self.are_probabilities else np.nan,
         )
 
     def _auc(self, weights: np.ndarray) -> float:

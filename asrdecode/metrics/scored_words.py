@@ -1,5 +1,6 @@
 """A stored row word by word: each word as it was written and as it was scored."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -74,11 +75,15 @@ def normalised_words(row: Mapping[str, Any], normalize: Normalizer) -> list[Stor
 
 
 def judged_confidences(row: Mapping[str, Any], accuracy: Accuracy) -> list[tuple[float, bool]]:
-    """Give the confidence of each scored word of the output, and whether that word is right."""
-    if row["text"] is None or not (words := row.get("words")):
+    """Give the confidence of each scored word of the output, and whether that word is right.
+
+    An optional word that was left out is right, and its confidence is NaN.
+    """
+    words = row.get("words", ())
+    if row["text"] is None or row["pred_text"] and not words:
         return []
     return [
-        (min(words[place]["confidence"] for place in word.places), word.kind == "correct")
+        (min((words[place]["confidence"] for place in word.places), default=math.nan), is_right)
         for word in scored_words(row, accuracy)
-        if word.output and word.places
+        if (is_right := word.kind == "correct") or word.output and word.places
     ]

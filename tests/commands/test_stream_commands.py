@@ -162,3 +162,5 @@ def test_delays_run_from_a_words_end_to_when_it_stands_and_when_it_is_final():
     metrics = delays.metrics()
     assert (metrics["endpoints"], metrics["endpoint_delay_p50_ms"]) == (1, pytest.approx(2800))
     assert metrics["revision_rate"] == pytest.approx(100 / 3)
+    assert metrics["unstable_word_ratio"] == 1.5  # scr, I and scream, for two final words
+    assert display.times == [(3, 3), (3, 4)]

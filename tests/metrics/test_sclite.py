@@ -215,12 +215,27 @@ def random_stm_and_ctm(draws):
     return "".join(stm), "".join(ctm)
 
 
-def sclite_counts(folder, arguments):
+def sclite(folder, arguments):
     program = ["sclite"] if shutil.which("sclite") else ["sctk", "sclite"]
     if not shutil.which(program[0]):
         pytest.skip("needs NIST's sclite, which Debian has as sctk")
-    command = [*program, *arguments.split(), "-D", "-o", "pralign", "stdout"]
-    printed = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+    command = [*program, "-D", *arguments.split(), "stdout"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+
+
+def test_the_nce_is_sclites(score, tmp_path):
+    draws = random.Random(0)
+    stm, ctm = random_stm_and_ctm(draws)
+    ctm = re.sub(r"(?m)(?<!>)\n", lambda _: f" {draws.uniform(0.05, 0.95):.3f}\n", ctm)
+    nce = score(stm, ctm).metrics["confidence_nce"]
+    intervals = asrdecode.load_sweep(tmp_path / "run").intervals("confidence_nce")
+    assert intervals["value"].item() == pytest.approx(nce)
+    summary = sclite(tmp_path, "-r ref.stm stm -h hyp.ctm ctm -o sum")
+    assert f"{nce:.3f}" == re.search(r"Sum/Avg.* (\S+) *\|", summary)[1]
+
+
+def sclite_counts(folder, arguments):
+    printed = sclite(folder, f"{arguments} -o pralign")
     scores = re.findall(r"Scores: \(#C #S #D #I\) (\d+) (\d+) (\d+) (\d+)", printed)
     return [[sum(map(int, score[:3])), *map(int, score[1:])] for score in scores]
 
@@ -251,3 +266,9 @@ def test_each_utterances_counts_equal_sclites(score, tmp_path, generate, argumen
 def test_nists_own_files_have_sclites_counts(shared_data, tmp_path, ref, hyp, expected):
     folder = shared_data.parent / "cases" / "nist-references"
     assert counts(asrdecode.score(folder / ref, folder / hyp, tmp_path).metrics) == expected
+
+
+def test_nists_own_confidences_have_sclites_nce(shared_data, tmp_path):
+    folder = shared_data.parent / "cases" / "nist-references"
+    run = asrdecode.score(folder / "lvc_ref.stm", folder / "lvc_hypc.ctm", tmp_path)
+    assert round(run.metrics["confidence_nce"], 3) == 0.205

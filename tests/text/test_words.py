@@ -39,8 +39,9 @@ def test_a_word_spans_its_spoken_tokens(pieces, expected):
     assert [(word.text, word.start, word.end) for word in words(*pieces)] == expected
 
 
-def test_a_words_confidence_multiplies_its_spoken_tokens():
-    assert [word.confidence for word in words(" a", "b", ".", " c")] == approx([0.25, 0.5])
+def test_punctuation_is_not_among_a_words_spoken_tokens():
+    spoken = [[token.text for token in word.spoken] for word in words(" a", "b", ".", " c")]
+    assert spoken == [[" a", "b"], [" c"]]
 
 
 def attention(spans, frames):

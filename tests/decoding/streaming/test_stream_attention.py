@@ -62,7 +62,7 @@ def test_the_guard_decides_on_an_opening_of_guessed_words(models, voiced):
 
     dropped, bare = last_update(asrdecode.AudioGuard()), last_update(None)
     assert (dropped.final.text, dropped.flags) == ("", ("no_speech",))
-    assert bare.final.text and max(word.confidence for word in bare.final.words) < 0.5
+    assert bare.final.text and max(word.acoustic_prob for word in bare.final.words) < 0.5
     for guard in Trusting(), asrdecode.AudioGuard(no_speech=False):
         assert last_update(guard).final.text == bare.final.text
 
