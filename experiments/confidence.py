@@ -31,13 +31,14 @@ MODELS = {
 }
 REPORTED = "learners", "accents", "voices", "meetings", "earnings"
 SETS_BY_METHOD = {
-    "plain": (*REPORTED, "librispeech", "an4"),
+    "plain": (*REPORTED, "librispeech"),
     "hotwords": ("learners", "voices", "earnings", "librispeech"),
-    "lm": ("voices", "meetings", "earnings"),
+    "lm": REPORTED,
     "grammar": ("learners", "voices", "an4"),
 }
 _DISTRACTORS, _RARE_ZIPF, _LIBRISPEECH_STEP = 100, 4, 6
-_NOISE = asrdecode.Stress(snr_db=3)  # for the digits, in which a grammar would leave no errors
+# A grammar leaves no errors in clean digits, and `english` would join a string into one word.
+_OF_DIGITS: dict[str, Any] = {"normalizer": "basic", "stress": asrdecode.Stress(snr_db=3)}
 
 
 class Condition(NamedTuple):
@@ -89,8 +90,8 @@ def decode(name: str, data: Path, work: Path) -> dict[Condition, asrdecode.Run]:
                 rows = with_lists(clips, data) if method == "hotwords" else clips
                 write_manifest(manifest := folder.with_suffix(".jsonl"), rows)
                 recognizer = asrdecode.Recognizer(model, **parts_for(method, clips, data))
-                stress = _NOISE if set_name == "an4" else None
-                asrdecode.run(recognizer, manifest, folder, normalizer="english", stress=stress)
+                scoring = _OF_DIGITS if set_name == "an4" else {"normalizer": "english"}
+                asrdecode.run(recognizer, manifest, folder, **scoring)
             runs[Condition(name, method, set_name)] = asrdecode.load_run(folder)
     return runs
 

@@ -29,6 +29,8 @@ TERMS = (
     "token_odds",
     "nearby_odds",
     "log_tokens",
+    "log_letters",
+    "capital",
     "frequency",
     "listed",
     "listed_odds",
@@ -36,6 +38,8 @@ TERMS = (
     "lm_odds",
     "grammar",
     "grammar_odds",
+    "grammar_token_odds",
+    "grammar_nearby_odds",
 )
 
 
@@ -51,6 +55,8 @@ def terms_of(word: WordEvidence) -> tuple[float, ...]:
         word.token_odds,
         word.nearby_odds,
         math.log(word.tokens),
+        math.log(sum(map(str.isalnum, word.text)) or 1),
+        word.text.lower() != word.text != word.text.upper(),  # a doubt of case is no error
         frequency - _USUAL_ZIPF,
         is_listed,
         is_listed * odds,
@@ -58,6 +64,8 @@ def terms_of(word: WordEvidence) -> tuple[float, ...]:
         word.has_lm * odds,
         word.in_grammar,
         word.in_grammar * odds,
+        word.in_grammar * word.token_odds,
+        word.in_grammar * word.nearby_odds,
     )
 
 
