@@ -34,7 +34,7 @@ SETS_BY_METHOD = {
     "plain": (*REPORTED, "librispeech"),
     "hotwords": ("learners", "voices", "earnings", "librispeech"),
     "lm": REPORTED,
-    "grammar": ("learners", "voices", "an4"),
+    "grammar": ("learners", "accents", "voices", "meetings", "an4"),
 }
 _DISTRACTORS, _RARE_ZIPF, _LIBRISPEECH_STEP = 100, 4, 6
 # A grammar leaves no errors in clean digits, and `english` would join a string into one word.

@@ -51,6 +51,8 @@ class WordEvidence(NamedTuple):
         boost: What it gained from hotwords, or from another scorer that has keys.
         has_lm: Whether the search had an LM, or any other scorer but those and a length bonus.
         in_grammar: Whether the search was held to a grammar.
+        rival_odds: In a grammar's best text, the odds of the other words that the beam tried in its
+            place, with the scorers' gains. Otherwise None.
 
     Examples:
         >>> result = asrdecode.Recognizer(model).transcribe("call.wav")
@@ -67,6 +69,7 @@ class WordEvidence(NamedTuple):
     boost: float
     has_lm: bool
     in_grammar: bool
+    rival_odds: float | None = None
 
 
 @dataclass(frozen=True)

@@ -110,12 +110,17 @@ class Detokenizer:
         spellings = without_bias(words_of(tokens, self.vocabulary), self.time_bias, latest)
         language = self.evidence.language_of([word.text for word in (*earlier, *spellings)])
         evidence = self.evidence.read(spellings, tokens, parts, language, in_grammar, earlier)
+        if rivals and in_grammar:  # the model's own odds count words that the grammar bars
+            evidence = [
+                known._replace(rival_odds=sum(rivals.of(word).values()))
+                for word, known in zip(spellings, evidence, strict=True)
+            ]
         confidences, words, reached = checked_estimates(self.estimator, evidence), [], 0
         for word, known, confidence in zip(spellings, evidence, confidences, strict=True):
             others: tuple[tuple[str, float], ...] = ()
             # A word that starts inside a token has no branches of its own.
             if rivals and confidence < SURE and word.places.start >= reached:
-                others = alternatives(known, confidence, rivals.after(word.places.start), language)
+                others = alternatives(known, confidence, rivals.of(word), language)
             words.append(Word(*word[:3], confidence, alternatives=others, evidence=known))
             reached = word.places.stop
         return tuple(words)

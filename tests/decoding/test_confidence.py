@@ -71,6 +71,13 @@ def test_a_word_that_was_forced_in_is_not_sure(parts):
     assert forced.evidence.boost > 0 or forced.evidence.in_grammar
 
 
+def test_in_a_grammar_a_words_rivals_are_those_that_it_allows():
+    frames = [{" there": 0.5, " their": 0.1, " the": 0.39}]
+    [tight], [loose] = (words(frames, grammar=Grammar(x)) for x in ("there|their", "the(re|ir)?"))
+    assert (tight.evidence.rival_odds, loose.evidence.rival_odds) == approx((0.2, 0.98), abs=0.01)
+    assert tight.confidence > loose.confidence
+
+
 def test_a_word_offers_the_rivals_that_the_beam_tried():
     doubtful = {" there": 0.5, " their": 0.4, " the": 0.09}
     sure, word, _ = words([{" dog": 0.99999}, doubtful, {" dog": 0.99999}], confidence=Acoustic())

@@ -1,7 +1,7 @@
 """The words that a beam tried in the place of each word that it chose."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ from asrdecode.core.hypothesis import WordEvidence
 from asrdecode.core.scores import NEG_INF
 from asrdecode.search.backtrace import NO_TOKEN, Trellis
 from asrdecode.text.frequencies import zipf_frequency
-from asrdecode.text.words import WORD, said_words
+from asrdecode.text.words import WORD, Spelling, said_words
 
 SURE = 0.98  # the confidence from which no alternative would be likely enough to be listed
 _LEAST_PROBABILITY = 0.01  # of an alternative that is listed
@@ -43,7 +43,18 @@ class Rivals:
         wrote = [step for step, slot in enumerate(slots[1:]) if tokens[step][slot] != NO_TOKEN]
         return slots, wrote, scores[np.arange(len(parents)), slots[1:]].cumsum()
 
-    def after(self, count: int) -> Iterator[tuple[str, float]]:
+    def of(self, word: Spelling) -> dict[str, float]:
+        """Give each other word that was tried in a word's place, with its odds against that word.
+
+        They include the scorers' gains. Of the spellings of one word, the best stands for all.
+        """
+        best: dict[tuple[str, ...], tuple[float, str]] = {}
+        for text, lead in self._after(word.places.start):
+            if (said := said_words(text)) and said != said_words(word.text):
+                best[said] = max(best.get(said, (0.0, "")), (math.exp(min(lead, 0)), text))
+        return {text: odds for odds, text in best.values()}
+
+    def _after(self, count: int) -> Iterator[tuple[str, float]]:
         """Yield each word that followed the path's first `count` tokens in some hypothesis.
 
         It comes with that hypothesis's lead over the path at the step where the word was complete.
@@ -85,21 +96,17 @@ def _complete_word(written: bytes) -> str:
 
 
 def alternatives(
-    word: WordEvidence, confidence: float, rivals: Iterator[tuple[str, float]], language: str | None
+    word: WordEvidence, confidence: float, rivals: Mapping[str, float], language: str | None
 ) -> tuple[tuple[str, float], ...]:
     """Give a word's alternatives and their probabilities, the likeliest first.
 
     They divide a part of the probability that the word is wrong, as they divide what the model did
     not give to that word. The rest is for what the beam never tried.
     """
-    best: dict[tuple[str, ...], tuple[float, str]] = {}  # the odds and the spelling of each
-    for text, lead in rivals:
-        if (said := said_words(text)) and said != said_words(word.text):
-            best[said] = max(best.get(said, (0.0, "")), (math.exp(min(lead, 0)), text))
     all_others = math.expm1(min(-word.log_prob, _MOST_NATS))  # also as odds against the word
-    all_others = max(all_others, sum(odds for odds, _ in best.values()))
+    all_others = max(all_others, sum(rivals.values()))
     listed = []
-    for odds, text in best.values():
+    for text, odds in rivals.items():
         share = odds and _RIVAL_IS_RIGHT * odds / all_others
         if zipf_frequency(text, language) == 0:
             share *= _UNKNOWN_WORD

@@ -20,6 +20,7 @@ from asrdecode.text.frequencies import zipf_frequency
 FORMAT_VERSION = 1
 BUILT_IN = Path(__file__).with_name("fitted")  # by `python -m experiments.confidence`
 _USUAL_ZIPF = 5.0
+_NO_RIVAL, _USUAL_RIVAL = 1e-4, 0.01  # as odds
 _LEAST_BOOST = 0.5  # at which a word counts as listed
 _LEAST_ODDS, _SUREST = -6, 9  # in log-odds: of a word's tokens, and of any estimate
 
@@ -40,6 +41,7 @@ TERMS = (
     "grammar_odds",
     "grammar_token_odds",
     "grammar_nearby_odds",
+    "grammar_rivals",
 )
 
 
@@ -49,6 +51,7 @@ def terms_of(word: WordEvidence) -> tuple[float, ...]:
     # A listed word is a real one, however rare it is elsewhere.
     is_expected = is_listed or word.in_grammar
     frequency = _USUAL_ZIPF if is_expected or word.frequency is None else word.frequency
+    rival_odds = _USUAL_RIVAL if word.rival_odds is None else word.rival_odds
     return (
         1.0,
         odds,
@@ -66,6 +69,7 @@ def terms_of(word: WordEvidence) -> tuple[float, ...]:
         word.in_grammar * odds,
         word.in_grammar * word.token_odds,
         word.in_grammar * word.nearby_odds,
+        word.in_grammar * math.log(rival_odds + _NO_RIVAL),
     )
 
 
