@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from asrdecode.text.words import WORD, Spelling, said_words
 SURE = 0.98  # the confidence from which no alternative would be likely enough to be listed
 _LEAST_PROBABILITY = 0.01  # of an alternative that is listed
 _MOST_NATS = 30
+_FARTHEST = 8  # nats behind the path, from which a branch is not followed
 # How often a wrong word's sole rival is right, and how much less often if it is no known word.
 _RIVAL_IS_RIGHT, _UNKNOWN_WORD = 0.5, 0.1
 
@@ -26,22 +27,22 @@ class Rivals:
         self.trellis, self.slot, self.pieces = trellis, slot, pieces
 
     @cached_property
-    def _steps(self) -> tuple[list[list[int]], list[list[int]], np.ndarray]:
+    def _steps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The parents, the tokens and the scores that each step added, by step and slot."""
         parent, token, log_prob, gains = (field.numpy() for field in self.trellis.pointers[:4])
-        scores = np.where(token == NO_TOKEN, log_prob, log_prob + gains.sum(2))
-        return parent.tolist(), token.tolist(), scores
+        return parent, token, np.where(token == NO_TOKEN, log_prob, log_prob + gains.sum(2))
 
     @cached_property
-    def _path(self) -> tuple[list[int], list[int], np.ndarray]:
-        """The path's slot before each step, the steps that wrote, and its score after each step."""
+    def _path(self) -> tuple[list[int], list[int], list[float]]:
+        """The path's slot before each step, the steps that wrote, and its score before each."""
         parents, tokens, scores = self._steps
         slots = [self.slot]
-        for step_parents in reversed(parents):
-            slots.append(step_parents[slots[-1]])
+        for step in reversed(range(len(parents))):
+            slots.append(parents.item(step, slots[-1]))
         slots.reverse()
-        wrote = [step for step, slot in enumerate(slots[1:]) if tokens[step][slot] != NO_TOKEN]
-        return slots, wrote, scores[np.arange(len(parents)), slots[1:]].cumsum()
+        path = np.arange(len(parents)), slots[1:]
+        wrote = np.flatnonzero(tokens[path] != NO_TOKEN).tolist()
+        return slots, wrote, [0.0, *scores[path].cumsum().tolist()]
 
     def of(self, word: Spelling) -> dict[str, float]:
         """Give each other word that was tried in a word's place, with its odds against that word.
@@ -50,7 +51,7 @@ class Rivals:
         """
         best: dict[tuple[str, ...], tuple[float, str]] = {}
         for text, lead in self._after(word.places.start):
-            if (said := said_words(text)) and said != said_words(word.text):
+            if text != word.text and (said := _said(text)) and said != _said(word.text):
                 best[said] = max(best.get(said, (0.0, "")), (math.exp(min(lead, 0)), text))
         return {text: odds for odds, text in best.values()}
 
@@ -61,23 +62,24 @@ class Rivals:
         """
         (parents, tokens, scores), (slots, wrote, totals) = self._steps, self._path
         first = wrote[count - 1] + 1 if count else 0
-        own = self.pieces[tokens[wrote[count]][slots[wrote[count] + 1]]]
+        own = self.pieces[tokens[wrote[count], slots[wrote[count] + 1]]]
         # A branch that lacks the word's space only adds to the word before.
         opening = b" " if count and own.startswith(b" ") else b""
-        branches = {slots[first]: (b"", totals.item(first - 1) if first else 0.0)}
+        branches = {slots[first]: (b"", totals[first])}
         for step in range(first, len(parents)):
-            before, branches = branches, {}
-            for slot, parent in enumerate(parents[step]):
+            before, branches, total = branches, {}, totals[step + 1]
+            for slot, parent in enumerate(parents[step].tolist()):
                 if parent not in before:
                     continue
                 written, score = before[parent]
-                score += scores.item(step, slot)
-                if (token := tokens[step][slot]) != NO_TOKEN:
+                if (score := score + scores.item(step, slot)) < total - _FARTHEST:
+                    continue
+                if (token := tokens.item(step, slot)) != NO_TOKEN:
                     written += self.pieces[token]
                     if written and not written.startswith(opening):
                         continue
                     if word := _complete_word(written):
-                        yield word, score - totals.item(step)
+                        yield word, score - total
                         continue
                 branches[slot] = written, score
             if not branches:
@@ -85,9 +87,13 @@ class Rivals:
         ranks = self.trellis.final.rank.tolist()
         for slot, (written, score) in branches.items():
             if slot < len(ranks) and ranks[slot] > NEG_INF:
-                yield _complete_word(written + b" "), score - totals.item(-1)
+                yield _complete_word(written + b" "), score - totals[-1]
 
 
+_said = lru_cache(2**14)(said_words)
+
+
+@lru_cache(2**14)
 def _complete_word(written: bytes) -> str:
     """Give the first word of a text if something that is no part of it follows, or else ""."""
     text = written.decode(errors="ignore")
