@@ -147,6 +147,11 @@ class Reader:
             return
         if arguments[-1] == "experiments.openai_reference" or "experiments.word_times" in arguments:
             arguments = [arguments[1].replace(".", "/") + ".py"]  # they need the real sets
+        if "experiments.confidence" in arguments:  # and so does this
+            self.monkeypatch.setattr(sys, "argv", [arguments[1], "--help"])
+            with pytest.raises(SystemExit, match="0"):
+                runpy.run_module(arguments[1], run_name="__main__")
+            return
         if arguments[0] != "-m":
             self.monkeypatch.setattr(sys, "argv", [arguments[0], "--help"])
             with pytest.raises(SystemExit, match="0"):

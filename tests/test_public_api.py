@@ -5,6 +5,7 @@ addition, `python tests/test_public_api.py` writes the file again.
 """
 
 import inspect
+import json
 import re
 import shutil
 from importlib.resources import files
@@ -155,6 +156,12 @@ def test_a_stored_lm_scores_as_its_source(tmp_path):
         asrdecode.perplexity(STORED / x, text) for x in ("lm-1.safetensors", "lm.arpa")
     )
     assert compiled == source and source.unknown == 1
+
+
+def test_a_stored_confidence_map_keeps_its_weights(models):
+    stored = asrdecode.ConfidenceMap(STORED / "confidence-1.json")
+    weights = asrdecode.Recognizer(models["wav2vec2"], confidence=stored).confidence.weights
+    assert list(weights) == list(json.loads(Path(stored.path).read_text())["weights"].values())
 
 
 if __name__ == "__main__":

@@ -30,7 +30,6 @@ TERMS = (
     "token_odds",
     "nearby_odds",
     "log_tokens",
-    "log_letters",
     "capital",
     "frequency",
     "listed",
@@ -58,7 +57,6 @@ def terms_of(word: WordEvidence) -> tuple[float, ...]:
         word.token_odds,
         word.nearby_odds,
         math.log(word.tokens),
-        math.log(sum(map(str.isalnum, word.text)) or 1),
         word.text.lower() != word.text != word.text.upper(),  # a doubt of case is no error
         frequency - _USUAL_ZIPF,
         is_listed,
