@@ -6,7 +6,6 @@ import math
 import pytest
 import torch
 import toys
-from pytest import approx
 
 from asrdecode import Token
 from asrdecode.core.vocabulary import Vocabulary
