@@ -108,7 +108,8 @@ class Detokenizer:
     ) -> tuple[Word, ...]:
         """Group tokens into timed words, with their confidences and their alternatives."""
         spellings = without_bias(words_of(tokens, self.vocabulary), self.time_bias, latest)
-        language = self.evidence.language_of([word.text for word in (*earlier, *spellings)])
+        texts = [word.text for word in earlier] + [word.text for word in spellings]
+        language = self.evidence.language_of(texts)
         evidence = self.evidence.read(spellings, tokens, parts, language, in_grammar, earlier)
         if rivals and in_grammar:  # the model's own odds count words that the grammar bars
             evidence = [

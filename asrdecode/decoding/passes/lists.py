@@ -51,7 +51,7 @@ class DistinctLists(Pass):
             return None
         search = for_a_longer_list(request.search, self.wanted)
         prompt = request.prompt._replace(language=kept.language)
-        return search and replace(request, search=search, prompt=prompt, final=True)
+        return replace(request, search=search, prompt=prompt, final=True) if search else None
 
 
 def distinct(hypotheses: Iterable[Hypothesis]) -> tuple[Hypothesis, ...]:
