@@ -133,7 +133,7 @@ class Recognizer:
             check_number(f"the weight of {name}", getattr(scorer, "weight", None))
         self.passes = [second_pass.prepare(prepared.setup) for second_pass in self.passes]
         rescores = any(isinstance(scorer, Rescorer) for scorer in self.scorers.values())
-        searcher.whole_beam = rescores or bool(self.passes)
+        searcher.whole_beam = rescores or bool(self.passes) or self.search.nbest > 1
         passes = [RenewSlots(self.grammar)] if self.grammar and rescores else self.passes
         return Pipeline(self.long_audio, self.context, searcher, self._policies(searcher), passes)
 

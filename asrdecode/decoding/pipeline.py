@@ -125,8 +125,10 @@ class Pipeline:
         requests = requests or [self.request(clip) for clip in batch.clips]
         rescoring = self.rescoring
         passes = [rescoring, *self.passes] if rescoring.rescorers else self.passes
-        if passes or self.searcher.search.nbest > 1:
-            passes = [DistinctLists(self.searcher), *passes]
+        search = self.searcher.search
+        if passes or search.nbest > 1:
+            wanted = search.width if passes else search.nbest
+            passes = [DistinctLists(self.searcher, wanted), *passes]
 
         def decode_rows(rows: Sequence[int]) -> list[Result]:
             selected = batch.select(rows)

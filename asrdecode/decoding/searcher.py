@@ -55,7 +55,7 @@ class Searcher:
     engine: Engine
     batch_limits: tuple[int, float]  # the encoder's, in clips and in seconds
     make_recognizer: Callable[..., Any]
-    whole_beam: bool = False  # whether every hypothesis is kept, for second passes
+    whole_beam: bool = False  # whether every hypothesis is kept, for lists and second passes
     encode_again_s: float = 0.0  # the time that encoding for retries has taken
     _prepared: dict[bool, Prepared] = field(default_factory=dict)
 

@@ -122,7 +122,8 @@ def _side_by_side(
             if recognizer is baseline:
                 evaluator.baseline = {result.id: result.text for result in results}
             for utterance, result in zip(batch, results, strict=True):
-                total.add_row(evaluator.row(utterance, result.text, result.duration, result.error))
+                row = evaluator.row(utterance, result.text, result.duration, result.error)
+                total.add_row(row | {"words": list(map(vars, result.words))})
                 done += 1
                 if progress:
                     progress(done, len(recognizers) * len(utterances))

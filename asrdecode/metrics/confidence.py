@@ -16,7 +16,7 @@ class Confidences:
     """The confidences of a run's scored words, and whether each was right."""
 
     def __init__(self) -> None:
-        self.values, self.right = array("d"), array("b")
+        self.values, self.right = array("f"), array("b")  # five bytes for a word
 
     def include(self, judged: Iterable[tuple[float, bool]]) -> None:
         for confidence, is_right in judged:
@@ -25,7 +25,8 @@ class Confidences:
 
     def metrics(self) -> Metrics:
         """Give the measures. One that has nothing to be measured on is None."""
-        values = Measures(np.array(self.values), np.array(self.right, bool))()
+        decimals = np.array(self.values, float).round(7)  # so that 0.9 is in its own bin again
+        values = Measures(decimals, np.array(self.right, bool))()
         pairs = zip(CONFIDENCE_METRICS, values, strict=True)
         return {name: None if np.isnan(value) else float(value) for name, value in pairs}
 

@@ -121,10 +121,13 @@ def test_old_and_new_confidences_do_not_vote_together(tmp_path):
 
 def test_a_streamed_run_stores_what_it_showed_and_when(labelled, tmp_path):
     model, manifest, _ = labelled
-    for chunk_ms in 200, 1200:
+    for chunk_ms in 100, 1200:
         stream = asrdecode.Streaming(chunk_ms=chunk_ms, right_ms=0)
         run = asrdecode.run(
-            BareRecognizer(model), manifest, tmp_path / f"s/{chunk_ms}", streaming=stream
+            BareRecognizer(model, asrdecode.Greedy()),
+            manifest,
+            tmp_path / f"s/{chunk_ms}",
+            streaming=stream,
         )
     row, words = next(run.rows()), run.words().dropna(subset="start")
     assert " ".join(x["final"] for x in row["partials"] if x["final"]) == row["pred_text"]

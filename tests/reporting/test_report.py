@@ -95,7 +95,8 @@ def test_a_sweep_becomes_a_report_with_its_figures_and_its_command(cli, wav2vec2
     for name in "a", "b":
         cli("report", "runs=my runs", f"output_dir={name}", "baseline=2")
     figures = {path.name for path in (tmp_path / "a/figures").iterdir()}
-    assert figures == {f"{x}.{y}" for x in ("latency", "names", "weights") for y in ("pdf", "svg")}
+    names = "latency", "names", "weights", "reliability", "filtering"
+    assert figures == {f"{x}.{y}" for x in names for y in ("pdf", "svg")}
     text = (tmp_path / "a/report.md").read_text()
     assert f"{' '.join(sweep)} 'output_dir=my runs'" in text and "from run 2" in text
     assert asrdecode.load_run("my runs/0").provenance["data_hash"] in text

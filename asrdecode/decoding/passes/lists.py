@@ -21,9 +21,8 @@ class DistinctLists(Pass):
     from a wider search, which cannot replace the best text and so is no attempt.
     """
 
-    def __init__(self, searcher: Searcher) -> None:
-        self.searcher = searcher
-        self.wanted = searcher.search.width if searcher.whole_beam else searcher.search.nbest
+    def __init__(self, searcher: Searcher, wanted: int) -> None:
+        self.searcher, self.wanted = searcher, wanted
 
     def apply(self, results: Sequence[Result], batch: EncodedBatch, model: Model) -> list[Result]:
         lists = [distinct(result.nbest) for result in results]

@@ -174,7 +174,10 @@ def test_a_scorer_that_builds_a_table_for_each_batch_streams():
 
 
 @kinds
-def test_a_rescorer_chooses_at_the_endpoint_and_reads_the_whole_segment(kind):
+def test_a_rescorer_chooses_at_the_endpoint_and_reads_the_whole_segment(kind, monkeypatch):
+    # A stream has only its own beam to choose from, so the offline list must not be filled.
+    monkeypatch.setattr("asrdecode.decoding.passes.lists.for_a_longer_list", lambda *_: None)
+
     class Parity(asrdecode.Rescorer):
         def score(self, texts):
             return [5.0 * (sum(text.encode()) % 3) for text in texts]
