@@ -127,7 +127,7 @@ def read_map(path: Path) -> tuple[list[str], tuple[float, ...]]:
         )
         odd_terms = sorted(weights.keys() ^ set(TERMS))
     if version != FORMAT_VERSION:
-        raise InputError(f"{path}: format_version is {version}, but this asrdecode reads 1")
+        raise InputError(f"{path}: format_version is {version!r}, but this asrdecode reads 1")
     if odd_terms:
         raise InputError(f"{path}: a weight is missing or unknown: {', '.join(odd_terms)}")
     for name in TERMS:
