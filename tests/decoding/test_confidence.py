@@ -133,7 +133,7 @@ def test_a_bad_map_is_refused_with_its_name(tmp_path, old, new, cause):
 
 @pytest.mark.parametrize(
     ("family", "lender"),
-    [("whisper", "whisper_base"), ("canary", "whisper_base"), ("parakeet_tdt", "parakeet_tdt")],
+    [("whisper", "whisper_base"), ("canary", "parakeet_tdt"), ("parakeet_tdt", "parakeet_tdt")],
 )
 def test_an_unseen_checkpoint_borrows_its_kinds_map(models, family, lender):
     estimator = asrdecode.Recognizer(models[family]).confidence

@@ -97,7 +97,8 @@ class ConfidenceMap(ConfidenceEstimator):
             read_map(Path(self.path))  # so that a bad file fails before a model loads
 
     def prepare(self, setup: Setup) -> ConfidenceEstimator:
-        path = Path(self.path) if self.path else BUILT_IN / f"{likest_family(setup)}.json"
+        family = getattr(setup.model, "confidence_like", None) or likest_family(setup)
+        path = Path(self.path) if self.path else BUILT_IN / f"{family}.json"
         prepared, (checkpoints, weights) = copy.copy(self), read_map(path)
         prepared.name, prepared.weights = path.stem, weights
         prepared.borrowed = setup.model.name not in checkpoints

@@ -16,6 +16,8 @@ from asrdecode.models.pretrained import Pretrained
 class Multitask(Pretrained, AttentionHead):
     """The task of a Canary. Told no language, it takes the one that it expects in its prompt."""
 
+    confidence_like = "parakeet_tdt"  # Whisper's map is worse than a constant for Canary
+
     detects_language = True
     transformer: Transformer
 
