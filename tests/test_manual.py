@@ -45,6 +45,7 @@ ELSEWHERE = {
     "pip install": ("test_install.py", '"install"'),
     "--noconftest": ("runtime/test_cuda.py", "--noconftest"),
 }
+NEED_THE_REAL_SETS = {f"experiments.{x}" for x in ("openai_reference", "word_times", "confidence")}
 STAND_INS = {
     "arecord": "head -c 32000 call.wav | tail -c 30000",
     "curl": 'cat "public/$(basename "${@: -1}")"',
@@ -145,9 +146,7 @@ class Reader:
             self.monkeypatch.setattr(sys, "argv", arguments)
             runpy.run_path(arguments[0], run_name="__main__")
             return
-        if arguments[-1] == "experiments.openai_reference" or "experiments.word_times" in arguments:
-            arguments = [arguments[1].replace(".", "/") + ".py"]  # they need the real sets
-        if "experiments.confidence" in arguments:  # and so does this
+        if NEED_THE_REAL_SETS.intersection(arguments):
             self.monkeypatch.setattr(sys, "argv", [arguments[1], "--help"])
             with pytest.raises(SystemExit, match="0"):
                 runpy.run_module(arguments[1], run_name="__main__")

@@ -1,6 +1,5 @@
 """One clip's vote: from the runs' rows to normalised words, and from the winners back to a text."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from itertools import groupby
@@ -13,19 +12,17 @@ from asrdecode.harness.folder import Row
 from asrdecode.metrics.scored_words import normalised_words
 from asrdecode.metrics.spellings import sources
 from asrdecode.metrics.voting import vote, word_network
-from asrdecode.text.folding import with_turkish_case
+from asrdecode.text.folding import has_turkish_case, with_turkish_case
 from asrdecode.text.normalizers import Normalizer, get_normalizer
 from asrdecode.text.scripts import join_words, units
 from asrdecode.text.words import WORD
-
-_TURKISH = re.compile(r"(?i)(tr|tur|turkish|az|aze)(?![a-z])")
 
 
 def clip_normalizer(name: str, rows: Sequence[Row]) -> Normalizer:
     """Give the normaliser that scores a clip, which under basic depends on its language."""
     normalize, lang = get_normalizer(name), rows[0].get("target_lang") or rows[0].get("lang")
     texts = "".join(f"{row['text']}{row['pred_text']}" for row in rows)
-    if name == "basic" and (_TURKISH.match(lang) if lang else "ı" in texts):
+    if name == "basic" and has_turkish_case(lang, texts):
         return lambda text: normalize(with_turkish_case(text))
     return normalize
 

@@ -1,6 +1,5 @@
 """Error counts summed over a set, and the rates that follow from them."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -18,7 +17,7 @@ from asrdecode.metrics.words import (
     has_loop,
     word_errors,
 )
-from asrdecode.text.folding import with_turkish_case
+from asrdecode.text.folding import has_turkish_case, with_turkish_case
 from asrdecode.text.normalizers import Normalizer, basic, get_normalizer, rules_of
 from asrdecode.text.scripts import units
 
@@ -36,7 +35,6 @@ HIGHER_IS_BETTER = (
     "confidence_auc",
     "confidence_nce",
 )
-_TURKISH = re.compile(r"(?i)(tr|tur|turkish|az|aze)(?![a-z])")
 _WORD_COUNTS = [side + name for side in ("", "u_", "b_") for name in ROW_COUNTS]
 _HOTWORD_COUNTS = [
     "hotwords_said",
@@ -155,7 +153,7 @@ class Accuracy:
 
     def _rules(self, reference: str | None, hypothesis: str, lang: str | None) -> Normalizer:
         """Give the normaliser, which for Turkish has that language's capitals."""
-        turkish = _TURKISH.match(lang) if lang else "ı" in f"{reference}{hypothesis}"
+        turkish = has_turkish_case(lang, f"{reference}{hypothesis}")
         return _turkish if turkish and self.normalizer == "basic" else self.normalize
 
     def _phrase_set(self, phrases: Sequence[str], text: str) -> PhraseSet:

@@ -127,21 +127,25 @@ class Trellis:
         order = np.argsort(-rank, kind="stable")[:count]
         return order[rank[order] > NEG_INF].tolist()
 
+    def slots_to(self, slot: int) -> list[int]:
+        """List the slot that the path to `slot` began in, and then its slot after each step."""
+        parents, slots = self.pointers.parent.numpy(), [slot]
+        for step in reversed(range(len(parents))):
+            slots.append(parents.item(step, slots[-1]))
+        return slots[::-1]
+
     def emissions(
         self, slot: int, earlier: Mapping[int, list[Emission]] | None = None
     ) -> list[Emission]:
         """List the tokens that led to `slot`. In a stream, each slot began with `earlier` ones."""
-        parents = self.pointers.parent.numpy()
-        slots = [0] * len(parents)
-        for step in reversed(range(len(parents))):
-            slots[step], slot = slot, parents.item(step, slot)
+        first, *slots = self.slots_to(slot)
         path = np.arange(len(slots)), np.array(slots, int)
         tokens, log_probs, gains, starts, ends = (
             field.numpy()[path] for field in self.pointers[1:]
         )
         sounds = (tokens != NO_TOKEN) | (ends != 0)
         columns = (field[sounds].tolist() for field in (tokens, log_probs, gains, starts, ends))
-        emissions = list(earlier[slot]) if earlier else []
+        emissions = list(earlier[first]) if earlier else []
         for token, log_prob, token_gains, start, end in zip(*columns, strict=True):
             if token != NO_TOKEN:
                 emissions.append(Emission(token, log_prob, token_gains, start, end))

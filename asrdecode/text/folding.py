@@ -1,5 +1,6 @@
 """Which characters are the same letter. Scoring, hotwords and LMs all read text through this."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 
@@ -7,6 +8,7 @@ APOSTROPHE = "'"
 _TATWEEL = "\u0640"  # which only stretches an Arabic word
 _OTHER_FORMS = ("<wide>", "<narrow>", "<initial>", "<medial>", "<final>", "<isolated>")
 _LIGATURES = range(0xFB00, 0xFB07)
+_TURKISH = re.compile(r"(?i)(tr|tur|turkish|az|aze)(?![a-z])")
 
 
 def plain(char: str) -> str:
@@ -40,6 +42,11 @@ class Folding(dict[int, str]):
 def unquoted_words(folded: str) -> list[str]:
     """Split a folded text into words. An apostrophe at either end of one is a quotation mark."""
     return [word for part in folded.split() if (word := part.strip(APOSTROPHE))]
+
+
+def has_turkish_case(lang: str | None, text: str) -> bool:
+    """Say whether a text's capitals are Turkish ones, by its language or else by a dotless i."""
+    return bool(_TURKISH.match(lang)) if lang else "ı" in text
 
 
 def with_turkish_case(text: str) -> str:

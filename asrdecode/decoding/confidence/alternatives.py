@@ -35,12 +35,8 @@ class Rivals:
     @cached_property
     def _path(self) -> tuple[list[int], list[int], list[float]]:
         """The path's slot before each step, the steps that wrote, and its score before each."""
-        parents, tokens, scores = self._steps
-        slots = [self.slot]
-        for step in reversed(range(len(parents))):
-            slots.append(parents.item(step, slots[-1]))
-        slots.reverse()
-        path = np.arange(len(parents)), slots[1:]
+        (_, tokens, scores), slots = self._steps, self.trellis.slots_to(self.slot)
+        path = np.arange(len(tokens)), slots[1:]
         wrote = np.flatnonzero(tokens[path] != NO_TOKEN).tolist()
         return slots, wrote, [0.0, *scores[path].cumsum().tolist()]
 
