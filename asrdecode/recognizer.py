@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,9 @@ from asrdecode.decoding.checks import check_settings
 from asrdecode.decoding.clip import failure
 from asrdecode.decoding.confidence.base import ConfidenceEstimator
 from asrdecode.decoding.confidence.maps import ConfidenceMap
+from asrdecode.decoding.effort import with_high_effort
 from asrdecode.decoding.forcing import force
+from asrdecode.decoding.groups import Grouping
 from asrdecode.decoding.languages import GivenLanguages
 from asrdecode.decoding.longform.base import LongAudio
 from asrdecode.decoding.longform.segments import VadSegments
@@ -31,6 +34,7 @@ from asrdecode.decoding.retries.language import HoldLanguage, LikelyLanguages
 from asrdecode.decoding.retries.loops import ResumeAfterLoop
 from asrdecode.decoding.retries.speech import NonSpeech, SkippedSpeech
 from asrdecode.decoding.searcher import Scorers, Searcher
+from asrdecode.decoding.second_model import Encoders
 from asrdecode.guards.audio import AudioGuard
 from asrdecode.guards.base import Guard
 from asrdecode.models.base import Model, check_model
@@ -71,6 +75,11 @@ class Recognizer:
         retries: Policies of your own, which may have a clip searched again.
         confidence: What estimates how likely each word is to be right. By default it is the
             model's `ConfidenceMap`.
+        group_by: A key of the rows, such as speaker. Clips that have one value of it are decoded in
+            their order, and share the state of each `Memory` among the `retries`.
+        effort: With high, it adds the policies that take the most errors off this kind of model,
+            at several times the cost. Unless `group_by` says otherwise, a speaker's clips are then
+            a group. The default is normal.
 
     Examples:
         >>> scorers = {"names": asrdecode.HotwordGraph(["Melchizedek"])}
@@ -97,6 +106,8 @@ class Recognizer:
         grammar: Grammar | None = None,
         retries: Sequence[Retry] = (),
         confidence: ConfidenceEstimator | None = None,
+        group_by: str | None = None,
+        effort: str = "normal",
     ) -> None:
         self.model, self.search, self.scorers = model, search or Beam(), scorers or {}
         self.guard, self.fallback, self.long_audio = guard, fallback, long_audio or VadSegments()
@@ -104,6 +115,7 @@ class Recognizer:
         self.batch_size, self.batch_seconds = batch_size, batch_seconds
         self.cuda_graphs, self.retries = cuda_graphs, retries
         self.confidence = confidence or ConfidenceMap()
+        self.group_by, self.effort = group_by, effort
         check_settings(model, vars(self))
         check_model(model)
         lists = (getattr(part, "lists", None) for part in (*self.scorers.values(), context))
@@ -123,6 +135,7 @@ class Recognizer:
             self.engine,
             (self.batch_size, self.batch_seconds),
             make_recognizer=Recognizer,
+            encoders=Encoders(self.model),
         )
         stages = self.fallback.schedule(self.search, self.model) if self.fallback else ()
         for strategy in (*(stage.search for stage in stages), self.search):
@@ -135,11 +148,17 @@ class Recognizer:
         rescores = any(isinstance(scorer, Rescorer) for scorer in self.scorers.values())
         searcher.whole_beam = rescores or bool(self.passes) or self.search.nbest > 1
         passes = [RenewSlots(self.grammar)] if self.grammar and rescores else self.passes
-        return Pipeline(self.long_audio, self.context, searcher, self._policies(searcher), passes)
+        policies = self._policies(searcher)
+        grouping = Grouping(self.group_by, required=True) if self.group_by else None
+        if self.effort == "high":
+            grouping = grouping or Grouping("speaker", required=False)
+        return Pipeline(self.long_audio, self.context, searcher, policies, passes, grouping)
 
     def _policies(self, searcher: Searcher) -> list[Retry]:
         """List the retry policies. Each one's requests go through those before it."""
         setup, _, guard, _ = searcher.prepared()
+        if self.effort == "high":
+            self.retries = with_high_effort(self.retries, setup)
         policies: list[Retry] = [SkippedSpeech(self.model)]
         if guard:
             policies += [ResumeAfterLoop(guard, setup.vocabulary), NonSpeech(guard)]
@@ -164,7 +183,7 @@ class Recognizer:
     def transcribe_all(self, clips: Iterable[Audio]) -> list[Result]:
         """Decode in batches, and answer in the order given. A bad clip's result has an `error`."""
         results: dict[int, Result] = {}
-        for batch in self.pipeline.plan(_utterances(clips)):
+        for batch in chain.from_iterable(self.pipeline.plan(_utterances(clips))):
             for decoded in self.pipeline.run(batch):
                 results |= decoded.results
         return [results[index] for index in range(len(results))]

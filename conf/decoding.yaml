@@ -11,7 +11,12 @@ defaults:
   - fallback: none
   - long_audio: vad
   - second_pass: none
+  - joint: none
+  - ensemble: none
+  - memory: none
+  - adapt: none
 
+effort: normal  # high takes several times as long, for fewer errors on unfamiliar speech
 device: auto  # cpu, cuda or cuda:N
 dtype: float32  # float16, bfloat16, or on a CPU int8
 tf32: false  # on a GPU, let float32 products and convolutions round to 10 bits, which is faster

@@ -9,7 +9,17 @@ import pandas as pd
 from asrdecode.harness.folder import Run
 
 _PLAIN_FILES = ("manifest", "hypotheses", "metadata", "text", "ref", "refs", "cuts")
-_PASSES = {"MinimumBayesRisk": "MBR", "ModelRescoring": "rescoring"}
+_PARTS = {
+    "MinimumBayesRisk": "MBR",
+    "ModelRescoring": "rescoring",
+    "ModelVote": "vote",
+    "Views": "views",
+    "EarlierText": "earlier text",
+    "HeardNames": "heard names",
+    "CommonWords": "common words",
+    "EntropyMinimization": "entropy",
+    "SelfTraining": "self-training",
+}
 _MOST_KEYS = 3  # that tell two methods of one name apart
 
 
@@ -73,8 +83,10 @@ def _method(run: Run) -> str:
         parts[0] += ", streamed"
     scorers = (name for name, weight in run.provenance.get("weights", {}).items() if weight)
     parts += ["LM" if name == "lm" else name for name in scorers]
+    policies = (policy["name"] for policy in run.provenance.get("retries", ()))
+    parts += [_PARTS[name] for name in policies if name in _PARTS]
     passes = (second_pass["name"] for second_pass in run.provenance.get("passes", ()))
-    parts += [_PASSES.get(name, name) for name in passes]
+    parts += [_PARTS.get(name, name) for name in passes]
     if "grammar" in run.provenance:
         parts.append("grammar")
     return " + ".join(parts)

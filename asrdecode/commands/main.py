@@ -89,7 +89,10 @@ COMMANDS = {
         "text=corpus.txt output=lm.arpa.gz order=3",
     ),
 }
-_GROUPS = "model data search hotwords lm guard fallback long_audio second_pass"
+_GROUPS = (
+    "model data search hotwords lm guard fallback long_audio second_pass "
+    "joint ensemble memory adapt"
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

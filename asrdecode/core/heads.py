@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
+import torch
 from torch import Tensor
 
 from asrdecode.core.errors import InputError
@@ -79,6 +80,16 @@ class Head:
     def check_frames(self, encoded: Encoded, vocabulary: Vocabulary) -> None:
         """Raise an `InputError` for encoder output that its search would misread."""
 
+    def path_log_probs(
+        self, encoded: Encoded, prompt: Prompt, tokens: Tensor, frames: Tensor
+    ) -> Tensor:
+        """Give the log-probabilities, `[n, vocab]`, from which a path chose each of its tokens.
+
+        `encoded` is one clip's, and the `n` `tokens` were written at these `frames`. Gradients
+        flow back to `encoded`.
+        """
+        raise NotImplementedError
+
 
 class CtcHead(Head):
     """The head of a CTC model, whose encoded frames are float32 log-probabilities.
@@ -110,6 +121,12 @@ class CtcHead(Head):
             )
         if (encoded.frames[encoded.lengths > 0, :1].logsumexp(2).abs() > 0.1).any():
             raise InputError(f"{name}.encode must give log-probabilities; apply log_softmax")
+
+    def path_log_probs(
+        self, encoded: Encoded, prompt: Prompt, tokens: Tensor, frames: Tensor
+    ) -> Tensor:
+        """Give the frames of the tokens, as they are."""
+        return encoded.frames[0, frames]
 
 
 class TransducerHead(Head, ABC):
@@ -144,6 +161,16 @@ class TransducerHead(Head, ABC):
     def joint(self, frames: Tensor, predicted: Tensor) -> tuple[Tensor, Tensor]:
         """Give float32 log-probabilities of the tokens, `[rows, vocab]`, and of the `durations`."""
 
+    def path_log_probs(
+        self, encoded: Encoded, prompt: Prompt, tokens: Tensor, frames: Tensor
+    ) -> Tensor:
+        """Give the joint's output for each token's frame and the tokens before it."""
+        steps = [self.start_predictor(1)]
+        for token in tokens[:-1]:
+            steps.append(self.predict(steps[-1][1], token[None]))
+        predicted = torch.cat([output for output, _ in steps])
+        return self.joint(encoded.frames[0, frames], predicted)[0]
+
 
 class AttentionHead(Head, ABC):
     """The head of a model that writes one token after another, such as Whisper.
@@ -161,6 +188,14 @@ class AttentionHead(Head, ABC):
     @abstractmethod
     def decoder(self, encoded: Encoded, prompts: Sequence[Prompt]) -> "Decoder":
         """Give a `Decoder` that has read this batch's frames and a prompt for each utterance."""
+
+    def path_log_probs(
+        self, encoded: Encoded, prompt: Prompt, tokens: Tensor, frames: Tensor
+    ) -> Tensor:
+        """Feed the decoder all tokens in one call, and give what it predicts before each."""
+        decoder = self.decoder(encoded, [prompt])
+        cache, first = decoder.start(1)
+        return decoder.step(cache, torch.cat([first[0], tokens[:-1]])[None, None])[1][0, 0]
 
 
 class Decoder(Head, ABC):

@@ -15,7 +15,6 @@ from asrdecode.core.errors import InputError, log
 from asrdecode.core.heads import Encoded
 from asrdecode.core.result import Result
 from asrdecode.core.states import select
-from asrdecode.data.audio import load_audio
 from asrdecode.data.utterance import Utterance
 from asrdecode.data.voice import energy_in
 from asrdecode.decoding.clip import Clip, failure, out_of_memory
@@ -57,7 +56,7 @@ class EncodedBatch:
 
     def audio(self, row: int) -> np.ndarray:
         """Read a row's audio, as mono float32 samples at 16 kHz."""
-        return load_audio(self.clips[row].utterance, Model.sample_rate)
+        return self.clips[row].samples()
 
     def select(self, rows: Sequence[int]) -> "EncodedBatch":
         """Give a batch of these rows, in this order. A row may come more than once."""

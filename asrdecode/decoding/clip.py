@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,9 @@ class Clip:
         known_voice: Its share of the recording's `voice`, if that has been detected.
         cut_costs: How bad each of the detector's frames is for a cut, if it may be cut again.
         energy: That of each of those frames, once its audio has been read for the encoder.
+        stands_for: If it is a view of another clip, as one at another speed is, that one's length.
+        next_clip: The clip or piece that its group decodes after it, or None.
+        group: What it shares with the other clips of its group, or None.
 
     Examples:
         >>> [batch] = asrdecode.Recognizer(model).encode(["call.wav"])
@@ -49,6 +53,9 @@ class Clip:
     known_voice: np.ndarray | None = field(default=None, repr=False)
     cut_costs: np.ndarray | None = field(default=None, repr=False)
     energy: np.ndarray | None = field(default=None, repr=False)
+    stands_for: float | None = None
+    next_clip: "Clip | None" = field(default=None, repr=False)
+    group: Any = field(default=None, repr=False)
 
     @cached_property
     def voice(self) -> np.ndarray:
@@ -56,7 +63,7 @@ class Clip:
         if self.known_voice is not None:
             return self.known_voice
         with suppress(InputError):
-            return voice_in(load_audio(self.utterance, Model.sample_rate))
+            return voice_in(self.samples())
         return np.zeros(1)
 
     @cached_property
@@ -72,10 +79,30 @@ class Clip:
             utterance=stretch(self.utterance, start, end, Model.sample_rate),
             seconds=end - start,
             start=self.start + start,
+            stands_for=None,
+            next_clip=None,
             known_voice=None if self.known_voice is None else self.known_voice[frames],
             cut_costs=None if self.cut_costs is None else self.cut_costs[frames],
             energy=None,
         )
+
+    def with_samples(self, samples: np.ndarray) -> "Clip":
+        """Give a view of it that has other audio, as mono samples at 16 kHz."""
+        return replace(
+            self,
+            utterance=replace(
+                self.utterance, audio=samples, offset=None, duration=None, channel=None
+            ),
+            seconds=len(samples) / Model.sample_rate,
+            stands_for=self.stands_for or self.seconds,
+            known_voice=None,
+            cut_costs=None,
+            energy=None,
+        )
+
+    def samples(self) -> np.ndarray:
+        """Read its audio, as mono float32 samples at 16 kHz."""
+        return load_audio(self.utterance, Model.sample_rate)
 
 
 def failure(clip: Clip, cause: str) -> Result:

@@ -1,6 +1,6 @@
 """One result from those of a recording's pieces."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple, TypeVar
@@ -86,9 +86,14 @@ def shifted(span: Span, seconds: float) -> Span:
 
 def later(hypothesis: Hypothesis, seconds: float) -> Hypothesis:
     """Give a hypothesis whose words and tokens are so much later."""
+    return retimed(hypothesis, lambda span: shifted(span, seconds))
+
+
+def retimed(hypothesis: Hypothesis, move: Callable[[Span], Span]) -> Hypothesis:
+    """Give a hypothesis whose words and tokens have the times that `move` makes of theirs."""
 
     def moved(timed: Timed) -> Timed:
-        start, end = shifted((timed.start, timed.end), seconds)
+        start, end = move((timed.start, timed.end))
         return replace(timed, start=start, end=end)
 
     words, tokens = tuple(map(moved, hypothesis.words)), tuple(map(moved, hypothesis.tokens))

@@ -1,5 +1,6 @@
 """The attempt loop: search a batch, ask the policies, and search again for those that ask."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -20,39 +21,43 @@ Requests = Mapping[int, Request]  # by the row of the batch
 class AttemptLoop:
     """Decodes one batch, and keeps the books: each row's attempts, and the steps that they took."""
 
-    def __init__(self, searcher: Searcher, batch: EncodedBatch) -> None:
-        self.searcher, self.batch = searcher, batch
+    def __init__(
+        self, searcher: Searcher, batch: EncodedBatch, policies: Sequence[Sequence[Retry]]
+    ) -> None:
+        """Each row has its own list of `policies`, since a group has its own copy of a `Memory`."""
+        self.searcher, self.batch, self.policies = searcher, batch, policies
         self.attempts: list[list[Attempt]] = [[] for _ in batch.clips]
-        self.other_audio: dict[int, EncodedBatch] = {}  # the latest that a row has asked for
+        # The latest other audio that a row has asked for, with the request that it was encoded for.
+        self.other_audio: dict[int, tuple[Request, EncodedBatch]] = {}
 
-    def run(self, requests: Sequence[Request], policies: Sequence[Retry]) -> list[Result]:
+    def run(self, requests: Sequence[Request]) -> list[Result]:
         """Give each row's result. There is a first request for each row."""
-        kept = self._decide(dict(enumerate(requests)), policies)
+        kept = self._decide(dict(enumerate(requests)), len(self.policies[0]))
         return [self._result(row, kept[row]) for row in range(len(requests))]
 
-    def _decide(self, requests: Requests, policies: Sequence[Retry]) -> dict[int, Attempt]:
-        """Give the attempt that the last policy keeps for each row.
+    def _decide(self, requests: Requests, depth: int) -> dict[int, Attempt]:
+        """Give the attempt that the last of the first `depth` policies keeps for each row.
 
         Each of its requests is first decided by the policies before it, in the same way.
         """
-        if not policies or not requests:
+        if not depth or not requests:
             return self._search(requests)
-        *earlier_policies, policy = policies
+        policies = {row: self.policies[row][depth - 1] for row in requests}
         shown: dict[int, list[Attempt]] = {row: [] for row in requests}
-        pending = {row: policy.first(request) for row, request in requests.items()}
+        pending = {row: policies[row].first(request) for row, request in requests.items()}
         while pending:
             final = {row: request for row, request in pending.items() if request.final}
             others = {row: request for row, request in pending.items() if not request.final}
-            answers = self._search(final) | self._decide(others, earlier_policies)
+            answers = self._search(final) | self._decide(others, depth - 1)
             for row, attempt in answers.items():
-                attempt = _answering(pending.pop(row), attempt)
+                policy, attempt = policies[row], _answering(pending.pop(row), attempt)
                 if not attempt.result.error:
                     attempt = self._record(row, policy, policy.judge(attempt))
                 shown[row].append(attempt)
                 proposal = _proposal(policy, shown[row])
                 if proposal and self._is_affordable(row, proposal):
                     pending[row] = proposal
-        return {row: self._choose(row, policy, attempts) for row, attempts in shown.items()}
+        return {row: self._choose(row, policies[row], shown[row]) for row in requests}
 
     def _choose(self, row: int, policy: Retry, attempts: Sequence[Attempt]) -> Attempt:
         if attempts[0].result.error:
@@ -123,26 +128,35 @@ class AttemptLoop:
             self.attempts[row].append(answers[row])
         return answers
 
+    def _is_own_audio(self, row: int, request: Request) -> bool:
+        return request.clip is self.batch.clips[row] and not request.encoder
+
+    def _is_encoded(self, row: int, request: Request) -> bool:
+        if row in self.other_audio:
+            latest, _ = self.other_audio[row]
+            if request.clip is latest.clip and request.encoder is latest.encoder:
+                return True
+        return self._is_own_audio(row, request)
+
     def _encode_other_audio(self, requests: Requests) -> dict[int, Result]:
         """Encode the audio that is not the batch's own, and give the failures by row."""
         errors: dict[int, Result] = {}
-        clips = [
-            replace(request.clip, index=row)
-            for row, request in requests.items()
-            if request.clip is not self.batch.clips[row]
-            and (row not in self.other_audio or request.clip is not self.other_audio[row].clips[0])
-        ]
-        for batch in self.searcher.encode_again(clips, errors.__setitem__):
-            for place, row in enumerate(batch.indices):
-                self.other_audio[row] = replace(batch.select([place]), clips=[requests[row].clip])
+        clips_by_encoder = defaultdict(list)
+        for row, request in requests.items():
+            if not self._is_encoded(row, request):
+                clips_by_encoder[request.encoder].append(replace(request.clip, index=row))
+        for encoder, clips in clips_by_encoder.items():
+            for batch in self.searcher.encode_again(encoder, clips, errors.__setitem__):
+                for place, row in enumerate(batch.indices):
+                    self.other_audio[row] = requests[row], batch.select([place])
         return errors
 
     def _frames(self, rows: Sequence[int], requests: Requests) -> EncodedBatch:
-        is_own = {row: requests[row].clip is self.batch.clips[row] for row in rows}
+        is_own = {row: self._is_own_audio(row, requests[row]) for row in rows}
         if all(is_own.values()):
             return self.batch.select(rows)
         return merge_batches(
-            [self.batch.select([row]) if is_own[row] else self.other_audio[row] for row in rows]
+            [self.batch.select([row]) if is_own[row] else self.other_audio[row][1] for row in rows]
         )
 
 

@@ -1,6 +1,7 @@
 """A clip's way through the parts: the batch plan, the encoder, the attempt loop and the passes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from asrdecode.decoding.batches import (
     plan_batches,
 )
 from asrdecode.decoding.clip import Clip, inspect_clip, out_of_memory
+from asrdecode.decoding.groups import Group, Grouping, by_group, rounds
 from asrdecode.decoding.join import Piece, join
 from asrdecode.decoding.longform.base import LongAudio
 from asrdecode.decoding.longform.languages import main_language, strays, superseding
@@ -28,7 +30,7 @@ from asrdecode.decoding.passes.base import Pass, run_passes
 from asrdecode.decoding.passes.lists import DistinctLists
 from asrdecode.decoding.passes.rescoring import Rescoring
 from asrdecode.decoding.request import Request
-from asrdecode.decoding.retries.base import Retry
+from asrdecode.decoding.retries.base import Memory, Retry
 from asrdecode.decoding.searcher import Searcher
 from asrdecode.models.base import Model
 from asrdecode.scorers.base import Rescorer
@@ -36,6 +38,8 @@ from asrdecode.scorers.base import Rescorer
 # A transducer's step waits for its weights to be read, however few its rows, and needs little
 # memory. So its search takes this many times the audio that its encoder does.
 _SEARCHED_TOGETHER = 4
+
+Turn = list[list[Clip]]  # batches that must be decoded one after another
 
 
 class Decoded(NamedTuple):
@@ -55,6 +59,7 @@ class Pipeline:
     searcher: Searcher
     policies: Sequence[Retry]
     passes: Sequence[Pass]
+    grouping: Grouping | None = None
 
     @property
     def model(self) -> Model:
@@ -82,9 +87,24 @@ class Pipeline:
             clips.append(inspect_clip(self.model, index, utterance, language))
         return clips
 
-    def plan(self, utterances: Sequence[Utterance]) -> list[list[Clip]]:
-        """Group the utterances for `run`: the bad ones, short clips by length, and recordings."""
-        clips = self.inspect(utterances)
+    def plan(self, utterances: Sequence[Utterance]) -> list[Turn]:
+        """Divide the utterances into batches for `run`, and those into turns.
+
+        A group's clips are all in one turn, in their order. Without groups a batch is a turn.
+        """
+        keys = self.grouping.values(utterances) if self.grouping else range(len(utterances))
+        groups = {key: Group(count) for key, count in Counter(keys).items()}
+        clips = [replace(clip, group=groups[keys[clip.index]]) for clip in self.inspect(utterances)]
+        alone = [clip for clip in clips if clip.group.clips_left == 1]
+        several = sorted((group for group in by_group(clips) if len(group) > 1), key=len)[::-1]
+        turns, size = [[batch] for batch in self._batches(alone)], self.searcher.batch_limits[0]
+        for first in range(0, len(several), size):
+            in_order = rounds(several[first : first + size])
+            turns.append([batch for clips in in_order for batch in self._batches(clips)])
+        return turns
+
+    def _batches(self, clips: Sequence[Clip]) -> list[list[Clip]]:
+        """Batch clips that may go in any order: the bad ones, the short by length, and the long."""
         bad = [clip for clip in clips if clip.error]
         short = [clip for clip in clips if not clip.error and not self.is_long(clip.seconds)]
         long = [clip for clip in clips if self.is_long(clip.seconds)]
@@ -95,16 +115,19 @@ class Pipeline:
     def run(self, clips: Sequence[Clip]) -> Iterator[Decoded]:
         """Decode one of the plan's batches. Those that fail to be read come apart, untimed."""
         if clips[0].error:
-            yield Decoded(
-                {clip.index: Result(clip.utterance.id, error=clip.error) for clip in clips}
-            )
-            return
-        is_long = self.is_long(clips[0].seconds)
-        for decoded in [self._run_recordings(clips)] if is_long else self._run_clips(clips):
+            errors = {clip.index: Result(clip.utterance.id, error=clip.error) for clip in clips}
+            batches: Iterable[Decoded] = [Decoded(errors)]
+        elif self.is_long(clips[0].seconds):
+            batches = [self._run_recordings(clips)]
+        else:
+            batches = self._run_clips(clips)
+        for decoded in batches:
             for result in decoded.results.values():
                 if self.searcher.guard and "loop" in result.flags:
                     log.warning(f"{result.id}: the transcript looped")
             yield decoded
+        for clip in clips:
+            clip.group.finish_clip()
 
     def request(self, clip: Clip) -> Request:
         """Give a clip's first request, which has the recogniser's own search, scorers and guard."""
@@ -130,19 +153,29 @@ class Pipeline:
             wanted = search.width if passes else search.nbest
             passes = [DistinctLists(self.searcher, wanted), *passes]
 
+        groups = [clip.group or Group() for clip in batch.clips]
+
         def decode_rows(rows: Sequence[int]) -> list[Result]:
             selected = batch.select(rows)
-            loop = AttemptLoop(self.searcher, selected)
-            results = loop.run([requests[row] for row in rows], self.policies)
-            return [*map(self._finished, run_passes(passes, results, selected, self.model))]
+            policies = [groups[row].policies(self.policies) for row in rows]
+            with self.searcher.encoders.one_batch():
+                results = AttemptLoop(self.searcher, selected, policies).run(
+                    [requests[row] for row in rows]
+                )
+                return [*map(self._finished, run_passes(passes, results, selected, self.model))]
 
         rows = range(len(batch.clips))
-        return list(in_halves(decode_rows, rows, lambda row: out_of_memory(batch.clips[row])))
+        results = list(in_halves(decode_rows, rows, lambda row: out_of_memory(batch.clips[row])))
+        for group, result in zip(groups, results, strict=True):
+            group.remember(result)
+        return results
 
     def decode_pieces(self, pieces: Sequence[Clip]) -> Iterator[Decoded]:
-        """Decode pieces of recordings, in batches of like length."""
-        for batch in self._by_length(pieces):
-            yield from self._run_clips(batch)
+        """Decode pieces of recordings, in batches of like length, and in order for a `Memory`."""
+        has_memory = any(isinstance(policy, Memory) for policy in self.policies)
+        for clips in rounds(by_group(pieces)) if has_memory else [pieces]:
+            for batch in self._by_length(clips):
+                yield from self._run_clips(batch)
 
     def _finished(self, result: Result) -> Result:
         """Cut the list to `nbest`, and let go of what the attempts held on to."""
@@ -163,9 +196,9 @@ class Pipeline:
         limits = self.searcher.batch_limits
         if parts := list(encode_batches(self.model, clips, *limits, failures.__setitem__)):
             batch = merge_batches(parts)
-            began, encoded_before = self._clock(), self.searcher.encode_again_s
+            began, encoded_before = self._clock(), self.searcher.encoders.seconds
             results = dict(zip(batch.indices, self.decode(batch), strict=True))
-            encode_again_s = self.searcher.encode_again_s - encoded_before
+            encode_again_s = self.searcher.encoders.seconds - encoded_before
             search_s = self._clock() - began - encode_again_s
             yield Decoded(results, batch.encode_s + encode_again_s, search_s)
         if failures:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from asrdecode.core.heads import Prompt
 from asrdecode.decoding.clip import Clip
 from asrdecode.guards.base import Guard
+from asrdecode.models.base import Model
 from asrdecode.scorers.base import Rescorer, Scorer
 from asrdecode.search.strategies import Strategy
 
@@ -44,6 +45,8 @@ class Request:
         budget: The steps that it may take in all attempts on this audio together. None is no bound.
         reason: Why it is made, which its `Attempt` records.
         final: Whether it is searched as it stands, with no other policy to judge or retry it.
+        hotwords: Phrases that a hotword scorer takes in place of the utterance's own, or None.
+        encoder: The model that encodes the audio, if that is a `ModelWrapper` of the recogniser's.
 
     Examples:
         >>> from dataclasses import replace
@@ -62,6 +65,8 @@ class Request:
     budget: int | None = None
     reason: str = "first"
     final: bool = False
+    hotwords: tuple[str, ...] | None = None
+    encoder: Model | None = None
 
 
 def share_a_batch(first: Request, second: Request) -> bool:

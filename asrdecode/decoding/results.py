@@ -190,7 +190,7 @@ def _attempt(request: Request, result: Result, **measures: Any) -> Attempt:
         search=type(request.search).__name__.lower(),
         temperature=request.search.temperature,
         start=round(request.clip.start, 3),
-        end=round(request.clip.start + request.clip.seconds, 3),
+        end=round(request.clip.start + (request.clip.stands_for or request.clip.seconds), 3),
         reason=request.reason,
         limit=request.limit,
         request=request,

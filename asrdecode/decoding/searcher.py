@@ -1,14 +1,14 @@
 """One search of a batch of requests, from the encoder's frames to hypotheses."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import starmap, zip_longest
 from typing import Any, NamedTuple
 
 from torch.nn.functional import pad
 
-from asrdecode.core.devices import can_sync_with_host, now
+from asrdecode.core.devices import can_sync_with_host
 from asrdecode.core.errors import InputError
 from asrdecode.core.heads import Encoded
 from asrdecode.core.states import select
@@ -19,7 +19,7 @@ from asrdecode.decoding.detokenize import HIDDEN, Detokenizer
 from asrdecode.decoding.languages import GivenLanguages
 from asrdecode.decoding.request import PerClip, Request
 from asrdecode.decoding.results import SearchOutput, read_outputs
-from asrdecode.decoding.second_model import second_model
+from asrdecode.decoding.second_model import Encoders
 from asrdecode.guards.base import Guard
 from asrdecode.models.base import Model
 from asrdecode.runtime.engine import Engine
@@ -55,8 +55,8 @@ class Searcher:
     engine: Engine
     batch_limits: tuple[int, float]  # the encoder's, in clips and in seconds
     make_recognizer: Callable[..., Any]
+    encoders: Encoders
     whole_beam: bool = False  # whether every hypothesis is kept, for lists and second passes
-    encode_again_s: float = 0.0  # the time that encoding for retries has taken
     _prepared: dict[bool, Prepared] = field(default_factory=dict)
 
     def prepared(self, strategy: Strategy | None = None) -> Prepared:
@@ -81,8 +81,10 @@ class Searcher:
             model,
             self.languages.only,
             self.search,
-            lambda name: second_model(name, beside=model),
+            self.encoders.load,
             self.make_recognizer,
+            self.encoders.timed,
+            self.scorers,
         )
         scorers = {name: scorer.prepare(setup) for name, scorer in self.scorers.items()}
         guard = self.guard.prepare(setup) if self.guard else None
@@ -158,7 +160,7 @@ class Searcher:
         guard = own.guard
         if first.guard is not self.guard:
             guard = for_batch([request.guard for request in requests])
-        batch = self._batch([request.clip for request in requests], head, encoded)
+        batch = self._batch(requests, head, encoded)
         guard = guard if head.can_loop else None
         return ScorerSet(_active(scorers), batch, head, guard, first.search.width)
 
@@ -166,30 +168,27 @@ class Searcher:
         """Give what turns a request's tokens into words, as the recogniser's scorers spell them."""
         prepared, clip = self.prepared(request.search), request.clip
         scorers, language = _active(prepared.scorers), self._written_language(clip, detected)
-        return Detokenizer(
-            self.model, scorers, clip.utterance.hotwords, prepared.confidence, language
-        )
+        return Detokenizer(self.model, scorers, _hotwords(request), prepared.confidence, language)
 
     def _written_language(self, clip: Clip, detected: str | None) -> str | None:
         return clip.target or detected or clip.language or self.languages.of(clip.utterance)
 
-    def encode_again(self, clips: Sequence[Clip], on_error: OnError) -> Iterator[EncodedBatch]:
+    def encode_again(
+        self, encoder: Model | None, clips: Sequence[Clip], on_error: OnError
+    ) -> list[EncodedBatch]:
         """Encode audio that a retry has asked for, and book the time."""
-        if not clips:
-            return
-        began = now(self.model.device)
-        batches = list(encode_batches(self.model, clips, *self.batch_limits, on_error))
-        self.encode_again_s += now(self.model.device) - began
-        yield from batches
+        with self.encoders.timed():
+            return list(encode_batches(encoder or self.model, clips, *self.batch_limits, on_error))
 
-    def _batch(self, clips: Sequence[Clip], head: Any, encoded: Encoded | None) -> Batch:
+    def _batch(self, requests: Sequence[Request], head: Any, encoded: Encoded | None) -> Batch:
+        clips = [request.clip for request in requests]
         detected = [] if head.frame_synchronous else head.languages
         utterances = [clip.utterance for clip in clips]
         return Batch(
             self.model.vocabulary,
             self.model.device,
             ids=tuple(utterance.id for utterance in utterances),
-            hotwords=tuple(tuple(utterance.hotwords) for utterance in utterances),
+            hotwords=tuple(map(_hotwords, requests)),
             seconds=tuple(clip.seconds for clip in clips),
             encoded=encoded,
             languages=tuple(starmap(self._written_language, zip_longest(clips, detected))),
@@ -216,6 +215,10 @@ def _active(scorers: Scorers) -> dict[str, Scorer[Any]]:
         for name, scorer in scorers.items()
         if isinstance(scorer, Scorer) and scorer.weight
     }
+
+
+def _hotwords(request: Request) -> tuple[str, ...]:
+    return tuple(request.clip.utterance.hotwords if request.hotwords is None else request.hotwords)
 
 
 def _is_one_off(request: Request) -> bool:

@@ -138,6 +138,9 @@ def _batches(
     def leave_out(index: int, result: Result) -> None:
         log.warning(f"{result.id} is left out: {result.error}")
 
+    if recognizer.pipeline.grouping:  # a group's clips depend on one another
+        yield list(utterances), partial(Recognizer.transcribe_all, clips=utterances)
+        return
     short = []
     for utterance in utterances:
         if _is_long(recognizer, utterance):

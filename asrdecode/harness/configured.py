@@ -11,6 +11,8 @@ from asrdecode.core.errors import InputError, check_flag, check_integer, check_n
 from asrdecode.core.ownership import locked
 from asrdecode.core.revisions import recording
 from asrdecode.decoding.checks import check_settings, check_streamable
+from asrdecode.decoding.passes.model_vote import ModelVote
+from asrdecode.decoding.second_model import identity_of
 from asrdecode.decoding.streaming.settings import Streaming
 from asrdecode.harness.evaluate import Progress, evaluate
 from asrdecode.harness.evaluator import Evaluator
@@ -140,9 +142,10 @@ def _prepare_recognizer(
         "cuda_graphs": config["cuda_graphs"],
         "grammar": _grammar(config["grammar"] or {}),
         "confidence": _confidence(config["confidence"]),
-        "retries": list(_named_parts(config, "retries").values()),
-        "passes": list(filter(None, [_part(config, "second_pass")])),
-        **{key: config["data"][key] for key in ("batch_size", "batch_seconds")},
+        "retries": _retries(config),
+        "passes": _passes(config),
+        "effort": config["effort"],
+        **{key: config["data"][key] for key in ("batch_size", "batch_seconds", "group_by")},
         **{group: _part(config, group) for group in ("guard", "fallback", "long_audio")},
     }
     opened = open_model(node, config["device"], config["dtype"])
@@ -170,7 +173,9 @@ def _prepare_recognizer(
             del scorers["lm"]
             return Recognizer(model, **settings)
 
-    return opened.identity, load
+    place = config["device"], config["dtype"]
+    second_models = [identity_of(name, *place) for name in _second_models(config)]
+    return (opened.identity, *second_models) if second_models else opened.identity, load
 
 
 def _seed(config: Config) -> int:
@@ -183,6 +188,31 @@ def _part(config: Config, group: str) -> Any:
     if node and "_target_" not in node:
         raise InputError(f"{group}.{next(iter(node))} needs a choice of {group} other than none")
     return build(group, node) if node else None
+
+
+def _retries(config: Config) -> list[Any]:
+    """List the policies that are chosen, of which each wraps those before it."""
+    views = {key: value for key, value in config["ensemble"].items() if key != "models"}
+    chosen = _part(config, "memory"), _part(config, "adapt"), _part({"ensemble": views}, "ensemble")
+    return [*filter(None, chosen), *_named_parts(config, "retries").values()]
+
+
+def _passes(config: Config) -> list[Any]:
+    passes = [_part(config, "second_pass")]
+    if models := config["ensemble"].get("models"):
+        passes.append(ModelVote(models))
+    return list(filter(None, passes))
+
+
+def _second_models(config: Config) -> list[str]:
+    """List the second models that our own parts name, so that a run is resumed only with those."""
+    keys = ("joint", "model"), ("second_pass", "model"), ("search", "draft")
+    named = [
+        config[group].get(key)
+        for group, key in keys
+        if str(config[group].get("_target_")).startswith("asrdecode.")
+    ]
+    return [name for name in (*named, *(config["ensemble"].get("models") or ())) if name]
 
 
 def _confidence(node: Config) -> Any:
@@ -203,7 +233,8 @@ def _has_language(grammar: Config) -> bool:
 
 
 def _scorers(config: Config) -> dict[str, Any]:
-    nodes = {name: config[name] for name in ("hotwords", "lm") if "_target_" in config[name]}
+    groups = "hotwords", "lm", "joint"
+    nodes = {name: config[name] for name in groups if "_target_" in config[name]}
     if nodes.get("hotwords", {}).get("_target_") == _PROMPT:
         nodes["hotwords"] = {
             key: value for key, value in nodes["hotwords"].items() if key != "weight"

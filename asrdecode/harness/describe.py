@@ -8,15 +8,16 @@ from typing import Any
 import torch
 
 from asrdecode.data.stress import Stress
+from asrdecode.models.base import Model
 from asrdecode.recognizer import Recognizer
 from asrdecode.streamer import Streamer
 
 
 def describe(recognizer: Recognizer, streamer: Streamer | None, stress: Stress) -> dict[str, Any]:
     model, search = recognizer.model, recognizer.search
+    second_models = recognizer.pipeline.searcher.encoders.second_models.values()
     return {
-        "checkpoint": model.name,
-        "checkpoint_revision": model.revision,
+        **_checkpoint(model),
         "device": str(model.device),
         "gpu": torch.cuda.get_device_name(model.device) if model.device.type == "cuda" else None,
         "dtype": model.precision,
@@ -31,10 +32,16 @@ def describe(recognizer: Recognizer, streamer: Streamer | None, stress: Stress) 
         **({"passes": [*map(_settings, recognizer.passes)]} if recognizer.passes else {}),
         **({"retries": [*map(_settings, recognizer.retries)]} if recognizer.retries else {}),
         **({"grammar": _settings(recognizer.grammar)} if recognizer.grammar else {}),
+        **({"second_models": [*map(_checkpoint, second_models)]} if second_models else {}),
+        **({"group_by": grouping.key} if (grouping := recognizer.pipeline.grouping) else {}),
         "weights": {name: float(scorer.weight) for name, scorer in recognizer.scorers.items()},
         "stress": {**asdict(stress), "noise": stress.noise and os.path.abspath(stress.noise)},
         **({"stream": asdict(streamer.settings)} if streamer else {}),
     }
+
+
+def _checkpoint(model: Model) -> dict[str, str | None]:
+    return {"checkpoint": model.name, "checkpoint_revision": model.revision}
 
 
 def _tf32() -> dict[str, bool]:

@@ -7,19 +7,21 @@ from typing import Any
 
 from asrdecode.core.errors import InputError, log
 from asrdecode.data.stress import Stress
+from asrdecode.data.utterance import Utterance
+from asrdecode.decoding.checks import rewriting_part
 from asrdecode.decoding.streaming.settings import Streaming
 from asrdecode.harness.describe import describe
 from asrdecode.harness.evaluator import Evaluator
 from asrdecode.harness.folder import SHARD, Row, Run, journal_path, write_json, write_run
 from asrdecode.harness.job import Job
-from asrdecode.harness.journal import Journal
+from asrdecode.harness.journal import Journal, Spool
 from asrdecode.harness.provenance import software
-from asrdecode.harness.steps import Steps
+from asrdecode.harness.steps import Record, Steps
 from asrdecode.harness.totals import Totals
 from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.hotwords.lists import HotwordLists
 
-WINDOW = 512  # rows that are sorted by length together; no more are ever in memory
+WINDOW = 512  # rows that are sorted by length together
 _FAILURES_NAMED = 5
 
 Progress = Callable[[int, int], None]  # is told the clips that are done, and their total
@@ -84,6 +86,8 @@ def evaluate(
     """Decode and score a job. With a `fingerprint`, go on from where the same run was stopped."""
     if job.diagnose and recognizer.passes:
         raise InputError("diagnose judges the search's own choice; use second_pass=none")
+    if job.diagnose and (part := rewriting_part(vars(recognizer))):
+        raise InputError(f"diagnose judges the search's own choice, which {part} replaces")
     if recognizer.hotwords:
         recognizer.hotwords.warn_if_empty(job.has_hotwords)
     if job.unlabelled == job.clips:
@@ -97,10 +101,10 @@ def evaluate(
     places: list[int] = []  # of a shard's rows
 
     def rows() -> Iterator[Row]:
-        for finished in _windows(steps, journal, totals, progress):
-            for place in sorted(finished):
-                yield totals.add_row(finished[place])
-            places.extend(sorted(finished) if job.shards > 1 else ())
+        for place, row in _finished_rows(steps, journal, totals, progress):
+            yield totals.add_row(row)
+            if job.shards > 1:
+                places.append(place)
 
     def metrics() -> dict[str, Any]:
         if job.shards > 1:
@@ -117,25 +121,49 @@ def evaluate(
     return write_run(job.folder, rows(), metrics, config, provenance)
 
 
-def _windows(
+def _finished_rows(
     steps: Steps, journal: Journal, totals: Totals, progress: Progress | None
-) -> Iterator[dict[int, Row]]:
-    """Yield each window's rows by their places. Shards take turns at the steps."""
+) -> Iterator[tuple[int, Row]]:
+    """Yield the rows of this shard with their places, in order. Shards take the turns in turn."""
     job, turns, done, failed = steps.job, count(), 0, 0
     utterances = enumerate(job.utterances())
-    while window := dict(islice(utterances, WINDOW)):
-        finished: dict[int, Row] = {}
-        for places in steps.plan(window):
-            if next(turns) % job.shards == job.shard:
-                if not (record := journal.recall(places)):
-                    journal.add(record := steps.take({place: window[place] for place in places}))
-                totals.add_times(record)
-                finished.update(zip(places, record["rows"], strict=True))
-            for place in places:
-                done += 1
-                error = place in finished and finished[place]["error"]
-                if error and (failed := failed + 1) <= _FAILURES_NAMED:
-                    log.warning(f"{window[place].id}: {error}")
-                if progress:
-                    progress(done, job.clips)
-        yield finished
+    # A group's rows may lie anywhere, so a set with groups is planned as a whole.
+    size = None if steps.recognizer.pipeline.grouping else WINDOW
+    while window := dict(islice(utterances, size)):
+        with Spool() as finished:
+            for turn in steps.plan(window):
+                if next(turns) % job.shards != job.shard:
+                    done += sum(map(len, turn))
+                    continue
+                for record in _records(turn, window, steps, journal):
+                    totals.add_times(record)
+                    for place, row in zip(record["places"], record["rows"], strict=True):
+                        finished.add(place, row)
+                        done += 1
+                        if row["error"] and (failed := failed + 1) <= _FAILURES_NAMED:
+                            log.warning(f"{window[place].id}: {row['error']}")
+                        if progress:
+                            progress(done, job.clips)
+            if progress and job.shards > 1:
+                progress(done, job.clips)
+            yield from finished.in_order()
+
+
+def _records(
+    turn: list[list[int]], window: Mapping[int, Utterance], steps: Steps, journal: Journal
+) -> Iterator[Record]:
+    """Yield the record of each step of a turn, from the journal or else by taking it.
+
+    A journal does not hold what the groups remember. So where a run was stopped within a turn, the
+    turn's earlier steps are taken again.
+    """
+    recalled: list[list[int]] = []
+    for places in turn:
+        if record := journal.recall(places):
+            recalled.append(places)
+        else:
+            for step in *recalled, places:
+                record = steps.take({place: window[place] for place in step})
+            recalled.clear()
+            journal.add(record)
+        yield record

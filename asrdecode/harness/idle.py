@@ -142,7 +142,9 @@ def _needs() -> Iterator[_Need]:
         "stress.noise", "stress.snr_db", lambda point: point.value("stress.snr_db") is not None
     )
     yield _Need(
-        "data.path data.limit", "a command that reads a set", lambda point: point.reads_manifest
+        "data.path data.limit data.group_by",
+        "a command that reads a set",
+        lambda point: point.reads_manifest,
     )
 
 
@@ -177,6 +179,7 @@ def _scorer_needs() -> Iterator[_Need]:
         lambda point: point.value("hotwords.frequencies"),
     )
     yield _Need("lm.path lm.weight", "lm=ngram", lambda point: point.choice("lm"))
+    yield _Need("joint.model joint.weight", "joint=ctc", lambda point: point.choice("joint"))
     yield _Need("lm.context", "lm.mode=fuse", lambda point: not point.lm_only_ranks)
     yield _Need(
         "lm",

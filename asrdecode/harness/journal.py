@@ -5,9 +5,12 @@ Each is a line of JSON after its checksum, in the order in which they are taken.
 
 import json
 import os
+import pickle
+import tempfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from asrdecode.harness.steps import Record
 
@@ -39,6 +42,26 @@ class Journal:
                 whole_bytes += len(line)
                 yield json.loads(content)
         os.truncate(self.path, whole_bytes)  # a kill or a full disk leaves part of a line
+
+
+class Spool:
+    """Rows that are finished out of order, which wait in a file and not in memory."""
+
+    def __enter__(self) -> "Spool":
+        self.file, self.offsets = tempfile.TemporaryFile(), dict[int, int]()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.file.close()
+
+    def add(self, place: int, row: dict[str, Any]) -> None:
+        self.offsets[place] = self.file.tell()
+        pickle.dump(row, self.file)
+
+    def in_order(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        for place in sorted(self.offsets):
+            self.file.seek(self.offsets[place])
+            yield place, pickle.load(self.file)
 
 
 def _line(content: bytes) -> bytes:

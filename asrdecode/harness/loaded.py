@@ -1,36 +1,20 @@
-"""Building the objects that a config names, and keeping a model for a sweep's later points."""
+"""Building the objects that a config names."""
 
-import gc
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
-import psutil
-import torch
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 
-from asrdecode.core.errors import InputError, blamed_on, log
+from asrdecode.core.errors import InputError, blamed_on
 from asrdecode.decoding.languages import AUTO
 from asrdecode.harness.fingerprint import named_files
 from asrdecode.models import registry
-from asrdecode.models.base import Model, networks
-from asrdecode.models.cache import identify
-
-_IDLE_SHARE = 0.25  # of a device's memory, which models may hold while another is in use
-
-
-@dataclass
-class Loaded:
-    model: Model
-
-    @cached_property
-    def cache_key(self) -> bytes:
-        """The model's key in the encoder cache, which takes a pass of the encoder to find."""
-        return identify(self.model)
+from asrdecode.models.base import Model
+from asrdecode.models.kept import Loaded, load_once
 
 
 class Opened(NamedTuple):
@@ -39,9 +23,6 @@ class Opened(NamedTuple):
     model: Model | type[Model]  # a checkpoint's adapter, or a user's model itself
     identity: object  # changes whenever the model does
     load: Callable[[], Loaded]
-
-
-_models: dict[str, Loaded] = {}  # the last used comes last
 
 
 def build(name: str, node: Mapping[str, Any]) -> Any:
@@ -98,7 +79,7 @@ def open_model(node: Mapping[str, Any], device: str, dtype: str) -> Opened:
             factory = pkgutil.resolve_name(options["_target_"])
         options = registry.placement(factory, device, dtype) | options
         digests = list(named_files(options))
-        loaded = _load_once(options["_target_"], (options, digests), partial(_build_own, options))
+        loaded = load_once(options["_target_"], (options, digests), partial(_build_own, options))
         return Opened(loaded.model, (digests, loaded.model.identity()), lambda: loaded)
     if "checkpoint" not in options:
         raise InputError("give model=FAMILY, or a model.checkpoint")
@@ -112,7 +93,7 @@ def open_model(node: Mapping[str, Any], device: str, dtype: str) -> Opened:
         options["language"] = node["language"]  # it picks weights, or a tokenizer
     identity = opened.identity(), opened.device.type
     load = partial(registry.load_model, device=device, dtype=dtype, **options)
-    once = partial(_load_once, opened.name, (identity, load.keywords), load)
+    once = partial(load_once, opened.name, (identity, load.keywords), load)
     return Opened(adapter, identity, once)
 
 
@@ -122,24 +103,3 @@ def _build_own(node: Mapping[str, Any]) -> Model:
             f"{node['_target_']} gave a {type(model).__name__}, not an asrdecode.Model"
         )
     return model
-
-
-def _load_once(name: str, key: object, load: Callable[[], Model]) -> Loaded:
-    """Load a model unless it is kept, and drop those unused the longest to make room."""
-    loaded = _models.pop(repr(key), None)
-    while sum(map(_share_of_memory, _models.values())) > _IDLE_SHARE:
-        del _models[next(iter(_models))]
-        gc.collect()
-    if loaded is None:
-        log.info(f"loading {name}")
-        loaded = Loaded(load())
-    _models[repr(key)] = loaded
-    return loaded
-
-
-def _share_of_memory(loaded: Loaded) -> float:
-    weights = {weight for network in networks(loaded.model) for weight in network.parameters()}
-    total, device = psutil.virtual_memory().total, loaded.model.device
-    if device.type == "cuda":
-        total = torch.cuda.get_device_properties(device).total_memory
-    return sum(weight.nbytes for weight in weights) / total

@@ -11,10 +11,10 @@ from asrdecode.core.errors import InputError
 _TEXT_KEYS = re.compile(
     r"output_dir|data\.path|ref|hyp|baseline|hotwords\.file|lm\.path|model\.(checkpoint|context)"
     r"|audio|id|phrase|reference|text|path|output|runs?|cache_dir|stress\.noise|title|from"
-    r"|lm\.prompt|second_pass\.model|search\.draft|grammar\.(pattern|file)|label"
+    r"|lm\.prompt|(second_pass|joint)\.model|search\.draft|grammar\.(pattern|file)|label"
     r"|methods|dev|test|settings|hyp_column|working_dir"
 )
-_KEYS_OF_PATH_LISTS = ("runs", "dev", "test", "moved")
+_KEYS_OF_PATH_LISTS = ("runs", "dev", "test", "moved", "ensemble.models")
 _ASSIGNMENT = re.compile(r"([+~]*)([A-Za-z_][\w./@-]*)=(.*)", re.DOTALL)
 _REMOVAL = re.compile(r"~[\w.]+")
 _HAS_QUOTING = re.compile(r"""[\[,]\s*['"]|\\|\$\{""")  # quotes, escapes or an interpolation

@@ -26,7 +26,6 @@ from asrdecode.harness.job import Job
 from asrdecode.harness.streamed import History, decode_streamed
 from asrdecode.metrics.delays import Delays
 from asrdecode.metrics.speed import Speed
-from asrdecode.models.cache import CachedModel
 from asrdecode.recognizer import Recognizer
 from asrdecode.streamer import Streamer
 
@@ -48,15 +47,16 @@ class Steps:
         self.planned: dict[int, Clip] = {}  # the window's clips, by their places
         self.streamer = Streamer(recognizer, job.streaming) if job.streaming else None
 
-    def plan(self, window: Mapping[int, Utterance]) -> list[list[int]]:
-        """Give each step's places in the manifest."""
+    def plan(self, window: Mapping[int, Utterance]) -> list[list[list[int]]]:
+        """Give each turn's steps in their order, as places in the manifest."""
         places = list(window)
         if self.streamer:
             size = _STREAMED_BATCHES * self.recognizer.batch_size
-            return [places[first : first + size] for first in range(0, len(places), size)]
-        batches = self.recognizer.pipeline.plan([*map(self.job.stress.apply, window.values())])
-        self.planned = {places[clip.index]: clip for batch in batches for clip in batch}
-        return [[places[clip.index] for clip in batch] for batch in batches]
+            return [[places[first : first + size]] for first in range(0, len(places), size)]
+        turns = self.recognizer.pipeline.plan([*map(self.job.stress.apply, window.values())])
+        clips = (clip for turn in turns for batch in turn for clip in batch)
+        self.planned = {places[clip.index]: clip for clip in clips}
+        return [[[places[clip.index] for clip in batch] for batch in turn] for turn in turns]
 
     def take(self, clips: Mapping[int, Utterance]) -> Record:
         """Decode, time and score one step of the latest plan."""
@@ -88,8 +88,7 @@ class Steps:
         return Record(places=list(clips), rows=rows, speed=vars(speed), delays=delays.state())
 
     def _cache_usage(self) -> tuple[int, float]:
-        model = self.recognizer.model
-        return model.take_usage() if isinstance(model, CachedModel) else (0, 0.0)
+        return self.recognizer.pipeline.searcher.encoders.take_cache_usage()
 
     def _warm_up(self, utterances: Sequence[Utterance]) -> None:
         """Decode a scrap once, since the first call pays for allocations and kernel choices."""

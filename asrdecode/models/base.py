@@ -97,6 +97,8 @@ class Model(Head, ABC):
     """Whether it can write timestamps, one for each frame, from the token `first_timestamp` on."""
     first_timestamp: int
     """The token for the time 0, in a model that writes timestamps."""
+    has_ctc_head = False
+    """Whether it is a hybrid, whose `ctc_log_probs` has its vocabulary and its blank."""
     cached_encoder: CachedEncoder | None = None
     """An encoder that streams with caches. Without one, streams go through a sliding buffer."""
 
@@ -148,6 +150,10 @@ class Model(Head, ABC):
     def target_code(self, language: str) -> str | None:
         """Give the model's own name for a language to translate into, or raise an `InputError`."""
         raise InputError(f"the row asks for a translation into {language!r}; {self!r} makes none")
+
+    def ctc_log_probs(self, encoded: Encoded) -> Encoded:
+        """Give what a hybrid's CTC head makes of the frames that `encode` gave."""
+        raise InputError(f"{self!r} has no CTC head")
 
     def as_draft(self) -> "Model":
         """Give the model that drafts in this one's place for speculative decoding.
@@ -218,6 +224,11 @@ def networks(model: Model) -> list[nn.Module]:
     """List the modules that a model holds, and those of any model that it wraps."""
     wrapped = networks(model.model) if isinstance(model, ModelWrapper) else []
     return wrapped + _own_networks(model)
+
+
+def count_weights(model: Model) -> int:
+    weights = {weight for network in networks(model) for weight in network.parameters()}
+    return sum(weight.numel() for weight in weights)
 
 
 def _own_networks(model: Model) -> list[nn.Module]:

@@ -1,7 +1,9 @@
 """A model that looks its frames up before it computes them."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib.metadata import version
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from asrdecode.models.base import Model, ModelWrapper
 from asrdecode.models.cache_store import Store
 
 _PROBE_SECONDS = 2
+_is_bypassed = ContextVar("is_bypassed", default=False)
 
 
 def cached(model: Model, folder: str | Path | None = None, *, max_gb: float = 20) -> Model:
@@ -42,6 +45,16 @@ def cached(model: Model, folder: str | Path | None = None, *, max_gb: float = 20
     return CachedModel(model, identify(model), folder, max_gb)
 
 
+@contextmanager
+def uncached() -> Iterator[None]:
+    """Keep every cache from being read or written within, as while a model has other weights."""
+    token = _is_bypassed.set(True)
+    try:
+        yield
+    finally:
+        _is_bypassed.reset(token)
+
+
 class CachedModel(ModelWrapper):
     """A model that stores each clip's frames as one entry, under a `key` from `identify`."""
 
@@ -52,9 +65,9 @@ class CachedModel(ModelWrapper):
         self.store, self.key = Store(Path(str(folder)).expanduser(), int(max_gb * 1e9)), key
         self.hits, self.overhead_s, self._max_gb = 0, 0.0, max_gb
 
-    def beside(self, other: Model) -> Model:
+    def beside(self, other: Model, key: bytes) -> Model:
         """Cache another model in the same place."""
-        return cached(other, self.store.folder, max_gb=self._max_gb)
+        return CachedModel(other, key, self.store.folder, self._max_gb)
 
     def __repr__(self) -> str:
         return repr(self.model)
@@ -68,6 +81,8 @@ class CachedModel(ModelWrapper):
         return usage
 
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
+        if _is_bypassed.get():
+            return self.model.encode(waves)
         device, began, encode_s = self.device, now(self.device), 0.0
         keys = [hashlib.sha256(self.key + _bytes(wave)).hexdigest() for wave in waves]
         stored = {row: content for row, key in enumerate(keys) if (content := self.store.get(key))}

@@ -18,6 +18,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CTC_MAPPING_NAMES
 from transformers.utils import cached_file, find_adapter_config_file, logging
 
 from asrdecode.core.errors import InputError, blamed_on, check_choice
+from asrdecode.core.revisions import note_loaded, pinned
 from asrdecode.models.base import Model
 from asrdecode.models.layers.int8 import round_linears
 from asrdecode.models.nemo.archive import CONFIG, WEIGHTS, find_in_folder
@@ -124,7 +125,9 @@ def _open(name: str, revision: str | None, device: torch.device, dtype: torch.dt
         raise ValueError("no such folder or file")
     if NGC_NAME.fullmatch(name):
         return open_nemo(name, download_from_ngc(name), None, device, dtype)
-    return _open_on_hub(name, revision, device, dtype)
+    opened = _open_on_hub(name, pinned(name, revision), device, dtype)
+    note_loaded(name, revision, opened.revision)
+    return opened
 
 
 def _open_path(name: str, device: torch.device, dtype: torch.dtype) -> Checkpoint:

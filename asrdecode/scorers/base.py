@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
@@ -29,8 +30,11 @@ class Setup:
         language: The language of all clips, if the recogniser was told one.
         search: The recogniser's own `Strategy`.
         load_model: Gives a second `Model` by a name that `model=` takes, or by a checkpoint. It is
-            loaded once, and runs where the first one does.
+            loaded once, runs where the first one does, and has its cache. A run records it, and
+            books its encoder's time as encoding.
         recognizer: Makes a `Recognizer`, for a part that decodes with a second model.
+        encoding: Gives a context in which time is booked as encoding, and not as search.
+        scorers: The recogniser's scorers by name, as they were given to it.
 
     Examples:
         >>> setup = asrdecode.Setup(model.vocabulary, model.device, model.kind, greedy=False)
@@ -49,6 +53,8 @@ class Setup:
     search: Any = None
     load_model: Any = None
     recognizer: Any = None
+    encoding: Any = nullcontext
+    scorers: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def head(self) -> type[Head]:
@@ -165,6 +171,8 @@ class Scorer(ABC, Generic[State]):
 
     kinds: ClassVar[tuple[str, ...]] = ALL_KINDS
     """The kinds of model that it works with."""
+    can_stream: ClassVar[bool] = True
+    """Whether it works in a stream, where it cannot know a clip's audio at the start."""
     pre_beam_size: int | None = None
     """For a costly scorer: `gains_at` is asked only about this many tokens a row, the best by the
     model and the other scorers. All other tokens are masked."""

@@ -372,6 +372,14 @@ def for_a_longer_list(strategy: Strategy, wanted: int) -> Strategy | None:
     return replace(strategy, beam_size=width, nbest=width) if width > strategy.nbest else None
 
 
+def at_least_as_wide(strategy: Strategy, beam_size: int) -> Strategy:
+    """Give greedy search or a beam as a beam of at least this size. Any other stays as it is."""
+    beam = strategy.escalated() if isinstance(strategy, Greedy) else strategy
+    if not isinstance(beam, Beam):
+        return strategy
+    return replace(beam, beam_size=max(beam.beam_size, beam_size))
+
+
 def has_speech_bonus(strategy: Strategy, head: Head) -> bool:
     """Whether this search may add the speech bonus, which is for a transducer's beam.
 

@@ -108,7 +108,7 @@ def zipf_frequency(word: str, language: str | None) -> float | None:
 
     It is None for a numeral, in a script without spaces, and in a language that has no list.
     """
-    if not language or not (by_word := _zipf_frequencies(language)):
+    if not language or not (by_word := zipf_frequencies(language)):
         return None
     parts = said_words(word)
     if not parts or any(UNSPACED_LETTER.match(part) or _DIGIT.search(part) for part in parts):
@@ -117,6 +117,7 @@ def zipf_frequency(word: str, language: str | None) -> float | None:
 
 
 @lru_cache(maxsize=8)
-def _zipf_frequencies(language: str) -> dict[str, float]:
+def zipf_frequencies(language: str) -> dict[str, float]:
+    """Give the Zipf frequency of each word that comes at least once in a million."""
     buckets = enumerate(_buckets(language, "small"))
     return {word: (900 - rank) / 100 for rank, words in buckets for word in words}

@@ -13,7 +13,7 @@ from runs import noise_set, results
 
 import asrdecode
 from asrdecode import Beam, Recognizer, Streaming, cached, load_run
-from asrdecode.harness import loaded
+from asrdecode.models import kept
 from asrdecode.models.cache_store import Store
 
 
@@ -142,7 +142,7 @@ def test_jobs_that_share_a_cache_never_read_a_wrong_entry(tmp_path, caplog):
 def test_a_sweep_loads_each_model_and_encodes_each_clip_once(
     cli, checkpoints, manifest, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(loaded, "_models", {})
+    monkeypatch.setattr(kept, "_models", {})
     models = f"model.checkpoint={checkpoints['wav2vec2']},{checkpoints['parakeet_tdt']}"
     arguments = ["search=greedy,beam", "model=wav2vec2", models, f"data.path={manifest}"]
     assert cli("run", "-m", *arguments, "output_dir=on").err.count("loading") == 2
@@ -158,7 +158,7 @@ def test_a_sweeps_later_points_never_run_the_encoder(cli, wav2vec2, models, mani
     family, calls = type(models["wav2vec2"]), []
     encode = family.encode
     monkeypatch.setattr(family, "encode", lambda *arguments: calls.append(1) or encode(*arguments))
-    monkeypatch.setattr(loaded, "_models", {})
+    monkeypatch.setattr(kept, "_models", {})
     cli("run", "-m", *wav2vec2, f"data.path={manifest}", "search.beam_size=2,3,4")
     assert len(calls) == 3  # for the cache's probe, the warm-up and the one batch
 

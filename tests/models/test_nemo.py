@@ -382,3 +382,13 @@ def test_an_aggregate_tokenizer_is_told_the_language_and_takes_its_own_lm(saved,
     write_arpa(estimate(coded, 3), tmp_path / "nemo.arpa")
     scorers = {"lm": asrdecode.NgramLM(tmp_path / "nemo.arpa")}
     assert all(best.parts["lm"] for [best] in decode(model, scorers=scorers))
+
+
+def test_a_hybrids_own_ctc_head_joins_the_search_and_its_encoder_runs_once(loaded):
+    hybrid, calls, beam = loaded("hybrid"), [], asrdecode.Beam(speech_bonus=0)
+    hook = hybrid.encoder.register_forward_hook(lambda *_: calls.append(1))
+    own = decode(hybrid, beam, scorers={"joint": asrdecode.JointCtc(doubt=0)})
+    hook.remove()
+    apart = asrdecode.JointCtc(loaded("hybrid", head="ctc"), doubt=0)
+    tiny.assert_same(own, decode(hybrid, beam, scorers={"joint": apart}))
+    assert len(calls) == 1 and all(best.parts["joint"] < 0 for [best] in own)

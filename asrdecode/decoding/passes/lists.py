@@ -44,7 +44,8 @@ class DistinctLists(Pass):
         kept, *others = (attempt for attempt in result.attempts if attempt.kept)
         best, request = result.nbest[0], kept.request
         text = self.searcher.model.vocabulary.decode([token.id for token in best.tokens])
-        if others or request.clip is not batch.clips[row] or text != kept.text:
+        is_other_audio = request.encoder or request.clip is not batch.clips[row]
+        if others or is_other_audio or text != kept.text:
             return None
         if not best.text or best.looped or best.truncated:
             return None

@@ -6,14 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from asrdecode.core.errors import InputError, check_integer, check_number
+from asrdecode.core.errors import check_integer, check_number
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.decoding.batches import EncodedBatch
 from asrdecode.decoding.passes.base import Pass
 from asrdecode.decoding.second_model import check_model_name
 from asrdecode.models.base import Model
-from asrdecode.models.cache import CachedModel
 from asrdecode.scorers.base import Setup
 from asrdecode.search.strategies import Beam
 from asrdecode.text.plain_words import split_words
@@ -47,11 +46,7 @@ class ModelRescoring(Pass):
         self.model, self.weight, self.beam_size = model, weight, beam_size
 
     def prepare(self, setup: Setup) -> Pass:
-        if not setup.model.reads_audio:
-            raise InputError(f"a second model needs audio, which {setup.model!r} does not read")
         second = setup.load_model(self.model)
-        if isinstance(setup.model, CachedModel) and not isinstance(self.model, Model):
-            second = setup.model.beside(second)
         prepared = copy.copy(self)
         prepared.model = second.name
         prepared._recognizer = setup.recognizer(second, Beam(speech_bonus=0), guard=None)

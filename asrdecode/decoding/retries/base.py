@@ -1,11 +1,11 @@
-"""The interface of a retry policy."""
+"""The interfaces of a retry policy, and of one that has a memory."""
 
 from collections.abc import Sequence
 from typing import ClassVar
 
 from asrdecode.core.heads import ALL_KINDS
 from asrdecode.core.hypothesis import Token
-from asrdecode.core.result import Attempt
+from asrdecode.core.result import Attempt, Result
 from asrdecode.decoding.request import Request
 from asrdecode.scorers.base import Setup
 
@@ -16,7 +16,8 @@ class Retry:
     Subclass it, define `propose`, and list it among a recogniser's `retries`. It is shown one
     clip's attempts: first what the policies before it have kept, and then an attempt for each of
     its own requests. Those go through the earlier policies too, so a retry is guarded against
-    loops and skipped speech as the first search is. A policy keeps no state between calls.
+    loops and skipped speech as the first search is. A policy keeps no state between calls,
+    unless it is a `Memory`.
 
     Examples:
         >>> from dataclasses import replace
@@ -57,6 +58,37 @@ class Retry:
         It is not shown an attempt that failed, as where the scorers barred every transcript.
         """
         return attempts[-1]
+
+
+class Memory(Retry):
+    """A policy that keeps a state for a group, and is told each of the group's results.
+
+    A group is the rows with one value of the recogniser's `group_by`, or the pieces of one
+    recording. Its clips are decoded in their order. Each group gets a new copy of the prepared
+    policy, so keep the state in attributes, and set them in `start`.
+
+    Examples:
+        >>> from dataclasses import replace
+        >>> class KeepLanguage(asrdecode.Memory):
+        ...     def start(self):
+        ...         self.language = None
+        ...
+        ...     def first(self, request):
+        ...         language = request.prompt.language or self.language
+        ...         return replace(request, prompt=request.prompt._replace(language=language))
+        ...
+        ...     def remember(self, result):
+        ...         self.language = self.language or result.language
+        >>> clips = [asrdecode.Utterance(name, "call.wav", speaker="ann") for name in "ab"]
+        >>> recognizer = asrdecode.Recognizer(whisper, retries=[KeepLanguage()], group_by="speaker")
+        >>> first, second = recognizer.transcribe_all(clips)
+    """
+
+    def start(self) -> None:
+        """Set the state with which a group begins."""
+
+    def remember(self, result: Result) -> None:
+        """Take in the final result of the clip or piece that was just decoded."""
 
 
 def text_tokens(attempt: Attempt) -> list[Token]:

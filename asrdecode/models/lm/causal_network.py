@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,10 @@ from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, DynamicCache
 from transformers.cache_utils import DynamicLayer
+from transformers.utils import cached_file
 
 from asrdecode.core.errors import blamed_on
+from asrdecode.core.revisions import keeping_last, note_loaded, pinned
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.models.layers.linear import use_onednn
 from asrdecode.models.pretrained import Checkpoint
@@ -135,17 +136,21 @@ def load_causal_lm(name: str) -> TransformersLM:
         return _load(name, folder.resolve(), changed)
 
 
-@lru_cache(maxsize=1)
+@keeping_last
 def _load(name: str, folder: Path, changed: int) -> TransformersLM:
-    config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    commit = None
+    if not folder.is_dir():  # the hub's cache names a folder after the commit
+        commit = Path(str(cached_file(name, "config.json", revision=pinned(name)))).parent.name
+        note_loaded(name, None, commit)
+    config = AutoConfig.from_pretrained(name, revision=commit, trust_remote_code=False)
     # transformers would also load a masked LM, or a speech model's decoder, as a causal LM.
     classes = config.architectures or ["ForCausalLM"]
     if config.is_encoder_decoder or not classes[0].endswith(("ForCausalLM", "LMHeadModel")):
         raise ValueError(f"it is a {classes[0]}")
-    tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    tokenizer = AutoTokenizer.from_pretrained(name, revision=commit, trust_remote_code=False)
     if tokenizer.eos_token_id is None or not tokenizer.encode("a", add_special_tokens=False):
         raise ValueError("its tokenizer is missing, or has no end-of-text token")
-    checkpoint = Checkpoint(name, config, None, torch.device("cpu"), torch.float32)
+    checkpoint = Checkpoint(name, config, commit, torch.device("cpu"), torch.float32)
     use_onednn(network := checkpoint.load(AutoModelForCausalLM))
     if len(tokenizer) > (size := network.get_input_embeddings().num_embeddings):
         raise ValueError(f"its tokenizer has {len(tokenizer)} tokens, and its network {size}")

@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
-from asrdecode.core.heads import CtcHead
+from asrdecode.core.heads import CtcHead, Encoded
 from asrdecode.models.layers.linear import use_onednn
 from asrdecode.models.layers.transducer import LstmState, LstmTransducer, lstm_step, split_joint
 from asrdecode.models.nemo.checkpoint import NemoCheckpoint
@@ -40,6 +41,7 @@ class NemoTransducer(NemoModel, LstmTransducer):
     ) -> None:
         super().__init__(checkpoint, lookahead, language)
         self.predictor, self.joiner = self.network.decoder, self.network.joint
+        self.has_ctc_head = "aux_ctc" in checkpoint.config
         self.joiner.log_softmax = False  # or on a CPU, it takes one over tokens and durations
         use_onednn(self.joiner)
         layers: Any = self.predictor.prediction
@@ -64,7 +66,14 @@ class NemoTransducer(NemoModel, LstmTransducer):
         return self.blank + 1
 
     def project(self, frames: Tensor, lengths: Tensor) -> Tensor:
-        return self.network.joint.project_encoder(frames)
+        """Give what the joint reads. For a hybrid's CTC head, the encoder's own frames follow."""
+        projected = self.network.joint.project_encoder(frames)
+        return torch.cat([projected, frames], 2) if self.has_ctc_head else projected
+
+    def ctc_log_probs(self, encoded: Encoded) -> Encoded:
+        frames = encoded.frames[:, :, self.joiner.joint_hidden :].mT
+        log_probs = self.network.ctc_decoder(encoder_output=frames).float().log_softmax(2)
+        return Encoded(log_probs, encoded.lengths)
 
     def predict(self, state: LstmState, tokens: Tensor) -> tuple[Tensor, LstmState]:
         hidden, state = lstm_step(self.predictor.prediction.embed, self.lstm, tokens, state)
@@ -73,5 +82,6 @@ class NemoTransducer(NemoModel, LstmTransducer):
         return self.joiner.project_prednet(hidden), state
 
     def joint(self, frames: Tensor, predicted: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.joiner.joint_after_projection(frames[:, None], predicted[:, None])
+        projected = frames[:, None, : self.joiner.joint_hidden]
+        logits = self.joiner.joint_after_projection(projected, predicted[:, None])
         return split_joint(logits[:, 0, 0], len(self.vocabulary))

@@ -17,10 +17,11 @@ def embed(encoder: Any, features: Tensor) -> Tensor:
 
 
 def run_layers(encoder: Any, hidden: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Run the layers over `hidden` in place. Attention adds `bias`, `[batch, 1, 1, frames]`."""
+    """Run the layers over `hidden`. Attention adds `bias`, `[batch, 1, 1, frames]`."""
     for layer in encoder.layers:
-        hidden += _attend(layer.self_attn, layer.self_attn_layer_norm(hidden), bias)
-        hidden += layer.fc2(layer.activation_fn(layer.fc1(layer.final_layer_norm(hidden))))
+        hidden = _attend(layer.self_attn, layer.self_attn_layer_norm(hidden), bias).add_(hidden)
+        expanded = layer.activation_fn(layer.fc1(layer.final_layer_norm(hidden)))
+        hidden = layer.fc2(expanded).add_(hidden)
         if hidden.dtype == torch.float16:  # which a large model can overflow
             hidden.clamp_(-_HIGHEST, _HIGHEST)
     return encoder.layer_norm(hidden)

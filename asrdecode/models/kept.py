@@ -1,0 +1,49 @@
+"""Keeping loaded models in memory, for a sweep's later points."""
+
+import gc
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import psutil
+import torch
+
+from asrdecode.core.errors import log
+from asrdecode.models.base import Model, networks
+from asrdecode.models.cache import identify
+
+_IDLE_SHARE = 0.25  # of a device's memory, which models may hold while another is in use
+
+
+@dataclass
+class Loaded:
+    model: Model
+
+    @cached_property
+    def cache_key(self) -> bytes:
+        """The model's key in the encoder cache, which takes a pass of the encoder to find."""
+        return identify(self.model)
+
+
+_models: dict[str, Loaded] = {}  # the last used comes last
+
+
+def load_once(name: str, key: object, load: Callable[[], Model]) -> Loaded:
+    """Load a model unless it is kept, and drop those unused the longest to make room."""
+    loaded = _models.pop(repr(key), None)
+    while sum(map(_share_of_memory, _models.values())) > _IDLE_SHARE:
+        del _models[next(iter(_models))]
+        gc.collect()
+    if loaded is None:
+        log.info(f"loading {name}")
+        loaded = Loaded(load())
+    _models[repr(key)] = loaded
+    return loaded
+
+
+def _share_of_memory(loaded: Loaded) -> float:
+    weights = {weight for network in networks(loaded.model) for weight in network.parameters()}
+    total, device = psutil.virtual_memory().total, loaded.model.device
+    if device.type == "cuda":
+        total = torch.cuda.get_device_properties(device).total_memory
+    return sum(weight.nbytes for weight in weights) / total

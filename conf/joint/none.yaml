@@ -1,0 +1,2 @@
+model: null
+weight: null
