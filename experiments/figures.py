@@ -1,6 +1,7 @@
 """A table's `figure`: a panel for each model and each of `y`, and a curve for each `line`.
 
-Points are marked with their `label`. `unset` names the runs that lack the key `line`.
+Points are marked with their `label`. `unset` names the runs that lack the key `line`. With
+`one_panel`, all models share a large panel, and their points are not joined.
 """
 
 from itertools import cycle
@@ -18,7 +19,8 @@ from .tables import Spec, in_order
 
 def draw(table: pd.DataFrame, spec: Spec) -> bytes:
     """Give the figure as SVG."""
-    models = list(table.groupby("model", sort=False))
+    one_panel = spec.get("one_panel")
+    models = [("", table)] if one_panel else list(table.groupby("model", sort=False))
     names = table[spec["line"]].map(
         lambda line: spec["unset"] if pd.isna(line) else setting_text(line)
     )
@@ -26,6 +28,8 @@ def draw(table: pd.DataFrame, spec: Spec) -> bytes:
     styles = dict(zip(ordered, cycle(zip(COLOURS, MARKERS, strict=True)), strict=False))
     with styled():
         size = 0.4 + 2.3 * len(models), 0.6 + 2.1 * len(spec["y"])
+        if one_panel:
+            size = 7.3, 5.2
         figure, curves = matplotlib.figure.Figure(size, layout="constrained"), dict[str, Any]()
         panels = figure.subplots(len(spec["y"]), len(models), squeeze=False)
         for row, y in zip(panels, spec["y"], strict=True):
@@ -44,12 +48,13 @@ def _panel(
     axes: Any, rows: pd.DataFrame, names: pd.Series, styles: Spec, y: str, spec: Spec
 ) -> dict[str, Any]:
     curves, x, low, high = {}, spec["x"], rows[f"{y}_low"], rows[f"{y}_high"]
+    width = 0 if spec.get("one_panel") else 1
     for name, points in rows.groupby(names, sort=False):
         colour, marker = styles[name]
         axes.vlines(
             points[x], low[points.index], high[points.index], color=colour, lw=0.8, alpha=0.3
         )
-        [curves[name]] = axes.plot(points[x], points[y], c=colour, marker=marker, lw=1, ms=4)
+        [curves[name]] = axes.plot(points[x], points[y], c=colour, marker=marker, lw=width, ms=4)
     _scale(axes, "x", rows[x])
     _scale(axes, "y", rows[y])
     if (reach := 2 * (high - low).median()) > 0:  # one clip that loops can make a bar vast

@@ -13,6 +13,7 @@ from asrdecode.text.normalizers import basic, get_normalizer
 MEASURES = {
     "false_per_100": ("False insertions per 100 clips", ".1f"),
     "search_ms": ("Search, ms per s of audio", ".1f"),
+    "total_ms": ("All compute, ms per s of audio", ".0f"),
     "miscounted": ("Clips with a wrong number of words", ".0f"),
     "words_off": ("Words too many or too few", ".0f"),
     "broken": ("Right words made wrong", ".0f"),
@@ -26,6 +27,7 @@ MEASURES = {
     "u_wer_change": ("U-WER change", "+z.2f"),
     "b_wer_change": ("B-WER change", "+z.1f"),
     "hotword_recall": ("Names recovered (%)", ".1f"),
+    "ece": ("Confidences' ECE", ".3f"),
     "substitutions": ("Substituted", ".0f"),
     "deletions": ("Deleted", ".0f"),
     "insertions": ("Inserted", ".0f"),
@@ -53,6 +55,7 @@ def with_measures(sweep: Sweep) -> pd.DataFrame:
         set=sweep.names["dataset"].str.removesuffix(" (english)"),
         false_per_100=100 * runs["hotword_false_insertions"] / runs["utterances"],
         search_ms=1000 * runs.get("search_s", pd.NA) / runs["audio_s"],
+        total_ms=1000 / pd.to_numeric(runs.get("rtfx", pd.NA)),
         miscounted=(off > 0).groupby(clips["run"]).sum(),
         words_off=off.groupby(clips["run"]).sum(),
         digit_errors=said.combine(written, Levenshtein.distance).groupby(clips["run"]).sum(),

@@ -17,6 +17,7 @@ QUESTIONS = (
     "real_lists",
     "long_talk",
     "unfamiliar",
+    "evidence",
     "beams",
     "lm_weights",
     "guards",

@@ -19,6 +19,7 @@ from .measures import DIGITS
 
 _TUNED_SECONDS = 457.16  # of the long call; its first sentence after them starts here
 UNFAMILIAR = "accents", "learners", "voices", "meetings", "songs"
+_FEW = 16  # clips of clean speech, for a method that takes many times as long
 _TURNS = 8  # in a joined recording
 _ORDERS = Path(__file__).parents[1] / "examples" / "orders.jsgf"
 
@@ -49,6 +50,12 @@ def write_sets(data: Path, folder: Path, held_out: bool) -> None:
         "repeats": _read(data / "repeats"),
         "nonspeech": _read(data / "nonspeech"),
         **{name: _read(data / name) for name in UNFAMILIAR},
+        **{
+            f"{name}-others": _other_speakers(_read(data / name), held_out)
+            for name in (*UNFAMILIAR[:-1], "librispeech")
+        },
+        "readers-few": speech[:_FEW] if held_out else speech,
+        "chapter": _read(data / "chapters")[-1:],
     }.items():
         write_manifest(folder / f"{name}.jsonl", rows)
     shutil.copyfile(_ORDERS, folder / "orders.jsgf")
@@ -58,6 +65,13 @@ def write_sets(data: Path, folder: Path, held_out: bool) -> None:
         shutil.copyfile(lm, folder / "calls.arpa.gz")
     if (distractors := data / "text" / "rare_words.txt").is_file():
         _write_longer_lists(speech, distractors, folder)
+
+
+def _other_speakers(rows: list[Utterance], held_out: bool) -> list[Utterance]:
+    """Settings were chosen on the first, the third and so on of the speakers in sorted order."""
+    speakers = sorted({str(row.speaker) for row in rows})
+    others = speakers[1::2] if held_out and len(speakers) > 1 else speakers
+    return [row for row in rows if str(row.speaker) in others]
 
 
 def _by_turns(rows: Sequence[Utterance]) -> list[Utterance]:

@@ -1,7 +1,8 @@
 """One of a question's `study.tables`, from its runs.
 
 A table takes the runs of its `parts` that match `where`. Runs that agree on the keys `within` are a
-group, whose first run is its baseline. `by` are the other labels, and `show` the measures.
+group, whose first run is its baseline. `by` are the other labels, and `show` the measures. With
+`compared_only`, a group of one run is left out.
 """
 
 from collections.abc import Mapping
@@ -30,6 +31,8 @@ def build_table(sweep: Sweep, spec: Spec) -> pd.DataFrame:
 
     grouped = runs.groupby(within, sort=False, dropna=False)
     groups = [_compared(sweep, group, spec) for _, group in grouped]
+    if spec.get("compared_only"):
+        groups = [group for group in groups if len(group) > 1]
     table = pd.concat(sorted(groups, key=lambda group: in_order(runs[within[0]])[group.index[0]]))
     for metric in RATES.keys() & spec["show"]:
         table = table.join(sweep.intervals(metric)[["low", "high"]].add_prefix(f"{metric}_"))
