@@ -36,7 +36,7 @@ study:
       parts: [default, high]
       within: [model, set]
       by: [label]
-      show: [wer, wer_change, insertions, ece, total_ms]
+      show: [wer, wer_change, insertions, confidence_ece, total_ms]
     two_models:
       caption: A model alone, with wav2vec2 in its search, and in a vote with wav2vec2.
       parts: [default, close, joint, vote, timed_joint, timed_vote, close_joint, close_vote]

@@ -27,7 +27,7 @@ MEASURES = {
     "u_wer_change": ("U-WER change", "+z.2f"),
     "b_wer_change": ("B-WER change", "+z.1f"),
     "hotword_recall": ("Names recovered (%)", ".1f"),
-    "ece": ("Confidences' ECE", ".3f"),
+    "confidence_ece": ("Confidences' ECE", ".3f"),
     "substitutions": ("Substituted", ".0f"),
     "deletions": ("Deleted", ".0f"),
     "insertions": ("Inserted", ".0f"),
