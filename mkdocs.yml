@@ -38,6 +38,7 @@ nav:
       - calibrate-and-explain.md
       - guards.md
       - methods.md
+      - effort.md
       - confidence.md
       - grammars.md
       - alignment.md

@@ -17,6 +17,7 @@ from .sets import UNFAMILIAR, write_manifest
 _SMALLER = {
     "canary": "whisper_tiny",
     "whisper_base": "whisper_tiny",
+    "whisper_small": "whisper_tiny",
     "parakeet_tdt": "wav2vec2",
     "parakeet_ctc": "wav2vec2",
 }
@@ -29,6 +30,7 @@ def write_data(folder: Path) -> Path:
     soundfile.write(folder / "hiss.wav", hiss, 16_000)
     for name, rows in {
         "readers": clips[1:3],
+        "librispeech": clips[1:3],
         "earnings": clips[:2],
         "calls": clips[:1],
         "chapters": clips[1:3],
@@ -53,3 +55,5 @@ def shrink(grid: Grid) -> None:
         grid[key] = grid[key][-1:]
     for key in grid.keys() & {"model", "second_pass.model"}:
         grid[key] = [_SMALLER.get(name, name) for name in grid[key]]
+    if grid.keys() & {"joint", "ensemble.models"}:  # whose second model is wav2vec2
+        grid["model"] = ["whisper_tiny"]

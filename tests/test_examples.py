@@ -80,6 +80,22 @@ def test_a_retry_policy_from_the_command_line(run, models, tmp_path):
     assert (metrics["attempts"], metrics["attempts_unsure"]) == (6, 3)
 
 
+def test_a_view_from_the_command_line(run):
+    rows = run("wav2vec2", "+retries.view._target_=examples.low_pass_view.LowPassView")
+    for row in rows:
+        plain, view = row["attempts"]
+        assert view["reason"] == "low_pass" and plain["kept"] and view["kept"]
+        assert view["mean_log_prob"] != plain["mean_log_prob"]
+
+
+def test_a_scorer_with_a_second_model_from_the_command_line(run, checkpoints, tmp_path):
+    scorer = "+scorers.opinion._target_=examples.second_opinion.SecondOpinion"
+    rows = run("whisper", scorer, f"+scorers.opinion.model={checkpoints['wav2vec2']}")
+    assert any(row["score_parts"]["opinion"] < 0 for row in rows)
+    [second] = asrdecode.load_run(tmp_path / "out").provenance["second_models"]
+    assert second["checkpoint"] == str(checkpoints["wav2vec2"])
+
+
 def test_top_p_from_the_command_line(run, models):
     rows = run("whisper", "search=sample", "search._target_=examples.top_p.TopP", "+search.p=1e-6")
     assert [row["pred_text"] for row in rows] == texts(models["whisper"], Greedy())
