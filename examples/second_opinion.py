@@ -30,7 +30,9 @@ class SecondOpinion(asrdecode.Scorer[Tensor]):
     def start(self, batch: asrdecode.Batch) -> Tensor:
         pieces = (piece.decode(errors="ignore").lower() for piece in batch.vocabulary.pieces)
         spellings = ["".join(filter(str.isalpha, piece)) for piece in pieces]
-        heard = (result.text.lower() for result in self._recognizer.transcribe_all(batch.utterances))
+        heard = (
+            result.text.lower() for result in self._recognizer.transcribe_all(batch.utterances)
+        )
         is_new = [[letters not in text for letters in spellings] for text in heard]
         return -torch.tensor(is_new, device=batch.device).float()
 

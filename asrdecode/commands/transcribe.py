@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import asrdecode
-from asrdecode.core.errors import InputError, check_choice, log
-from asrdecode.core.result import Result
-from asrdecode.core.textfile import read_lines, write_whole
+from asrdecode.core.errors import InputError, check_choice, log, os_errors
+from asrdecode.core.result import Result, Span
+from asrdecode.core.textfile import numbered_lines, write_whole
 from asrdecode.data.audio import audio_seconds
 from asrdecode.data.utterance import Utterance
 from asrdecode.harness import configured
@@ -48,8 +48,7 @@ def transcribe(config: configured.Config, *files: str) -> None:
     results = configured.build_recognizer(config, bare_audio=True).transcribe_all(files)
     for result in results:
         for flag in _WARNINGS.keys() & result.flags:
-            gaps = result.gaps if flag == "no_text" else ()
-            where = "".join(f", from {start:.1f} to {end:.1f} s" for start, end in gaps)
+            where = _stretches(result.gaps) if flag == "no_text" else ""
             log.warning(f"{result.id}: {_WARNINGS[flag]}{where}")
         if result.error and (targets or form != "json"):
             continue
@@ -65,7 +64,8 @@ def align(config: configured.Config, *files: str) -> None:
     check_choice("format", form, _SUFFIXES.keys() - {"text"})
     if len(files) != 1:
         raise InputError("name one recording: asrdecode align talk.mp3 text=talk.txt")
-    text = " ".join(line for _, line in read_lines(Path(str(config["text"]))))
+    with os_errors(config["text"]):
+        text = "".join(line for _, line in numbered_lines(Path(str(config["text"]))))
     targets = _targets(files, form, config["output_dir"])
     recognizer = configured.build_recognizer(config, bare_audio=True)
     result = asrdecode.align_transcript(recognizer, files[0], text)
@@ -74,7 +74,13 @@ def align(config: configured.Config, *files: str) -> None:
         if len(unsaid) > _UNSAID_NAMED:
             named += f" and {len(unsaid) - _UNSAID_NAMED} more"
         log.warning(f"{config['text']}: these seem not to be said: {named}")
+    if result.gaps:
+        log.warning(f"{config['text']} lacks what is said{_stretches(result.gaps)}")
     _write(result, form, targets.get(result.id), "align")
+
+
+def _stretches(spans: Sequence[Span]) -> str:
+    return "".join(f", from {start:.1f} to {end:.1f} s" for start, end in spans)
 
 
 def _targets(files: Sequence[str], form: str, output_dir: str | None) -> dict[str, Path]:

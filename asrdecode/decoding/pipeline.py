@@ -23,6 +23,7 @@ from asrdecode.decoding.clip import Clip, inspect_clip, out_of_memory
 from asrdecode.decoding.groups import Group, Grouping, by_group, rounds
 from asrdecode.decoding.join import Piece, join
 from asrdecode.decoding.longform.base import LongAudio
+from asrdecode.decoding.longform.capitals import without_stray_capitals
 from asrdecode.decoding.longform.languages import main_language, strays, superseding
 from asrdecode.decoding.longform.recordings import decode_recordings
 from asrdecode.decoding.loop import AttemptLoop
@@ -241,6 +242,7 @@ class Pipeline:
         language = main_language(pieces)
         probs = [result.language_prob or 0 for _, result in pieces if result.language == language]
         joined = join(recording, pieces, self.searcher.search.nbest)
+        joined = without_stray_capitals(joined, self.model)
         return replace(joined, language=language, language_prob=max(probs) or None)
 
     def _clock(self) -> float:

@@ -185,7 +185,7 @@ def _follow(text: TranscriptConstraint, trellis: Trellis) -> tuple[int, bool]:
         position = torch.where(token == NO_TOKEN, position, text.advance(position, token))
         reached = max(reached, int(position.max()))
     ended = position[trellis.best_slots(len(position))]
-    return reached, bool(text.complete[ended].any())
+    return reached, bool(text.final[ended].isfinite().any())
 
 
 def _tokens_within(text: TranscriptConstraint, wanted: Hypothesis, reached: int) -> int:

@@ -3,21 +3,27 @@
 import re
 from pathlib import PurePath
 
+from asrdecode.core.hypothesis import Word
 from asrdecode.core.result import Result
+
+
+def _speech(result: Result) -> list[Word]:
+    """Give the words without an aligned transcript's labels and notes."""
+    return [word for word in result.words if not getattr(word, "is_note", False)]
 
 
 def as_ctm(result: Result) -> str:
     name = re.sub(r"\s", "_", PurePath(result.id).stem)
     return "".join(
         f"{name} 1 {word.start:.3f} {word.end - word.start:.3f} {word.text} {word.confidence:.4f}\n"
-        for word in result.words
+        for word in _speech(result)
     )
 
 
 def as_textgrid(result: Result) -> str:
     """Write one tier. An interval needs a length, so a word without one joins the word before."""
     intervals: list[tuple[float, float, str]] = []
-    for word in result.words:
+    for word in _speech(result):
         reached = intervals[-1][1] if intervals else 0
         if word.end <= max(word.start, reached) and intervals:
             intervals[-1] = *intervals[-1][:2], f"{intervals[-1][2]} {word.text}"

@@ -17,7 +17,7 @@ from asrdecode.text.plain_words import fold
 OFF = 0  # the state of a text that has left the automaton
 GAP = ord(" ")
 MOST_ARCS = 20_000_000
-_STATES_AT_ONCE = 64  # each of which may allow the whole vocabulary
+_BRANCHES_AT_ONCE = 50_000  # in the squares of the states' numbers of moves
 
 
 class TooManyArcs(Exception):
@@ -47,25 +47,33 @@ def spellings_of(vocabulary: Vocabulary) -> Spellings:
     return Spellings(np.array(of_token), np.array(keys), np.array(spelling))
 
 
-class TextAutomaton(Scorer[Tensor]):
-    """Masks each token that would leave the automaton, and the end of a text that is not complete.
+class ByteAutomaton(NamedTuple):
+    """A deterministic automaton over a text in lower case, with a space for any punctuation."""
 
-    `moves`, `[states, 256]`, has the state after each byte of a text in lower case, in which a
-    space stands for any punctuation. `first` is the start of all rows, or that of each.
+    column: np.ndarray  # [256], of each byte
+    moves: np.ndarray  # [states, columns], the next state
+    final: np.ndarray  # [states], the gain of a text that ends here, or -inf if none may
+    first: np.ndarray  # the start of all rows, or that of each
+    gains: np.ndarray | None = None  # [states, columns], of each move, and never above 0
+
+
+class TextAutomaton(Scorer[Tensor]):
+    """Masks each token that would leave an automaton, and the end of a text that is not complete.
+
+    A token that stays inside gains what its bytes do.
     """
 
-    def __init__(
-        self, moves: np.ndarray, complete: np.ndarray, first: np.ndarray, setup: Setup
-    ) -> None:
+    def __init__(self, automaton: ByteAutomaton, setup: Setup) -> None:
         super().__init__(1.0)
         spellings, device = spellings_of(setup.vocabulary), setup.device
-        source, spelling, target = _arcs(moves, spellings)
-        shape = len(moves), int(spellings.of_token.max()) + 1
+        source, spelling, target, gain = _arcs(automaton, spellings)
+        shape = len(automaton.moves), int(spellings.of_token.max()) + 1
         self.arcs = Arcs(source, spelling, shape, device)
-        self.target = self.arcs.column(target, OFF)
+        self.target = self.arcs.column(target.astype(np.int64), OFF)
+        self.gain = self.arcs.column(gain, -math.inf)
         self.spelling = torch.as_tensor(spellings.of_token, device=device)
-        self.complete = torch.as_tensor(complete, device=device)
-        self.first = torch.as_tensor(first, device=device)
+        self.final = torch.as_tensor(automaton.final, dtype=torch.float32, device=device)
+        self.first = torch.as_tensor(automaton.first, device=device)
         # A search that can wait on blanks would rather stall than pay for an unlikely token.
         self.keyed = setup.head.frame_synchronous
 
@@ -73,34 +81,41 @@ class TextAutomaton(Scorer[Tensor]):
         return self.first.expand(len(batch)).clone()
 
     def gains(self, state: Tensor, log_probs: Tensor) -> Tensor:
-        barred = log_probs.new_full((len(state), self.arcs.vocab + 1), -math.inf)
-        barred.scatter_(1, self.arcs.token[self.arcs.leaving(state)], 0)
-        return barred.index_select(1, self.spelling)
+        gains = log_probs.new_full((len(state), self.arcs.vocab + 1), -math.inf)
+        arcs = self.arcs.leaving(state)
+        gains.scatter_(1, self.arcs.token[arcs], self.gain[arcs].to(gains.dtype))
+        return gains.index_select(1, self.spelling)
 
     def advance(self, state: Tensor, tokens: Tensor, log_probs: Tensor | None = None) -> Tensor:
         return self.target[self.arcs.find(state, self.spelling[tokens])]
 
     def close(self, state: Tensor) -> Tensor:
-        return self.complete[state].float().log()
+        return self.final[state]
 
     def key(self, state: Tensor) -> Tensor | None:
         return state if self.keyed else None
 
 
-def _arcs(moves: np.ndarray, spellings: Spellings) -> np.ndarray:
-    """List each state, spelling and next state, `[3, arcs]`, by walking both side by side."""
-    arcs, count, keys = [np.zeros((3, 0), np.int64)], 0, spellings.keys
-    for first in range(1, len(moves), _STATES_AT_ONCE):
-        source = state = np.arange(first, min(first + _STATES_AT_ONCE, len(moves)))
-        node = np.zeros_like(state)
+def _arcs(automaton: ByteAutomaton, spellings: Spellings) -> list[np.ndarray]:
+    """List each arc's state, spelling, next state and gain, by walking both side by side."""
+    keys, moves = spellings.keys, automaton.moves
+    arcs, count = [(*np.zeros((3, 0), np.int32), np.zeros(0, np.float32))], 0
+    # A state with one way on, as most in a list of names are, allows few tokens.
+    batches = ((moves[1:] != OFF).sum(1) ** 2).cumsum() // _BRANCHES_AT_ONCE
+    for states in np.split(np.arange(1, len(moves)), np.flatnonzero(np.diff(batches)) + 1):
+        source = state = states.astype(np.int32)
+        node, gain = np.zeros_like(states), np.zeros(len(states), np.float32)
         while len(state):
             starts, ends = np.searchsorted(keys, [256 * node, 256 * (node + 1)])
             pair, edge = spans(starts, ends - starts)
-            state = moves[state[pair], keys[edge] % 256]
-            alive = state != OFF
-            source, state, node = source[pair][alive], state[alive], edge[alive] + 1
-            spelling = spellings.spelling[node]
-            arcs.append(np.stack([source, spelling, state])[:, spelling >= 0])
-            if (count := count + arcs[-1].shape[1]) > MOST_ARCS:
+            move = state[pair], automaton.column[keys[edge] % 256]
+            alive = moves[move] != OFF
+            pair, node, move = pair[alive], edge[alive] + 1, (move[0][alive], move[1][alive])
+            source, state, gain = source[pair], moves[move], gain[pair]
+            if automaton.gains is not None:
+                gain = gain + automaton.gains[move]
+            is_token = (spelling := spellings.spelling[node]) >= 0
+            arcs.append(tuple(field[is_token] for field in (source, spelling, state, gain)))
+            if (count := count + int(is_token.sum())) > MOST_ARCS:
                 raise TooManyArcs
-    return np.concatenate(arcs, 1)
+    return [np.concatenate(field) for field in zip(*arcs, strict=True)]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from asrdecode.core.vocabulary import Vocabulary
-from asrdecode.scorers.automata import GAP, TextAutomaton
+from asrdecode.scorers.automata import GAP, ByteAutomaton, TextAutomaton
 from asrdecode.scorers.base import Batch, Scorer, Setup
 from asrdecode.text.plain_words import fold, split_words
 
@@ -33,7 +33,8 @@ class TranscriptConstraint(TextAutomaton):
         going_on, gaps = np.flatnonzero(next_byte), np.flatnonzero(next_byte == GAP)
         moves[going_on, next_byte[going_on]] = going_on + 1
         moves[gaps + 1, GAP] = gaps + 1  # after a gap a token may start with another
-        super().__init__(moves, complete, starts[:-1] + 1, setup)
+        final = np.where(complete, 0, -math.inf)
+        super().__init__(ByteAutomaton(np.arange(256), moves, final, starts[:-1] + 1), setup)
 
 
 @lru_cache(maxsize=4)

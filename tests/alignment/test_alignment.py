@@ -11,6 +11,7 @@ import tiny
 import asrdecode
 from asrdecode import Recognizer, align_transcript
 from asrdecode.alignment import transcript as alignment
+from asrdecode.reporting.word_times import as_ctm
 
 PIECES = (" ask", " ann", " for", " twenty", " two", " trees", " now", "")
 
@@ -57,7 +58,76 @@ def test_a_word_that_was_not_said_is_flagged_and_moves_no_other(kind, on_frames)
 
 
 def test_speech_that_the_transcript_leaves_out_moves_nothing(on_frames):
-    assert [x.start for x in aligned("ctc", "ask trees").words] == [0.1, 0.8]
+    result = aligned("ctc", "ask trees")
+    assert [x.start for x in result.words] == [0.1, 0.8]
+    assert (result.gaps, result.flags) == (((0.3, 0.8),), ("no_text",))
+
+
+def letters(said, text):
+    """Align with a model that spells `said`, a letter or a space to each tenth of a second."""
+    alphabet = (*" abcdefghijklmnopqrstuvwxyz", "")
+    rows = [alphabet.index(char.strip("_")) for char in said]
+    recognizer = Recognizer(playback.speller("ctc", alphabet), guard=None)
+    return align_transcript(recognizer, playback.audio(rows), text)
+
+
+def span_of(said, words):
+    return pytest.approx((said.index(words) / 10, (said.index(words) + len(words)) / 10))
+
+
+@pytest.mark.parametrize(
+    ("said", "text", "word", "spoken"),
+    [
+        (
+            "on may third ninete_en eighty four by",
+            "on May 3, 1984, by",
+            "1984,",
+            "ninete_en eighty four",
+        ),
+        ("on may third ninete_en eighty four by", "on May 3, 1984, by", "3,", "third"),
+        ("fish and chips", "fish & chips", "&", "and"),
+        ("pay five dol_lars now", "pay $5 now", "$5", "five dol_lars"),
+        ("ask jose now", "ask José now", "José", "jose"),
+        ("ask ivan now", "ask Иван now", "Иван", "ivan"),
+        ("go to night then we al_l sat down by it", "Go tonight.", "tonight.", "to night"),
+        ("then we al_l sat down any one came", "Anyone came.", "Anyone", "any one"),
+    ],
+)
+def test_a_word_has_the_time_of_its_own_speech(said, text, word, spoken, on_frames):
+    words = letters(said, text).words
+    assert [(x.start, x.end) for x in words if x.text == word] == [span_of(said, spoken)]
+    assert all(x.said for x in words)
+
+
+@pytest.mark.parametrize("odd", ["3", "café", "Иван"])
+def test_a_wrong_text_is_flagged_whatever_it_holds(odd, on_frames):
+    result = letters("the train leaves early tonight", f"Seven cows {odd} old stones")
+    assert "not_said" in result.flags and sum(not word.said for word in result.words) >= 4
+
+
+def test_labels_and_notes_are_not_missed_and_a_label_opens_its_line(on_frames):
+    said = "go home" + "_" * 30 + " note this one wel_l"
+    result = letters(said, "Speaker 1: Go home. [door slams]\nDr. Ann: Note: this (one) well.")
+    notes = [word.text for word in result.words if word.is_note]
+    assert notes == ["Speaker", "1:", "[door", "slams]", "Dr.", "Ann:"] and result.flags == ()
+    cues = [" ".join(cue.splitlines()[2:]) for cue in asrdecode.subtitles(result).split("\n\n")]
+    assert cues == ["Speaker 1: Go home. [door slams]", "Dr. Ann: Note: this (one) well."]
+    assert len(as_ctm(result).splitlines()) == 6
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1\r\n00:00:01,500 --> 00:00:05,000\r\n<i>Fish &\r\n\r\n"
+        "2\r\n00:00:05,800 --> 00:00:08,200\r\n2</i>",
+        "1\n00:00:01,500 --> 00:00:05,000\n{\\an8}Fish &\n2\n00:00:05,800 --> 00:00:08,200\n2\n",
+        "WEBVTT - a\n\nNOTE b\nc\n\nd\n00:01.500 --> 00:05.000 align:left\n"
+        "<v Ann>Fish &amp; <00:02.000>2",
+    ],
+)
+def test_a_subtitle_file_gives_its_words_alone(text, on_frames):
+    result = letters("fish and two", text)
+    assert (result.text, result.flags) == ("Fish & 2", ())
 
 
 def test_every_family_gives_each_word_a_time_in_order(model):

@@ -50,6 +50,10 @@ def test_rules_come_back_as_slots_in_any_case_and_punctuation():
         ("public <a> = go;\n<a> = stop;", "line 4"),
         ("public <a> = x <a> y | z;", "<a>"),
         ("<a> = go;", "public"),
+        ("public <a> = /2/ go | stop;", "line 3.*all must have one"),
+        ("public <a> = /0/ go | /0/ stop;", "line 3.*are 0"),
+        ("public <a> = /-1/ go | /1/ stop;", "line 3.*a number from 0"),
+        ("public <a> = go /2/ on;", "line 3.*cannot stand here"),
     ],
 )
 def test_a_bad_grammar_names_its_line(tmp_path, rules, message):
@@ -58,9 +62,101 @@ def test_a_bad_grammar_names_its_line(tmp_path, rules, message):
         Grammar(file=path)
 
 
-def test_a_grammar_that_would_blow_up_is_refused():
+@pytest.mark.parametrize("pattern", ["(a|b)*a(a|b){40}", ".{1,2000}", "a{500000}"])
+def test_a_grammar_that_would_blow_up_is_refused(pattern):
     with pytest.raises(InputError, match="too large"):
-        Grammar("(a|b)*a(a|b){40}")
+        Grammar(pattern)
+
+
+@pytest.fixture
+def jsgf(tmp_path):
+    def grammar(rules):
+        (path := tmp_path / "rules.jsgf").write_text(f"#JSGF V1.0;\n{rules}", encoding="utf-8")
+        return Grammar(file=path)
+
+    return grammar
+
+
+def spelled(grammar, said, search=None, **rivals):
+    """Decode a text that is spelled out. Each of the `rivals` is nearly as likely as its key."""
+    labels = ["<blank>", "|", *"abcdefghijklmnopqrstuvwxyz'é"]
+    rows = [row for char in said.replace(" ", "|") for row in (labels.index(char), 0)]
+    logits = 8 * np.eye(len(labels), dtype="f")[rows]
+    for likely, rival in rivals.items():
+        logits[:, labels.index(rival)] += 7 / 8 * logits[:, labels.index(likely)]
+    model = asrdecode.StoredLogits(labels)
+    return BareRecognizer(model, search or Beam(), grammar=grammar).transcribe(logits)
+
+
+@pytest.mark.parametrize(
+    ("listed", "said", "slot"),
+    [
+        ("José", "jose", "josé"),
+        ("Jose\u0301", "josé", "josé"),
+        ("James'", "james'", "james"),
+        ("James'", "james", "james"),
+        ("rock 'n' roll", "rock 'n' roll", "rock n roll"),
+        ("gate 12", "gate twelve", "gate 12"),
+        ("AT&T", "a t and t", "at t"),
+        ("12 | twelve", "twelve", "twelve"),
+    ],
+)
+def test_a_phrase_matches_as_it_is_said_and_its_slot_is_as_listed(jsgf, listed, said, slot):
+    grammar = jsgf(f"public <call> = call <who> now; <who> = Josh | {listed};")
+    result = spelled(grammar, f"call {said} now")
+    assert (result.text, result.flags) == (f"call {said} now", ())
+    assert result.slots == {"call": f"call {slot} now", "who": slot}
+
+
+def test_a_patterns_accents_are_optional_and_its_apostrophes_keep_their_slots():
+    grammar = Grammar("call (?P<who>Jose\u0301|Josh|James')")
+    slots = [spelled(grammar, f"call {name}").slots["who"] for name in ("jose", "josé", "james'")]
+    assert slots == ["jose", "josé", "james"]
+
+
+@pytest.mark.parametrize("search", [Greedy(), Beam(), Beam(compiled=False)], ids=repr)
+@pytest.mark.parametrize("word", ["{}", "({} <NULL>)"])
+def test_weights_decide_a_near_tie(jsgf, search, word):
+    def heard(bat, cat):
+        options = f"/ {bat} / {word.format('bat')} | /{cat}f/ {word.format('cat')}"
+        return spelled(jsgf(f"public <a> = my ({options});"), "my bat", search, b="c").text
+
+    assert [heard(1, 2), heard(1, 4), heard(0, 1e-9)] == ["my bat", "my cat", "my cat"]
+
+
+def test_weight_zero_is_outside_the_grammar(jsgf):
+    grammar = jsgf("public <a> = lights (/0/ on | /1/ off);")
+    assert grammar.slots("lights on") is None and grammar.slots("lights off")
+
+
+def test_a_text_costs_what_its_cheapest_way_does(jsgf):
+    grammar = jsgf("public <a> = (/1/ a | /4/ a b | /2/ ab) (/8/ b | /1/ <NULL> | /2/ ba)+;")
+    pieces = (b" a", b" b", b"b", b"a")
+    setup = asrdecode.Setup(asrdecode.Vocabulary(pieces), torch.device("cpu"), "ctc", False)
+    scorer = grammar.scorer(setup)
+
+    def odds(*tokens):
+        state, total = scorer.first, 0
+        for token in tokens:
+            total += scorer.gains(state, torch.zeros(1, 4))[0, token]
+            state = scorer.advance(state, torch.tensor([token]))
+        return float((total + scorer.close(state)).exp())
+
+    texts = (0,), (0, 1), (0, 1, 1), (0, 2, 1, 3), (1,)
+    assert [odds(*text) for text in texts] == pytest.approx([1 / 32, 1 / 4, 1, 1 / 8, 0], rel=0.01)
+
+
+def test_a_long_list_holds_its_names_and_no_other(jsgf):
+    parts = ["".join(letters) for letters in itertools.product("bdklm", "aeio", "nrst")]
+    names = [f"{a} {b}{c}" for a, b, c in itertools.product(parts, parts[:20], parts[:10])][::2]
+    grammar = jsgf(f"public <call> = call <who>; <who> = {' | '.join(names)};")
+    assert len(names) == 8000 and grammar.slots("call ban banbar") is None
+    assert spelled(grammar, f"call {names[5000]}").slots["who"] == names[5000]
+
+
+def test_a_script_without_spaces_matches_with_and_without_them(jsgf):
+    grammar = jsgf("public <a> = 打开 <what>; <what> = 电 灯 | 电视;")
+    assert [grammar.slots(text)["what"] for text in ("打开电灯", "打开 电视。")] == ["电灯", "电视"]
 
 
 def near_miss():

@@ -3,6 +3,7 @@
 import re
 import tracemalloc
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from asrdecode.data.audio import load_audio
 from asrdecode.data.voice import FRAME_SECONDS, voice_in, without_clicks
 from asrdecode.decoding.clip import Clip
 from asrdecode.decoding.cuts import cut_at_pauses
+from asrdecode.decoding.longform.capitals import without_stray_capitals
 from asrdecode.models.whisper.decoder import whole_segments
 from asrdecode.text.scripts import join_words
 
@@ -286,6 +288,71 @@ def test_a_cue_ends_at_a_sentence_but_not_at_a_title():
     words = ["Good", "day.", "Ask", "old", "Mrs.", "Hale."]
     srt = asrdecode.subtitles(timed(*((x, at * 0.6, at * 0.6 + 0.5) for at, x in enumerate(words))))
     assert [cue.splitlines()[2] for cue in srt.split("\n\n")] == ["Good day.", "Ask old Mrs. Hale."]
+
+
+def cues_of(text, pause_before=None):
+    starts = np.cumsum([0.35 + 1.1 * (word == pause_before) for word in text.split()])
+    srt = asrdecode.subtitles(timed(*zip(text.split(), starts, starts + 0.3, strict=True)))
+    return [" ".join(cue.splitlines()[2:]) for cue in srt.split("\n\n")]
+
+
+@pytest.mark.parametrize(
+    "cues",
+    [
+        ["The morning ferry leaves at 9 a.m. every day of the week."],
+        ["We went to see Prof. Hale and J. Smith."],
+        ["This is for her brother Bob.", "We also need a snake."],
+        ["- The train leaves early.", "- Nobody could say why."],
+        ["Il a dit : « tout va bien ! »", "Et puis il est parti ?"],
+        [
+            "Revenue grew by a tenth in all our regions,",
+            "which is more than it did in the last year.",
+        ],
+    ],
+)
+def test_cues_end_where_a_reader_would_pause(cues):
+    assert cues_of(" ".join(cues)) == cues
+
+
+def test_no_word_is_stranded_by_a_full_cue():
+    cues = cues_of(
+        "Revenue grew by a tenth in all our regions and more than it ever did in the last year."
+    )
+    assert len(cues) == 2 and min(map(len, cues)) > 25
+
+
+def test_a_pause_ends_a_cue_without_any_punctuation():
+    assert cues_of("SO WE WENT HOME AND THEN IT RAINED", "AND") == [
+        "SO WE WENT HOME",
+        "AND THEN IT RAINED",
+    ]
+
+
+def test_markup_stays_text_in_srt():
+    [cue] = cues_of("write <b> or {\\an8} here")
+    assert "<b>" not in cue and "{\\" not in cue
+    assert cue.replace("\u2060", "") == "write <b> or {\\an8} here"
+
+
+@pytest.mark.parametrize(
+    ("pieces", "expected"),
+    [
+        (["It was produced, molded and", "Produced here."], "produced"),
+        (["It was molded and", "Sold here."], "sold"),
+        (["It was molded.", "Sold here."], "Sold"),
+        (["It was for Sold and", "Sold came."], "Sold"),
+        (["It was molded and", "Bob came."], "Bob"),
+        (["It was molded and", "I came."], "I"),
+    ],
+)
+def test_a_piece_that_goes_on_a_sentence_loses_its_capital_unless_that_is_a_names(pieces, expected):
+    model = SimpleNamespace(tokenize=lambda word: [1] if word in ("sold", "Bob", "i") else [2, 3])
+    texts, cut = " ".join(pieces).split(), len(pieces[0].split())
+    words = tuple(Word(text, at, at + 1, 1) for at, text in enumerate(texts))
+    best = asrdecode.Hypothesis(" ".join(texts), words, (), {})
+    result = asrdecode.Result("talk", (best,), pieces=((0, cut), (cut, len(texts))))
+    mended = without_stray_capitals(result, model)
+    assert mended.text.split()[cut] == mended.words[cut].text == expected
 
 
 def test_a_long_file_that_is_cut_short_says_so(tmp_path, caplog):

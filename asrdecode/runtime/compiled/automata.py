@@ -16,15 +16,17 @@ class Automaton(NamedTuple):
     arc_spelling: np.ndarray
     target: np.ndarray
     spelling: np.ndarray
-    complete: np.ndarray
+    gain: np.ndarray
+    final: np.ndarray
 
 
-NO_AUTOMATON = Automaton._make((*np.zeros((5, 0), np.int64), np.zeros(0, bool)))
+NO_AUTOMATON = Automaton._make((*np.zeros((5, 0), np.int64), *np.zeros((2, 0), np.float32)))
 
 
 def automaton_of(scorer: TextAutomaton) -> Automaton:
     arcs = scorer.arcs.first, scorer.arcs.count, scorer.arcs.token, scorer.target
-    return Automaton._make(tensor.numpy() for tensor in (*arcs, scorer.spelling, scorer.complete))
+    tensors = *arcs, scorer.spelling, scorer.gain, scorer.final
+    return Automaton._make(tensor.numpy() for tensor in tensors)
 
 
 @kernel
@@ -47,9 +49,9 @@ def advance(
     end = first + automaton.fan_out[int(old[0])]
     arc = first_from(automaton.arc_spelling, first, end, spelling)
     new[0] = automaton.target[arc] if arc < end and automaton.arc_spelling[arc] == spelling else OFF
-    return NEG_INF if new[0] == OFF else 0.0
+    return NEG_INF if new[0] == OFF else automaton.gain[arc]
 
 
 @inlined
 def close(automaton: Automaton, state: int) -> float | np.float32:
-    return 0.0 if automaton.complete[state] else NEG_INF
+    return automaton.final[state]

@@ -2,6 +2,7 @@
 
 import re
 import string
+import unicodedata
 from collections.abc import Iterable
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any, NamedTuple
@@ -23,7 +24,16 @@ class Sequence(NamedTuple):
 
 
 class Choice(NamedTuple):
+    """Any one of the options. If they have `costs`, in natural-log units, the lowest is 0."""
+
     options: tuple["Expansion", ...]
+    costs: tuple[float, ...] = ()
+
+
+class Phrases(NamedTuple):
+    """Any one of some texts of whole words, each with its cost, as written or as it is said."""
+
+    costs: dict[str, float]
 
 
 class Repeat(NamedTuple):
@@ -38,12 +48,8 @@ class Rule(NamedTuple):
     name: str
 
 
-Expansion = Characters | Sequence | Choice | Repeat | Rule
+Expansion = Characters | Phrases | Sequence | Choice | Repeat | Rule
 Rules = dict[str, Expansion]
-
-
-def literal(text: str) -> Sequence:
-    return Sequence(tuple(Characters(frozenset(char)) for char in text))
 
 
 def parse_pattern(pattern: str, letters: Iterable[str] = ()) -> tuple[Expansion, Rules]:
@@ -52,7 +58,7 @@ def parse_pattern(pattern: str, letters: Iterable[str] = ()) -> tuple[Expansion,
     `letters` are those beyond English that a class such as `.` has.
     """
     try:
-        parsed = _parser.parse(pattern)
+        parsed = _parser.parse(unicodedata.normalize("NFC", pattern))
     except (re.error, OverflowError, RecursionError) as error:
         raise InputError(f"grammar.pattern is no regular expression: {error}") from error
     names = {number: name for name, number in parsed.state.groupdict.items()}

@@ -1,8 +1,8 @@
 """The hotword graph as a scorer."""
 
 import copy
-import unicodedata
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from asrdecode.scorers.hotwords.walks import Walk
 from asrdecode.text.folded_bytes import pattern
 from asrdecode.text.frequencies import frequencies_of
 from asrdecode.text.languages import language_of
+from asrdecode.text.spoken import spoken_forms, without_accents
 
 Walks = tuple[Walk, ...]  # through the shared list, and through utterances' own
 
@@ -222,10 +223,10 @@ class HotwordGraph(Scorer[Walks]):
         """
         by_pattern: dict[bytes, Phrase] = {}
         unwritable = []
-        for phrase in phrases:
+        for phrase in map(self._with_spoken_forms, phrases):
             texts = self._writable(phrase.forms)
             if not texts:
-                texts = self._writable(map(_without_accents, phrase.forms))
+                texts = self._writable(map(without_accents, phrase.forms))
                 if phrase.written not in self._unwritable:
                     tried = " (tried without accents)" if texts else ""
                     unwritable.append(f"{phrase.written!r}{tried}")
@@ -242,11 +243,11 @@ class HotwordGraph(Scorer[Walks]):
             )
         return by_pattern
 
+    def _with_spoken_forms(self, phrase: Phrase) -> Phrase:
+        """Add how a phrase's digits, symbols and acronyms are said, unless the list says that."""
+        forms = () if phrase.spoken else spoken_forms(phrase.written, self._usual_language)
+        return replace(phrase, spoken=tuple(forms)) if forms else phrase
+
     def _writable(self, forms: Iterable[str]) -> list[bytes]:
         """List the patterns of those forms that the model has the letters for."""
         return [text for text in map(pattern, forms) if self._pieces.can_write(text)]
-
-
-def _without_accents(text: str) -> str:
-    decomposed = unicodedata.normalize("NFD", text)
-    return "".join(char for char in decomposed if not unicodedata.combining(char))
