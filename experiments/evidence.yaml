@@ -17,7 +17,7 @@ study:
   part: default
   parts:
     default: {<<: &all {model: "wav2vec2,parakeet_tdt,whisper_base", set: "learners-others,accents-others,voices-others,meetings-others,readers-few,nonspeech"}, label: default}
-    high: {<<: *all, effort: high, label: high effort}
+    high: {<<: *all, model: "parakeet_tdt,whisper_base,wav2vec2", effort: high, label: high effort}
     joint: {<<: [&pairs {model: "parakeet_tdt,whisper_base", set: "accents-others,voices-others,meetings-others", cache: true}, &joint {joint: ctc, joint.model: wav2vec2, label: joint}]}
     vote: {<<: [*pairs, &vote {ensemble.models: "[wav2vec2]", label: vote}]}
     close: {<<: &close {set: librispeech-others, cache: true}, model: "wav2vec2,whisper_tiny", label: default}
@@ -28,7 +28,7 @@ study:
     views: {<<: &models {model: "wav2vec2,parakeet_tdt,whisper_base"}, ensemble: views, label: views}
     entropy: {<<: *models, adapt: entropy, data.group_by: speaker, label: entropy}
     self_training: {<<: *models, adapt: self_training, data.group_by: speaker, label: self-training}
-    larger: {model: "whisper_small,canary", label: default}
+    larger: {model: whisper_small, label: default}
     memory: {set: chapter, model: whisper_base, cache: true, memory: "none,text,names"}
   tables:
     effort:

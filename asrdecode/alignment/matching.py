@@ -133,7 +133,7 @@ class Matcher:
         text = self.written[unit.owner].text
         forms = [unit.key, without_accents(unit.key)]
         if needs_saying(text):
-            forms = [*spoken_forms(text, self.language), *forms]
+            forms = [*spoken_forms(text, self.language, loosely=True), *forms]
         ways = filter(None, map(letters_of, dict.fromkeys(forms)))
         return [way for way in ways if {*"".join(way).encode()} <= self.writable] or [[]]
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
+from asrdecode.core.errors import InputError
 from asrdecode.core.hypothesis import Word
 from asrdecode.core.result import Result
 from asrdecode.metrics.voting import word_network
@@ -42,6 +43,12 @@ def vote(results: Sequence[Result], weights: Sequence[float] | None = None) -> R
         >>> asrdecode.vote(results, weights=[1, 0]).text == results[0].text
         True
     """
+    if not results or any(result.error for result in results):
+        raise InputError("a vote needs a result, and none that has failed")
+    if weights is not None and (
+        len(weights) != len(results) or min(weights) < 0 or not any(weights)
+    ):
+        raise InputError("a vote needs a weight from 0 up for each result, and one above 0")
     first = results[0]
     means = [
         (sum(word.confidence for word in result.words) + _USUAL_CONFIDENCE)
@@ -93,7 +100,10 @@ def _slots(results: Sequence[Result]) -> list[Slot]:
         for result in results
     ]
     return [
-        [word and (word.text, next(words)) for word, words in zip(slot, written, strict=True)]
+        [
+            (word.text, next(words)) if word else None
+            for word, words in zip(slot, written, strict=True)
+        ]
         for slot in word_network(ballots)
     ]
 

@@ -13,7 +13,7 @@ from asrdecode.data.utterance import Utterance
 from asrdecode.decoding.clip import Clip
 from asrdecode.decoding.retries.base import Memory, Retry
 
-_ATTRIBUTES = {"id": "id", "speaker": "speaker", "lang": "lang", "audio_filepath": "audio"}
+_ATTRIBUTES = ("id", "speaker", "lang")
 
 
 class Group:
@@ -60,7 +60,7 @@ class Grouping(NamedTuple):
     def values(self, utterances: Sequence[Utterance]) -> list[Hashable]:
         """Give each utterance's value of the key. One that has none gets a value of its own."""
         if self.key in _ATTRIBUTES:
-            values = [getattr(utterance, _ATTRIBUTES[self.key]) for utterance in utterances]
+            values = [getattr(utterance, self.key) for utterance in utterances]
         else:
             values = [utterance.fields.get(self.key) for utterance in utterances]
         texts = ["" if value is None else str(value) for value in values]

@@ -12,11 +12,12 @@ from asrdecode.core.heads import Encoded, require_kind
 from asrdecode.core.states import select
 from asrdecode.decoding.batches import merge_batches
 from asrdecode.decoding.second_model import check_model_name
-from asrdecode.models.base import Model
+from asrdecode.models.base import Model, count_weights
 from asrdecode.scorers.base import Batch, Scorer, Setup
 from asrdecode.scorers.ctc_prefix import CtcPrefixScorer
 from asrdecode.text.languages import language_of
 
+_EQUALS_WEIGHT = 0.4
 _WORST_LOSS = 20  # nats a frame, below which a model's log-probabilities tell nothing more
 _NEARBY_SECONDS = 2.0  # on each side of a frame, over which the model's certainty is taken
 
@@ -30,7 +31,8 @@ class JointCtc(Scorer[Any]):
     Args:
         model: A CTC `Model`, a checkpoint, or a name that `model=` takes, such as wav2vec2. With
             None, a hybrid's own CTC head reads the frames that its encoder has already given.
-        weight: What its score is multiplied by where it is sure.
+        weight: What its score is multiplied by where it is sure. With None it is 0.4 for models of
+            equal size, times the square root of how much larger the CTC model is, and at most 1.
         doubt: The power of its mean probability for the tokens nearby by which that weight falls.
             At 0 the weight is the same everywhere.
         pre_beam_size: How many of a hypothesis's best next tokens it scores. No other is taken.
@@ -47,16 +49,16 @@ class JointCtc(Scorer[Any]):
     def __init__(
         self,
         model: str | Path | Model | None = None,
-        weight: float = 0.6,
+        weight: float | None = None,
         doubt: float = 15,
         pre_beam_size: int = 8,
     ) -> None:
         if model is not None:
             check_model_name("joint.model", model)
-        check_number("joint.weight", weight, 0, 1000)
+        check_number("joint.weight", weight, 0, 1000, or_none=True)
         check_number("joint.doubt", doubt, 0, 1000)
         check_integer("joint.pre_beam_size", pre_beam_size)
-        super().__init__(weight)
+        self.weight = weight  # type: ignore[assignment]
         self.model, self.doubt, self.pre_beam_size = model, doubt, pre_beam_size
 
     def prepare(self, setup: Setup) -> Scorer[Any]:
@@ -82,8 +84,10 @@ class _Prepared(CtcPrefixScorer):
     can_stream = False
 
     def __init__(self, joint: JointCtc, setup: Setup, second: Model | None) -> None:
-        self.first, self.ctc = setup.model, second or setup.model
-        super().__init__(joint.weight, setup, self.ctc.vocabulary, self.ctc.frame_seconds)
+        self.first = setup.model
+        self.ctc: Any = second or setup.model
+        weight = _default_weight(self.first, self.ctc) if joint.weight is None else joint.weight
+        super().__init__(weight, setup, self.ctc.vocabulary, self.ctc.frame_seconds)
         self.recognizer = second and setup.recognizer(second, guard=None)
         self.doubt, self.pre_beam_size = joint.doubt, joint.pre_beam_size
 
@@ -107,6 +111,12 @@ class _Prepared(CtcPrefixScorer):
             return self.first.ctc_log_probs(batch.encoded)
         clips = merge_batches(list(self.recognizer.encode(batch.utterances)))
         return select(clips.encoded, clips.encoded.lengths.new_tensor(clips.indices).argsort())
+
+
+def _default_weight(first: Model, ctc: Model) -> float:
+    """Weigh the CTC model by its size, since a small model is also wrong where it is sure."""
+    sizes = count_weights(ctc), count_weights(first)
+    return round(min(_EQUALS_WEIGHT * (sizes[0] / sizes[1] if all(sizes) else 1) ** 0.5, 1), 2)
 
 
 def _nearby_mean(values: Tensor, counted: Tensor, reach: int) -> Tensor:

@@ -159,11 +159,12 @@ def _records(
     """
     recalled: list[list[int]] = []
     for places in turn:
-        if record := journal.recall(places):
+        if kept := journal.recall(places):
             recalled.append(places)
-        else:
-            for step in *recalled, places:
-                record = steps.take({place: window[place] for place in step})
-            recalled.clear()
-            journal.add(record)
+            yield kept
+            continue
+        for step in *recalled, places:
+            record = steps.take({place: window[place] for place in step})
+        recalled.clear()
+        journal.add(record)
         yield record

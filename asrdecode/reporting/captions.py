@@ -79,7 +79,8 @@ def _with_their_marks(words: Sequence[Word]) -> list[Word]:
     waiting = ""
     for index, word in enumerate(words):
         following = words[index + 1] if index + 1 < len(words) else None
-        if following and _opens(word, joined[-1] if joined and not waiting else None, following):
+        before = joined[-1] if joined and not waiting else None
+        if following and len(waiting) < LINE // 2 and _opens(word, before, following):
             waiting += word.text
         elif joined and not waiting and _is_mark(word):
             joined[-1] = replace(joined[-1], text=joined[-1].text + word.text)

@@ -22,7 +22,8 @@ from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.base import Batch, Scorer, Setup, Step
 from asrdecode.text.plain_words import fold
 
-_NO_LETTER, _OTHER_LETTER, _SYMBOL = -1, -2, -3
+_NO_LETTER, _OTHER_LETTER, _SYMBOL, _GAP = -1, -2, -3, -4
+_INSIDE, _AFTER_GAP, _AT_START = range(3)  # where a text ends. A gap waits for the next letter
 _ROOT, _DEAD = 0, 1  # nodes of the trie
 _IMPOSSIBLE = -1e6  # finite, so that a text with more letters than frames still has a score
 _LONGEST_TOKEN = 16  # letters. The rest of a longer token counts as a symbol
@@ -31,6 +32,7 @@ _SECONDS = {_OTHER_LETTER: 0.15, _SYMBOL: 0.8}
 # An alignment that has got further is credited with this share of what skipping so far would cost.
 # Otherwise a text would be squeezed into frames that cost little, and fall behind the audio.
 _PROGRESS_CREDIT = 0.5
+_MOST_MARKS = 3  # tokens without letters in a row. They are free, and would pad a text's length
 _SPOKEN_MARKS = "%&@#"
 
 
@@ -39,6 +41,8 @@ class Alphabet(NamedTuple):
 
     letters: Tensor  # [vocab, longest], of each token that the search writes
     size: int  # the number of letters
+    space: int | None  # the letter for a gap between words, if the CTC model writes one
+    starts_with_space: bool  # whether it writes that before a text's first word too
     arcs: Tensor  # [nodes], parent * size + letter of the arc into each node, sorted
     node: Tensor  # [ctc vocab], where each token ends. Those without letters end at the root
     level_ends: list[int]  # of the nodes at each depth
@@ -62,12 +66,14 @@ class Prefix(NamedTuple):
     nodes: Tensor  # [rows, slots]
     before: Tensor  # [rows, slots, frames + 1], the score of the text up to that token, by its end
     score: Tensor  # [rows]
+    place: Tensor  # [rows], `_INSIDE` a word or otherwise
+    marks: Tensor  # [rows], the latest tokens that had no letter
 
 
 class CtcPrefixScorer(Scorer[Prefix]):
     """Scores hypotheses by a CTC model's frames. A subclass says what those are.
 
-    Case, spaces and punctuation do not count. A digit, a symbol or a letter that the CTC model
+    Case does not count, and punctuation is a gap. A digit, a symbol or a letter that the CTC model
     lacks stands for any short stretch of speech, at no cost.
     """
 
@@ -93,25 +99,43 @@ class CtcPrefixScorer(Scorer[Prefix]):
         utterance = torch.arange(len(batch), device=batch.device)
         nodes = pad(utterance.new_full((len(batch), 1), _ROOT), (0, slots - 1), value=_DEAD)
         before = losses.spelled[:, None, _ROOT].repeat(1, slots, 1)
-        return Prefix(losses, utterance, nodes, before, torch.zeros_like(before[:, 0, 0]))
+        zeros = torch.zeros_like(utterance)
+        place = zeros + (_AFTER_GAP if self.alphabet.starts_with_space else _AT_START)
+        return Prefix(losses, utterance, nodes, before, zeros.float(), place, zeros)
 
     def gains_at(self, state: Prefix, step: Step) -> Tensor:
         candidates: Tensor = step.candidates  # type: ignore[assignment]
         extended = self.advance(repeat(state, candidates.shape[1]), candidates.flatten())
-        return extended.score.view_as(candidates) - state.score[:, None]
+        score = extended.score.masked_fill(extended.marks > _MOST_MARKS, -torch.inf)
+        return score.view_as(candidates) - state.score[:, None]
 
     def advance(self, state: Prefix, tokens: Tensor, log_probs: Tensor | None = None) -> Prefix:
-        for letters in self.alphabet.letters[tokens].T:
+        spellings = self.alphabet.letters[tokens]
+        is_mark = ((spellings == _GAP) | (spellings == _NO_LETTER)).all(1)
+        for letters in spellings.T:
             if not may_hold(letters != _NO_LETTER):
                 break
+            state = self._with_space(state, (letters >= 0) & (state.place == _AFTER_GAP))
             state = where_rows(letters >= 0, self._spell, (state, letters), state)
             for code, frames in self.reach.items():
                 state = where_rows(letters == code, _skip, (state, frames), state)
-        return state
+            is_gap = letters == _GAP
+            place = state.place.masked_fill(~is_gap & (letters != _NO_LETTER), _INSIDE)
+            state = state._replace(place=place.masked_fill(is_gap & (place == _INSIDE), _AFTER_GAP))
+        return state._replace(marks=(state.marks + 1) * is_mark)
 
     def close(self, state: Prefix) -> Tensor:
-        lengths = state.losses.lengths[state.utterance]
-        return state.before[:, 0].gather(1, lengths[:, None])[:, 0] - state.score
+        spaced = self._with_space(
+            state, torch.ones_like(state.place, dtype=torch.bool)
+        )  # as some models end a text
+        ended = torch.maximum(state.before[:, 0], spaced.before[:, 0])
+        return ended.gather(1, state.losses.lengths[state.utterance, None])[:, 0] - state.score
+
+    def _with_space(self, state: Prefix, wanted: Tensor) -> Prefix:
+        if self.alphabet.space is None:
+            return state
+        spaces = torch.full_like(state.place, self.alphabet.space)
+        return where_rows(wanted, self._spell, (state, spaces), state)
 
     def _spell(self, state: Prefix, letters: Tensor) -> Prefix:
         """Add a letter to each row's text."""
@@ -131,7 +155,7 @@ class CtcPrefixScorer(Scorer[Prefix]):
         ended = blanks + (pad(ended, (1, 0), value=_IMPOSSIBLE) - blanks).cummax(1).values
         before = torch.cat([ended[:, None], state.before[:, :-1]], 1)
         nodes = pad(nodes[:, :-1], (1, 0), value=_ROOT)
-        return Prefix(losses, state.utterance, nodes, before, score)
+        return state._replace(nodes=nodes, before=before, score=score)
 
 
 def _skip(state: Prefix, frames: int) -> Prefix:
@@ -158,12 +182,11 @@ def _losses(frames: Encoded, alphabet: Alphabet) -> Losses:
 
 
 def _spoken(piece: bytes) -> str:
-    """Give the characters of a token that stand for sounds, in lower case."""
-    text = piece.decode(errors="replace")  # part of a character becomes a symbol
+    """Give the characters of a token that stand for sounds in lower case, and spaces for gaps."""
     return "".join(
         char if unicodedata.category(char)[0] == "S" or char in _SPOKEN_MARKS else fold(char)
-        for char in text
-    ).translate({ord(" "): None, ord("'"): None})
+        for char in piece.decode(errors="replace")  # part of a character becomes a symbol
+    ).replace("'", "")
 
 
 def _stand_in(char: str) -> int:
@@ -174,8 +197,11 @@ def _stand_in(char: str) -> int:
 @lru_cache(maxsize=2)
 def _alphabet(written: Vocabulary, heard: Vocabulary, device: torch.device) -> Alphabet:
     """Spell both vocabularies. A letter is a character that the CTC model has a token for."""
-    texts = list(map(_spoken, heard.pieces))
-    singles = sorted({text for text in texts if len(text) == 1} - {"\ufffd"})
+    texts = [
+        " " * piece.startswith(b" ") + _spoken(piece).replace(" ", "") for piece in heard.pieces
+    ]
+    spaces = {text[0] for text in texts if text.startswith(" ")}
+    singles = sorted(spaces | {text[-1] for text in texts if len(text.strip()) == 1} - {"\ufffd"})
     index_of = {letter: index for index, letter in enumerate(singles)}
     texts = [text if index_of.keys() >= set(text) else "" for text in texts]
     prefixes = {text[:end] for text in texts for end in range(1, len(text) + 1)}
@@ -186,8 +212,10 @@ def _alphabet(written: Vocabulary, heard: Vocabulary, device: torch.device) -> A
             arcs.append(node_of[prefix[:-1]] * len(singles) + index_of[prefix[-1]])
         level_ends.append(len(arcs))
 
+    codes = index_of | {" ": _GAP}
+
     def spelling(piece: bytes) -> list[int]:
-        letters = [index_of.get(char, _stand_in(char)) for char in _spoken(piece)]
+        letters = [codes.get(char, _stand_in(char)) for char in _spoken(piece)]
         if len(letters) > _LONGEST_TOKEN:
             letters[_LONGEST_TOKEN - 1 :] = [_SYMBOL]
         return letters + [_NO_LETTER] * (_LONGEST_TOKEN - len(letters))
@@ -195,6 +223,8 @@ def _alphabet(written: Vocabulary, heard: Vocabulary, device: torch.device) -> A
     return Alphabet(
         torch.tensor(list(map(spelling, written.pieces)), device=device),
         len(singles),
+        index_of.get(" "),
+        any(text.startswith(" ") and text != " " for text in texts),
         torch.tensor(arcs, device=device),
         torch.tensor([node_of[text] for text in texts], device=device),
         level_ends,

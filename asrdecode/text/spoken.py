@@ -39,15 +39,16 @@ def needs_saying(text: str) -> bool:
     return bool(_NEEDS_SAYING.search(text))
 
 
-def spoken_forms(phrase: str, language: str = "en") -> list[str]:
+def spoken_forms(phrase: str, language: str = "en", loosely: bool = False) -> list[str]:
     """List the other ways to write a phrase as it is said, in lower case and the likeliest first.
 
-    A plain word has none. An acronym of up to five letters has its letters, one by one.
+    A plain word has none. An acronym of up to five letters has its letters, one by one. `loosely`
+    adds forms that could also mean something else, as "third" for 3 and "five" for $5 do.
     """
     if not needs_saying(phrase) and not _ACRONYM.search(phrase):
         return []
     written, language = " ".join(split_words(phrase)), language_of(language)
-    forms = _combined([_word_forms(word, language) for word in phrase.split()])
+    forms = _combined([_word_forms(word, language, loosely) for word in phrase.split()])
     return [form for form in forms if form and form != written]
 
 
@@ -68,11 +69,11 @@ def _combined(parts: Sequence[Sequence[str]]) -> list[str]:
 
 
 @lru_cache(maxsize=2**14)
-def _word_forms(word: str, language: str) -> list[str]:
+def _word_forms(word: str, language: str, loosely: bool) -> list[str]:
     parts = []
     for match in _PART.finditer(unicodedata.normalize("NFC", word)):
         if match["whole"]:
-            forms = _number_forms(match, language)
+            forms = _number_forms(match, language, loosely)
         elif match["letters"] and _ACRONYM.fullmatch(match[0]):
             forms = [match[0], " ".join(match[0])]
         else:
@@ -81,7 +82,7 @@ def _word_forms(word: str, language: str) -> list[str]:
     return _combined(parts)
 
 
-def _number_forms(number: re.Match[str], language: str) -> list[str]:
+def _number_forms(number: re.Match[str], language: str, loosely: bool) -> list[str]:
     digits, ending, is_english = (
         number["whole"].replace(",", ""),
         number["ending"],
@@ -98,15 +99,16 @@ def _number_forms(number: re.Match[str], language: str) -> list[str]:
         hundreds, rest = _said(digits[0], "en", ["cardinal"]), _said(digits[1:], "en", ["cardinal"])
         forms += [f"{first} {second}" for first, second in product(hundreds, rest)]
     forms += _digit_by_digit(digits, language)
-    if len(digits) <= 2 and not number["decimals"] and not number["currency"]:  # as in "May 3"
-        forms += _said(digits, language, ["ordinal"])
+    unsaid = [""] if loosely else []
     if number["decimals"]:
         after = _digit_by_digit(number["decimals"], language)
         after += _said(number["decimals"], language, ["cardinal"])
-        forms = _combined([forms, ["point", ""] if is_english else [""], after])
-    if number["currency"] and is_english:
+        forms = _combined([forms, ["point", *unsaid] if is_english else unsaid, after])
+    elif loosely and len(digits) <= 2:  # as in "May 3"
+        forms += _said(digits, language, ["ordinal"])
+    if number["currency"]:
         unit = _CURRENCIES[number["currency"]] + ("" if digits == "1" else "s")
-        forms = _combined([forms, [unit, ""]])
+        forms = _combined([forms, [unit, *unsaid] if is_english else unsaid])
     return list(dict.fromkeys(forms)) or [number[0]]
 
 

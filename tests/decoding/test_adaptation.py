@@ -1,6 +1,7 @@
 """Adapting the encoder to a group's audio, and `effort=high`."""
 
 from dataclasses import replace
+from statistics import fmean
 
 import pytest
 import tiny
@@ -109,6 +110,25 @@ def test_each_clip_is_learnt_from_once_however_long_the_group(models, monkeypatc
     clips = speaker("a", [replace(tiny.clips()[0], id=str(number)) for number in range(7)])
     adapted(models["wav2vec2"], EntropyMinimization(seconds=4), clips)
     assert stretches == [3, 3, 1]
+
+
+def test_tuning_does_not_raise_the_mean_confidence(models, monkeypatch):
+    model = models["wav2vec2"]
+
+    class Surer(asrdecode.ModelWrapper):
+        def encode(self, waves):
+            frames, lengths = self.model.encode(waves)
+            return asrdecode.Encoded((3 * frames).log_softmax(2), lengths)
+
+    def mean(result):
+        return fmean(word.confidence for word in result.words)
+
+    monkeypatch.setattr(EntropyMinimization, "_tuned", lambda self, clips: Surer(model))
+    clip = speaker("a")[0]
+    plain, surer = (Recognizer(x, guard=None).transcribe(clip) for x in (model, Surer(model)))
+    [kept] = adapted(model, EntropyMinimization(), [clip])
+    assert kept.text == surer.text and mean(surer) > 1.25 * mean(plain)
+    assert 0.8 * mean(plain) <= mean(kept) <= mean(plain)
 
 
 def test_adapted_frames_never_enter_the_cache(models, tmp_path):

@@ -50,8 +50,8 @@ def joint_text(first, second, **settings):
 def test_a_sure_ctc_model_decides_and_an_unsure_one_does_not(kind):
     assert Recognizer(kind(wavering), guard=None).transcribe(speech(1)).text == "a b d"
     assert joint_text(kind(wavering), Hears("ACD")) == "a c d"
-    assert joint_text(kind(wavering), Hears("ACD", sure=0.7)) == "a b d"
-    assert joint_text(kind(wavering), Hears("ACD", sure=0.7), doubt=0) == "a c d"
+    assert joint_text(kind(wavering), Hears("ACD", sure=0.7), weight=1) == "a b d"
+    assert joint_text(kind(wavering), Hears("ACD", sure=0.7), weight=1, doubt=0) == "a c d"
 
 
 @pytest.mark.parametrize("family", ["whisper", "canary", "parakeet_tdt", "parakeet_rnnt"])

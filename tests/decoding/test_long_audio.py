@@ -343,6 +343,7 @@ def test_markup_stays_text_in_srt():
         (["It was for Sold and", "Sold came."], "Sold"),
         (["It was molded and", "Bob came."], "Bob"),
         (["It was molded and", "I came."], "I"),
+        (["It was new in", "New York."], "New"),
     ],
 )
 def test_a_piece_that_goes_on_a_sentence_loses_its_capital_unless_that_is_a_names(pieces, expected):

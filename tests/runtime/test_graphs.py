@@ -64,6 +64,15 @@ def test_replay_equals_eager_with_hotwords_an_lm_and_a_guard(captures, model, wo
     assert len(captures) == 1
 
 
+@pytest.mark.parametrize("family", ["whisper", "parakeet_tdt"])
+def test_replay_equals_eager_with_a_second_model(models, family):
+    scorers = {"joint": asrdecode.JointCtc(models["parakeet_ctc"], weight=0.5, doubt=0)}
+    beam = Beam(speech_bonus=0) if models[family].frame_synchronous else Beam(max_tokens=8)
+    arguments = models[family], beam, scorers, clips(0.5, 0.5)
+    expected = tiny.decode(*arguments, batch_size=1)
+    tiny.assert_same(replayed(*arguments, batch_size=1), expected)
+
+
 def test_each_batch_keeps_its_own_hotwords(models):
     lists = ["tea"], ["sea"], ["tea"], ["worse", "horse"], []
     utterances = [replace(clips(1)[0], id=str(n), hotwords=x) for n, x in enumerate(lists)]

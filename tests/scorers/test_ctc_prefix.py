@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from asrdecode import Batch, Encoded, Setup, Step, Vocabulary
 from asrdecode.scorers.ctc_prefix import CtcPrefixScorer
+from asrdecode.text.plain_words import split_words
 
 CPU = torch.device("cpu")
 LETTERS, SUBWORDS = ("", "A", "B", " "), ("", " a", "b", "ab", " bab", "aa")
@@ -42,13 +43,13 @@ class Given(CtcPrefixScorer):
 
 def best_path(pieces, scores, text):
     """The best of all paths that spell the text. A run of one label may be several tokens."""
-    spelled, best, scores = [piece.strip().lower() for piece in pieces], -1e9, scores.tolist()
+    spelled, best, scores = [piece.lower() for piece in pieces], -1e9, scores.tolist()
     for path in itertools.product(range(len(pieces)), repeat=len(scores)):
         runs = [(spelled[label], len(list(run))) for label, run in itertools.groupby(path)]
         copies = itertools.product(
             *([piece * n for n in range(1, most + 1)] for piece, most in runs)
         )
-        if text in map("".join, copies):
+        if {text, f"{text} "} & {*map("".join, copies)}:
             best = max(best, sum(frame[label] for frame, label in zip(scores, path, strict=True)))
     return best
 
@@ -63,20 +64,28 @@ def test_a_text_scores_as_its_best_path_does_in_any_tokens(pieces, kind, dense, 
     for seed in range(6):
         clips = [3 * toys.random(seed + frames, frames, len(pieces)) for frames in (4, 2)]
         scorer, written = Given(pieces, clips, kind), draw.choices(WRITTEN[:7], k=seed % 3)
-        text = "".join(filter(str.isalpha, "".join(written))).lower()
+        text = " ".join(split_words("".join(written)))
+        text = " " * bool(text and pieces is SUBWORDS) + text
         for total, clip in zip(scorer.totals(written), scorer.clips, strict=True):
             expected = best_path(pieces, clip, text)
             assert total == pytest.approx(expected, abs=0.2) or max(total, expected) < -1e5
 
 
 def says(text):
-    return 10 * torch.eye(len(LETTERS))[[LETTERS.index(char.strip("_")) for char in text]]
+    return 10 * torch.eye(len(LETTERS))[[LETTERS.index(char) for char in text]]
 
 
 def test_a_numeral_stands_for_a_short_stretch_of_speech_at_no_cost():
-    scorer = Given(LETTERS, [says("A_BABAB_A"), says("A_" + "BA" * 8 + "B_A")])
+    scorer = Given(LETTERS, [says("A BABAB A"), says("A " + "BA" * 8 + "B A")])
     short, long = scorer.totals([" A", "7", " A"])
     assert short == 0 and long < -40
+
+
+def test_the_gaps_between_words_count_and_marks_cannot_pad_a_text():
+    scorer = Given(LETTERS, [says("A BA"), says("ABA")])
+    assert scorer.totals([" A", ".", " b", "a", "."]) == [0, pytest.approx(-1e6, rel=0.1)]
+    assert scorer.totals([" A", "ba,"]) == [-10, 0]
+    assert scorer.totals([" A", "ba,", *"...."]) == [-torch.inf] * 2
 
 
 def test_a_letter_that_the_ctc_model_lacks_stands_for_a_letter_and_not_for_a_word():

@@ -34,7 +34,12 @@ def test_plain_words_have_no_other_form_and_numbers_follow_the_language():
     assert spoken_forms("New South Wales") == spoken_forms("MELCHIZEDEK") == []
     assert spoken_forms("21", "de-DE")[0] == "einundzwanzig"
     assert spoken_forms("21", "xx") == []
-    assert len(spoken_forms("1 2 3 4 5 6 7 8 9 " * 5)) == 16
+    assert len(spoken_forms("105 " * 40)) == 16
+
+
+def test_a_form_that_could_mean_something_else_is_given_only_on_request():
+    assert (spoken_forms("3"), spoken_forms("$5")) == (["three"], ["five dollars"])
+    assert "third" in spoken_forms("3", loosely=True) and "five" in spoken_forms("$5", loosely=True)
 
 
 def test_only_latin_letters_lose_their_marks():

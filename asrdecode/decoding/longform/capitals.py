@@ -1,5 +1,6 @@
 """Taking back the capital with which a model starts a piece in the middle of a sentence."""
 
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +12,7 @@ from asrdecode.models.base import Model
 from asrdecode.text.words import WORD, respell
 
 _MARKS = ",;:.?!\"'”’)"
+_LONGER_NAME = re.compile(r"\w+ [A-Z][a-z]")  # as in "New York"
 
 
 def without_stray_capitals(result: Result, model: Model) -> Result:
@@ -28,14 +30,15 @@ def without_stray_capitals(result: Result, model: Model) -> Result:
         while cuts and cuts[0] < (word.start + word.end) / 2:
             is_first, cuts = True, cuts[1:]
         if before.text[-1].isalnum() or before.text[-1] in ",;":
-            if is_first:
-                first_words.append(match)
-            else:
+            if not is_first:
                 uses[word.text.rstrip(_MARKS)] += 1
+            elif not (word.evidence and word.evidence.boost):  # as a listed name has
+                first_words.append(match)
     changes = [
         (match.start(), match.start() + 1, match[0][0].lower())
         for match in first_words
-        if _is_common_word(match[0].rstrip(_MARKS), uses, model)
+        if not _LONGER_NAME.match(best.text, match.start())
+        and _is_common_word(match[0].rstrip(_MARKS), uses, model)
     ]
     return replace(result, nbest=(respell(best, changes), *result.nbest[1:]))
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from asrdecode.core.errors import InputError, check_integer, check_number
 from asrdecode.core.heads import Encoded, Prompt
-from asrdecode.core.hypothesis import Token, Word
+from asrdecode.core.hypothesis import Hypothesis, Token, Word
 from asrdecode.core.result import Attempt, Result
 from asrdecode.decoding.batches import EncodedBatch
 from asrdecode.decoding.clip import Clip
@@ -30,6 +30,7 @@ Shifts = dict[Place, Tensor]  # or gradients
 
 _FULL_DOUBT = 0.3  # the expected share of wrong words from which a step has its full size
 _LEAST_SHARE = 0.5  # of its letters that a text must keep, or the model has collapsed to blanks
+_MOST_DEFLATIONS = 25
 _LETTER_TEMPERATURE = 2.5  # SUTA's, since a model of letters is sure of almost every one
 
 
@@ -60,6 +61,8 @@ class Adaptation(Memory, ABC):
 
     _setup: Setup
     _teacher: Any  # a recogniser, which writes the texts to learn from
+    _confidence: float  # the mean of the clip's unadapted words
+    _inflation: float  # of their odds by tuning, or 0 until that is known
 
     def __init__(self, rate: float = 0.0015, steps: int = 1, seconds: float = 60) -> None:
         check_number("adapt.rate", rate, 0, 1)
@@ -97,6 +100,18 @@ class Adaptation(Memory, ABC):
         """Give a clip's later requests, such as those for its views, the adapted encoder."""
         return replace(request, encoder=self._encoder) if self._is_tried else request
 
+    def judge(self, attempt: Attempt) -> Attempt:
+        """Take back the certainty that tuning has added, which the model has not earned.
+
+        The odds of an adapted text's words are divided by one number for the clip, at which their
+        mean confidence is that of the unadapted text.
+        """
+        if not (self._is_tried and self._encoder and attempt.result.words):
+            return attempt
+        self._inflation = self._inflation or _inflation(attempt.result.words, self._confidence)
+        nbest = tuple(_deflated(hypothesis, self._inflation) for hypothesis in attempt.result.nbest)
+        return replace(attempt, result=replace(attempt.result, nbest=nbest))
+
     def propose(self, attempts: Sequence[Attempt]) -> Request | None:
         """Ask for a search of a doubtful clip's adapted frames, and first tune if that is due."""
         request = attempts[0].request
@@ -106,7 +121,8 @@ class Adaptation(Memory, ABC):
             clips = self._stretch_from(request.clip)
             with self._setup.encoding():
                 self._encoder, self._clips_left = self._tuned(clips), len(clips)
-        self._is_tried = True
+        self._is_tried, self._inflation = True, 0.0
+        self._confidence = fmean(word.confidence for word in attempts[0].result.words)
         return replace(request, encoder=self._encoder, reason="adapt") if self._encoder else None
 
     def choose(self, attempts: Sequence[Attempt]) -> Attempt:
@@ -172,6 +188,26 @@ class Adaptation(Memory, ABC):
             raise InputError(f"{model!r} cannot be adapted, since its encode has no gradients")
         loss.backward(inputs=list(shifts.values()))
         return result.words
+
+
+def _with_odds_over(confidence: float, divisor: float) -> float:
+    return confidence / (confidence + divisor * (1 - confidence))
+
+
+def _inflation(words: Sequence[Word], mean: float) -> float:
+    """Give the least divisor of these words' odds at which their mean confidence is `mean`."""
+    for divisor in (1.25**power for power in range(_MOST_DEFLATIONS)):
+        if fmean(_with_odds_over(word.confidence, divisor) for word in words) <= mean:
+            break
+    return divisor
+
+
+def _deflated(hypothesis: Hypothesis, divisor: float) -> Hypothesis:
+    words = (
+        replace(word, confidence=_with_odds_over(word.confidence, divisor))
+        for word in hypothesis.words
+    )
+    return replace(hypothesis, words=tuple(words))
 
 
 def _predictions(model: Model, encoded: Encoded, prompt: Prompt, tokens: Sequence[Token]) -> Tensor:

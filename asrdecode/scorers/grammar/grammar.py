@@ -11,6 +11,7 @@ from asrdecode.scorers.grammar.automaton import Nfa
 from asrdecode.scorers.grammar.determinize import determinize
 from asrdecode.scorers.grammar.expansions import parse_pattern
 from asrdecode.scorers.grammar.jsgf import parse_jsgf
+from asrdecode.text.languages import language_of
 
 
 class Grammar:
@@ -68,7 +69,7 @@ class Grammar:
                 "a long count such as \\w{1,500}"
             ) from None
         written = set(b"".join(setup.vocabulary.pieces).lower())
-        if self.file:  # whose numerals have spoken forms
+        if self.file and language_of(setup.language or "en") == "en":  # numerals are said then
             written.update(b"0123456789")
         used = np.flatnonzero(self._automaton.column[:128]).tolist()
         if missing := bytes(byte for byte in used if byte not in written).decode().strip(" '"):
