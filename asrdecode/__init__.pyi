@@ -38,7 +38,6 @@ from .decoding.request import PerClip as PerClip
 from .decoding.request import Request as Request
 from .decoding.retries.adaptation import Adaptation as Adaptation
 from .decoding.retries.adaptation import EntropyMinimization as EntropyMinimization
-from .decoding.retries.adaptation import SelfTraining as SelfTraining
 from .decoding.retries.base import Memory as Memory
 from .decoding.retries.base import Retry as Retry
 from .decoding.retries.common_words import CommonWords as CommonWords

@@ -27,7 +27,7 @@ study:
     timed_vote: {<<: *vote, model: "parakeet_tdt,whisper_base"}
     views: {<<: &models {model: "wav2vec2,parakeet_tdt,whisper_base"}, ensemble: views, label: views}
     entropy: {<<: *models, adapt: entropy, data.group_by: speaker, label: entropy}
-    self_training: {model: "wav2vec2,parakeet_tdt", adapt: self_training, data.group_by: speaker, label: self-training}
+    self_training: {model: "wav2vec2,parakeet_tdt", +adapt._target_: examples.self_training.SelfTraining, data.group_by: speaker, label: self-training}
     larger: {model: whisper_small, label: default}
     memory: {set: chapter, model: whisper_base, cache: true, memory: "none,text,names"}
   tables:

@@ -18,7 +18,6 @@ _PARTS = {
     "HeardNames": "heard names",
     "CommonWords": "common words",
     "EntropyMinimization": "entropy",
-    "SelfTraining": "self-training",
 }
 _MOST_KEYS = 3  # that tell two methods of one name apart
 

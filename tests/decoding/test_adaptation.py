@@ -9,10 +9,11 @@ import torch
 from scripted import Attention, says, speech
 
 import asrdecode
-from asrdecode import EntropyMinimization, InputError, Recognizer, SelfTraining
+from asrdecode import EntropyMinimization, InputError, Recognizer
 from asrdecode.decoding.retries import adaptation
 from asrdecode.models.base import networks
 from asrdecode.models.shifted import Shifted, norm_weights
+from examples.self_training import SelfTraining
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,6 @@
 """Adapting the encoder to a speaker at test time, with no labels."""
 
 import copy
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -246,29 +245,3 @@ class EntropyMinimization(Adaptation):
         if likest_family(self._setup) == "wav2vec2":
             log_probs = (log_probs / _LETTER_TEMPERATURE).log_softmax(1)
         return -(log_probs.exp() * log_probs.nan_to_num(neginf=0)).sum()
-
-
-class SelfTraining(Adaptation):
-    """Adaptation that teaches the model to write its own sure tokens from audio with bands masked.
-
-    It follows Flynn and Ragni (2024, arXiv 2406.12937), and has the arguments of `Adaptation`.
-
-    Examples:
-        >>> recognizer = asrdecode.Recognizer(model, retries=[asrdecode.SelfTraining(steps=2)])
-        >>> result = recognizer.transcribe("call.wav")
-    """
-
-    _BANDS, _WIDTH, _GAIN = 4, 0.08, 0.03  # the width is a share of the mel scale
-
-    def augment(self, wave: Tensor, generator: torch.Generator) -> Tensor:
-        """Turn a few random bands of frequencies down by 30 dB."""
-        mels = torch.log1p(torch.fft.rfftfreq(len(wave), 1 / Model.sample_rate) / 700)
-        centres = torch.rand(self._BANDS, 1, generator=generator)
-        is_masked = ((mels / mels[-1] - centres).abs() < self._WIDTH / 2).any(0)
-        gains = torch.where(is_masked, self._GAIN, 1.0)
-        return torch.fft.irfft(torch.fft.rfft(wave) * gains, len(wave))
-
-    def loss(self, log_probs: Tensor, tokens: Sequence[Token]) -> Tensor:
-        """Give the cross-entropy of those tokens that were likelier than all others together."""
-        places = [place for place, token in enumerate(tokens) if token.log_prob > -math.log(2)]
-        return -log_probs[places, [tokens[place].id for place in places]].sum()
