@@ -66,7 +66,7 @@ def without_speech_libraries() -> Iterator[None]:
     deaf = SimpleNamespace(audio_forward=lambda samples: np.zeros(len(samples) // 512))
     with (
         patch("asrdecode.data.voice._detector", lambda: deaf),
-        patch("asrdecode.text.frequencies._zipf_frequencies", lambda language: {}),
+        patch("asrdecode.text.frequencies.zipf_frequencies", lambda language: {}),
     ):
         yield
 

@@ -8,7 +8,6 @@ from itertools import groupby
 from asrdecode.core.errors import InputError
 from asrdecode.core.hypothesis import Word
 from asrdecode.core.result import Result
-from asrdecode.metrics.voting import word_network
 from asrdecode.text.scripts import join_words
 from asrdecode.text.words import said_words
 
@@ -94,6 +93,8 @@ def vote(results: Sequence[Result], weights: Sequence[float] | None = None) -> R
 
 def _slots(results: Sequence[Result]) -> list[Slot]:
     """Align the results' words, without regard to case and punctuation."""
+    from asrdecode.metrics.voting import word_network  # decoding without a vote needs no rapidfuzz
+
     written = [iter(result.words) for result in results]
     ballots = [
         [replace(word, text=" ".join(said_words(word.text))) for word in result.words]

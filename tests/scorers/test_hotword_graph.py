@@ -133,8 +133,8 @@ def test_credit_falls_as_the_list_grows():
 
 def test_a_phrase_that_the_model_cannot_spell_is_named_once(caplog):
     vocabulary = Vocabulary(tuple(char.encode() for char in " ABCDEFGHIJKLMNOPQRSTUVWXYZ"))
-    graph = HotwordGraph(["Ann", "R2D2", "Zoë", "C3PO <- threepio"], weight=1)
+    graph = HotwordGraph(["Ann", "R2D2", "Иван", "Zoë", "C3PO <- threepio"], weight=1)
     graph = graph.prepare(Setup(vocabulary, CPU, "ctc", greedy=False))
-    graph.start(Batch(vocabulary, CPU, ("one",), (("R2D2",),)))
+    graph.start(Batch(vocabulary, CPU, ("one",), (("Иван",),)))
     [message] = caplog.messages
-    assert "cannot spell 'R2D2', 'Zoë' (tried without accents);" in message
+    assert "cannot spell 'Иван', 'Zoë' (tried without accents);" in message

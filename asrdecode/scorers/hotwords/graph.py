@@ -214,7 +214,8 @@ class HotwordGraph(Scorer[Walks]):
     def _with_bonuses(self, phrases: dict[bytes, Phrase], language: str) -> dict[bytes, Match]:
         """Work out what each phrase of one list earns, and add its other forms."""
         words = frequencies_of(language) if language and phrases else None
-        return matches_of(phrases, Bonus(self._chosen, words, len(phrases)), self._greedy)
+        size = len({phrase.written for phrase in phrases.values()})  # however each may be said
+        return matches_of(phrases, Bonus(self._chosen, words, size), self._greedy)
 
     def _by_pattern(self, phrases: Iterable[Phrase]) -> dict[bytes, Phrase]:
         """Index phrases by their folded forms, and warn of those that the model cannot spell.
@@ -239,7 +240,7 @@ class HotwordGraph(Scorer[Walks]):
             more = f" and {len(unwritable) - 20} more" if len(unwritable) > 20 else ""
             log.warning(
                 f"the model cannot spell {', '.join(unwritable[:20])}{more}; "
-                "give a spoken form, as in 'R2D2 <- are two dee two'"
+                "give a spoken form, as in 'Москва <- moskva'"
             )
         return by_pattern
 
