@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-import psutil
 import torch
 
 from asrdecode.core.errors import log
@@ -42,6 +41,8 @@ def load_once(name: str, key: object, load: Callable[[], Model]) -> Loaded:
 
 
 def _share_of_memory(loaded: Loaded) -> float:
+    import psutil  # decoding with one model does not need it
+
     weights = {weight for network in networks(loaded.model) for weight in network.parameters()}
     total, device = psutil.virtual_memory().total, loaded.model.device
     if device.type == "cuda":
