@@ -13,7 +13,7 @@ _MARKUP = re.compile(r"(?i)</?(?:[biusvc]|font|lang|ruby|rt)\b[^<>]*>|<[\d:.]+>|
 _STAMP = r"[\[(]?\d+:\d\d(?::\d\d)?(?:[.,]\d+)?[\])]?"
 # A time, or up to four words and a colon, at the start of a line.
 _LABEL = re.compile(
-    rf"[-–—>\s]*(?:{_STAMP}\s+)?(?:[^\s:]+ ){{0,3}}[^\s:]+(?: {_STAMP})?:(?=\s|$)"
+    rf"[-–—>\s]*(?:{_STAMP}\s+)?(?:[^\s:]+\s){{0,3}}[^\s:]+(?:\s{_STAMP})?\s?:(?=\s|$)"
     rf"|\s*{_STAMP}(?=\s|$)"
 )
 _NOTE = re.compile(r"\[[^][]*\]|\([^()]*\)|<[^<>]*>|\{[^{}]*\}")

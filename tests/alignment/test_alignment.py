@@ -107,7 +107,7 @@ def test_a_wrong_text_is_flagged_whatever_it_holds(odd, on_frames):
 
 def test_labels_and_notes_are_not_missed_and_a_label_opens_its_line(on_frames):
     said = "go home" + "_" * 30 + " note this one wel_l"
-    result = letters(said, "Speaker 1: Go home. [door slams]\nDr. Ann: Note: this (one) well.")
+    result = letters(said, "Speaker\u00a01: Go home. [door slams]\nDr. Ann: Note: this (one) well.")
     notes = [word.text for word in result.words if word.is_note]
     assert notes == ["Speaker", "1:", "[door", "slams]", "Dr.", "Ann:"] and result.flags == ()
     cues = [" ".join(cue.splitlines()[2:]) for cue in asrdecode.subtitles(result).split("\n\n")]

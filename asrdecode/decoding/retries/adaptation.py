@@ -17,7 +17,6 @@ from asrdecode.core.result import Attempt, Result
 from asrdecode.decoding.batches import EncodedBatch
 from asrdecode.decoding.clip import Clip
 from asrdecode.decoding.ensemble import is_doubtful
-from asrdecode.decoding.forcing import check_forceable
 from asrdecode.decoding.request import Request
 from asrdecode.decoding.retries.base import Memory, Retry
 from asrdecode.models.base import Model
@@ -83,7 +82,6 @@ class Adaptation(Memory, ABC):
         """Give the policy for a model, or refuse one whose encoder cannot be tuned."""
         if obstacle := adaptation_obstacle(setup.model):
             raise InputError(f"{setup.model!r} cannot be adapted, since {obstacle}; use adapt=none")
-        check_forceable(setup.model, "adapt")
         prepared = copy.copy(self)
         prepared._setup = setup
         prepared._teacher = setup.recognizer(setup.model, language=setup.language)
@@ -219,6 +217,8 @@ def adaptation_obstacle(model: Model) -> str | None:
     """Say why a model cannot be adapted, or give None if it can."""
     if not model.reads_audio:
         return "it reads no audio"
+    if getattr(model, "timestamps", False):
+        return "it writes timestamps"
     if model.precision == "int8":
         return "dtype=int8 has no gradients"
     return None if norm_weights(model) else "it has no layer norms"
