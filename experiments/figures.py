@@ -55,7 +55,8 @@ def _panel(
             points[x], low[points.index], high[points.index], color=colour, lw=0.8, alpha=0.3
         )
         [curves[name]] = axes.plot(points[x], points[y], c=colour, marker=marker, lw=width, ms=4)
-    _scale(axes, "x", rows[x])
+    if not spec.get("one_panel"):
+        _scale(axes, "x", rows[x])
     _scale(axes, "y", rows[y])
     if (reach := 2 * (high - low).median()) > 0:  # one clip that loops can make a bar vast
         bottom, top = axes.get_ylim()
