@@ -65,7 +65,8 @@ def align(config: configured.Config, *files: str) -> None:
     if len(files) != 1:
         raise InputError("name one recording: asrdecode align talk.mp3 text=talk.txt")
     with os_errors(config["text"]):
-        text = "".join(line for _, line in numbered_lines(Path(str(config["text"]))))
+        lines = numbered_lines(Path(str(config["text"])))  # whose blank ones end a subtitle's cue
+        text = "".join(line.removeprefix("\ufeff") for _, line in lines)
     targets = _targets(files, form, config["output_dir"])
     recognizer = configured.build_recognizer(config, bare_audio=True)
     result = asrdecode.align_transcript(recognizer, files[0], text)

@@ -46,6 +46,13 @@ def test_only_latin_letters_lose_their_marks():
     assert without_accents("José Nguyễn й が") == "Jose Nguyen й が"
 
 
+def test_a_hotword_loses_the_marks_that_a_model_lacks_in_any_script():
+    model = playback.speller("ctc", (" фе", "дор", ""))
+    scorers = {"names": asrdecode.HotwordGraph(["Фёдор"], weight=1)}
+    recognizer = asrdecode.Recognizer(model, scorers=scorers, guard=None)
+    assert recognizer.transcribe(playback.audio([0, 1])).text == "Фёдор"
+
+
 def test_a_hotword_is_matched_as_it_is_said_and_written_as_listed(caplog):
     pieces = (" our", " p", " and", " l", " r", " two", " d", "")
     scorers = {"names": asrdecode.HotwordGraph(["P&L", "R2D2"], weight=1)}

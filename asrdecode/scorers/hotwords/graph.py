@@ -1,6 +1,7 @@
 """The hotword graph as a scorer."""
 
 import copy
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
@@ -23,7 +24,7 @@ from asrdecode.scorers.hotwords.walks import Walk
 from asrdecode.text.folded_bytes import pattern
 from asrdecode.text.frequencies import frequencies_of
 from asrdecode.text.languages import language_of
-from asrdecode.text.spoken import spoken_forms, without_accents
+from asrdecode.text.spoken import spoken_forms
 
 Walks = tuple[Walk, ...]  # through the shared list, and through utterances' own
 
@@ -227,7 +228,7 @@ class HotwordGraph(Scorer[Walks]):
         for phrase in map(self._with_spoken_forms, phrases):
             texts = self._writable(phrase.forms)
             if not texts:
-                texts = self._writable(map(without_accents, phrase.forms))
+                texts = self._writable(map(_without_marks, phrase.forms))
                 if phrase.written not in self._unwritable:
                     tried = " (tried without accents)" if texts else ""
                     unwritable.append(f"{phrase.written!r}{tried}")
@@ -252,3 +253,9 @@ class HotwordGraph(Scorer[Walks]):
     def _writable(self, forms: Iterable[str]) -> list[bytes]:
         """List the patterns of those forms that the model has the letters for."""
         return [text for text in map(pattern, forms) if self._pieces.can_write(text)]
+
+
+def _without_marks(text: str) -> str:
+    """Take the marks off letters of any script, for a model that cannot write them at all."""
+    decomposed = unicodedata.normalize("NFD", text)
+    return "".join(char for char in decomposed if not unicodedata.combining(char))
