@@ -2,11 +2,10 @@
 
 import html
 import re
-import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from asrdecode.text.words import WORD
+from asrdecode.text.words import WORD, is_opening_mark
 
 _TIMES = re.compile(r"\s*[\d:]+[.,]\d+\s*--?>\s*[\d:]+[.,]\d+")
 _MARKUP = re.compile(r"(?i)</?(?:[biusvc]|font|lang|ruby|rt)\b[^<>]*>|<[\d:.]+>|\{\\[^{}]*\}")
@@ -55,8 +54,7 @@ def written_words(text: str) -> Iterator[Written]:
             letters = [at for at in range(*word.span()) if line[at].isalnum()] or [word.start()]
             inside = (start for start, end in asides if start <= letters[0] <= letters[-1] < end)
             aside = next(inside, None)
-            is_opening = unicodedata.category(word[0][0]) in ("Ps", "Pi") or word[0][0] in "¿¡"
-            opens = not has_letters or (is_opening and aside is None)
+            opens = not has_letters or (is_opening_mark(word[0][0]) and aside is None)
             yield Written(word[0], None if aside is None else offset + aside, opens)
             has_letters |= aside is None and any(map(str.isalnum, word[0]))
         offset += len(line)

@@ -8,6 +8,7 @@ from asrdecode.core import markup
 from asrdecode.core.hypothesis import Hypothesis, Word
 
 FLAGS = ("loop", "token_limit", "fallback", "no_speech", "no_text")
+RUN_ON_FLAGS = frozenset({"loop", "token_limit"})  # of a text that did not end by itself
 Span = tuple[float, float]  # a start and an end, in seconds
 # The fields of an attempt that only the attempt loop needs. They hold on to audio and scorers.
 LOOP_FIELDS = ("request", "result", "cut", "sources")

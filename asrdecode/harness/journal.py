@@ -14,6 +14,8 @@ from typing import Any
 
 from asrdecode.harness.steps import Record
 
+_SPOOLED_BYTES = 2**25  # that stay in memory, which is more than a window of short clips has
+
 
 class Journal:
     """A run's finished steps, in a file. Without a path it keeps nothing."""
@@ -45,10 +47,10 @@ class Journal:
 
 
 class Spool:
-    """Rows that are finished out of order, which wait in a file and not in memory."""
+    """Rows that are finished out of order, which wait in a file once they are many."""
 
     def __enter__(self) -> "Spool":
-        self.file, self.offsets = tempfile.TemporaryFile(), dict[int, int]()
+        self.file, self.offsets = tempfile.SpooledTemporaryFile(_SPOOLED_BYTES), dict[int, int]()
         return self
 
     def __exit__(self, *error: object) -> None:

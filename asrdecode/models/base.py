@@ -226,9 +226,12 @@ def networks(model: Model) -> list[nn.Module]:
     return wrapped + _own_networks(model)
 
 
+def weights_of(model: Model) -> set[nn.Parameter]:
+    return {weight for network in networks(model) for weight in network.parameters()}
+
+
 def count_weights(model: Model) -> int:
-    weights = {weight for network in networks(model) for weight in network.parameters()}
-    return sum(weight.numel() for weight in weights)
+    return sum(weight.numel() for weight in weights_of(model))
 
 
 def _own_networks(model: Model) -> list[nn.Module]:

@@ -8,7 +8,7 @@ from functools import cached_property
 import torch
 
 from asrdecode.core.errors import log
-from asrdecode.models.base import Model, networks
+from asrdecode.models.base import Model, weights_of
 from asrdecode.models.cache import identify
 
 _IDLE_SHARE = 0.25  # of a device's memory, which models may hold while another is in use
@@ -43,8 +43,7 @@ def load_once(name: str, key: object, load: Callable[[], Model]) -> Loaded:
 def _share_of_memory(loaded: Loaded) -> float:
     import psutil  # decoding with one model does not need it
 
-    weights = {weight for network in networks(loaded.model) for weight in network.parameters()}
     total, device = psutil.virtual_memory().total, loaded.model.device
     if device.type == "cuda":
         total = torch.cuda.get_device_properties(device).total_memory
-    return sum(weight.nbytes for weight in weights) / total
+    return sum(weight.nbytes for weight in weights_of(loaded.model)) / total

@@ -157,16 +157,20 @@ def _base_of(adapter_config: Path) -> str | None:
     return json.loads(adapter_config.read_bytes()).get("base_model_name_or_path")
 
 
+def hub_commit(name: str, revision: str | None) -> str:
+    """Give a revision's commit. It is read from a path, since the hub's cache names a folder so."""
+    return Path(str(cached_file(name, "config.json", revision=revision))).parent.name
+
+
 def _open_on_hub(name: str, revision: str | None, *place: Any) -> Checkpoint:
     """Open a repository, in transformers' format if it can be, or else as a .nemo file.
 
-    The commit is read from a path, since the hub's cache names a folder after it. As in
-    transformers, an adapter goes on the base that it names, which may be its own repository.
+    As in transformers, an adapter goes on the base that it names, which may be its own repository.
     """
     if (file := find_adapter_config_file(name, revision=revision)) and _base_of(Path(file)) != name:
         return _open_adapter(name, Path(file), Path(file).parent.name, *place)
     try:
-        commit = Path(str(cached_file(name, "config.json", revision=revision))).parent.name
+        commit = hub_commit(name, revision)
         config = AutoConfig.from_pretrained(name, revision=commit, trust_remote_code=False)
     except (OSError, ValueError):
         if not (nemo := download_from_hub(name, revision)):

@@ -13,7 +13,7 @@ from asrdecode.core.hypothesis import Word
 from asrdecode.core.result import Result
 from asrdecode.reporting.cues import LINE, READING_SPEED, SHORTEST, split_into_cues, width
 from asrdecode.text.scripts import join_words
-from asrdecode.text.words import WORD
+from asrdecode.text.words import WORD, is_opening_mark
 
 _TAG = re.compile(r"(?i)<(?=/?(?:[biusp]|br|font)\b[^<>]*>)|\{(?=\\)")  # that a player obeys in SRT
 # Thai and its neighbours write a syllable as several characters. Only a leading vowel surely starts
@@ -100,7 +100,7 @@ def _opens(word: Word, before: Word | None, following: Word) -> bool:
     if not _is_mark(word):
         return False
     mark = word.text.strip()[:1]
-    if not before or mark in "¿¡" or unicodedata.category(mark) in ("Ps", "Pi"):
+    if not before or is_opening_mark(mark):
         return True
     is_dash = unicodedata.category(mark) == "Pd"  # which after a sentence opens the next speaker's
     return is_dash and (before.text[-1] in ".?!…" or word.start > before.end)

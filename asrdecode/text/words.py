@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
@@ -46,6 +47,11 @@ def words_of(tokens: Sequence[Token], vocabulary: Vocabulary) -> list[Spelling]:
         written, places = word_bytes.decode(errors="replace"), range(first, last + 1)
         words.append(Spelling(written, spoken[0].start, spoken[-1].end, places, spoken))
     return words
+
+
+def is_opening_mark(char: str) -> bool:
+    """Say whether a character is punctuation that belongs to what follows, as « and ¿ are."""
+    return char in "¿¡" or unicodedata.category(char) in ("Ps", "Pi")
 
 
 def said_words(text: str) -> tuple[str, ...]:

@@ -37,6 +37,7 @@ class ModelVote(Pass):
 
     _recognizers: list[Any]
     _language: str | None
+    _weights: list[float]
 
     def __init__(self, models: Sequence[str | Path | Model]) -> None:
         if isinstance(models, str) or not isinstance(models, Sequence):
@@ -59,6 +60,8 @@ class ModelVote(Pass):
         prepared.models = tuple(model.name for model in others)
         prepared._recognizers = [setup.recognizer(model, scorers=scorers) for model in others]
         prepared._language = setup.language
+        sizes = [count_weights(model) for model in (setup.model, *others)]
+        prepared._weights = [math.sqrt(size) if all(sizes) else 1.0 for size in sizes]
         return prepared
 
     def apply(self, results: Sequence[Result], batch: EncodedBatch, model: Model) -> list[Result]:
@@ -69,16 +72,13 @@ class ModelVote(Pass):
             replace(clip, lang=results[row].language or self._language or clip.lang)
             for row, clip in zip(rows, clips, strict=True)
         ]
-        members = [model, *(recognizer.model for recognizer in self._recognizers)]
-        sizes = list(map(count_weights, members))
-        weights = [math.sqrt(size) if all(sizes) else 1.0 for size in sizes]
         answers = [recognizer.transcribe_all(clips) for recognizer in self._recognizers]
         merged = list(results)
         for row, *others in zip(rows, *answers, strict=True):
             if any(other.error for other in others):
                 merged[row] = replace(results[row], flags=(*results[row].flags, "not_rescored"))
             else:
-                merged[row] = vote([results[row], *others], weights)
+                merged[row] = vote([results[row], *others], self._weights)
         return merged
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from asrdecode.core.errors import InputError, check_integer, check_number
 from asrdecode.core.heads import Encoded, Prompt
 from asrdecode.core.hypothesis import Hypothesis, Token, Word
-from asrdecode.core.result import Attempt, Result
+from asrdecode.core.result import RUN_ON_FLAGS, Attempt, Result
 from asrdecode.decoding.batches import EncodedBatch
 from asrdecode.decoding.clip import Clip
 from asrdecode.decoding.ensemble import is_doubtful
@@ -24,7 +24,7 @@ from asrdecode.models.shifted import Place, Shifted, norm_weights
 from asrdecode.scorers.base import Setup
 from asrdecode.scorers.defaults import likest_family
 
-Shifts = dict[Place, Tensor]  # or gradients
+Shifts = dict[Place, Tensor]
 
 _FULL_DOUBT = 0.3  # the expected share of wrong words from which a step has its full size
 _LEAST_SHARE = 0.5  # of its letters that a text must keep, or the model has collapsed to blanks
@@ -225,7 +225,7 @@ def adaptation_obstacle(model: Model) -> str | None:
 
 
 def _has_collapsed(adapted: Result, plain: Result) -> bool:
-    runs_on = {"loop", "token_limit"} & {*adapted.flags} - {*plain.flags}
+    runs_on = RUN_ON_FLAGS & {*adapted.flags} - {*plain.flags}
     return bool(runs_on) or len(adapted.text) < _LEAST_SHARE * len(plain.text)
 
 

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from asrdecode.core.errors import check_integer, check_number
-from asrdecode.core.result import Attempt, Result
+from asrdecode.core.result import RUN_ON_FLAGS, Attempt, Result
 from asrdecode.decoding.request import Request
 from asrdecode.decoding.retries.base import Memory
 from asrdecode.scorers.hotwords.graph import HotwordGraph
 from asrdecode.text.plain_words import split_words
 from asrdecode.text.scripts import join_words
 
-_FAULTS = {"loop", "token_limit", "no_text"}
+_FAULTS = RUN_ON_FLAGS | {"no_text"}
 _SHORTEST_NAME = 4  # letters
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from asrdecode.core.result import Attempt
+from asrdecode.core.result import RUN_ON_FLAGS, Attempt
 from asrdecode.decoding.detokenize import HIDDEN
 from asrdecode.decoding.languages import GivenLanguages
 from asrdecode.decoding.request import Request
@@ -73,4 +73,4 @@ def _merit(attempt: Attempt, first: Attempt) -> float:
 
 def _is_sound(attempt: Attempt) -> bool:
     """Say whether an attempt has a text that did not loop. A loop is the surest text of all."""
-    return bool(attempt.result.text) and {"loop", "token_limit"}.isdisjoint(attempt.result.flags)
+    return bool(attempt.result.text) and RUN_ON_FLAGS.isdisjoint(attempt.result.flags)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from asrdecode.core.errors import InputError, check_number
-from asrdecode.core.result import Attempt, Result, Span
+from asrdecode.core.result import RUN_ON_FLAGS, Attempt, Result, Span
 from asrdecode.data.audio import resample
 from asrdecode.decoding.clip import Clip
 from asrdecode.decoding.ensemble import DOUBTFUL, is_doubtful, vote
@@ -104,9 +104,7 @@ class Views(Retry):
     def choose(self, attempts: Sequence[Attempt]) -> Attempt:
         """Let the clip's own text vote with those of the views that did not loop."""
         first, *others = attempts
-        sound = [
-            other for other in others if {"loop", "token_limit"}.isdisjoint(other.result.flags)
-        ]
+        sound = [other for other in others if RUN_ON_FLAGS.isdisjoint(other.result.flags)]
         if not sound:
             return first
         clip = first.request.clip

@@ -11,14 +11,13 @@ from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, DynamicCache
 from transformers.cache_utils import DynamicLayer
-from transformers.utils import cached_file
 
 from asrdecode.core.errors import blamed_on
 from asrdecode.core.revisions import keeping_last, note_loaded, pinned
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.models.layers.linear import use_onednn
 from asrdecode.models.pretrained import Checkpoint
-from asrdecode.models.registry import quiet
+from asrdecode.models.registry import hub_commit, quiet
 from asrdecode.models.tokenizers import byte_level_vocabulary, sentencepiece_vocabulary
 from asrdecode.scorers.neural import Pairs
 
@@ -139,8 +138,8 @@ def load_causal_lm(name: str) -> TransformersLM:
 @keeping_last
 def _load(name: str, folder: Path, changed: int) -> TransformersLM:
     commit = None
-    if not folder.is_dir():  # the hub's cache names a folder after the commit
-        commit = Path(str(cached_file(name, "config.json", revision=pinned(name)))).parent.name
+    if not folder.is_dir():
+        commit = hub_commit(name, pinned(name))
         note_loaded(name, None, commit)
     config = AutoConfig.from_pretrained(name, revision=commit, trust_remote_code=False)
     # transformers would also load a masked LM, or a speech model's decoder, as a causal LM.
