@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from asrdecode.core.errors import InputError, check_flag, check_integer, check_number, log
+from asrdecode.core.hashing import file_hash
 from asrdecode.core.ownership import locked
 from asrdecode.core.revisions import recording
 from asrdecode.decoding.checks import check_settings, check_streamable
@@ -28,6 +29,7 @@ from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.hotwords.lists import HotwordLists
 from asrdecode.scorers.hotwords.prompt import HotwordPrompt
 from asrdecode.scorers.lm_weights import NeedsBeam
+from asrdecode.scorers.ngram.lm import NgramLM
 from asrdecode.search.strategies import without_idle_settings
 
 Config = Mapping[str, Any]  # resolved: plain dicts, lists and values
@@ -59,7 +61,7 @@ def run_config(
             sources = {
                 "seed": config["seed"],
                 "fingerprint": key,
-                "inputs": input_files(config),
+                "inputs": input_files([config, *revisions]),
                 "revisions": revisions,
                 "origin": origin_of(config, revisions),
             }
@@ -175,7 +177,9 @@ def _prepare_recognizer(
 
     place = config["device"], config["dtype"]
     second_models = [identity_of(name, *place) for name in _second_models(config)]
-    return (opened.identity, *second_models) if second_models else opened.identity, load
+    lms = [scorer for scorer in scorers.values() if isinstance(scorer, NgramLM)]
+    others = [*second_models, *(file_hash(file) for lm in lms for file in lm.files)]
+    return (opened.identity, *others) if others else opened.identity, load
 
 
 def _seed(config: Config) -> int:

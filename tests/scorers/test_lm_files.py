@@ -95,7 +95,10 @@ DAMAGED = [
     (ARPA.encode("latin-1"), "line 12: not UTF-8"),
     (ARPA.encode("utf-16"), "line 1: not UTF-8"),
     ("iARPA\n" + ARPA, "IRSTLM's own iARPA.*compile-lm"),
-    (b"mmap lm http://kheafield.com/code format version 5\n\0\0", "KenLM binary.*ARPA file"),
+    (
+        b"mmap lm http://kheafield.com/code format version 5\n\0\0",
+        "KenLM binary.*header is cut off",
+    ),
     (b"PK\3\4", "archive"),
     ("some words\n", "not an ARPA file.*asrdecode lm text="),
     ("", "not an ARPA file"),

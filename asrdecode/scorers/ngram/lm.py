@@ -7,7 +7,9 @@ from asrdecode.core.errors import InputError, check_choice, log
 from asrdecode.scorers.base import Scorer, Setup
 from asrdecode.scorers.internal_lm import LessInternalLM
 from asrdecode.scorers.lm_weights import LanguageModel, Weights
+from asrdecode.scorers.ngram.binary import KenlmTable, KenlmTokens, KenlmWords
 from asrdecode.scorers.ngram.files import file_path
+from asrdecode.scorers.ngram.folders import find_lm
 from asrdecode.scorers.ngram.lexicon import build_lexicon
 from asrdecode.scorers.ngram.loading import load_table
 from asrdecode.scorers.ngram.token_scorer import TokenNgram
@@ -22,13 +24,15 @@ class NgramLM(LanguageModel):
     A number that is None takes the model's default.
 
     Args:
-        path: An ARPA file, plain or gzipped, or a file from `compile_lm`.
+        path: An ARPA file, plain or gzipped, a KenLM binary, or a file from `compile_lm`. A model's
+            folder or Hugging Face id stands for the file in its `language_model/`.
         weight: What multiplies the LM's log-probability, and the next three terms along with it.
         insertion_bonus: What is added for each word, or each token of a token LM.
         unknown_penalty: What is taken off for each letter of an unknown word, or each unknown
             token. At 0, `<unk>` counts as the file has it.
         ilm_weight: The share of a transducer's internal LM to subtract (Meng et al., 2021).
         unit: Whether the file's entries are words or tokens. With auto, the file decides.
+        revision: For a Hugging Face id, a branch, a tag or a commit.
 
     Examples:
         >>> lm = asrdecode.NgramLM("lm.arpa", weight=0.3)
@@ -44,23 +48,34 @@ class NgramLM(LanguageModel):
         unknown_penalty: float | None = None,
         ilm_weight: float | None = None,
         unit: str = "auto",
+        revision: str | None = None,
     ) -> None:
         super().__init__(Weights(weight, insertion_bonus, unknown_penalty, ilm_weight))
         check_choice("lm.unit", unit, UNITS)
-        self.path = file_path("lm.path", path)
+        self.files = find_lm(file_path("lm.path", path), revision)
+        self.path = self.files[0]
         self._table = load_table(self.path)
         self._form = form_of(self._table, unit, self.path)
 
     def prepare(self, setup: Setup) -> Scorer[Any]:
         """Give the scorer that fuses the LM for this model, with the default weights filled in."""
         table = self._table
+        binary = isinstance(table, KenlmTable)
+        if binary and getattr(setup.search, "compiled", None) is True:
+            raise InputError(
+                f"{self.path} is a KenLM binary, which the compiled search cannot call; leave "
+                "search.compiled out, or give the ARPA file that it was built from"
+            )
         scorer: WordNgram | TokenNgram
         if self._form == "words":
             self._check_spellable(setup)
-            scorer = WordNgram(table, self.weights_for(setup, "lm"), setup)
+            scorer = (KenlmWords if binary else WordNgram)(
+                table, self.weights_for(setup, "lm"), setup
+            )
         else:
             words = token_words(table, self._form, setup.vocabulary, self.path)
-            scorer = TokenNgram(table, words, self.weights_for(setup, "token_lm"), setup)
+            weights = self.weights_for(setup, "token_lm")
+            scorer = (KenlmTokens if binary else TokenNgram)(table, words, weights, setup)
         description = f"a {table.order}-gram LM over {len(table.real_words)} {self._form}"
         log.info("%s is %s; %s", self.path, description, scorer.weights)
         return LessInternalLM(scorer, setup.model) if scorer.weights.ilm_weight else scorer

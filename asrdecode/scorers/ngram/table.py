@@ -97,6 +97,10 @@ class Table:
         log_probs = (self.log_probs.take(nodes) + costs).gather(1, longest)
         return log_probs[:, 0], pad(ngrams, (1, -1), value=ROOT)
 
+    def context_key(self, context: Tensor) -> Tensor:
+        """Give an integer for each context, `[rows]`: its longest n-gram, which fixes the rest."""
+        return context.amax(1)
+
     def log_prob(self, context: Tensor, word: str) -> Tensor:
         return self.step(context, torch.full_like(context[:, 0], self.ids[word]))[0]
 

@@ -48,8 +48,7 @@ class TokenNgram(Scorer[TokenState]):
         return self.state(torch.where(judged[:, None], context, state.context))
 
     def advance_key(self, state: TokenState, tokens: Tensor) -> Tensor:
-        # The longest n-gram of a context fixes its shorter ones.
-        return torch.add(tokens, state.context.amax(1), alpha=len(self.word))
+        return torch.add(tokens, self.table.context_key(state.context), alpha=len(self.word))
 
     def close(self, state: TokenState) -> Tensor:
         return state.gains[:, self.table.ids[END]] - self.weights.insertion_bonus

@@ -14,8 +14,9 @@ from torch.nn.utils.rnn import pad_sequence
 from asrdecode.core.errors import InputError, check_choice, check_integer
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.ngram.arpa import END, START, UNKNOWN, write_arpa
+from asrdecode.scorers.ngram.binary import MAGIC
 from asrdecode.scorers.ngram.compiled import write_compiled
-from asrdecode.scorers.ngram.files import byte_lines, file_path
+from asrdecode.scorers.ngram.files import byte_lines, file_path, first_bytes
 from asrdecode.scorers.ngram.indexing import index
 from asrdecode.scorers.ngram.kneser_ney import estimate
 from asrdecode.scorers.ngram.loading import load_table
@@ -101,6 +102,11 @@ def compile_lm(path: str | Path, output: str | Path) -> tuple[int, ...]:
     if output.suffix.lower() != ".safetensors":
         raise InputError(f"output must end in .safetensors to compile an LM, not {str(output)!r}")
     _check_apart(path, output)
+    if first_bytes(path).startswith(MAGIC):
+        raise InputError(
+            f"{path} is a KenLM binary, whose n-grams the kenlm package cannot list; use it as it "
+            "is with lm.path, or compile the ARPA file that it was built from"
+        )
     table = load_table(path)
     write_compiled(table, output)
     return table.counts
@@ -115,7 +121,7 @@ def perplexity(
     `known_perplexity` without the unknown ones, and the counts `sentences`, `units` and `unknown`.
 
     Args:
-        path: An ARPA file or a compiled LM.
+        path: An ARPA file, a KenLM binary or a compiled LM.
         text: A file with one sentence a line.
         model: For a token LM, the model whose tokens it has.
         unit: Whether the LM's entries are words or tokens. With auto, the file decides.

@@ -73,9 +73,8 @@ class WordNgram(Scorer[WordState]):
         return self.state(self.write(place, column % runs))
 
     def advance_key(self, state: WordState, tokens: Tensor) -> Tensor:
-        # The longest n-gram of a context fixes its shorter ones.
         key, (context, *rest) = tokens, state.place
-        for field in context.amax(1), *rest:
+        for field in self.table.context_key(context), *rest:
             key = torch.add(field, key, alpha=_SCRAMBLE)
         return key
 
@@ -127,6 +126,10 @@ class WordNgram(Scorer[WordState]):
         )
         return self.table.any_word(context, costs, self.lexicon.span.index_select(1, nodes))
 
+    def each_as_known(self, context: Tensor, costs: Tensor, nodes: Tensor) -> Tensor:
+        """Give what `as_known` does, for one node in each row."""
+        return self.table.any_word(context.T, costs.T, self.lexicon.span[:, nodes])
+
     def as_unknown(self, costs: Tensor, letters: Tensor) -> Tensor:
         """Give an unknown word's look-ahead after each run, `[rows, runs]`, by its unigram."""
         so_far = torch.sub(costs[:, 0], letters, alpha=self.weights.unknown_penalty)
@@ -169,7 +172,7 @@ class WordNgram(Scorer[WordState]):
         copies = Place._make(field.repeat_interleave(len(tokens), 0) for field in place)
         score, (context, node, letters) = self.read(copies, tokens.repeat(count))
         costs = self.table.backed_off(context)
-        known = self.table.any_word(context.T, costs.T, self.lexicon.span[:, node])
+        known = self.each_as_known(context, costs, node)
         unknown = costs[:, 0] + self.unknown_after[0] - self.weights.unknown_penalty * letters
         ahead = torch.maximum(known, unknown) + self.weights.insertion_bonus
         return (score + ahead.masked_fill(node == BETWEEN, 0)).view(count, -1)
