@@ -92,7 +92,7 @@ class _Prepared(CtcPrefixScorer):
         self.doubt, self.pre_beam_size = joint.doubt, joint.pre_beam_size
 
     def frame_scores(self, batch: Batch) -> Encoded:
-        log_probs, lengths = self._log_probs(batch)
+        log_probs, lengths = (tensor.to(batch.device) for tensor in self._log_probs(batch))
         best, tokens = log_probs.max(2)
         is_audio = torch.arange(best.shape[1], device=best.device) < lengths[:, None]
         writes = is_audio & (tokens != self.ctc.blank)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from asrdecode.core.devices import tf32_only_if_asked
 from asrdecode.core.errors import InputError, check_integer, check_number
 from asrdecode.core.heads import Encoded, Prompt
 from asrdecode.core.hypothesis import Hypothesis, Token, Word
@@ -142,6 +143,7 @@ class Adaptation(Memory, ABC):
             room -= following.seconds
         return clips
 
+    @tf32_only_if_asked()
     @torch.inference_mode(False)
     def _tuned(self, clips: Sequence[Clip]) -> Model | None:
         """Take the steps on these clips, one of which is in memory at a time."""
