@@ -1,8 +1,10 @@
 """Whisper base, Parakeet TDT 0.6B v3 and Parakeet CTC 0.6B with random weights, and their input.
 
 They need no download, and no library for audio or for languages, so they run on a bare GPU machine.
+Each also has a `small` form, for tests.
 """
 
+import copy
 import itertools
 import string
 import tempfile
@@ -22,14 +24,18 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers.audio_utils import mel_filter_bank
 
 import asrdecode
+from asrdecode.decoding.retries import common_words
 from asrdecode.models.pretrained import Checkpoint
 from asrdecode.models.registry import adapter_for, quiet
+from asrdecode.scorers import language
+from asrdecode.text import frequencies
 
 # Of the real Parakeet TDT's greedy steps on LibriSpeech: the blanks, and each duration.
 BLANK_SHARE, DURATION_SHARES = 0.15, (0.01, 0.31, 0.43, 0.18, 0.07)
 CTC_BLANK_SHARE = 0.6  # of the frames, which leaves up to 5 tokens a second
 _SPREAD = 8.0  # of the logits, so that a step has few good choices
-_SCORER_WEIGHT = 0.01  # so low that a search takes about the same steps with and without a scorer
+SCORER_WEIGHT = 0.01  # so low that a search takes about the same steps with and without a scorer
+_SMALL_VOCAB, _SMALL_WIDTH = 600, 32
 
 
 def clips(count: int, seconds: float = 6.0) -> list[np.ndarray]:
@@ -46,54 +52,100 @@ def words(count: int) -> list[str]:
     return ["".join(word) for word in letters]
 
 
-def scorers(weight: float | None = _SCORER_WEIGHT) -> dict[str, Any]:
+def scorers(weight: float | None = SCORER_WEIGHT) -> dict[str, Any]:
     """A list of 100 random hotwords, and a word 3-gram of them."""
     listed = words(100)
+    hotwords = asrdecode.HotwordGraph(listed, weight=weight, frequencies=False)
+    return {"hotwords": hotwords, "lm": ngram_lm(" ".join(listed), weight)}
+
+
+def ngram_lm(text: str, weight: float | None, tokens_of: Any = None) -> asrdecode.NgramLM:
+    """A 3-gram of this text's words, or of the tokens that a model has for it."""
     with tempfile.TemporaryDirectory() as folder:
-        text, arpa = Path(folder, "text.txt"), Path(folder, "lm.arpa")
-        text.write_text(" ".join(listed))
-        asrdecode.build_lm(text, arpa, order=3)
-        lm = asrdecode.NgramLM(arpa, weight)
-    return {"hotwords": asrdecode.HotwordGraph(listed, weight=weight, frequencies=False), "lm": lm}
+        source, arpa = Path(folder, "text.txt"), Path(folder, "lm.arpa")
+        source.write_text(text)
+        asrdecode.build_lm(source, arpa, order=3, model=tokens_of)
+        return asrdecode.NgramLM(arpa, weight)
+
+
+def neural_lm(model: Any, mode: str, weight: float | None, small: bool) -> Any:
+    """A GPT-2 with this model's tokens, and with distilgpt2's layers unless it is `small`."""
+    tokenizer = copy.deepcopy(model.tokenizer)
+    tokenizer.eos_token = tokenizer.eos_token or "<pad>"
+    end = tokenizer.eos_token_id
+    shape = {"n_embd": _SMALL_WIDTH, "n_head": 2, "n_layer": 1} if small else {"n_layer": 6}
+    config = transformers.GPT2Config(
+        vocab_size=len(tokenizer), bos_token_id=end, eos_token_id=end, **shape
+    )
+    with tempfile.TemporaryDirectory() as folder, quiet():
+        _random_network(transformers.GPT2LMHeadModel, config, "cpu").save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        return asrdecode.NeuralLM(folder, weight, mode=mode)
 
 
 @contextmanager
-def without_speech_libraries() -> Iterator[None]:
+def without_speech_libraries(voiced: bool = False, known: Sequence[str] = ()) -> Iterator[None]:
     """A context in which no clip has a voice and no word is known, as is true of tones.
 
-    Silero and wordfreq are then not needed.
+    Silero and wordfreq are then not needed. To set off a retry, all audio can count as `voiced`,
+    and some words as `known` in every language.
     """
-    deaf = SimpleNamespace(audio_forward=lambda samples: np.zeros(len(samples) // 512))
+    detector = SimpleNamespace(audio_forward=lambda wave: np.full(len(wave) // 512, float(voiced)))
+    buckets = [*[[]] * 400, list(known)] if known else []  # each comes once in 10,000 words
     with (
-        patch("asrdecode.data.voice._detector", lambda: deaf),
-        patch("asrdecode.text.frequencies.zipf_frequencies", lambda language: {}),
+        patch("asrdecode.data.voice._detector", lambda: detector),
+        patch.object(frequencies, "_buckets", lambda language, size: buckets),
     ):
-        yield
+        _forget_word_lists()
+        try:
+            yield
+        finally:
+            _forget_word_lists()
+
+
+def _forget_word_lists() -> None:
+    for module in frequencies, common_words, language:
+        for function in vars(module).values():
+            if hasattr(function, "cache_clear"):
+                function.cache_clear()
+
+
+def copy_to(model: Any, device: str | torch.device, dtype: torch.dtype) -> asrdecode.Model:
+    """One of these models with the same weights, on another device or in another precision."""
+    network = copy.deepcopy(model.network).to(device)
+    return _adapted(network, model.tokenizer, model.features, dtype)
 
 
 @torch.no_grad()
-def whisper(device: str, dtype: torch.dtype, encoder_layers: int = 6) -> asrdecode.Model:
+def whisper(
+    device: str, dtype: torch.dtype, encoder_layers: int = 6, small: bool = False
+) -> asrdecode.Model:
     """Whisper base. It never ends a text by itself, so give its search `max_tokens`."""
+    width, layers, seconds = (_SMALL_WIDTH, 1, 10) if small else (512, 6, 30)
+    frames = 50 * seconds
+    vocab = _SMALL_VOCAB + frames if small else 51_865
     names = "endoftext startoftranscript en translate transcribe startofprev nospeech notimestamps"
     controls = [f"<|{name}|>" for name in names.split()]
-    pieces = [*_pieces(51_865 - 1501 - len(controls), "Ġ"), *controls]  # timestamps come last
+    pieces = [*_pieces(vocab - frames - 1 - len(controls), "Ġ"), *controls]  # timestamps come last
     ids = {piece: token for token, piece in enumerate(pieces)}
     tokenizer = transformers.WhisperTokenizer(vocab=ids, merges=[], pad_token=controls[0])
     tokenizer.add_tokens(controls, special_tokens=True)
     end, start, english, translate, transcribe, *_, no_timestamps = map(ids.get, controls)
     tokens = dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), end)
     tokens["decoder_start_token_id"] = start
+    heads = 4 if small else 8
     config = transformers.WhisperConfig(
-        vocab_size=51_865,
-        d_model=512,
+        vocab_size=vocab,
+        d_model=width,
+        max_source_positions=frames,
         encoder_layers=encoder_layers,
-        encoder_attention_heads=8,
-        encoder_ffn_dim=2048,
-        decoder_layers=6,
-        decoder_attention_heads=8,
-        decoder_ffn_dim=2048,
+        encoder_attention_heads=heads,
+        encoder_ffn_dim=4 * width,
+        decoder_layers=layers,
+        decoder_attention_heads=heads,
+        decoder_ffn_dim=4 * width,
         begin_suppress_tokens=None,
-        init_std=0.1,  # with less, the decoder only echoes its input
+        init_std=0.4 if small else 0.1,  # with less, the decoder only echoes its input
         **tokens,
     )
     network = _random_network(transformers.WhisperForConditionalGeneration, config, device)
@@ -102,21 +154,25 @@ def whisper(device: str, dtype: torch.dtype, encoder_layers: int = 6) -> asrdeco
         lang_to_id={"<|en|>": english},
         task_to_id={"translate": translate, "transcribe": transcribe},
         no_timestamps_token_id=no_timestamps,
-        suppress_tokens=list(range(end, 51_865)),
-        alignment_heads=[[layer, head] for layer in (3, 4, 5) for head in (0, 1, 2)],
+        suppress_tokens=list(range(end, vocab)),
+        alignment_heads=[[layer, head] for layer in range(layers)[-3:] for head in (0, 1, 2)],
         **tokens,
     )
-    return _adapted(network, tokenizer, transformers.WhisperFeatureExtractor(), dtype)
+    features = transformers.WhisperFeatureExtractor(chunk_length=seconds)
+    return _adapted(network, tokenizer, features, dtype)
 
 
 @torch.no_grad()
-def parakeet(device: str, dtype: torch.dtype, encoder_layers: int = 24) -> asrdecode.Model:
+def parakeet(
+    device: str, dtype: torch.dtype, encoder_layers: int = 24, small: bool = False
+) -> asrdecode.Model:
     """Parakeet TDT 0.6B v3. Its search takes as many steps as the real one's on speech."""
+    blank = _SMALL_VOCAB if small else 8192
     config = transformers.ParakeetTDTConfig(
-        vocab_size=8193,
-        blank_token_id=8192,
-        decoder_hidden_size=640,
-        encoder_config=_conformer_config(encoder_layers, mel_bins=128),
+        vocab_size=blank + 1,
+        blank_token_id=blank,
+        decoder_hidden_size=_SMALL_WIDTH if small else 640,
+        encoder_config=_conformer_config(encoder_layers, 128, small),
     )
     model = _fastconformer(transformers.ParakeetForTDT, config, device, dtype)
     [frames], _ = model.encode([torch.from_numpy(np.concatenate(clips(4)))])
@@ -133,11 +189,14 @@ def parakeet(device: str, dtype: torch.dtype, encoder_layers: int = 24) -> asrde
 
 
 @torch.no_grad()
-def parakeet_ctc(device: str, dtype: torch.dtype, encoder_layers: int = 24) -> asrdecode.Model:
+def parakeet_ctc(
+    device: str, dtype: torch.dtype, encoder_layers: int = 24, small: bool = False
+) -> asrdecode.Model:
     """Parakeet CTC 0.6B."""
-    encoder_config = _conformer_config(encoder_layers, mel_bins=80)
+    blank = _SMALL_VOCAB if small else 1024
+    encoder_config = _conformer_config(encoder_layers, 80, small)
     config = transformers.ParakeetCTCConfig(
-        vocab_size=1025, pad_token_id=1024, encoder_config=encoder_config
+        vocab_size=blank + 1, pad_token_id=blank, encoder_config=encoder_config
     )
     model = _fastconformer(transformers.ParakeetForCTC, config, device, dtype)
     features = model.mel_features([torch.from_numpy(np.concatenate(clips(4)))])
@@ -162,11 +221,13 @@ def _fit_blanks(head: Any, inputs: torch.Tensor, blank: int, share: float) -> to
     return logits + bias
 
 
-def _conformer_config(layers: int, mel_bins: int) -> dict[str, Any]:
+def _conformer_config(layers: int, mel_bins: int, small: bool) -> dict[str, Any]:
+    width = _SMALL_WIDTH if small else 1024
     return {
-        "hidden_size": 1024,
-        "intermediate_size": 4096,
-        "num_attention_heads": 8,
+        "hidden_size": width,
+        "intermediate_size": 4 * width,
+        "subsampling_conv_channels": width // 4,
+        "num_attention_heads": 4 if small else 8,
         "num_hidden_layers": layers,
         "num_mel_bins": mel_bins,
         "scale_input": False,

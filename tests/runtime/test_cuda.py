@@ -1,11 +1,12 @@
 """The searches on a GPU: against the CPU's, and from graphs against eager steps.
 
-`python -m pytest --noconftest tests/runtime/test_cuda.py` needs only the packages that
-test_devices.py allows. The models have random weights of the real shapes. Without a GPU the
-recorded calls are replayed on the CPU, behind encoders of one layer.
+`make gpu` runs them with `--noconftest`, so they need only the packages that test_devices.py
+allows. The models have random weights of the real shapes. Without a GPU the recorded calls are
+replayed on the CPU, behind encoders of one layer.
 """
 
 import math
+import os
 from functools import lru_cache
 
 import pytest
@@ -18,7 +19,7 @@ from asrdecode import AudioGuard, Beam, Greedy, Recognizer, Sample
 from asrdecode.core.devices import as_on_a_gpu
 from asrdecode.runtime.graphs import Graphs
 
-GPU = torch.cuda.is_available()
+GPU = torch.cuda.is_available() and os.environ.get("ASRDECODE_TEST_DEVICE") != "cpu"
 needs_a_gpu = pytest.mark.skipif(not GPU, reason="needs a CUDA GPU")
 DTYPES = ["float32", *(pytest.param(name, marks=needs_a_gpu) for name in ("float16", "bfloat16"))]
 

@@ -7,7 +7,9 @@ import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
+import numpy as np
 import pytest
+import speed_cuda
 import tiny
 import torch
 import toys
@@ -15,6 +17,7 @@ from fake_cuda import HostTraffic, step_on_fake_cuda
 from packaging.requirements import Requirement
 from torch._subclasses import fake_tensor
 
+from asrdecode import EntropyMinimization, Recognizer
 from asrdecode.scorers.length import LengthBonus
 from asrdecode.search.strategies import Beam, Greedy, Sample
 
@@ -139,25 +142,71 @@ for package in "asrdecode.search", "asrdecode.scorers", "asrdecode.guards", "asr
 
 
 def test_the_gpu_benchmark_and_tests_need_only_the_packages_that_the_manual_names(tmp_path):
-    # The benchmark builds and runs every model and scorer that the tests do.
     program = """
-import random_models, speed_cuda, test_cuda, torch
-speed_cuda.WHISPER_TOKENS = 1
-models = {name: build("cpu", torch.float32, 1) for name, build in speed_cuda.MODELS.items()}
-with test_cuda.as_on_a_gpu():
-    speed_cuda.measure(models, random_models.clips(1, 0.5), batch_size=1, turns=1)
+import speed_cuda, test_cuda, test_cuda_cases
+cases = "greedy beam hotwords word_lm held_language"
+speed_cuda.main(f"--device cpu --only benchmark --cases {cases}".split())
 """
     run = run_with_only(GPU_TEST_PACKAGES, program, tmp_path)
     assert run.returncode == 0, run.stderr
-    times = re.findall(
-        r"\| (\w+ \w+) \| (\w+) \| \d+ \| (\d+) \| (\d+) \| \d+ \| (\S+)", run.stdout
-    )
-    assert [row[:2] for row in times] == [
-        (model, search)
+    outcomes = dict.fromkeys(("beam", "hotwords", "word_lm", "greedy"), "rehearsed")
+    outcomes["held_language"] = "skipped: needs langcodes"
+    assert re.findall(r"\| (\w+ \w+) \| (\w+) \| \w+ \| (.*) \|", run.stdout) == [
+        (model, case, outcome)
+        for case, outcome in outcomes.items()
         for model in ("Parakeet CTC", "Parakeet TDT", "Whisper base")
-        for search in ("greedy", "beam", "hotwords", "lm")
+        if (model, case) != ("Whisper base", "held_language")
     ]
-    for _, _, *figures in times:
-        eager_ms, graphs_ms, ratio = map(float, figures)  # each of which was rounded
-        assert (eager_ms - 0.5) / (graphs_ms + 0.5) - 0.01 <= ratio
-        assert ratio <= (eager_ms + 0.5) / (graphs_ms - 0.5) + 0.01
+    assert "| Whisper base | rehearsed |" in run.stdout
+    assert not re.search(r"\d", run.stdout)
+
+
+def test_the_gpu_benchmark_gives_each_ratio_beside_its_target():
+    def timing(whole, search):
+        return speed_cuda.Timing(np.array(whole), np.array(search))
+
+    timings = {
+        ("greedy", False): timing([1, 1, 1], [0.1, 0.1, 0.1]),
+        ("greedy", True): timing([0.5, 0.5, 0.5], [0.1, 0.1, 0.1]),
+        ("beam", False): timing([1.1, 1.2, 1.5], [0.8, 0.8, 0.8]),
+        ("beam", True): timing([0.5, 0.52, 0.6], [0.4, 0.2, 0.2]),
+    }
+    assert speed_cuda.case_cells("beam", timings) == [
+        "1200 / 800",
+        "1.20 (1.10 to 1.50); target at most 1.10: MISSED",
+        "1.04 (1.00 to 1.20); target at most 1.10: met",
+        "4.00 (2.00 to 4.00); target at least 3: met",
+    ]
+    assert speed_cuda.case_cells("greedy", timings)[-1].endswith("at least 3: MISSED")
+
+
+def test_without_a_gpu_the_command_says_so_and_states_no_figure(monkeypatch, capsys):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(SystemExit, match="finds no GPU, so nothing was tested or measured"):
+        speed_cuda.main([])
+    assert not capsys.readouterr().out
+
+
+def test_a_failure_stops_no_other_row_and_fails_the_command(monkeypatch, capsys):
+    broken = speed_cuda.CASES["length"]._replace(settings=lambda parts: {"search": "none"})
+    monkeypatch.setitem(speed_cuda.CASES, "length", broken)
+    monkeypatch.setattr(speed_cuda, "run_tests", lambda device: False)
+    with pytest.raises(SystemExit, match="failures in the tests and the benchmark"):
+        speed_cuda.main(["--device", "cpu", "--kinds", "ctc", "--cases", "length", "greedy"])
+    assert re.findall(r"FAILED: \w+|rehearsed", capsys.readouterr().out) == [
+        "FAILED: InputError",
+        "rehearsed",
+    ]
+
+
+def test_adaptation_does_not_round_to_tf32(models, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)  # as PyTorch starts
+    rounds = []
+
+    class Noting(EntropyMinimization):
+        def loss(self, log_probs, tokens):
+            rounds.append(torch.backends.cudnn.allow_tf32)
+            return super().loss(log_probs, tokens)
+
+    Recognizer(models["wav2vec2"], Greedy(), retries=[Noting()]).transcribe(tiny.noise(1))
+    assert rounds == [False]
