@@ -1,20 +1,35 @@
 PYTHON ?= python3
+DEVICE = cuda
 BIN := .venv/bin
+EXTRAS := chinese,datasets,dev,granite,lhotse,meetings,nemo,optuna,ray,slurm
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: setup demo site results test-core test test-slow lint
+# PyTorch's ordinary build for Linux brings gigabytes of CUDA libraries. TORCH=cpu tries the CPU
+# build first, and is the default where there is no NVIDIA GPU. TORCH=default leaves it to pip.
+NVIDIA := $(wildcard /dev/nvidia0 /dev/nvidiactl /dev/dxg)
+TORCH ?= $(if $(NVIDIA),default,$(if $(filter Linux,$(shell uname -s)),cpu,default))
+# uv knows where that build is. It fetches torch alone, and pip then keeps it and adds the rest.
+CPU_TORCH := $(BIN)/pip install --quiet --retries 0 --only-binary :all: uv && \
+	UV_HTTP_RETRIES=0 UV_HTTP_CONNECT_TIMEOUT=5 $(BIN)/uv pip install --python $(BIN)/python \
+	--no-cache --no-deps --torch-backend cpu torch
+
+define install
+	$(PYTHON) -m venv .venv
+	$(if $(filter cpu,$(TORCH)),@echo "Trying PyTorch's CPU build"; ($(CPU_TORCH)) >.venv/cpu-torch.log 2>&1 || \
+		echo "It cannot be had (see .venv/cpu-torch.log); pip takes the ordinary one")
+	$(BIN)/pip install --editable $(1)
+	touch $@
+endef
+
+.PHONY: setup demo site results test-core test test-slow gpu lint
 
 setup: .venv/installed
 
 $(BIN)/asrdecode: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable .
-	touch $@
+	$(call install,.)
 
 .venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --editable '.[chinese,datasets,dev,granite,lhotse,meetings,nemo,optuna,ray,slurm]'
-	touch $@
+	$(call install,'.[$(EXTRAS)]')
 
 demo: $(BIN)/asrdecode
 	$(BIN)/asrdecode run -m experiment=demo
@@ -33,6 +48,10 @@ test: setup
 
 test-slow: setup
 	$(PYTEST) -m slow
+
+# It installs nothing, so that it also runs on a machine that is offline and has its own PyTorch.
+gpu:
+	PYTHONPATH=. $(or $(wildcard $(BIN)/python),$(PYTHON)) benchmarks/speed_cuda.py --device $(DEVICE) $(ARGS)
 
 lint: setup site
 	$(BIN)/ruff check .
