@@ -30,6 +30,7 @@ from asrdecode.decoding.pipeline import Pipeline
 from asrdecode.decoding.retries.base import Retry
 from asrdecode.decoding.retries.fallback import Fallback
 from asrdecode.decoding.retries.grammar import InsideGrammar
+from asrdecode.decoding.retries.hotwords import ShortlistHotwords
 from asrdecode.decoding.retries.language import HoldLanguage, LikelyLanguages
 from asrdecode.decoding.retries.loops import ResumeAfterLoop
 from asrdecode.decoding.retries.speech import NonSpeech, SkippedSpeech
@@ -162,7 +163,8 @@ class Recognizer:
         policies: list[Retry] = [SkippedSpeech(self.model)]
         if guard:
             policies += [ResumeAfterLoop(guard, setup.vocabulary), NonSpeech(guard)]
-        policies += [HoldLanguage(searcher.languages), LikelyLanguages(), *self.retries]
+        policies += [HoldLanguage(searcher.languages), LikelyLanguages()]
+        policies += [ShortlistHotwords(), *self.retries]
         if self.fallback:
             policies.append(self.fallback)
         if self.grammar:

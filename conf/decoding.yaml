@@ -18,6 +18,7 @@ defaults:
 
 effort: normal  # high takes several times as long, for fewer errors on unfamiliar speech
 device: auto  # cpu, cuda or cuda:N
+speed: exact  # fast takes the quickest dtype for the device, which may change a word
 dtype: float32  # float16, bfloat16, or on a CPU int8
 tf32: false  # on a GPU, let float32 products and convolutions round to 10 bits, which is faster
 cuda_graphs: false  # on a GPU, replay the steps of an offline search from CUDA graphs

@@ -15,6 +15,7 @@ from asrdecode.harness.overrides import in_quotes
 QUESTIONS = (
     "hotwords",
     "real_lists",
+    "unsaid",
     "long_talk",
     "unfamiliar",
     "evidence",

@@ -1,7 +1,7 @@
 # @package _global_
 # Do a book's names help on its chapters, and what do they break?
 # `make results` prepares the sets and runs every part; docs/study.md has the findings.
-set: chapters
+set: chapters-others
 data:
   path: ${study.sets}/${set}.jsonl
 hydra:
@@ -15,9 +15,7 @@ study:
   part: beam
   parts:
     beam: {model: "wav2vec2,parakeet_tdt,whisper_base", hotwords: "none,graph"}
-    wav2vec2_twice: {model: wav2vec2, hotwords: graph, hotwords.weight: 6}
-    parakeet_twice: {model: parakeet_tdt, hotwords: graph, hotwords.weight: 3.5}
-    whisper_twice: {model: whisper_base, hotwords: graph, hotwords.weight: 2}
+    twice: {model: "wav2vec2,parakeet_tdt", hotwords: graph, hotwords.weight: 2}
     greedy: {model: "wav2vec2,parakeet_tdt", search: greedy, hotwords: "none,graph"}
   tables:
     chapters:

@@ -34,6 +34,9 @@ def write_sets(data: Path, folder: Path, held_out: bool) -> None:
     readers = _read(data / "readers") or _read(data / "librispeech")
     calls = _read(data / "earnings")
     speech = _by_turns(late(readers))
+    read_sets = (_other_speakers(_read(data / x), held_out) for x in ("readers", "librispeech"))
+    listed = _by_turns(list({row.id: row for rows in read_sets for row in rows}.values()))
+    chapters = [replace(row, rare_words=row.hotwords) for row in _read(data / "chapters")]
     digits = (row for row in _read(data / "an4") if {*str(row.text).split()} <= DIGITS.keys())
     for name, rows in {
         "speech-100": speech,
@@ -41,9 +44,9 @@ def write_sets(data: Path, folder: Path, held_out: bool) -> None:
         "calls": late(calls),
         "turns": _joined(calls, folder, len(late(calls))),
         "talk": [_late_talk(row) if held_out else row for row in _read(data / "calls")],
-        "chapters": [
-            replace(row, rare_words=row.hotwords) for row in late(_read(data / "chapters"))
-        ],
+        "chapters": late(chapters),
+        "chapters-others": _other_speakers(chapters, held_out),
+        "listed-100": listed,
         "orders": _read(data / "orders"),
         "digits": list(digits),
         "foreign": _read(data / "fleurs"),
@@ -64,7 +67,7 @@ def write_sets(data: Path, folder: Path, held_out: bool) -> None:
     if (lm := data / "lm" / "earnings.3gram.arpa.gz").is_file():
         shutil.copyfile(lm, folder / "calls.arpa.gz")
     if (distractors := data / "text" / "rare_words.txt").is_file():
-        _write_longer_lists(speech, distractors, folder)
+        _write_longer_lists(listed, distractors, folder)
 
 
 def _other_speakers(rows: list[Utterance], held_out: bool) -> list[Utterance]:
@@ -112,10 +115,13 @@ def _write_longer_lists(speech: Sequence[Utterance], distractors: Path, folder: 
         return tuple(sorted([*kept, *drawn[: max(size - len(kept), 0)]]))
 
     listed = (replace(row, hotwords=filled(row.hotwords, 1000, row.id)) for row in speech)
-    write_manifest(folder / "speech-1000.jsonl", listed)
-    write_manifest(folder / "speech-20000.jsonl", (replace(row, hotwords=()) for row in speech))
+    write_manifest(folder / "listed-1000.jsonl", listed)
+    write_manifest(folder / "listed-20000.jsonl", (replace(row, hotwords=()) for row in speech))
     shared = filled((word for row in speech for word in row.rare_words or ()), 20_000, "shared")
     (folder / "20000.txt").write_text("\n".join(shared), encoding="utf-8")
+    for size in 100, 1000:  # which a set has only by a rare chance
+        unsaid = filled((), size, "unsaid")
+        (folder / f"unsaid-{size}.txt").write_text("\n".join(unsaid), encoding="utf-8")
 
 
 def write_manifest(path: Path, rows: Iterable[Utterance]) -> None:

@@ -48,8 +48,8 @@ class Attempt:
             recording starts without the earlier text.
         start: Where its audio begins in the recording, in seconds.
         end: Where its audio ends.
-        reason: Why it was made: first, speech_bonus, loop, language, fallback, more_steps,
-            grammar, recut, or what a policy of your own gave.
+        reason: Why it was made: first, speech_bonus, loop, language, hotwords, fallback,
+            more_steps, grammar, recut, or what a policy of your own gave.
         parts: The score of the best transcript, by the scorers that this search had.
         limit: The most tokens that it was allowed to write, or None.
         silent: Whether the clip was judged to hold no speech. None is no verdict.

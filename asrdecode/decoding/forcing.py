@@ -9,9 +9,12 @@ import torch
 from asrdecode.core.errors import InputError
 from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.decoding.batches import EncodedBatch
+from asrdecode.decoding.clip import Clip
 from asrdecode.decoding.detokenize import HIDDEN
 from asrdecode.decoding.pipeline import Pipeline
-from asrdecode.decoding.request import PerClip
+from asrdecode.decoding.request import PerClip, Request
+from asrdecode.decoding.results import attempt_of
+from asrdecode.decoding.retries.hotwords import ShortlistHotwords
 from asrdecode.decoding.retries.speech import with_speech_bonus
 from asrdecode.models.base import Model
 from asrdecode.scorers.constraints import FewGaps, TranscriptConstraint
@@ -45,9 +48,9 @@ def force(
     transcript = partial(TranscriptConstraint, setup=setup)
     few_gaps = {} if model.frame_synchronous else {f"{HIDDEN} gaps": FewGaps(setup)}
     requests = []
-    for clip, text in zip(batch.clips, texts, strict=True):
-        scorers = {**searcher.scorers, HIDDEN: PerClip(transcript, text), **few_gaps}
-        request = replace(pipeline.request(clip), scorers=scorers, guard=None, final=True)
+    for request, text in zip(bare_requests(pipeline, batch), texts, strict=True):
+        scorers = {**request.scorers, HIDDEN: PerClip(transcript, text), **few_gaps}
+        request = replace(request, scorers=scorers, final=True)
         requests.append(
             with_speech_bonus(request, model.frame_seconds) if speech_bonus else request
         )
@@ -65,6 +68,25 @@ def force(
             if hypotheses := pipeline.rescoring.ranked(output.hypotheses, beam, model):
                 paths[row] = hypotheses[0]
     return [paths.get(row) for row in range(len(requests))]
+
+
+def bare_requests(pipeline: Pipeline, batch: EncodedBatch) -> list[Request]:
+    """Give each row's request without a guard, and with the shortlists that its clip gets.
+
+    A forced text then earns from hotwords what it would have earned in the clip's own search.
+    """
+    searcher = pipeline.searcher
+    policy = next(policy for policy in pipeline.policies if isinstance(policy, ShortlistHotwords))
+    requests: dict[Clip, Request] = {}
+    for row, clip in enumerate(batch.clips):
+        if clip not in requests:
+            given = replace(pipeline.request(clip), guard=None)
+            requests[clip] = first = policy.first(given)
+            if first is not given:
+                [output] = searcher.run(batch.select([row]).encoded, [first])
+                second = policy.propose([attempt_of(output, pipeline.model)])
+                requests[clip] = replace(first, scorers=(second or first).scorers)
+    return [requests[clip] for clip in batch.clips]
 
 
 def _forcing_beam(search: Strategy, width: int) -> Beam:

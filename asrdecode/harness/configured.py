@@ -25,6 +25,7 @@ from asrdecode.harness.loaded import build, build_search, open_model
 from asrdecode.harness.origin import origin_of
 from asrdecode.harness.status import finished_run, mark_unfinished
 from asrdecode.models.cache import CachedModel
+from asrdecode.models.registry import dtype_for
 from asrdecode.recognizer import Recognizer
 from asrdecode.scorers.hotwords.lists import HotwordLists
 from asrdecode.scorers.hotwords.prompt import HotwordPrompt
@@ -150,7 +151,8 @@ def _prepare_recognizer(
         **{key: config["data"][key] for key in ("batch_size", "batch_seconds", "group_by")},
         **{group: _part(config, group) for group in ("guard", "fallback", "long_audio")},
     }
-    opened = open_model(node, config["device"], config["dtype"])
+    place = config["device"], dtype_for(config["speed"], config["dtype"], config["device"])
+    opened = open_model(node, *place)
     if swept:
         settings["search"] = without_idle_settings(search, opened.model)
     check_settings(opened.model, settings)
@@ -175,7 +177,6 @@ def _prepare_recognizer(
             del scorers["lm"]
             return Recognizer(model, **settings)
 
-    place = config["device"], config["dtype"]
     second_models = [identity_of(name, *place) for name in _second_models(config)]
     lms = [scorer for scorer in scorers.values() if isinstance(scorer, NgramLM)]
     others = [*second_models, *(file_hash(file) for lm in lms for file in lm.files)]

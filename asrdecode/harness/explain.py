@@ -9,7 +9,7 @@ from asrdecode.core.hypothesis import Hypothesis
 from asrdecode.core.result import Result
 from asrdecode.decoding.batches import EncodedBatch, encode_batches, raise_error
 from asrdecode.decoding.clip import Clip
-from asrdecode.decoding.forcing import check_forceable, force
+from asrdecode.decoding.forcing import bare_requests, check_forceable, force
 from asrdecode.decoding.join import Piece, later, shifted
 from asrdecode.decoding.longform.recordings import decode_recordings
 from asrdecode.decoding.longform.segments import VadSegments
@@ -168,7 +168,7 @@ def _other_weights(output: Hypothesis, wanted: Hypothesis, name: str, weight: fl
 def _search(recognizer: Recognizer, batch: EncodedBatch) -> tuple[Hypothesis | None, Trellis]:
     """Search without a guard, a fallback or a pass, which would hide where a path was lost."""
     pipeline, model = recognizer.pipeline, recognizer.model
-    request = replace(pipeline.request(batch.clips[0]), guard=None)
+    [request] = bare_requests(pipeline, batch)
     [output] = pipeline.searcher.run(batch.encoded, [request])
     if output.hypotheses and (retry := SkippedSpeech(model).propose([attempt_of(output, model)])):
         [output] = pipeline.searcher.run(batch.encoded, [retry])

@@ -173,11 +173,6 @@ def _scorer_needs() -> Iterator[_Need]:
         "hotwords=graph",
         lambda point: point.choice("hotwords") not in (None, "HotwordPrompt"),
     )
-    yield _Need(
-        "hotwords.rarity hotwords.confusion",
-        "hotwords.frequencies",
-        lambda point: point.value("hotwords.frequencies"),
-    )
     yield _Need("lm.path lm.weight", "lm=ngram", lambda point: point.choice("lm"))
     yield _Need("joint.model joint.weight", "joint=ctc", lambda point: point.choice("joint"))
     yield _Need("lm.context", "lm.mode=fuse", lambda point: not point.lm_only_ranks)

@@ -6,7 +6,7 @@ Only what follows from the stored files is added. A measure that a run lacks sta
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import PurePath
 from typing import Any
@@ -21,6 +21,7 @@ from asrdecode.metrics.accuracy import Accuracy, other_counts
 
 Record = dict[str, Any]
 _PLAIN_GROUPS = ("data", "grammar", "stream", "stress")  # whose keys no class gives defaults
+_GONE_HOTWORD_KEYS = "bounded", "head", "cap", "lend", "cooldown", "falloff", "rarity", "confusion"
 _HASHED_KEYS = "id audio offset duration text lang speaker rare_words hotwords"
 
 
@@ -56,15 +57,28 @@ def migrated_times(shard: Record) -> Record:
     return shard | {"delays": {"unstable_words": 0} | shard["delays"]}
 
 
-def migrated_config(stored: Record, defaults: Record) -> tuple[Record, Record]:
-    """Give a run's config with `defaults` for the keys that it lacks, and the settings now gone."""
+def migrated_config(
+    stored: Record, defaults: Record, old_weight: Callable[[Record], float]
+) -> tuple[Record, dict[str, tuple[Any, Any]]]:
+    """Give a run's config with `defaults` for the keys that it lacks.
+
+    With it come the settings that are gone or converted, each with its old and its new value.
+    `old_weight` gives what was the default hotword weight for a config.
+    """
     config = defaults | stored
     for group in _PLAIN_GROUPS:
         config[group] = defaults[group] | (config[group] or {})
     config["hotwords"] = hotwords = dict(config["hotwords"])
-    is_ours = hotwords.get("_target_") == "asrdecode.HotwordGraph"
-    bounded = is_ours and hotwords.pop("bounded", False)
-    return config, {"hotwords.bounded": bounded} if bounded else {}
+    if hotwords.get("_target_") != "asrdecode.HotwordGraph" or "shortlist" in hotwords:
+        return config, {}
+    gone = {key: hotwords.pop(key, None) for key in _GONE_HOTWORD_KEYS}
+    changes = {
+        key: (old, None) for key, old in gone.items() if old is not None and old is not False
+    }
+    if weight := hotwords.get("weight"):  # in nats for a letter, and now a multiple of the default
+        hotwords["weight"] = round(weight / old_weight(config), 3)
+        changes["weight"] = weight, hotwords["weight"]
+    return config, {f"hotwords.{key}": pair for key, pair in changes.items()}
 
 
 def migrated_origin(provenance: Mapping[str, Any], config: Mapping[str, Any]) -> Record:

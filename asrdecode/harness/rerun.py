@@ -15,10 +15,13 @@ from asrdecode.harness.configured import run_config
 from asrdecode.harness.differences import Differences, changed_clips, changed_files, unrecorded
 from asrdecode.harness.evaluate import Progress
 from asrdecode.harness.folder import FAILURE, Run, write_json
+from asrdecode.harness.loaded import build_search, open_model
 from asrdecode.harness.migration import migrated_config, migrated_origin
 from asrdecode.harness.origin import manifest_name
 from asrdecode.harness.relocation import Moves, Relocation, find_working_folder
 from asrdecode.harness.scoring import score
+from asrdecode.scorers.base import Setup
+from asrdecode.scorers.defaults import default_of
 from asrdecode.scorers.hotwords.lists import HotwordLists
 
 
@@ -103,13 +106,13 @@ class Rerun:
         )
 
     def _decoded(self, old: Run, stored: dict[str, Any], folder: Path) -> Run:
-        config, dropped = migrated_config(stored, self._defaults)
-        self.differences_of(old).setup |= {key: (value, None) for key, value in dropped.items()}
+        if self.device or old.provenance.get("device") == "cpu":  # which `auto` may now not be
+            stored = stored | {"device": self.device or "cpu"}
+        config, migrated = migrated_config(stored, self._defaults, _nats_for_a_letter)
+        self.differences_of(old).setup |= migrated
         config |= {"output_dir": str(folder), "cache_dir": self.cache_dir}
         if not self.cache_dir:
             config["cache"] = False
-        if self.device or old.provenance.get("device") == "cpu":  # which `auto` may now not be
-            config["device"] = self.device or "cpu"
         commit, model = old.provenance.get("checkpoint_revision"), config["model"]
         if commit and model.get("checkpoint") == old.provenance["checkpoint"]:
             config["model"] = model | {"revision": commit}
@@ -127,6 +130,14 @@ class Rerun:
         }
         command = ["asrdecode", "rerun", str(self.source), f"output_dir={self.target}"]
         return {**kept, "command": command, "rerun_of": str(old.folder)}
+
+
+def _nats_for_a_letter(config: Mapping[str, Any]) -> float:
+    """Give what a listed letter is worth to a config's model and search, at weight 1."""
+    model = open_model(config["model"], config["device"], config["dtype"]).load().model
+    greedy = build_search(config["search"]).beam_size == 1
+    setup = Setup(model.vocabulary, model.device, model.kind, greedy, model=model)
+    return default_of(setup, "hotwords")
 
 
 def _arguments(function: Any, config: Mapping[str, Any]) -> dict[str, Any]:

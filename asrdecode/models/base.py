@@ -231,7 +231,10 @@ def weights_of(model: Model) -> set[nn.Parameter]:
 
 
 def count_weights(model: Model) -> int:
-    return sum(weight.numel() for weight in weights_of(model))
+    """Count a model's weights, with those that are held in 8 bits and so are no parameters."""
+    layers = {layer for network in networks(model) for layer in network.modules()}
+    rounded = sum(getattr(layer, "rounded_weights", 0) for layer in layers)
+    return rounded + sum(weight.numel() for weight in weights_of(model))
 
 
 def _own_networks(model: Model) -> list[nn.Module]:

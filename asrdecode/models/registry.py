@@ -21,6 +21,7 @@ from asrdecode.core.errors import InputError, blamed_on, check_choice
 from asrdecode.core.revisions import note_loaded, pinned
 from asrdecode.models.base import Model
 from asrdecode.models.layers.int8 import round_linears
+from asrdecode.models.layers.linear import EncoderLinear, use_onednn
 from asrdecode.models.nemo.archive import CONFIG, WEIGHTS, find_in_folder
 from asrdecode.models.nemo.checkpoint import (
     NGC_NAME,
@@ -50,7 +51,12 @@ ADAPTERS = {
 
 
 def load_model(
-    checkpoint: str | Path, *, device: str = "auto", dtype: str = "float32", **options: Any
+    checkpoint: str | Path,
+    *,
+    device: str = "auto",
+    dtype: str = "float32",
+    speed: str = "exact",
+    **options: Any,
 ) -> Model:
     """Load a model for a `Recognizer`, with the adapter that its checkpoint calls for.
 
@@ -59,6 +65,7 @@ def load_model(
             the name of an entry point in the group `asrdecode.models`.
         device: One of cpu, cuda and cuda:N, or auto for a GPU if there is one.
         dtype: One of float32, float16 and bfloat16, or on a CPU int8.
+        speed: With fast, it takes the quickest `dtype` for the device, which may change a word.
         options: Settings of the family's adapter, such as Whisper's `task`. For a hybrid NeMo
             model, `head` picks "transducer" or "ctc". For MMS, `language` picks the adapter. For a
             pretrained name, `revision` is a branch, a tag or a commit.
@@ -67,6 +74,7 @@ def load_model(
         >>> asrdecode.load_model("facebook/wav2vec2-base-960h", device="cpu").kind
         'ctc'
     """
+    dtype = dtype_for(speed, dtype, device)
     if target := registered(checkpoint):
         factory = pkgutil.resolve_name(target)
         return factory(**placement(factory, device, dtype), **options)
@@ -77,10 +85,23 @@ def load_model(
         raise InputError(f"model.{name} is not an option of {adapter.__name__} checkpoints")
     with _explained(opened.name), quiet():
         model = adapter(opened, **options)
+    use_onednn(model.network, layer_class=EncoderLinear)
     if dtype == "int8":
         round_linears(model.network)
         model.precision = dtype
     return model
+
+
+def dtype_for(speed: str, dtype: str, device: str) -> str:
+    """Give the `dtype` that a `speed` stands for."""
+    check_choice("speed", speed, ("exact", "fast"))
+    if speed == "exact":
+        return dtype
+    if dtype != "float32":
+        raise InputError(f"speed=fast chooses the dtype; leave out that or dtype={dtype}")
+    if _device(device).type == "cuda":
+        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float16"
+    return "int8"
 
 
 def registered(name: object) -> str | None:

@@ -1,6 +1,7 @@
 """Scorers' tuned weights, and whose a model borrows if it has none of its own.
 
 Each table has a pair for each setting: one value for greedy search and one for beam search.
+The entry `hotwords` is the nats that a listed letter is worth where a list is boosted in one pass.
 """
 
 from collections.abc import Iterable, Mapping
@@ -15,13 +16,6 @@ Table = Mapping[str, tuple[float, float]]
 # A strong model, which a heavier LM or a lower bonus makes drop words.
 PARAKEET: Table = {
     "hotwords": (1.5, 1.75),
-    "hotwords_head": (0, 1.5),
-    "hotwords_cap": (8, 7),
-    "hotwords_lend": (1, 1),
-    "hotwords_cooldown": (4, 4),
-    "hotwords_falloff": (0.5, 0.25),
-    "hotwords_rarity": (1.75, 1.75),
-    "hotwords_confusion": (0, 0),
     "hotwords_below": (1e-6, 1e-6),
     "grammar_tolerance": (1, 1),
     "lm": (0.1, 0.1),
@@ -39,11 +33,6 @@ PARAKEET: Table = {
 WAV2VEC2: Table = {
     **PARAKEET,
     "hotwords": (1.5, 3),
-    "hotwords_head": (0, 0.5),
-    "hotwords_cap": (12, 12),
-    "hotwords_falloff": (0.5, 0.4),
-    "hotwords_rarity": (3.5, 3.5),
-    "hotwords_confusion": (0.03, 0.03),
     "hotwords_below": (3e-6, 3e-6),
     "grammar_tolerance": (2.5, 2.5),
     "lm": (0.3, 1.1),
@@ -57,11 +46,6 @@ WAV2VEC2: Table = {
 WHISPER: Table = {
     **PARAKEET,
     "hotwords": (0.6, 1),
-    "hotwords_head": (1, 2),
-    "hotwords_cap": (8, 8),
-    "hotwords_lend": (1, 0.6),
-    "hotwords_cooldown": (64, 64),
-    "hotwords_rarity": (1.2, 1.2),
     "hotwords_below": (3e-6, 3e-6),
     "lm": (0.02, 0.1),
     "lm_insertion_bonus": (3, 3),
@@ -75,34 +59,31 @@ _MOST_LETTERS, _LETTER_FRAME_SECONDS = 500, 0.05
 def with_defaults(scorer: object, setup: Setup, key: str, names: Iterable[str]) -> dict[str, Any]:
     """Give a scorer's settings, with a default for each that is None.
 
-    That is the model's, or else a borrowed one, or else 0. The weight's default is called `key`,
-    and the others' `key_NAME`.
+    The weight's default is called `key`, and the others' `key_NAME`.
     """
-    lender, table = _lender(setup)
-    defaults = {name: pair[0 if setup.greedy else 1] for name, pair in table.items()}
-    defaults |= setup.defaults
     if scorer.weight is None and setup.model and key not in setup.defaults:  # type: ignore
-        group = "hotwords" if key == "hotwords" else "lm"
         _warn_once(
-            f"{setup.model!r} has no tuned {group}.weight, and borrows {defaults[key]:g} from "
-            f"{lender}; `asrdecode calibrate` finds its own"
+            f"{setup.model!r} has no tuned lm.weight, and borrows {default_of(setup, key):g} from "
+            f"{_lender(setup)[0]}; `asrdecode calibrate` finds its own"
         )
     settings = {}
     for name in names:
-        default = defaults.get(key if name == "weight" else f"{key}_{name}", 0)
+        default = default_of(setup, key if name == "weight" else f"{key}_{name}")
         settings[name] = default if getattr(scorer, name) is None else getattr(scorer, name)
     return settings
+
+
+def default_of(setup: Setup, key: str) -> float:
+    """Give the model's default for a setting, or else a borrowed one, or else 0."""
+    if key in setup.defaults:
+        return setup.defaults[key]
+    return _lender(setup)[1].get(key, (0, 0))[0 if setup.greedy else 1]
 
 
 def missed_below(model: Any) -> float:
     """Give the frequency under which this model is likely to miss a word."""
     setup = Setup(model.vocabulary, model.device, model.kind, False, model=model)
     return {**_lender(setup)[1], **model.calibrated}["hotwords_below"][1]
-
-
-def grammar_tolerance(setup: Setup) -> float:
-    """Give the model's default for `Grammar.tolerance`, or else a borrowed one."""
-    return setup.defaults.get("grammar_tolerance", _lender(setup)[1]["grammar_tolerance"][1])
 
 
 def likest_family(setup: Setup) -> str:

@@ -28,7 +28,6 @@ def a_set(tmp_path):
         ("search=greedy search.beam_size=8", "search.beam_size"),
         ("search.max_tokens=9", "search.max_tokens"),
         ("search.merge=max", "search.merge"),
-        ("hotwords=graph hotwords.frequencies=false hotwords.rarity=2", "hotwords.rarity"),
         ("lm=llm search=greedy", "lm"),
         ("lm=neural lm.mode=rescore lm.context=8", "lm.context"),
         ("fallback=escalate fallback.temperatures=[0.5]", "fallback.temperatures"),

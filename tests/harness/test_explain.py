@@ -8,9 +8,10 @@ import scripted
 import tiny
 import torch
 from bare import BareRecognizer
+from hotword_oracles import scheduled
 
 import asrdecode
-from asrdecode import Beam, Greedy, HotwordGraph, InputError, NgramLM, Recognizer, explain
+from asrdecode import Beam, Greedy, InputError, NgramLM, Recognizer, explain
 from asrdecode.core.heads import Encoded
 
 CLIP = tiny.clips()[0]
@@ -30,7 +31,7 @@ def hears_cat(models, monkeypatch):
 
 def test_it_names_the_token_that_was_lost_and_the_weight_that_writes_it(hears_cat):
     def recognizer(weight):
-        graph = HotwordGraph(["cot"], weight=weight, head=0, frequencies=False)
+        graph = scheduled(["cot"], weight=weight, head=0, frequencies=False)
         return Recognizer(hears_cat, Greedy(), scorers={"hotwords": graph})
 
     found = explain(recognizer(1), CLIP, phrase="Cot")
@@ -43,7 +44,7 @@ def test_it_names_the_token_that_was_lost_and_the_weight_that_writes_it(hears_ca
 
 
 def test_it_finds_a_weight_that_is_far_above_the_scorers_own(hears_cat):
-    graph = HotwordGraph(["cot"], weight=0.1, head=0, frequencies=False)
+    graph = scheduled(["cot"], weight=0.1, head=0, frequencies=False)
     found = explain(Recognizer(hears_cat, scorers={"hotwords": graph}), CLIP, phrase="cot")
     assert found.remedies["hotwords"].wins == pytest.approx(1.5, rel=0.06)
 

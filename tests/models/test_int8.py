@@ -11,7 +11,8 @@ import torch
 
 import asrdecode
 from asrdecode.models import registry
-from asrdecode.models.layers import int8
+from asrdecode.models.base import count_weights
+from asrdecode.models.layers import int8, linear
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 
@@ -70,8 +71,9 @@ def test_every_family_is_rounded_and_gives_nearly_its_frames(
     assert all(nbest for nbest in tiny.decode(model, asrdecode.Beam()))
 
 
-def test_a_run_records_its_precision(cli, wav2vec2, manifest, tmp_path):
-    cli("run", *wav2vec2, f"data.path={manifest}", "dtype=int8", "device=cpu", "output_dir=run")
+@pytest.mark.parametrize("setting", ["dtype=int8", "speed=fast"])
+def test_a_run_records_its_precision(cli, wav2vec2, manifest, tmp_path, setting):
+    cli("run", *wav2vec2, f"data.path={manifest}", setting, "device=cpu", "output_dir=run")
     assert json.loads((tmp_path / "run" / "provenance.json").read_text())["dtype"] == "int8"
 
 
@@ -79,3 +81,28 @@ def test_it_is_refused_on_a_gpu(monkeypatch, checkpoints):
     monkeypatch.setattr(registry, "_device", lambda name: torch.device("cuda"))
     with pytest.raises(asrdecode.InputError, match="dtype=int8 needs device=cpu"):
         asrdecode.load_model(checkpoints["wav2vec2"], dtype="int8")
+
+
+def test_rounding_frees_the_float_weights_but_not_a_tied_one():
+    embedding, conv = torch.nn.Embedding(400, 300), torch.nn.Conv1d(200, 200, 3)
+    head = torch.nn.Linear(300, 400, bias=False)
+    head.weight = embedding.weight
+    network = torch.nn.ModuleList([embedding, head, conv]).requires_grad_(False)
+    table, filters = embedding.weight.clone(), conv.weight.clone()
+    linear.use_onednn(network)
+    int8.round_linears(network)
+    assert {*dict(network.named_parameters())} == {"0.weight", "2.bias"}
+    assert torch.equal(embedding.weight, table)
+    for layer, weight in (head, table), (conv, filters):  # for a module that reads it
+        assert 0 < (layer.weight - weight).norm() < 0.03 * weight.norm()
+
+
+def test_speed_fast_is_8_bits_on_a_cpu_and_counts_the_same_weights(
+    monkeypatch, checkpoints, models
+):
+    monkeypatch.setattr(int8, "_WORTH_ROUNDING", 0)
+    model = asrdecode.load_model(checkpoints["wav2vec2"], device="cpu", speed="fast")
+    assert model.precision == "int8"
+    assert count_weights(model) == count_weights(models["wav2vec2"])
+    with pytest.raises(asrdecode.InputError, match="speed=fast chooses the dtype"):
+        asrdecode.load_model(checkpoints["wav2vec2"], speed="fast", dtype="bfloat16")

@@ -11,6 +11,7 @@ import pytest
 import tiny
 import torch
 import toys
+from hotword_oracles import scheduled
 
 import asrdecode
 from asrdecode import Beam, HotwordGraph, InputError, LengthBonus, NgramLM, Recognizer, Utterance
@@ -88,7 +89,7 @@ def draw_case(seed, lms, durations=None):
     if draw.random() < 0.6:
         shared = draw.sample([*WORDS, "a b", "ab cab :2"], draw.choice([0, 2, 6]))
         options = {"cooldown": draw.choice([0, 2]), "lend": draw.choice([0.5, 1])}
-        scorers["names"] = HotwordGraph(
+        scorers["names"] = scheduled(
             shared, weight=draw.uniform(0.5, 2), frequencies=False, **options
         )
     if draw.random() < 0.6:

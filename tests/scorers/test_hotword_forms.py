@@ -5,7 +5,7 @@ from hotword_oracles import credit
 
 from asrdecode import HotwordGraph, InputError
 
-KNOWING = {"frequencies": "en", "rarity": 1.75, "confusion": 0, "cap": 7}
+KNOWING = {"frequencies": "en", "unit": 1.4, "cap": 7}
 
 
 def earned(phrases, text, **options):
@@ -52,12 +52,12 @@ def test_the_language_decides_what_is_common():
     assert earned(["Mittwoch"], "Mittwoch") > earned(["Mittwoch"], "Mittwoch", frequencies="de")
 
 
-def test_a_word_like_a_common_one_earns_less_with_confusion():
-    assert earned(["Thier"], "Thier", confusion=0.1) < earned(["Thier"], "Thier")
+def test_a_word_like_a_common_one_earns_less():
+    assert earned(["Thoir"], "Thoir") < earned(["Thojq"], "Thojq")
 
 
 def test_a_phrases_own_weight_counts_letters_however_common_it_is():
-    assert earned(["People :2.5"], "people") == pytest.approx(credit(["People :2.5"], "people"))
+    assert earned(["People :2.5"], "people") == pytest.approx(credit(["People :3.5"], "people"))
 
 
 def test_a_form_of_a_phrase_is_a_repeat_of_it():

@@ -128,7 +128,6 @@ def test_credit_falls_as_the_list_grows():
     lists = [["melchizedek", *(f"w{n}" for n in range(size - 1))] for size in (5, 100, 1000, 5000)]
     few, usual, many, most = (credit(phrases, "melchizedek") for phrases in lists)
     assert few == usual > many > most > 0
-    assert credit(lists[-1], "melchizedek", falloff=0) == usual
 
 
 def test_a_phrase_that_the_model_cannot_spell_is_named_once(caplog):

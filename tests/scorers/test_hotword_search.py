@@ -7,7 +7,7 @@ import tiny
 import torch
 import toys
 from fake_cuda import step_on_fake_cuda
-from hotword_oracles import LINEAR, plain_credit
+from hotword_oracles import LINEAR, plain_credit, scheduled
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -29,7 +29,7 @@ SHORT = ["a", "the", "he", "at e", "on", "it", "in"]
 
 
 def graph(phrases=(), **options):
-    return {"hotwords": HotwordGraph(phrases, **LINEAR | options)}
+    return {"hotwords": scheduled(phrases, **LINEAR | options)}
 
 
 @strategies

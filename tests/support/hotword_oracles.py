@@ -5,12 +5,21 @@ import re
 import torch
 
 from asrdecode import Batch, HotwordGraph, Setup, Vocabulary
+from asrdecode.scorers.hotwords.bonus import Schedule
 
 WEIGHT, HEAD = 1.25, 2.0
 LINEAR = {"weight": WEIGHT, "head": HEAD, "cap": 1000, "lend": 1, "cooldown": 0}
 LINEAR["frequencies"] = False
 CPU = torch.device("cpu")
 HAN, THAI = "北京大", "กข"
+
+
+def scheduled(phrases=(), **options):
+    """A graph in one pass whose schedule is this one, with a nat a letter, and not the model's."""
+    changes = {"unit": 1} | {key: options.pop(key) for key in Schedule._fields if key in options}
+    graph = HotwordGraph(phrases, shortlist=False, **options)
+    graph._schedule_of = lambda setup: Schedule.of(setup)._replace(**changes)
+    return graph
 
 
 def plain_credit(phrases, text, cap=1000):
@@ -41,7 +50,7 @@ def walk(tokens, shared=(), own=(), **options):
     """The total gain after each token, and after closing."""
     pieces = sorted({*tokens, *(bytes([byte]) for byte in range(256))})
     vocabulary = Vocabulary(tuple(pieces))
-    graph = HotwordGraph(shared, **LINEAR | options)
+    graph = scheduled(shared, **LINEAR | options)
     graph = graph.prepare(Setup(vocabulary, CPU, "ctc", greedy=False))
     # The first utterance's list must not reach the second's row.
     state = graph.start(Batch(vocabulary, CPU, ("other", "this"), (("b", "a b"), tuple(own))))

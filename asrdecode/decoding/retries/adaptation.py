@@ -222,7 +222,7 @@ def adaptation_obstacle(model: Model) -> str | None:
     if getattr(model, "timestamps", False):
         return "it writes timestamps"
     if model.precision == "int8":
-        return "dtype=int8 has no gradients"
+        return "speed=fast or dtype=int8 has no gradients"
     return None if norm_weights(model) else "it has no layer norms"
 
 

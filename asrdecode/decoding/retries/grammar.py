@@ -12,7 +12,7 @@ from asrdecode.decoding.request import PerClip, Request
 from asrdecode.decoding.retries.base import Retry
 from asrdecode.scorers.base import Scorer, Setup
 from asrdecode.scorers.constraints import EnoughLetters, FewGaps, spoken_letters
-from asrdecode.scorers.defaults import grammar_tolerance
+from asrdecode.scorers.defaults import default_of
 from asrdecode.scorers.grammar.grammar import Grammar
 from asrdecode.scorers.length import LengthBonus
 from asrdecode.search.strategies import for_constraints
@@ -40,7 +40,7 @@ class InsideGrammar(Retry):
 
     def __init__(self, grammar: Grammar, setup: Setup) -> None:
         self.grammar, self.frame_synchronous = grammar, setup.head.frame_synchronous
-        default_tolerance = grammar_tolerance(setup)
+        default_tolerance = default_of(setup, "grammar_tolerance")
         self.tolerance = default_tolerance if grammar.tolerance is None else grammar.tolerance
         self.constraints: dict[str, Scorer[Any]] = {GRAMMAR: grammar.scorer(setup)}
         if not self.frame_synchronous:

@@ -12,6 +12,7 @@ from asrdecode.core.errors import InputError, first_few
 from asrdecode.core.heads import CtcHead, Encoded
 from asrdecode.data.audio import resample
 from asrdecode.models.base import long_enough, pad_clips
+from asrdecode.models.ctc.front_end import read_in_stretches
 from asrdecode.models.pretrained import Checkpoint, Pretrained
 from asrdecode.models.tokenizers import vocabulary_of
 from asrdecode.scorers.defaults import WAV2VEC2
@@ -34,6 +35,7 @@ class Ctc(Pretrained, CtcHead):
         self.tokenizer = checkpoint.read_tokenizer(AutoTokenizer)
         self.languages = list(self.tokenizer.vocab) if self._has_adapters() else []
         self.network = checkpoint.load(AutoModelForCTC)
+        read_in_stretches(self.network)
         config = self.network.config
         self.blank = getattr(config, "blank_token_id", config.pad_token_id)
         self.language: str | None = getattr(self.tokenizer, "target_lang", None)

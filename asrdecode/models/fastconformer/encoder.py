@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
-from transformers import AutoFeatureExtractor, AutoTokenizer
+from transformers import AutoFeatureExtractor, AutoTokenizer, ParakeetEncoder
 
 from asrdecode.core.heads import Encoded
+from asrdecode.models.base import pad_clips
+from asrdecode.models.fastconformer.unpadded import encode_unpadded
 from asrdecode.models.pretrained import Checkpoint, Pretrained
 from asrdecode.models.tokenizers import sentencepiece_vocabulary
 
@@ -37,6 +39,11 @@ class FastConformer(Pretrained):
         return self.place(inputs.input_features), inputs.attention_mask.to(self.device)
 
     def encode(self, waves: Sequence[Tensor]) -> Encoded:
+        if self.device.type == "cpu" and type(self.encoder) is ParakeetEncoder:
+            features, is_audio = self.mel_features(waves)
+            clips = [clip[:length] for clip, length in zip(features, is_audio.sum(1), strict=True)]
+            frames, lengths = pad_clips(encode_unpadded(self.encoder, clips), self.device)
+            return Encoded(self.project(frames), lengths)
         output = self.encoder(*self.mel_features(waves), **self.encoder_options)
         is_audio = output.attention_mask.bool()  # subsampled
         frames = output.last_hidden_state.masked_fill(~is_audio[:, :, None], 0)

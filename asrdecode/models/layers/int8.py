@@ -3,11 +3,17 @@
 torchao's are not used, since without `torch.compile` they are slower than float32 on AVX2.
 """
 
+import ctypes
+import mmap
+import sys
+from collections import Counter
 from collections.abc import Callable
 from functools import cache
 
 import torch
 from torch import Tensor, nn
+
+from asrdecode.models.layers.linear import EncoderLinear, StepLinear, WindowConv, as_rows
 
 _WORTH_ROUNDING = 100_000  # weights
 _ZERO = 128  # inputs are unsigned
@@ -15,10 +21,59 @@ _FEW_ROWS = 8
 
 
 def round_linears(network: nn.Module) -> None:
-    """Change the large linear layers in place. They keep `weight`, which some modules look at."""
+    """Give the large linear layers and convolutions 8-bit weights, and free their float ones."""
+    weights = network.named_parameters(remove_duplicate=False)
+    owners = Counter(weight.data_ptr() for _, weight in weights)
     for layer in network.modules():
-        if isinstance(layer, nn.Linear) and layer.weight.numel() >= _WORTH_ROUNDING:
-            layer.forward = _Product(layer.weight, layer.bias, _weight_levels())  # type: ignore
+        if type(layer) not in _ROUNDED or layer.weight.numel() < _WORTH_ROUNDING:  # type: ignore
+            continue
+        weight = layer._parameters.pop("weight").detach()  # type: ignore[union-attr]
+        rows = as_rows(weight) if weight.ndim == 3 else weight
+        vars(layer)["product"] = _Product(rows, layer.bias, _weight_levels())  # type: ignore
+        vars(layer)["rounded_weights"] = weight.numel()
+        layer.__class__ = _ROUNDED[type(layer)]
+        if owners[weight.data_ptr()] == 1 and weight.is_contiguous():
+            _release(weight)
+
+
+def _release(weight: Tensor) -> None:
+    """Give a tensor's memory back to Linux, after which it must not be read.
+
+    A checkpoint is mapped as a whole, so without this it would count until its last tensor went.
+    """
+    start = -(-weight.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
+    size = (weight.data_ptr() + weight.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
+    if sys.platform == "linux" and size > 0:
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
+
+
+class _RoundedLinear(nn.Linear):
+    product: "_Product"
+
+    @property
+    def weight(self) -> Tensor:  # type: ignore[override]
+        """The rounded weight as floats, for the few modules that read another's."""
+        return self.product.weight()
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self.product(input)
+
+
+class _RoundedConv(WindowConv):
+    product: "_Product"
+
+    @property
+    def weight(self) -> Tensor:  # type: ignore[override]
+        return self.product.weight().unflatten(1, (*self.kernel_size, -1)).mT
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self.product(self.windows(input)).mT
+
+
+_ROUNDED: dict[type, type] = {
+    **dict.fromkeys([nn.Linear, StepLinear, EncoderLinear], _RoundedLinear),
+    WindowConv: _RoundedConv,
+}
 
 
 def round_step_weights(*modules: nn.Module) -> None:
@@ -67,14 +122,19 @@ class _Product:
 
     def __call__(self, rows: Tensor) -> Tensor:
         scales = _scales(rows, 127)
-        # The half makes the cast round. From int32 it is vectorised.
-        unsigned = torch.addcdiv(torch.tensor(_ZERO + 0.5), rows, scales).int().byte()
+        # Each of these calls is vectorised, as a cast to unsigned bytes is not.
+        signed = (rows * scales.reciprocal()).round_().to(torch.int8)
+        unsigned = signed.view(torch.uint8).add_(_ZERO)
         product = torch.ops.onednn.qlinear_pointwise(
             unsigned, 1.0, _ZERO, *self.weights, None, 1.0, 0, torch.float32, "none", [], ""
         )
         if self.bias is None:
             return product.mul_(scales)
         return torch.addcmul(self.bias, product, scales, out=product)
+
+    def weight(self) -> Tensor:
+        packed, scales, _ = self.weights
+        return packed.to_dense().T * scales[:, None]
 
 
 def _scales(values: Tensor, levels: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Linear layers whose products oneDNN takes, on a CPU.
+"""Linear layers and convolutions whose products oneDNN takes, on a CPU.
 
 PyTorch lays a weight out anew for every product, which for the few rows of a search step takes
 longer than the arithmetic. oneDNN can do that once, at the cost of a copy. For many rows it needs
@@ -19,13 +19,24 @@ _HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
 _derived = WeakIdKeyDictionary()  # for a weight: how its sources stood, and what was made of them
 
 
-def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def linear(rows: Tensor, weight: Tensor, bias: Tensor | None, may_pack: bool = True) -> Tensor:
     """Compute `nn.functional.linear`, with oneDNN where that is faster."""
-    few = rows.numel() <= _FEW_ROWS * weight.shape[1]
-    if not ((few or _HAS_AVX512) and pays_to_derive(weight) and _can_pack(weight.dtype)):
+    packs = may_pack and rows.numel() <= _FEW_ROWS * weight.shape[1]
+    if not ((packs or _HAS_AVX512) and pays_to_derive(weight) and _can_pack(weight.dtype)):
         return nn.functional.linear(rows, weight, bias)
-    if few:
+    if packs:
         weight = derived(_packed, weight)
+    return product(rows, weight, bias)
+
+
+def onednn_pays(rows: Tensor) -> bool:
+    """Say whether oneDNN is the faster for products of many such rows, with no packed weight."""
+    is_searching = torch.is_inference_mode_enabled() and can_sync_with_host(rows.device)
+    return _HAS_AVX512 and is_searching and _can_pack(rows.dtype)
+
+
+def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Have oneDNN compute `nn.functional.linear`."""
     return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
 
 
@@ -33,17 +44,58 @@ def _packed(weight: Tensor) -> Tensor:
     return torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
 
 
-class _Linear(nn.Linear):
+class StepLinear(nn.Linear):
+    """A layer that a search calls in every step."""
+
     def forward(self, input: Tensor) -> Tensor:
         return linear(input, self.weight, self.bias)
 
 
-def use_onednn(*modules: nn.Module) -> None:
-    """Make the linear layers in these modules call `linear`."""
+class EncoderLinear(nn.Linear):
+    """A layer that is called for whole clips. A packed copy would double an encoder's memory."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias, may_pack=False)
+
+
+class WindowConv(nn.Conv1d):
+    """A convolution as a product with windows of frames.
+
+    Its output has the channels last in memory, so the layers around it need not transpose a copy.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (onednn_pays(input) and pays_to_derive(self.weight)):
+            return super().forward(input)
+        weight = self.weight[:, :, 0] if self.kernel_size == (1,) else derived(as_rows, self.weight)
+        return product(self.windows(input), weight, self.bias).mT
+
+    def windows(self, input: Tensor) -> Tensor:
+        """Turn `[batch, channels, time]` into `[batch, outputs, kernel * channels]`."""
+        frames, padding = input.mT, int(self.padding[0])
+        if padding:
+            frames = nn.functional.pad(frames, (0, 0, padding, padding))
+        return frames.unfold(-2, self.kernel_size[0], self.stride[0]).mT.flatten(-2).contiguous()
+
+
+def as_rows(weight: Tensor) -> Tensor:
+    """Give a convolution's weight as that of a linear layer over `WindowConv.windows`."""
+    return weight.mT.flatten(1)
+
+
+def use_onednn(*modules: nn.Module, layer_class: type[nn.Linear] = StepLinear) -> None:
+    """Make the plain linear layers and convolutions in these modules call oneDNN."""
     for module in modules:
         for layer in module.modules():
             if type(layer) is nn.Linear:
-                layer.__class__ = _Linear
+                layer.__class__ = layer_class
+            elif type(layer) is nn.Conv1d and _is_one_product(layer):
+                layer.__class__ = WindowConv
+
+
+def _is_one_product(conv: nn.Conv1d) -> bool:
+    pads_zeros = conv.padding_mode == "zeros" and not isinstance(conv.padding, str)
+    return conv.groups == 1 and conv.dilation == (1,) and pads_zeros
 
 
 def pays_to_derive(weight: Tensor) -> bool:

@@ -5,6 +5,7 @@ phrase's possessive, its plural and the longer words that hold it earn what it e
 alone chooses among them.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 
 from asrdecode.scorers.hotwords.automaton import Match
@@ -13,6 +14,8 @@ from asrdecode.scorers.hotwords.lists import Phrase
 from asrdecode.text.folded_bytes import GAP, pattern
 from asrdecode.text.frequencies import WordFrequencies
 
+Shortlist = Mapping[Phrase, float]  # the phrases that a clip may hold, each with its bonus in nats
+
 _SIBILANTS = (b"s ", b"x ", b"z ", b"ch ", b"sh ")  # which take "es"
 _POSSESSIVE, _PLURALS = (b"'s",), {b"s": (b"'s", b"s", b"s'"), b"es": (b"'s", b"es", b"es'")}
 _SHORTEST = 3  # letters of a word that longer ones hold, or of a singular
@@ -20,22 +23,35 @@ _ANOTHER_WORD = 10  # times as common as a phrase, its "plural" is no plural: "D
 _SINGULAR_SHARE = 0.8  # of a listed plural's bonus. The rest mends a missed "s"
 
 
-def matches_of(phrases: Mapping[bytes, Phrase], bonus: Bonus, greedy: bool) -> dict[bytes, Match]:
-    """Give each pattern that earns something: those of the phrases, and of their other forms."""
+def matches_of(
+    phrases: Mapping[bytes, Phrase], bonus: Bonus, weight: float, shortlist: Shortlist | None = None
+) -> dict[bytes, Match]:
+    """Give each pattern that earns something: those of the phrases, and of their other forms.
+
+    A phrase earns what the `shortlist` says, if there is one. It earns that letter by letter.
+    """
     words, matches = bonus.words or WordFrequencies({}), dict[bytes, Match]()
-    prefixes = bonus.of_prefixes(phrases) if greedy else {}
+    prefixes = bonus.of_prefixes(phrases) if bonus.schedule.greedy else {}
+
+    def weight_of(phrase: Phrase) -> float:
+        return weight if phrase.weight is None else phrase.weight
 
     def add(text: bytes, final: float, phrase: Phrase, family: bytes, plural: bytes = b"") -> None:
-        along = bonus.by_letters(text, phrase.weight)
+        letters = bonus.by_letters(text)
+        factor = final / (letters[-1] or 1) if shortlist else weight_of(phrase)
+        along = [factor * earned for earned in letters]
         if prefixes and phrase.weight is None:
-            starts = [prefixes.get(prefix, 0) for prefix in first_prefixes(text)]
+            starts = [weight * prefixes.get(prefix, 0) for prefix in first_prefixes(text)]
             along = [*map(min, along, starts), *along[len(starts) :]]
+        lent = [bonus.schedule.lend * min(earned, final) for earned in along[:-1]]
         endings = _PLURALS.get(plural, _POSSESSIVE) if text[-1] == GAP else ()
-        matches[text] = Match(bonus.partial(along, final), endings, family)
+        matches[text] = Match((*lent, final), endings, family)
 
     def earns(text: bytes, phrase: Phrase) -> float:
-        letters = bonus.by_letters(text, phrase.weight)[-1]
-        return min(letters, bonus.deserved(text)) if phrase.weight is None else letters
+        if shortlist:
+            return shortlist[phrase]
+        deserved = bonus.deserved(text) if phrase.weight is None else math.inf
+        return weight_of(phrase) * min(bonus.by_letters(text)[-1], deserved)
 
     # A spoken form is respelled, which its plural and the words that hold it could not be.
     written = {
@@ -52,7 +68,7 @@ def matches_of(phrases: Mapping[bytes, Phrase], bonus: Bonus, greedy: bool) -> d
 
     for text in [text for text in written if text in matches and matches[text].bonuses[-1]]:
         for other, share in _relatives(text, words):
-            deserved = bonus.deserved(other, confusable=False)
+            deserved = math.inf if shortlist else weight * bonus.deserved(other, confusable=False)
             final, known = min(share * matches[text].bonuses[-1], deserved), matches.get(other)
             if known and other in phrases and phrases[other].weight is not None:
                 continue

@@ -1,37 +1,28 @@
 """The hotword graph as a scorer."""
 
 import copy
-import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from asrdecode.core.errors import InputError, check_flag, check_integer, check_number, log
+from asrdecode.core.errors import InputError, check_flag, check_number
+from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.base import Batch, Scorer, Setup
-from asrdecode.scorers.defaults import with_defaults
 from asrdecode.scorers.hotwords.automaton import Match, Patterns, build_automaton
-from asrdecode.scorers.hotwords.bonus import Bonus, Settings
-from asrdecode.scorers.hotwords.forms import matches_of
+from asrdecode.scorers.hotwords.bonus import Bonus, Schedule
+from asrdecode.scorers.hotwords.forms import Shortlist, matches_of
 from asrdecode.scorers.hotwords.lists import MAX_WEIGHT, HotwordLists, Phrase
-from asrdecode.scorers.hotwords.pieces import pieces_of
+from asrdecode.scorers.hotwords.phrasebook import Phrasebook, Phrases
 from asrdecode.scorers.hotwords.spelling import Speller
 from asrdecode.scorers.hotwords.tables import Tables
 from asrdecode.scorers.hotwords.walks import Walk
-from asrdecode.text.folded_bytes import pattern
 from asrdecode.text.frequencies import frequencies_of
 from asrdecode.text.languages import language_of
-from asrdecode.text.spoken import spoken_forms
 
 Walks = tuple[Walk, ...]  # through the shared list, and through utterances' own
-
-
-_HIGHEST = Settings(
-    MAX_WEIGHT, head=1000, cap=1000, lend=1, cooldown=1024, falloff=1000, rarity=1000, confusion=1
-)
 
 _KEPT_TABLES = 4  # for batches with different languages
 
@@ -41,23 +32,18 @@ class HotwordGraph(Scorer[Walks]):
 
     It is the string matcher of Aho and Corasick over case-folded text, so a phrase matches in any
     case and any split into tokens, with every kind of model. A partial match that fails gives its
-    bonus back. A common word earns less than a rare one, and a phrase's possessive, its plural and
-    the longer words that hold it earn as it does. `phrases`, `file` and `per_utterance` are as for
-    `HotwordLists`, and a number that is None takes the model's default.
+    bonus back. A phrase's possessive, its plural and the longer words that hold it earn as it does.
+
+    A recogniser first searches a clip without the list. If that text has words that sound like a
+    listed phrase, it searches again with a bonus for those few phrases. `phrases`, `file` and
+    `per_utterance` are as for `HotwordLists`.
 
     Args:
-        weight: The most that a match earns for each letter after its first, in natural-log units.
-        head: How many letters' worth it earns more over its first three.
-        cap: The most letters' worth that it earns in all.
-        lend: The share of its bonus that a match holds until it is complete.
-        cooldown: A phrase earns nothing again within this many words.
-        falloff: Past 100 phrases, all that is divided by `1 + falloff * ln(size / 100)`.
+        weight: What every bonus is multiplied by. None is 1, which suits every model.
         respell: Whether every match is written as the list has it. A spoken form always is.
         frequencies: The language whose word frequencies count. True takes each clip's, or else
-            English. With False, only letters count, as they do for a phrase with its own weight.
-        rarity: A match earns at most `weight`, plus this times the log of how much likelier it is
-            on the list than in its language.
-        confusion: The share of a look-alike's frequency that is added to a word's own.
+            English. With False, a common word counts as any other.
+        shortlist: With False, the whole list is boosted in one search, as it is in a live beam.
 
     Examples:
         >>> graph = asrdecode.HotwordGraph(["Melchizedek", "Nguyen <- win"], weight=2)
@@ -65,7 +51,7 @@ class HotwordGraph(Scorer[Walks]):
         >>> bonus = result.nbest[0].parts["names"]
     """
 
-    _chosen: Settings
+    _schedule_of = staticmethod(Schedule.of)
 
     def __init__(
         self,
@@ -74,82 +60,83 @@ class HotwordGraph(Scorer[Walks]):
         file: str | Path | None = None,
         per_utterance: bool = True,
         weight: float | None = None,
-        head: float | None = None,
-        cap: float | None = None,
-        lend: float | None = None,
-        cooldown: int | None = None,
-        falloff: float | None = None,
         respell: bool = False,
         frequencies: bool | str = True,
-        rarity: float | None = None,
-        confusion: float | None = None,
+        shortlist: bool = True,
     ) -> None:
-        self.weight = weight  # type: ignore[assignment]
-        self.head, self.cap, self.lend = head, cap, lend
-        self.cooldown, self.falloff = cooldown, falloff
-        self.rarity, self.confusion, self._frequencies = rarity, confusion, frequencies
+        check_number("hotwords.weight", weight, 0, MAX_WEIGHT, or_none=True)
         if not isinstance(frequencies, bool | str):
             raise InputError(
                 f"hotwords.frequencies must be true, false or a language, not {frequencies!r}"
             )
-        self._check()
         check_flag("hotwords.respell", respell)
+        check_flag("hotwords.shortlist", shortlist)
+        self.weight = 1.0 if weight is None else weight
         self.lists = HotwordLists(phrases, file=file, per_utterance=per_utterance)
-        self._respell = respell
-
-    def _check(self) -> None:
-        for name, highest in _HIGHEST._asdict().items():
-            check = check_integer if name == "cooldown" else check_number
-            check(f"hotwords.{name}", getattr(self, name), 0, highest, or_none=True)
+        self._respell, self._frequencies, self._shortlists = respell, frequencies, shortlist
+        self._row_shortlists: Sequence[Shortlist] | None = None  # None boosts the whole list
+        # What is costly to build is shared with all copies, such as those with other weights.
+        self._books: dict[tuple[Vocabulary, str], tuple[Phrasebook, Speller]] = {}
+        self._shared: dict[object, tuple[list[Patterns], Tables]] = {}
 
     def prepare(self, setup: Setup) -> "HotwordGraph":
-        self._check()
-        chosen = Settings(**with_defaults(self, setup, "hotwords", Settings._fields))
+        check_number("hotwords.weight", self.weight, 0, MAX_WEIGHT)
         ready = copy.copy(self)
-        ready.weight, ready._chosen = chosen.weight, chosen
-        if chosen.weight:
+        if self.weight:
             ready._build(setup)
         return ready
 
     def _build(self, setup: Setup) -> None:
-        """Build the shared list's tables for this model, in the recogniser's language."""
-        self._greedy, self._usual_language = setup.greedy, setup.language or "en"
-        self._pieces, self._device = pieces_of(setup.vocabulary), setup.device
-        self._unwritable: set[str] = set()
-        self._phrases = self._by_pattern(self.lists.shared)
-        self._speller = Speller(self._phrases, self._respell)
-        self._shared: dict[str, Patterns] = {}  # by language
-        self._shared_tables: dict[tuple[str, ...], Tables] = {}  # by the languages of a batch
-        if self._phrases:
-            self._tables_in((self._language(None),))
+        """Index the shared list for this model, in the recogniser's language."""
+        self._schedule, self._device = self._schedule_of(setup), setup.device
+        key = setup.vocabulary, setup.language or "en"
+        if key not in self._books:
+            book = Phrasebook(self.lists, *key)
+            self._books[key] = book, Speller(book.shared.by_pattern, self._respell)
+        self._book, self._speller = self._books[key]
+        if self._book.shared.by_pattern and not self._shortlists:
+            self._shared_in((self._language(None),))
 
     def _language(self, of_row: str | None) -> str:
         """Give the language whose word frequencies count for a row, or "" if none do."""
         if self._frequencies is True:
-            return language_of(of_row or self._usual_language)
+            return language_of(of_row or self._book.language)
         return self._frequencies or ""
 
-    def _shared_in(self, language: str) -> Patterns:
-        if language not in self._shared:
-            self._shared[language] = self._with_bonuses(self._phrases, language)
-        return self._shared[language]
+    def _boosted(self, phrases: Phrases) -> Mapping[bytes, Phrase]:
+        """Give those of a list that earn without being on a shortlist."""
+        return phrases.by_pattern if self._row_shortlists is None else phrases.unspaced
 
-    def _tables_in(self, languages: tuple[str, ...]) -> Tables:
-        """Give tables that hold the shared list once for each language."""
-        if languages not in self._shared_tables:
-            if len(self._shared_tables) == _KEPT_TABLES:
-                self._shared_tables.popitem()
-            self._shared_tables[languages] = self._tables([*map(self._shared_in, languages)])
-        return self._shared_tables[languages]
+    def _shared_in(self, languages: tuple[str, ...]) -> tuple[list[Patterns], Tables]:
+        """Give what the shared list earns in each language, and tables that hold all of that."""
+        is_whole = self._row_shortlists is None
+        key = languages, is_whole, self.weight, self._schedule, self._book, self._device
+        if key not in self._shared:
+            if len(self._shared) == _KEPT_TABLES:
+                del self._shared[next(iter(self._shared))]
+            patterns: list[Patterns] = [self._earnings(self._book.shared, x) for x in languages]
+            self._shared[key] = patterns, self._tables(patterns)
+        return self._shared[key]
 
     def start(self, batch: Batch) -> Walks:
         walks, languages = [], [*map(self._language, batch.languages or [None] * len(batch))]
-        if self._phrases:
-            spoken = tuple(sorted(set(languages)))
-            walks.append(self._walk(self._tables_in(spoken), [*map(spoken.index, languages)]))
-        rows = list(zip(batch.hotwords, languages, strict=False))
+        spoken = tuple(sorted(set(languages)))
+        shared: Sequence[Patterns] = [{}] * len(spoken)
+        if self._boosted(self._book.shared):
+            shared, tables = self._shared_in(spoken)
+            walks.append(self._walk(tables, [*map(spoken.index, languages)]))
+        shortlists = (tuple(shortlist.items()) for shortlist in self._row_shortlists or ())
+        rows = [
+            (items, language, next(shortlists, ()))
+            for items, language in zip(batch.hotwords, languages, strict=False)
+        ]
         distinct = {row: index for index, row in enumerate(dict.fromkeys(rows))}
-        patterns = [self._utterance_patterns(items, language) for items, language in distinct]
+        patterns = [
+            self._utterance_patterns(
+                items, language, dict(shortlist), shared[spoken.index(language)]
+            )
+            for items, language, shortlist in distinct
+        ]
         if any(patterns):
             walks.append(self._walk(self._tables(patterns), [distinct[row] for row in rows]))
         return tuple(walks)
@@ -169,7 +156,7 @@ class HotwordGraph(Scorer[Walks]):
         return reduce(lambda a, b: a << 31 | b, (walk.state for walk in state)) if state else None
 
     def share_tables(self, states: Sequence[Walks]) -> Sequence[Walks]:
-        shared_walks = 1 if self._phrases else 0
+        shared_walks = 1 if self._boosted(self._book.shared) else 0
         walks = {row: state[-1] for row, state in enumerate(states) if len(state) > shared_walks}
         if len({walk.tables for walk in walks.values()}) < 2:
             return states
@@ -184,78 +171,41 @@ class HotwordGraph(Scorer[Walks]):
         return joined
 
     def respeller(self, hotwords: Sequence[str]) -> Speller:
-        phrases = self._by_pattern(self.lists.for_utterance(hotwords))
-        return Speller(phrases, self._respell, self._speller)
+        phrases = self._book.of_utterance(tuple(hotwords))
+        return Speller(phrases.by_pattern, self._respell, self._speller)
 
     def _walk(self, tables: Tables, lists: list[int]) -> Walk:
         """Start each row at the start of a word, in the list of `tables` that `lists` names."""
         state = 2 * torch.tensor(lists, device=self._device) + 1
-        recent = state.new_full((len(lists), self._chosen.cooldown), -1)
+        recent = state.new_full((len(lists), self._schedule.cooldown), -1)
         return Walk(tables, state, recent, torch.zeros(len(lists), device=self._device))
 
     def _tables(self, lists: Sequence[Patterns]) -> Tables:
-        automaton = build_automaton(lists, self._pieces.splits_letters)
-        return Tables(automaton, self._pieces, self._device)
+        automaton = build_automaton(lists, self._book.pieces.splits_letters)
+        return Tables(automaton, self._book.pieces, self._device)
 
-    def _utterance_patterns(self, items: Sequence[str], language: str) -> Patterns:
-        """Give what an utterance's own list earns on top of the shared one.
+    def _utterance_patterns(
+        self, items: tuple[str, ...], language: str, shortlist: Shortlist, shared: Patterns
+    ) -> Patterns:
+        """Give what an utterance's own list and its shortlist earn on top of the shared list.
 
         A phrase in both lists earns the higher bonus, not the sum.
         """
-        patterns = self._with_bonuses(self._by_pattern(self.lists.for_utterance(items)), language)
-        in_shared = self._shared_in(language)
-        for text in patterns.keys() & in_shared.keys():
+        patterns = self._earnings(self._book.of_utterance(items), language)
+        if shortlist:
+            phrases = self._book.by_pattern(shortlist)
+            bonus = Bonus(self._schedule, frequencies_of(language) if language else None, 1)
+            patterns |= matches_of(phrases, bonus, self.weight, shortlist)
+        for text in patterns.keys() & shared.keys():
             match = patterns.pop(text)
-            pairs = zip(match.bonuses, in_shared[text].bonuses, strict=True)
-            more = [max(bonus - shared, 0) for bonus, shared in pairs]
+            pairs = zip(match.bonuses, shared[text].bonuses, strict=True)
+            more = [max(own - in_shared, 0) for own, in_shared in pairs]
             if more[-1] > 0:
                 patterns[text] = match._replace(bonuses=more)
         return patterns
 
-    def _with_bonuses(self, phrases: dict[bytes, Phrase], language: str) -> dict[bytes, Match]:
-        """Work out what each phrase of one list earns, and add its other forms."""
-        words = frequencies_of(language) if language and phrases else None
-        size = len({phrase.written for phrase in phrases.values()})  # however each may be said
-        return matches_of(phrases, Bonus(self._chosen, words, size), self._greedy)
-
-    def _by_pattern(self, phrases: Iterable[Phrase]) -> dict[bytes, Phrase]:
-        """Index phrases by their folded forms, and warn of those that the model cannot spell.
-
-        Of phrases that read alike the first counts, unless only a later one has a weight.
-        """
-        by_pattern: dict[bytes, Phrase] = {}
-        unwritable = []
-        for phrase in map(self._with_spoken_forms, phrases):
-            texts = self._writable(phrase.forms)
-            if not texts:
-                texts = self._writable(map(_without_marks, phrase.forms))
-                if phrase.written not in self._unwritable:
-                    tried = " (tried without accents)" if texts else ""
-                    unwritable.append(f"{phrase.written!r}{tried}")
-                self._unwritable.add(phrase.written)
-            for text in texts:
-                earlier = by_pattern.get(text)
-                if earlier is None or (earlier.weight is None and phrase.weight is not None):
-                    by_pattern[text] = phrase
-        if unwritable:
-            more = f" and {len(unwritable) - 20} more" if len(unwritable) > 20 else ""
-            log.warning(
-                f"the model cannot spell {', '.join(unwritable[:20])}{more}; "
-                "give a spoken form, as in 'Москва <- moskva'"
-            )
-        return by_pattern
-
-    def _with_spoken_forms(self, phrase: Phrase) -> Phrase:
-        """Add how a phrase's digits, symbols and acronyms are said, unless the list says that."""
-        forms = () if phrase.spoken else spoken_forms(phrase.written, self._usual_language)
-        return replace(phrase, spoken=tuple(forms)) if forms else phrase
-
-    def _writable(self, forms: Iterable[str]) -> list[bytes]:
-        """List the patterns of those forms that the model has the letters for."""
-        return [text for text in map(pattern, forms) if self._pieces.can_write(text)]
-
-
-def _without_marks(text: str) -> str:
-    """Take the marks off letters of any script, for a model that cannot write them at all."""
-    decomposed = unicodedata.normalize("NFD", text)
-    return "".join(char for char in decomposed if not unicodedata.combining(char))
+    def _earnings(self, phrases: Phrases, language: str) -> dict[bytes, Match]:
+        """Work out what each boosted phrase of one list earns, and add its other forms."""
+        boosted = self._boosted(phrases)
+        words = frequencies_of(language) if language and boosted else None
+        return matches_of(boosted, Bonus(self._schedule, words, phrases.size), self.weight)

@@ -1,0 +1,128 @@
+"""From a clip's first text to the few listed phrases that are worth a second search, and back."""
+
+import copy
+import math
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain
+from operator import itemgetter
+
+import numpy as np
+
+from asrdecode.core.hypothesis import Word
+from asrdecode.scorers.base import Setup
+from asrdecode.scorers.hotwords.bonus import USUAL_SIZE, words_of
+from asrdecode.scorers.hotwords.forms import Shortlist
+from asrdecode.scorers.hotwords.graph import HotwordGraph
+from asrdecode.scorers.hotwords.lists import Phrase
+from asrdecode.scorers.hotwords.sound_alikes import Heard, SoundAlike, compare, stems
+from asrdecode.text.changes import Change
+from asrdecode.text.folded_bytes import pattern
+from asrdecode.text.frequencies import WordFrequencies, frequencies_of
+
+# Evidence is the root of the highest acoustic cost at which a phrase is still likely to be right.
+_PRIOR = 3.15  # what being on a usual list gives
+_PER_LOG_SIZE = 0.36  # what a longer list takes away, since by Bayes' rule each is less likely
+_KNOWN_ZIPF = 4.0  # a model seldom misses a commoner phrase
+_MARGIN = 1.0  # behind the best phrase for the same words, past which one only crowds the beam
+_SLACK = 0.5  # between the words that were expected to change and those that did
+_MOST_LETTERS = 12  # that a bonus is worth. More would pay for skipping words to collect it early
+_TYPICAL_ZIPF, _RAREST = 4.5, 3e-8  # for a word whose frequency is unknown, and for no word at all
+
+
+def is_shortlisting(scorer: object) -> bool:
+    """Say whether a scorer is a graph whose phrases are to be shortlisted first."""
+    return isinstance(scorer, HotwordGraph) and bool(scorer.weight) and scorer._shortlists
+
+
+class Shortlister:
+    """A graph for one model, from which each search gets a copy with its own shortlists."""
+
+    def __init__(self, graph: HotwordGraph, setup: Setup) -> None:
+        self.graph, self.prepared = graph, graph.prepare(setup)
+        self.shared = self.prepared._book.shared.sounds
+        self.first_graph = self.graph_for(())  # it boosts only what no shortlist can hold
+
+    def graph_for(self, shortlists: Sequence[Shortlist]) -> HotwordGraph:
+        """Give the graph for a batch in which each row has its shortlist."""
+        graph = copy.copy(self.graph)
+        graph._row_shortlists = shortlists
+        return graph
+
+
+class FirstText:
+    """A clip's words from a search without its lists, as evidence for the lists' phrases."""
+
+    def __init__(
+        self, words: Sequence[Word], lists: Shortlister, own: tuple[str, ...], language: str | None
+    ) -> None:
+        self.graph, book = lists.prepared, lists.prepared._book
+        phrases, shared = book.of_utterance(own), book.shared
+        self.indices = [index for index in (lists.shared, phrases.sounds) if index.keys]
+        language = self.graph._language(language) if self.indices else ""
+        self.frequencies = frequencies_of(language) if language else WordFrequencies({})
+        parts = [list(self._heard(word)) for word in words]  # "well-known" has two
+        self.heard, self._starts = list(chain(*parts)), [0, *accumulate(map(len, parts))]
+        new = phrases.by_pattern.keys() - shared.by_pattern.keys()
+        size = shared.size + len({phrases.by_pattern[text].written for text in new})
+        self.prior = _PRIOR - _PER_LOG_SIZE * math.log(max(size / USUAL_SIZE, 1))
+
+    def shortlist(self) -> Shortlist:
+        """Give the phrases that some of the words may stand for, each with its bonus in nats."""
+        if not self.indices:
+            return {}
+        listed = np.max([index.listed_sizes(self.heard) for index in self.indices], 0)
+        candidates, best = [], np.zeros(len(self.heard))  # the most evidence at each word
+        for index in self.indices:
+            for phrase, span, alike in index.nearest(self.heard, listed):
+                evidence = self._evidence(phrase, alike)
+                if self._weight(phrase) * evidence**2 > alike.least_cost():
+                    candidates.append((evidence, phrase, span))
+                    best[span] = np.maximum(best[span], evidence)
+        most = _MOST_LETTERS * self.graph._schedule.unit
+        return {
+            phrase: self._weight(phrase) * min(evidence**2, most)
+            for evidence, phrase, span in sorted(candidates, key=itemgetter(0))
+            if evidence >= best[span].max() - _MARGIN
+        }
+
+    def explains(self, change: Change, words: Sequence[Word], shortlist: Shortlist) -> bool:
+        """Say whether new words hold a phrase, and sound enough like the old to earn its bonus.
+
+        A bonus holds in the whole clip, and so can also pay for the phrase where it was not heard.
+        """
+        written = [text for word in words[change.new] for text in _folded(word.text)]
+        span = range(self._starts[change.old.start], self._starts[change.old.stop])
+        for phrase, bonus in shortlist.items() if span else ():
+            forms = list(map(_folded, self.graph._book.forms_of(phrase)))
+            if any(not stems(text).isdisjoint(chain(*forms)) for text in written):
+                readings = [written, *forms[1:]]  # a spoken form has been respelled
+                alikes = (compare(reading, self.heard, span) for reading in readings)
+                evidence = max(self._evidence(phrase, alike) for alike in alikes)
+                if evidence + _SLACK >= math.sqrt(bonus / self._weight(phrase)):
+                    return True
+        return False
+
+    def _weight(self, phrase: Phrase) -> float:
+        return self.graph.weight if phrase.weight is None else phrase.weight
+
+    def _evidence(self, phrase: Phrase, alike: SoundAlike) -> float:
+        evidence = self.prior + float(alike.evidence())
+        if phrase.weight is None:
+            zipf = min(map(self._zipf, _folded(phrase.written)), default=0)
+            evidence -= max(zipf - _KNOWN_ZIPF, 0)
+        return max(evidence, 0)
+
+    def _heard(self, word: Word) -> Iterator[Heard]:
+        """Fold a word. A numeral counts as typical, as does any word of an unknown language."""
+        is_told = isinstance(self.graph._frequencies, str)
+        is_known = is_told or (word.evidence and word.evidence.frequency is not None)
+        for text in _folded(word.text):
+            zipf = self._zipf(text) if is_known and self.frequencies.frequencies else _TYPICAL_ZIPF
+            yield Heard(text, zipf, word.confidence)
+
+    def _zipf(self, word: str) -> float:
+        return math.log10(self.frequencies.of(word) + _RAREST) + 9
+
+
+def _folded(text: str) -> list[str]:
+    return words_of(pattern(text))
