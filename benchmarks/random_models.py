@@ -55,7 +55,7 @@ def words(count: int) -> list[str]:
 def scorers(weight: float | None = SCORER_WEIGHT) -> dict[str, Any]:
     """A list of 100 random hotwords, and a word 3-gram of them."""
     listed = words(100)
-    hotwords = asrdecode.HotwordGraph(listed, weight=weight, frequencies=False)
+    hotwords = asrdecode.HotwordGraph(listed, weight=weight, frequencies=False, shortlist=False)
     return {"hotwords": hotwords, "lm": ngram_lm(" ".join(listed), weight)}
 
 

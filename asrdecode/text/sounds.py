@@ -1,7 +1,7 @@
 """How spellings sound, roughly: a key in which words that sound alike share most symbols.
 
 The rules are those of English, and hold well enough for names in other languages of the Latin
-script. In any other script the key is the letters themselves.
+script. They say nothing of any other script.
 """
 
 import re
@@ -41,6 +41,12 @@ _CLASSES = dict(zip("bdgvjmwG", "ptkfCnfC", strict=True))  # consonants that are
 _DOUBLED = re.compile(r"(\D)\1+")
 
 
+def is_latin(text: str) -> bool:
+    """Say whether all of a text's letters are Latin ones, whose sounds the rules know."""
+    letters = () if text.isascii() else filter(str.isalpha, text)
+    return all("LATIN" in unicodedata.name(letter, "") for letter in letters)
+
+
 def sound_key(words: Iterable[str]) -> str:
     """Give the key of case-folded words that are said in a row, whatever their boundaries.
 
@@ -55,8 +61,7 @@ def sound_key(words: Iterable[str]) -> str:
 def _sounds(word: str) -> str:
     if word in _LETTER_NAMES:
         return _LETTER_NAMES[word]
-    # Decomposed, a Hangul syllable is its letters.
-    sounds = "".join(filter(str.isalnum, unicodedata.normalize("NFD", without_accents(word))))
+    sounds = "".join(filter(str.isalnum, without_accents(word)))
     for spelling, sound in _RULES:
         sounds = spelling.sub(sound, sounds)
     return sounds

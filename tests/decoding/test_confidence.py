@@ -59,7 +59,7 @@ def test_the_built_in_map_trusts_sure_and_real_words_more():
 @pytest.mark.parametrize(
     "parts",
     [
-        {"scorers": {"list": HotwordGraph(["dog"], weight=9)}},
+        {"scorers": {"list": HotwordGraph(["dog"], weight=9, shortlist=False)}},
         {"grammar": Grammar("dog", tolerance=99)},
     ],
     ids=["list", "grammar"],

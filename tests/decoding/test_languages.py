@@ -4,6 +4,7 @@ import itertools
 import math
 import string
 from dataclasses import replace
+from functools import partial
 
 import playback
 import pytest
@@ -196,7 +197,8 @@ def test_each_family_chooses_among_the_listed_languages(models, family):
 def test_hotword_frequencies_follow_the_rows_language():
     model = playback.Ctc(torch.eye(2)[:1].mul(9).log_softmax(1), (" nicht", ""))
     rows = [Utterance(lang, playback.audio([0]), lang=lang) for lang in ("de", "en")]
-    for graph, listed in (HotwordGraph(["nicht"]), ()), (HotwordGraph(), ("nicht",)):
+    whole = partial(HotwordGraph, shortlist=False)
+    for graph, listed in (whole(["nicht"]), ()), (whole(), ("nicht",)):
         recognizer = BareRecognizer(model, scorers={"list": graph})
         together = recognizer.transcribe_all([replace(row, hotwords=listed) for row in rows])
         german, english = (result.nbest[0].parts["list"] for result in together)

@@ -8,7 +8,7 @@ import tiny
 import asrdecode
 from asrdecode import HotwordGraph, InputError, LengthBonus, NgramLM, Recognizer, calibrate
 
-GRID = {"weight": [0.5, 6, 20]}
+GRID = {"weight": [0.2, 2, 20]}
 
 
 @pytest.fixture
@@ -21,13 +21,15 @@ def labelled(manifest):
 
 
 def biased(model, **settings):
-    return Recognizer(model, scorers={"hotwords": HotwordGraph(["quiz"], **settings)})
+    return Recognizer(
+        model, scorers={"hotwords": HotwordGraph(["quiz"], shortlist=False, **settings)}
+    )
 
 
 def test_a_trial_has_the_metrics_of_a_run_with_its_settings(models, labelled, tmp_path):
     model = models["parakeet_tdt"]
-    found = calibrate(biased(model), labelled, grid={"weight": [6], "head": [0, 3]})
-    settings = [{"weight": 0}, {"weight": 6, "head": 0}, {"weight": 6, "head": 3}]
+    found = calibrate(biased(model), labelled, grid={"weight": [2, 6]})
+    settings = [{"weight": 0}, {"weight": 2}, {"weight": 6}]
     assert [trial.settings for trial in found.trials] == settings
     baseline = asrdecode.run(Recognizer(model), labelled, tmp_path / "plain").folder
     for trial in found.trials:

@@ -288,14 +288,15 @@ def test_an_audio_model_points_to_the_right_one(models):
     [(LETTERS, 20, "wav2vec2"), (LETTERS, 80, "Parakeet"), (["▁an", "▁ann"], 20, "Parakeet")],
 )
 def test_default_weights_are_borrowed_from_a_like_model_and_say_so(
-    labels, frame_ms, lender, caplog
+    tmp_path, labels, frame_ms, lender, caplog
 ):
     defaults._warn_once.cache_clear()
     model = StoredLogits(labels, frame_ms=frame_ms)
-    Recognizer(model, scorers={"given": asrdecode.HotwordGraph(["ann"], weight=2)})
-    assert not caplog.text
-    prepared = Recognizer(model, scorers={"names": asrdecode.HotwordGraph(["ann"])}).scorers[
-        "names"
-    ]
-    assert prepared.weight == getattr(defaults, lender.upper())["hotwords"][1]
+    (tmp_path / "text.txt").write_text("ann an\nan a\n")
+    asrdecode.build_lm(tmp_path / "text.txt", path := tmp_path / "lm.arpa")
+    given = {"lm": asrdecode.NgramLM(path, 2), "names": asrdecode.HotwordGraph(["ann"])}
+    Recognizer(model, scorers=given)
+    assert "borrows" not in caplog.text
+    prepared = Recognizer(model, scorers={"lm": asrdecode.NgramLM(path)}).scorers["lm"]
+    assert prepared.weight == getattr(defaults, lender.upper())["lm"][1]
     assert f"from {lender}" in caplog.text and "asrdecode calibrate" in caplog.text

@@ -54,7 +54,10 @@ def replayed(*arguments, **options):
 
 @pytest.mark.parametrize("strategy", [Greedy(), Beam(nbest=2)], ids=toys.label)
 def test_replay_equals_eager_with_hotwords_an_lm_and_a_guard(captures, model, word_lm, strategy):
-    scorers = {"hotwords": HotwordGraph(["the", "sing"]), "lm": asrdecode.NgramLM(word_lm, 0.3)}
+    scorers = {
+        "hotwords": HotwordGraph(["the", "sing"], shortlist=False),
+        "lm": asrdecode.NgramLM(word_lm, 0.3),
+    }
     # Batches of 4 and 3, whose frames differ in number, fall into one bucket.
     utterances = clips(1.1, 1.05, 1.0, 0.95, 0.9, 0.5, 0.3)
     options = {"guard": AudioGuard(no_speech=False), "batch_size": 4}
@@ -76,7 +79,7 @@ def test_replay_equals_eager_with_a_second_model(models, family):
 def test_each_batch_keeps_its_own_hotwords(models):
     lists = ["tea"], ["sea"], ["tea"], ["worse", "horse"], []
     utterances = [replace(clips(1)[0], id=str(n), hotwords=x) for n, x in enumerate(lists)]
-    graph = HotwordGraph(weight=6, frequencies=False)
+    graph = HotwordGraph(weight=3.5, frequencies=False, shortlist=False)
     arguments = models["parakeet_tdt"], Beam(), {"hotwords": graph}, utterances
     expected = tiny.decode(*arguments, batch_size=1)
     assert len({best.text for [best] in expected}) == 4

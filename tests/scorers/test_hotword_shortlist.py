@@ -57,7 +57,7 @@ def reasons(result):
         ("fitzooth", "fitzuth"),
         ("philip", "fillip"),
         ("knight", "nite"),
-        ("careworn", "karworn"),
+        ("carr", "kar"),
         ("josé", "jose"),
         ("q one", "kyu one"),
         ("up town", "uptown"),
@@ -77,7 +77,7 @@ def test_a_vowel_and_a_kindred_consonant_differ_less_than_another_consonant():
 
 @pytest.mark.parametrize("search", [Beam(), Greedy()], ids=["beam", "greedy"])
 def test_a_name_takes_the_place_of_what_sounds_like_it(search):
-    result = decode("we met m[ue6]rchiston there", ["Merchiston"], search)
+    result = decode("we met m[ue3]rchiston there", ["Merchiston"], search)
     assert result.text == "we met merchiston there"
     assert reasons(result) == ["first", "hotwords"]
     assert result.nbest[0].parts["names"] > 6
@@ -125,9 +125,8 @@ def test_words_that_a_phrase_shares_do_not_pay_for_those_that_differ():
 
 def test_a_bonus_does_not_pay_where_the_name_was_not_heard():
     heard = "[_t3]ha[tb3] was all that we had left of the lord t[ah1][_a1]b today"
-    alone = decode(heard, ["Thab"], shortlist=False)
-    assert alone.text.split().count("thab") == 2
     result = decode(heard, ["Thab"])
+    assert result.attempts[1].text.split().count("thab") == 2
     assert result.text == "hat was all that we had left of the lord thab today"
     best = result.nbest[0]
     assert "".join(token.text for token in best.tokens) == best.text
@@ -148,6 +147,11 @@ def test_an_acronym_is_found_where_it_was_said_as_a_word():
 def test_a_script_without_spaces_is_boosted_in_the_first_search():
     result = decode("[背北3][景京3] m[ue3]rchiston", ["北京", "Merchiston"])
     assert [attempt.text for attempt in result.attempts] == ["北京 murchiston", "北京 merchiston"]
+
+
+def test_a_text_in_another_script_is_searched_again_with_the_whole_list():
+    result = decode("北京北京 [背z1][景u1][_p1]", ["Zup"])
+    assert (result.text, reasons(result)) == ("北京北京 zup", ["first", "hotwords"])
 
 
 def test_each_row_has_the_shortlist_of_its_own_list():

@@ -55,7 +55,7 @@ def test_a_hotword_loses_the_marks_that_a_model_lacks_in_any_script():
 
 def test_a_hotword_is_matched_as_it_is_said_and_written_as_listed(caplog):
     pieces = (" our", " p", " and", " l", " r", " two", " d", "")
-    scorers = {"names": asrdecode.HotwordGraph(["P&L", "R2D2"], weight=1)}
+    scorers = {"names": asrdecode.HotwordGraph(["P&L", "R2D2"], shortlist=False)}
     recognizer = asrdecode.Recognizer(playback.speller("ctc", pieces), scorers=scorers, guard=None)
     result = recognizer.transcribe(playback.audio([0, 1, 2, 3, 2, 4, 5, 6, 5]))
     assert result.text == "our P&L and R2D2" and result.nbest[0].parts["names"] > 0

@@ -49,16 +49,20 @@ class ShortlistHotwords(Retry):
     def propose(self, attempts: Sequence[Attempt]) -> Request | None:
         """Ask for a search with the shortlists, if the first text has given any.
 
-        It needs none of a fallback's budget, since its text can be only a little longer.
+        A text in another script gets the whole list. The search needs none of a fallback's
+        budget, since its text can be only a little longer.
         """
         request, result = attempts[0].request, attempts[0].result
         if len(attempts) > 1 or not result.words:
             return None
-        graphs = {
-            name: PerClip(part.graph_for, _first_text(attempts[0], part).shortlist())
-            for name, part in self._shortlisters(request.scorers).items()
-        }
-        if not any(graph.value for graph in graphs.values()):
+        graphs: dict[str, Any] = {}
+        for name, part in self._shortlisters(request.scorers).items():
+            text = _first_text(attempts[0], part)
+            if text.is_in_another_script():
+                graphs[name] = part.whole_graph
+            elif shortlist := text.shortlist():
+                graphs[name] = PerClip(part.graph_for, shortlist)
+        if not graphs:
             return None
         limit = 2 * len(result.nbest[0].tokens) + _SPARE_TOKENS
         scorers = {**request.scorers, **graphs}
@@ -79,9 +83,12 @@ class ShortlistHotwords(Retry):
             return first
         old, new = first.result.nbest[0], last.result.nbest[0]
         checks = [
-            (_first_text(first, part), last.request.scorers[name].value)
+            (_first_text(first, part), graph.value)
             for name, part in self._shortlisters(first.request.scorers).items()
+            if isinstance(graph := last.request.scorers[name], PerClip)
         ]
+        if not checks:  # the whole list was boosted
+            return last
         changes = changes_between(old, new)
         unexplained = [
             change

@@ -12,7 +12,7 @@ from asrdecode.text.folded_bytes import GAP
 from asrdecode.text.frequencies import WordFrequencies
 
 USUAL_SIZE = 100  # of a list. In a longer one each phrase is less likely
-_HEAD_LETTERS = 3
+HEAD, _HEAD_LETTERS = 1.5, 3
 # The letters that a character is worth, by its first byte. Han and Hangul write syllables. Kana
 # write half as much, and any two of them turn up inside other words.
 _WORTH = {GAP: 0.0, 0xE3: 1.5} | dict.fromkeys(range(0xE4, 0xEE), 3.0)
@@ -40,7 +40,7 @@ class Schedule(NamedTuple):
         is_decoder = not setup.head.frame_synchronous
         return cls(
             unit=default_of(setup, "hotwords"),
-            head=0.0 if setup.greedy and not is_decoder else 1.5,
+            head=0.0 if setup.greedy and not is_decoder else HEAD,
             cap=8,
             lend=0.6 if is_decoder and not setup.greedy else 1,
             cooldown=64 if is_decoder else 4,

@@ -12,7 +12,7 @@ from asrdecode.core.errors import InputError, check_flag, check_number
 from asrdecode.core.vocabulary import Vocabulary
 from asrdecode.scorers.base import Batch, Scorer, Setup
 from asrdecode.scorers.hotwords.automaton import Match, Patterns, build_automaton
-from asrdecode.scorers.hotwords.bonus import Bonus, Schedule
+from asrdecode.scorers.hotwords.bonus import HEAD, Bonus, Schedule
 from asrdecode.scorers.hotwords.forms import Shortlist, matches_of
 from asrdecode.scorers.hotwords.lists import MAX_WEIGHT, HotwordLists, Phrase
 from asrdecode.scorers.hotwords.phrasebook import Phrasebook, Phrases
@@ -105,7 +105,7 @@ class HotwordGraph(Scorer[Walks]):
 
     def _boosted(self, phrases: Phrases) -> Mapping[bytes, Phrase]:
         """Give those of a list that earn without being on a shortlist."""
-        return phrases.by_pattern if self._row_shortlists is None else phrases.unspaced
+        return phrases.by_pattern if self._row_shortlists is None else phrases.other_scripts
 
     def _shared_in(self, languages: tuple[str, ...]) -> tuple[list[Patterns], Tables]:
         """Give what the shared list earns in each language, and tables that hold all of that."""
@@ -194,7 +194,9 @@ class HotwordGraph(Scorer[Walks]):
         patterns = self._earnings(self._book.of_utterance(items), language)
         if shortlist:
             phrases = self._book.by_pattern(shortlist)
-            bonus = Bonus(self._schedule, frequencies_of(language) if language else None, 1)
+            # A wrong start is undone afterwards, so even greedy search can be lent a bonus.
+            schedule = self._schedule._replace(head=HEAD, greedy=False)
+            bonus = Bonus(schedule, frequencies_of(language) if language else None, 1)
             patterns |= matches_of(phrases, bonus, self.weight, shortlist)
         for text in patterns.keys() & shared.keys():
             match = patterns.pop(text)

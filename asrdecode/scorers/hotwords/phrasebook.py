@@ -11,7 +11,7 @@ from asrdecode.scorers.hotwords.lists import HotwordLists, Phrase
 from asrdecode.scorers.hotwords.pieces import pieces_of
 from asrdecode.scorers.hotwords.sound_alikes import SoundIndex
 from asrdecode.text.folded_bytes import pattern
-from asrdecode.text.scripts import UNSPACED_LETTER
+from asrdecode.text.sounds import is_latin
 from asrdecode.text.spoken import spoken_forms
 
 _KEPT_LISTS = 64  # of utterances, since a clip's own list is asked for in each of its searches
@@ -25,19 +25,20 @@ class Phrases:
         self.size = len({phrase.written for phrase in by_pattern.values()})  # however each is said
 
     @cached_property
-    def unspaced(self) -> dict[bytes, Phrase]:
-        """The patterns in scripts without spaces, whose letters do not say how they sound."""
+    def other_scripts(self) -> dict[bytes, Phrase]:
+        """The patterns that are not in Latin letters, and so cannot be compared by sound."""
+        pairs = self.by_pattern.items()
         return {
-            text: phrase
-            for text, phrase in self.by_pattern.items()
-            if not text.isascii() and UNSPACED_LETTER.search(text.decode(errors="ignore"))
+            text: phrase for text, phrase in pairs if not is_latin(text.decode(errors="ignore"))
         }
 
     @cached_property
     def sounds(self) -> SoundIndex:
         """All other patterns, by their sound."""
         pairs = self.by_pattern.items()
-        return SoundIndex({text: phrase for text, phrase in pairs if text not in self.unspaced})
+        return SoundIndex(
+            {text: phrase for text, phrase in pairs if text not in self.other_scripts}
+        )
 
 
 class Phrasebook:

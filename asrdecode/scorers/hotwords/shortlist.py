@@ -18,6 +18,7 @@ from asrdecode.scorers.hotwords.sound_alikes import Heard, SoundAlike, compare, 
 from asrdecode.text.changes import Change
 from asrdecode.text.folded_bytes import pattern
 from asrdecode.text.frequencies import WordFrequencies, frequencies_of
+from asrdecode.text.sounds import is_latin
 
 # Evidence is the root of the highest acoustic cost at which a phrase is still likely to be right.
 _PRIOR = 3.15  # what being on a usual list gives
@@ -41,9 +42,10 @@ class Shortlister:
         self.graph, self.prepared = graph, graph.prepare(setup)
         self.shared = self.prepared._book.shared.sounds
         self.first_graph = self.graph_for(())  # it boosts only what no shortlist can hold
+        self.whole_graph = self.graph_for(None)
 
-    def graph_for(self, shortlists: Sequence[Shortlist]) -> HotwordGraph:
-        """Give the graph for a batch in which each row has its shortlist."""
+    def graph_for(self, shortlists: Sequence[Shortlist] | None) -> HotwordGraph:
+        """Give the graph for a batch in which each row has its shortlist, or with None all."""
         graph = copy.copy(self.graph)
         graph._row_shortlists = shortlists
         return graph
@@ -65,6 +67,11 @@ class FirstText:
         new = phrases.by_pattern.keys() - shared.by_pattern.keys()
         size = shared.size + len({phrases.by_pattern[text].written for text in new})
         self.prior = _PRIOR - _PER_LOG_SIZE * math.log(max(size / USUAL_SIZE, 1))
+
+    def is_in_another_script(self) -> bool:
+        """Say whether there are phrases to compare by sound, and most words cannot be."""
+        latin = sum(is_latin(word.text) for word in self.heard)
+        return bool(self.indices) and 2 * latin < len(self.heard)
 
     def shortlist(self) -> Shortlist:
         """Give the phrases that some of the words may stand for, each with its bonus in nats."""

@@ -10,6 +10,7 @@ import pytest
 import torch
 import toys
 from bare import BareRecognizer
+from hotword_oracles import scheduled
 from playback import audio, play, segments, whole
 
 import asrdecode
@@ -45,7 +46,7 @@ def lm(tmp_path_factory):
 
 def scored(model, strategy, lm):
     scorers = {
-        "hotwords": HotwordGraph(PHRASES),
+        "hotwords": HotwordGraph(PHRASES, shortlist=False),
         "lm": asrdecode.NgramLM(lm, 0.3),
         "history": toys.History(1, keyed=True),
     }
@@ -265,7 +266,7 @@ def test_silence_after_speech_adds_no_more_tokens_than_greedy(kind):
 
 @kinds
 def test_an_endpoint_closes_the_scorers_and_starts_them_afresh(kind):
-    history, graph = toys.History(6), HotwordGraph(["a b"], weight=2, head=0)
+    history, graph = toys.History(6), scheduled(["a b"], weight=2, head=0)
     model = playback.speller(kind, playback.PIECES)
     recognizer = BareRecognizer(model, Beam(max_symbols=1), scorers={"h": history, "graph": graph})
     said = [0, 5, 5, 5, 1, 5, 5, 5, 0, 1]
@@ -378,7 +379,7 @@ def test_finals_never_split_a_word_a_letter_or_a_respelled_phrase(respell):
         "Yo. <- yo",
         "大阪 <- york",
     ]
-    graph = HotwordGraph(phrases, weight=0.01, respell=respell)
+    graph = HotwordGraph(phrases, weight=0.01, respell=respell, shortlist=False)
     recognizer = BareRecognizer(
         playback.speller("ctc", SCRIPTS), Greedy(), scorers={"graph": graph}
     )
