@@ -162,7 +162,10 @@ class Recognizer:
             self.retries = with_high_effort(self.retries, setup)
         policies: list[Retry] = [SkippedSpeech(self.model)]
         if guard:
-            policies += [ResumeAfterLoop(guard, setup.vocabulary), NonSpeech(guard)]
+            policies += [
+                ResumeAfterLoop(guard, setup.vocabulary),
+                NonSpeech(guard, self.model.can_loop),
+            ]
         policies += [HoldLanguage(searcher.languages), LikelyLanguages()]
         policies += [ShortlistHotwords(), *self.retries]
         if self.fallback:

@@ -120,11 +120,13 @@ def _speculative(parts: Parts) -> dict[str, Any]:
     return {"search": parts.search(asrdecode.Speculative, draft=parts.second)}
 
 
-def _hotwords(parts: Parts) -> Any:
+def _hotwords(parts: Parts, shortlist: bool = True) -> Any:
     """100 random words, and for every fourth clip one that is a letter off a word of its text."""
     longest = [max(text.split(), key=len)[:12] for text in parts.texts[::4] if text]
     listed = [*random_models.words(100), *(word + word[-1] for word in longest)]
-    return asrdecode.HotwordGraph(listed, weight=parts.weight, frequencies=False)
+    return asrdecode.HotwordGraph(
+        listed, weight=parts.weight, frequencies=False, shortlist=shortlist
+    )
 
 
 def _word_lm(parts: Parts) -> Any:
@@ -211,6 +213,9 @@ CASES = {
     "speculative": Case(_speculative, "second model", ATTENTION, "greedy", graphs=False),
     # Scorers
     "hotwords": Case(_scoring("hotwords", _hotwords), "hotwords", target=1.05),
+    "whole_list": Case(
+        _scoring("hotwords", lambda x: _hotwords(x, False)), "hotwords", target=1.05
+    ),
     "word_lm": Case(_scoring("lm", _word_lm), "lm", target=1.05),
     "token_lm": Case(_scoring("lm", _token_lm), "lm", target=1.05),
     "neural_lm": Case(_neural_lm("fuse"), "lm"),

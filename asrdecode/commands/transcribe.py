@@ -26,6 +26,7 @@ _SUFFIXES = {
     "textgrid": ".TextGrid",
 }
 _UNSAID_NAMED = 10
+_WORTH_KERNELS = 30  # seconds. Loading the compiled search takes longer than searching less
 _WARNINGS = {
     "token_limit": "the token limit cut the transcript short",
     "no_text": "some speech produced no text",
@@ -44,7 +45,9 @@ def transcribe(config: configured.Config, *files: str) -> None:
     targets = _targets(files, form, config["output_dir"])
     if len(files) == 1 and "_target_" not in (config.get("model") or {}):
         # no need to load a model to say that it is unreadable
-        audio_seconds(Utterance(files[0], files[0]), Model.sample_rate)
+        seconds = audio_seconds(Utterance(files[0], files[0]), Model.sample_rate)
+        if seconds < _WORTH_KERNELS and config["search"].get("compiled", False) is None:
+            config = {**config, "search": {**config["search"], "compiled": False}}
     results = configured.build_recognizer(config, bare_audio=True).transcribe_all(files)
     for result in results:
         for flag in _WARNINGS.keys() & result.flags:

@@ -77,9 +77,8 @@ class ShortlistHotwords(Retry):
     def choose(self, attempts: Sequence[Attempt]) -> Attempt:
         """Keep those changes that bring in a phrase for words which sound like it."""
         first, last = attempts[0], attempts[-1]
-        if last is first or not RUN_ON_FLAGS.intersection(last.result.flags) <= {
-            *first.result.flags
-        }:
+        new_flags = set(last.result.flags).difference(first.result.flags)
+        if last is first or new_flags & RUN_ON_FLAGS:
             return first
         old, new = first.result.nbest[0], last.result.nbest[0]
         checks = [

@@ -23,6 +23,7 @@ from asrdecode.search.strategies import has_speech_bonus
 from asrdecode.text.scripts import join_words
 
 _SURE_WORD = 0.5  # the probability at which a word is likelier than all else, blank included
+_SPEECH_WORDS, _SPEECH_WORD = 2, 0.9  # so many words of three letters and this probability
 _LONGEST_ECHO = 3  # words
 _PAUSE_SECONDS = 0.3
 
@@ -134,20 +135,32 @@ def _speech_bonus(rows: Sequence[tuple[float, np.ndarray]]) -> SpeechBonus:
 class NonSpeech(Retry):
     """Empties the transcript of a clip in which the guard finds that nothing is said."""
 
-    def __init__(self, guard: Guard[Any]) -> None:
-        self.guard = guard
+    def __init__(self, guard: Guard[Any], can_invent: bool = True) -> None:
+        self.guard, self.can_invent = guard, can_invent
 
     def judge(self, attempt: Attempt) -> Attempt:
         if not attempt.text:
             return attempt
         clip = attempt.request.clip
         evidence = Evidence(
-            clip.seconds, attempt.no_speech_prob, attempt.mean_log_prob, lambda: clip.has_voice
+            clip.seconds,
+            attempt.no_speech_prob,
+            attempt.mean_log_prob,
+            lambda: self._has_sure_words(attempt) or clip.has_voice,
         )
         silent = self.guard.is_silent(evidence)
         if silent is None:
             return attempt
         return emptied(attempt) if silent else replace(attempt, silent=False)
+
+    def _has_sure_words(self, attempt: Attempt) -> bool:
+        """Say whether a CTC model is sure of several words, which spares the detector.
+
+        It has no LM of its own, with which it could be sure of words that nobody said.
+        """
+        words = attempt.result.words if not self.can_invent else ()
+        sure = {word.text for word in words if word.acoustic_prob > _SPEECH_WORD and word.text[2:]}
+        return len(sure) >= _SPEECH_WORDS
 
 
 def emptied(attempt: Attempt) -> Attempt:

@@ -31,13 +31,17 @@ def lstm_step(
         if layers:
             gates += linear(layers[-1][0], on_input, None)
         elif pays_to_derive(on_input):  # the first layer's input is one of few
-            gates += derived(nn.functional.linear, embedding.weight, on_input)[tokens]
+            gates += derived(_for_each_token, embedding.weight, on_input)[tokens]
         else:
             gates += linear(embedding(tokens), on_input, None)
         input_gate, forget_gate, _, output_gate = gates.sigmoid().chunk(4, 1)
         cell = (forget_gate * cell).addcmul_(input_gate, gates.chunk(4, 1)[2].tanh())
         layers.append((output_gate * cell.tanh(), cell))
     return layers[-1][0], tuple(layers)
+
+
+def _for_each_token(embeddings: Tensor, weight: Tensor) -> Tensor:
+    return linear(embeddings, weight, None, may_pack=False)
 
 
 def split_joint(logits: Tensor, tokens: int) -> tuple[Tensor, Tensor]:

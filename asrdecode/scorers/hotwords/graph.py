@@ -75,13 +75,16 @@ class HotwordGraph(Scorer[Walks]):
         self.lists = HotwordLists(phrases, file=file, per_utterance=per_utterance)
         self._respell, self._frequencies, self._shortlists = respell, frequencies, shortlist
         self._row_shortlists: Sequence[Shortlist] | None = None  # None boosts the whole list
-        # What is costly to build is shared with all copies, such as those with other weights.
+        # What is costly to build is shared with copies. Tables are only with those of one weight.
         self._books: dict[tuple[Vocabulary, str], tuple[Phrasebook, Speller]] = {}
         self._shared: dict[object, tuple[list[Patterns], Tables]] = {}
+        self._shared_weight = self.weight
 
     def prepare(self, setup: Setup) -> "HotwordGraph":
         check_number("hotwords.weight", self.weight, 0, MAX_WEIGHT)
         ready = copy.copy(self)
+        if self.weight != self._shared_weight:
+            ready._shared, ready._shared_weight = {}, self.weight
         if self.weight:
             ready._build(setup)
         return ready
@@ -110,7 +113,7 @@ class HotwordGraph(Scorer[Walks]):
     def _shared_in(self, languages: tuple[str, ...]) -> tuple[list[Patterns], Tables]:
         """Give what the shared list earns in each language, and tables that hold all of that."""
         is_whole = self._row_shortlists is None
-        key = languages, is_whole, self.weight, self._schedule, self._book, self._device
+        key = languages, is_whole, self._schedule, self._book, self._device
         if key not in self._shared:
             if len(self._shared) == _KEPT_TABLES:
                 del self._shared[next(iter(self._shared))]

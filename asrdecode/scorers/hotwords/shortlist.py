@@ -39,8 +39,8 @@ class Shortlister:
     """A graph for one model, from which each search gets a copy with its own shortlists."""
 
     def __init__(self, graph: HotwordGraph, setup: Setup) -> None:
-        self.graph, self.prepared = graph, graph.prepare(setup)
-        self.shared = self.prepared._book.shared.sounds
+        self.graph = graph.prepare(setup)
+        self.shared = self.graph._book.shared.sounds
         self.first_graph = self.graph_for(())  # it boosts only what no shortlist can hold
         self.whole_graph = self.graph_for(None)
 
@@ -57,7 +57,7 @@ class FirstText:
     def __init__(
         self, words: Sequence[Word], lists: Shortlister, own: tuple[str, ...], language: str | None
     ) -> None:
-        self.graph, book = lists.prepared, lists.prepared._book
+        self.graph, book = lists.graph, lists.graph._book
         phrases, shared = book.of_utterance(own), book.shared
         self.indices = [index for index in (lists.shared, phrases.sounds) if index.keys]
         language = self.graph._language(language) if self.indices else ""

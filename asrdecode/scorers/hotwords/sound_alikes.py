@@ -1,4 +1,4 @@
-"""Finding the listed phrases that words of a text sound like, and the bonus that each deserves."""
+"""Finding the listed phrases that words of a text sound like, and how much speaks for each."""
 
 import heapq
 import math
@@ -13,7 +13,7 @@ from asrdecode.text.sounds import sound_key
 
 _SPARE_WORDS = 2  # that a phrase may be cut into, as "Atholemen" is into "at whole men"
 _NEIGHBOURS, _TYPICAL_CERTAINTY = 3, 0.8  # words on each side, and what stands in for none
-_MOST_A_SPAN, _PAIRS_A_WORD = 4, 3
+_MOST_A_SPAN, _PAIRS_A_WORD = 4, 3  # the phrases, and the pairs in all, that get a closer look
 _SPANS_AT_ONCE = 32  # bounds the memory for comparing them with a long list
 
 
@@ -86,9 +86,8 @@ class SoundIndex:
             some = spans[first : first + _SPANS_AT_ONCE]
             keys = [sound_key(heard[place].text for place in span) for span in some]
             differing = cdist(keys, self.keys, scorer=Indel.distance, dtype=np.float32)
-            shared = (
-                np.array([[len(key)] for key in keys], np.float32) + self.lengths - differing
-            ) / 2
+            lengths = np.array([[len(key)] for key in keys], np.float32)
+            shared = (lengths + self.lengths - differing) / 2
             context = np.array([_context(heard, span, span) for span in some], np.float32)
             evidence = SoundAlike(shared, differing, *context.T[:, :, None]).evidence()
             taken = np.array([[listed[span.start : span.stop].max()] for span in some])
