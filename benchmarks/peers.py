@@ -109,7 +109,9 @@ def convert_parakeet(checkpoint: str, folder: Path) -> None:
 
     def step(frame: Any, token: Any, length: Any, hidden: Any, cell: Any) -> tuple[Any, ...]:
         output, state = lstm(network.decoder.embedding(token), (hidden, cell))
-        joined = frame.transpose(1, 2) + network.decoder.decoder_projector(output[:, : length[0]])
+        joined = frame.transpose(1, 2) + network.decoder.decoder_projector(
+            output[:, : length.long()[0]]
+        )
         return network.joint.head(network.joint.activation(joined)), *state
 
     def export(name: str, function: Any, inputs: dict[str, Any], outputs: str, axes: Any) -> None:

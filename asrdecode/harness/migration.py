@@ -71,6 +71,7 @@ def migrated_config(
     config["hotwords"] = hotwords = dict(config["hotwords"])
     if hotwords.get("_target_") != "asrdecode.HotwordGraph" or "shortlist" in hotwords:
         return config, {}
+    hotwords["shortlist"] = True  # which also tells a later rerun that the weight is today's
     gone = {key: hotwords.pop(key, None) for key in _GONE_HOTWORD_KEYS}
     changes = {
         key: (old, None) for key, old in gone.items() if old is not None and old is not False
