@@ -8,14 +8,14 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-
 # build first, and is the default where there is no NVIDIA GPU. TORCH=default leaves it to pip.
 NVIDIA := $(wildcard /dev/nvidia0 /dev/nvidiactl /dev/dxg)
 TORCH ?= $(if $(NVIDIA),default,$(if $(filter Linux,$(shell uname -s)),cpu,default))
-# uv knows where that build is. It fetches torch alone, and pip then keeps it and adds the rest.
+# uv knows where that build is. It fetches those packages alone, and pip keeps them and adds the rest.
 CPU_TORCH := $(BIN)/pip install --quiet --retries 0 --only-binary :all: uv && \
 	UV_HTTP_RETRIES=0 UV_HTTP_CONNECT_TIMEOUT=5 $(BIN)/uv pip install --python $(BIN)/python \
-	--no-cache --no-deps --torch-backend cpu torch
+	--no-cache --no-deps --torch-backend cpu
 
 define install
 	$(PYTHON) -m venv .venv
-	$(if $(filter cpu,$(TORCH)),@echo "Trying PyTorch's CPU build"; ($(CPU_TORCH)) >.venv/cpu-torch.log 2>&1 || \
+	$(if $(filter cpu,$(TORCH)),@echo "Trying PyTorch's CPU build"; ($(CPU_TORCH) $(2)) >.venv/cpu-torch.log 2>&1 || \
 		echo "It cannot be had (see .venv/cpu-torch.log); pip takes the ordinary one")
 	$(BIN)/pip install --editable $(1)
 	touch $@
@@ -26,10 +26,10 @@ endef
 setup: .venv/installed
 
 $(BIN)/asrdecode: pyproject.toml
-	$(call install,.)
+	$(call install,.,torch)
 
 .venv/installed: pyproject.toml
-	$(call install,'.[$(EXTRAS)]')
+	$(call install,'.[$(EXTRAS)]',torch torchaudio)
 
 demo: $(BIN)/asrdecode
 	$(BIN)/asrdecode run -m experiment=demo

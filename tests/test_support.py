@@ -54,7 +54,7 @@ def beam_search(model, _):
 
 
 def hotword_graph(model, _):
-    graph = asrdecode.HotwordGraph(["tall"], weight=50)
+    graph = asrdecode.HotwordGraph(["tall"], weight=50, shortlist=False)
     assert "tall" in best(model, scorers={"hotwords": graph}).text.lower()
 
 

@@ -348,7 +348,7 @@ def test_weights_of_the_wrong_shape_are_named(copy_of):
         ({"device": "tpu"}, "device must be"),
         ({"device": "cuda:99"}, "use device=cpu"),
         ({"dtype": "int4"}, "dtype must be"),
-        ({"speed": 2}, "model.speed is not an option"),
+        ({"pace": 2}, "model.pace is not an option"),
     ],
 )
 def test_a_bad_option_is_named(checkpoints, options, message):

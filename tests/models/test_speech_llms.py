@@ -92,7 +92,7 @@ def test_several_tokens_in_a_step_and_a_rewind_give_what_single_steps_give(llm):
 
 
 def test_a_result_says_that_it_has_no_word_times(llm):
-    graph = asrdecode.HotwordGraph(["tall"], weight=50)
+    graph = asrdecode.HotwordGraph(["tall"], weight=50, shortlist=False)
     result = Recognizer(llm, scorers={"hotwords": graph}, guard=None).transcribe(tiny.noise(3))
     assert "tall" in result.text and "untimed" in result.flags and not result.gaps
     assert {word.start for word in result.words} == {0} and result.words[0].end == pytest.approx(

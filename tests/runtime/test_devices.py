@@ -144,12 +144,12 @@ for package in "asrdecode.search", "asrdecode.scorers", "asrdecode.guards", "asr
 def test_the_gpu_benchmark_and_tests_need_only_the_packages_that_the_manual_names(tmp_path):
     program = """
 import speed_cuda, test_cuda, test_cuda_cases
-cases = "greedy beam hotwords word_lm held_language"
+cases = "greedy beam whole_list word_lm held_language"
 speed_cuda.main(f"--device cpu --only benchmark --cases {cases}".split())
 """
     run = run_with_only(GPU_TEST_PACKAGES, program, tmp_path)
     assert run.returncode == 0, run.stderr
-    outcomes = dict.fromkeys(("beam", "hotwords", "word_lm", "greedy"), "rehearsed")
+    outcomes = dict.fromkeys(("beam", "whole_list", "word_lm", "greedy"), "rehearsed")
     outcomes["held_language"] = "skipped: needs langcodes"
     assert re.findall(r"\| (\w+ \w+) \| (\w+) \| \w+ \| (.*) \|", run.stdout) == [
         (model, case, outcome)

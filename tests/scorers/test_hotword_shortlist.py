@@ -109,6 +109,12 @@ def test_a_common_word_is_harder_to_replace_than_no_word():
     assert decode("they were [sz12]ume of us", ["Zume"]).text == "they were zume of us"
 
 
+def test_an_elided_word_is_as_common_as_the_word_itself():
+    french = replace(CLIP, lang="fr")
+    assert decode("avec l'au[td9]re homme", ["Laudre"], clip=french).text == "avec l'autre homme"
+    assert len(decode("avec l'autre homme", ["Laudre"], clip=french).attempts) == 1
+
+
 def test_a_longer_list_gives_each_phrase_less():
     others = [f"x{number}q" for number in range(3000)]
     short, long = (
@@ -141,7 +147,14 @@ def test_a_spoken_form_is_found_by_its_sound_and_written_as_listed():
 
 
 def test_an_acronym_is_found_where_it_was_said_as_a_word():
-    assert decode("sales in [ae3]m[ie3]a grew", ["EMEA"]).text == "sales in emea grew"
+    assert decode("sales in [ae3]m[ie3]a grew", ["EMEA"]).text == "sales in EMEA grew"
+    assert decode("tell us more", ["US"]).text == "tell us more"
+
+
+def test_the_other_words_of_a_phrase_speak_for_the_one_that_was_misheard():
+    heard = "we grew in safety [ia0.5]n[_d0.5] graphics too"
+    assert decode(heard, ["Safety & Graphics"]).text == "we grew in Safety & Graphics too"
+    assert decode(heard.replace("safety", "salty"), ["Home & Garden"]).text.count("salty in") == 1
 
 
 def test_a_script_without_spaces_is_boosted_in_the_first_search():

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, chain
 from operator import itemgetter
@@ -23,11 +24,13 @@ from asrdecode.text.sounds import is_latin
 # Evidence is the root of the highest acoustic cost at which a phrase is still likely to be right.
 _PRIOR = 3.15  # what being on a usual list gives
 _PER_LOG_SIZE = 0.36  # what a longer list takes away, since by Bayes' rule each is less likely
+_SHORT_LIST = 10  # a shorter one makes no phrase likelier still
 _KNOWN_ZIPF = 4.0  # a model seldom misses a commoner phrase
 _MARGIN = 1.0  # behind the best phrase for the same words, past which one only crowds the beam
 _SLACK = 0.5  # between the words that were expected to change and those that did
 _MOST_LETTERS = 12  # that a bonus is worth. More would pay for skipping words to collect it early
 _TYPICAL_ZIPF, _RAREST = 4.5, 3e-8  # for a word whose frequency is unknown, and for no word at all
+_ELIDED = re.compile(r"^\w+'(?=\w{3})")  # as in "l'autre", which the frequencies have as two words
 
 
 def is_shortlisting(scorer: object) -> bool:
@@ -66,7 +69,7 @@ class FirstText:
         self.heard, self._starts = list(chain(*parts)), [0, *accumulate(map(len, parts))]
         new = phrases.by_pattern.keys() - shared.by_pattern.keys()
         size = shared.size + len({phrases.by_pattern[text].written for text in new})
-        self.prior = _PRIOR - _PER_LOG_SIZE * math.log(max(size / USUAL_SIZE, 1))
+        self.prior = _PRIOR - _PER_LOG_SIZE * math.log(max(size, _SHORT_LIST) / USUAL_SIZE)
 
     def is_in_another_script(self) -> bool:
         """Say whether there are phrases to compare by sound, and most words cannot be."""
@@ -102,12 +105,22 @@ class FirstText:
         for phrase, bonus in shortlist.items() if span else ():
             forms = list(map(_folded, self.graph._book.forms_of(phrase)))
             if any(not stems(text).isdisjoint(chain(*forms)) for text in written):
-                readings = [written, *forms[1:]]  # a spoken form has been respelled
-                alikes = (compare(reading, self.heard, span) for reading in readings)
-                evidence = max(self._evidence(phrase, alike) for alike in alikes)
+                # The change may be one word of a phrase, or a spoken form that was respelled.
+                others = [form for form in forms if len(form) > 1 or form != forms[0]]
+                pairs = [(form, wider) for form in others for wider in self._around(span, form)]
+                evidence = max(
+                    self._evidence(phrase, compare(reading, self.heard, place))
+                    for reading, place in [(written, span), *pairs]
+                )
                 if evidence + _SLACK >= math.sqrt(bonus / self._weight(phrase)):
                     return True
         return False
+
+    def _around(self, span: range, form: Sequence[str]) -> Iterator[range]:
+        """Yield the span with as many more words around it as may belong to this form."""
+        for before in range(min(len(form), span.start + 1)):
+            for after in range(min(len(form) - before, len(self.heard) - span.stop + 1)):
+                yield range(span.start - before, span.stop + after)
 
     def _weight(self, phrase: Phrase) -> float:
         return self.graph.weight if phrase.weight is None else phrase.weight
@@ -128,7 +141,7 @@ class FirstText:
             yield Heard(text, zipf, word.confidence)
 
     def _zipf(self, word: str) -> float:
-        return math.log10(self.frequencies.of(word) + _RAREST) + 9
+        return math.log10(self.frequencies.of(_ELIDED.sub("", word)) + _RAREST) + 9
 
 
 def _folded(text: str) -> list[str]:

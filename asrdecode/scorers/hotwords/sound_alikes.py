@@ -88,7 +88,7 @@ class SoundIndex:
             differing = cdist(keys, self.keys, scorer=Indel.distance, dtype=np.float32)
             lengths = np.array([[len(key)] for key in keys], np.float32)
             shared = (lengths + self.lengths - differing) / 2
-            context = np.array([_context(heard, span, span) for span in some], np.float32)
+            context = np.array([_context(heard, span) for span in some], np.float32)
             evidence = SoundAlike(shared, differing, *context.T[:, :, None]).evidence()
             taken = np.array([[listed[span.start : span.stop].max()] for span in some])
             evidence[self.sizes <= taken] = -np.inf
@@ -113,27 +113,30 @@ def _spans(words: int, sizes: set[int]) -> list[range]:
 
 
 def compare(words: Sequence[str], heard: Sequence[Heard], span: range) -> SoundAlike:
-    """Compare a phrase with a span, but for the words at their ends that are the same.
+    """Compare a phrase with a span, by the words that only one of them has.
 
-    Those are no evidence that "Route 67" was "Route 66".
+    The others add to what is shared, but are no evidence that "Route 67" was "Route 66".
     """
-    from rapidfuzz.distance import Indel, Postfix, Prefix
+    from rapidfuzz.distance import Indel
 
-    texts = [heard[place].text for place in span]
-    most = min(len(words), len(texts)) - 1
-    start = min(Prefix.similarity(words, texts), most)
-    end = min(Postfix.similarity(words, texts), most - start)
-    inner = span[start : len(span) - end]
-    listed = sound_key(words[start : len(words) - end])
-    written = sound_key(heard[place].text for place in inner)
+    spanned = heard[span.start : span.stop]
+    missing = [word for word in words if all(word != other.text for other in spanned)]
+    wrong = [word for word in spanned if word.text not in words]
+    if not (missing and wrong):
+        missing, wrong = list(words), list(spanned)
+    listed, written = sound_key(missing), sound_key(word.text for word in wrong)
     differing = Indel.distance(listed, written)
     shared = (len(listed) + len(written) - differing) / 2
-    return SoundAlike(shared, differing, *_context(heard, inner, span))
+    if not any(map(str.isdigit, listed + written)):
+        shared += max(len(sound_key(words)) - len(listed), 0)
+    return SoundAlike(shared, differing, *_context(heard, span, wrong))
 
 
-def _context(heard: Sequence[Heard], inner: range, span: range) -> tuple[float, float, float]:
-    """Give the `zipf` and `log_odds` of the `inner` words, and the `certainty` around a span."""
-    words = heard[inner.start : inner.stop]
+def _context(
+    heard: Sequence[Heard], span: range, words: Sequence[Heard] = ()
+) -> tuple[float, float, float]:
+    """Give the `zipf` and `log_odds` of a span, or of some of its words, and its `certainty`."""
+    words = words or heard[span.start : span.stop]
     confidence = min(max(min(word.confidence for word in words), 0.01), 0.999)
     before = heard[max(span.start - _NEIGHBOURS, 0) : span.start]
     around = [word.confidence for word in (*before, *heard[span.stop :][:_NEIGHBOURS])]

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from asrdecode.scorers.hotwords.lists import Phrase
 from asrdecode.text.folded_bytes import APOSTROPHE, GAP, LONE_LEADS, fold, pattern
+from asrdecode.text.frequencies import zipf_frequency
 from asrdecode.text.scripts import unspaced_edges
 
 # Those of a possessive and of an elision. No more than two letters follow a contraction's.
@@ -33,7 +34,7 @@ class Speller:
         return [
             _with_its_marks(text, start, end, phrase.written)
             for start, end, read, phrase in self._matches(*_folded_with_origins(text))
-            if self.always or read != _parted(pattern(phrase.written))
+            if self.always or read != _parted(pattern(phrase.written)) or _is_acronym(phrase)
         ]
 
     def is_seam(self, text: str, index: int) -> bool:
@@ -91,6 +92,12 @@ class Speller:
                     start = last
                     break
             start += 1
+
+
+def _is_acronym(phrase: Phrase) -> bool:
+    """Say whether a phrase is capitals with spoken forms, and no word as "US" and "CARE" are."""
+    is_capitals = bool(phrase.spoken) and phrase.written.isalpha() and phrase.written.isupper()
+    return is_capitals and zipf_frequency(phrase.written, "en") == 0
 
 
 def _parted(folded: bytes) -> bytes:
