@@ -51,7 +51,9 @@ def sides(name: str, checkpoint: str, options: argparse.Namespace) -> dict[str, 
     import common
 
     threads, folder = options.threads, options.converted / name
-    lm = options.data / "lm" / "earnings.3gram.arpa.gz" if name == "wav2vec2" else None
+    lm = folder / "books.arpa" if name == "wav2vec2" else None
+    if lm and not lm.exists():
+        common.asrdecode.build_lm(options.data / "text" / "books.txt", lm)
     own = partial(ours, checkpoint, threads, lm)
     makers = {"asrdecode": partial(own, None), "speed=fast": partial(own, None, speed="fast")}
     if options.also:
