@@ -33,19 +33,21 @@ def main() -> None:
     many = common.long_list(options.data)
     pool = (options.data / "text" / "rare_words.txt").read_text(encoding="utf-8").split()
     sizes = "20,000 names", "500,000 names"
-    common.print_head("Model", "Latency, 100", "Search, 20,000 to 100", *sizes)
+    common.print_head("Model", "Median latency, 100", "Mean", "Search, 20,000 to 100", *sizes)
     for name in options.models:
         model = common.load(name)
         utterances = common.read(options.data, "librispeech")[::8]
         said = dict.fromkeys(word for clip in utterances for word in clip.rare_words)
         plain, short = asrdecode.Recognizer(model), recognizer(model, [*said, *many[::-1]][:100])
-        before, after = np.median(common.latencies(plain, short, utterances), 0)
+        seconds = common.latencies(plain, short, utterances)
+        medians, means = np.median(seconds, 0), seconds.mean(0)
+        added = (f"{after / before - 1:+.1%}" for before, after in (medians, means))
 
         search = partial(common.decode, batches=list(plain.encode(utterances)))
         lists = short, recognizer(model, many)
         few_s, many_s = np.min([[common.timed(search, x)[1] for x in lists] for _ in range(3)], 0)
         costs = (common.apart(build_cost, name, full_names(pool, x)) for x in (20_000, 500_000))
-        common.print_row(name, f"{after / before - 1:+.1%}", many_s / few_s, *costs)
+        common.print_row(name, *added, many_s / few_s, *costs)
 
 
 if __name__ == "__main__":
