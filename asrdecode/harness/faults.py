@@ -30,21 +30,25 @@ def find_faults(
         and not recognizer.is_long(result.duration or 0)
         and _INTERVENED.isdisjoint(result.flags)
     }
-    for speech_bonus in False, True:  # a reference is scored as its output was
-        indices = [index for index in outputs if (SPEECH in outputs[index].parts) == speech_bonus]
-        clips = [utterances[index] for index in indices]
-        for batch in recognizer.encode(clips, on_error=lambda *failure: None):
-            heard = [
-                replace(clip, language=wrong[indices[clip.index]].language) for clip in batch.clips
+    # All clips are encoded together again, since in another batch their frames would round apart.
+    for encoded in recognizer.encode(utterances, lambda *failure: None) if outputs else ():
+        for speech_bonus in False, True:  # a reference is scored as its output was
+            rows = [
+                row
+                for row, index in enumerate(encoded.indices)
+                if index in outputs and (SPEECH in outputs[index].parts) == speech_bonus
             ]
+            if not rows:
+                continue
+            batch = encoded.select(rows)
+            heard = [replace(clip, language=wrong[clip.index].language) for clip in batch.clips]
             batch = replace(batch, clips=heard)  # in the language that won
             texts = [utterance.text or "" for utterance in batch.utterances]
             references = force(recognizer.pipeline, batch, texts, speech_bonus=speech_bonus)
-            for place, reference in zip(batch.indices, references, strict=True):
-                missed = reference and _outranks(recognizer, reference, outputs[indices[place]])
+            for index, reference in zip(batch.indices, references, strict=True):
+                missed = reference and _outranks(recognizer, reference, outputs[index])
                 score = reference.score if reference else None
-                fault = "search" if missed else "model"
-                yield indices[place], {"reference_score": score, "fault": fault}
+                yield index, {"reference_score": score, "fault": "search" if missed else "model"}
 
 
 def _outranks(recognizer: Recognizer, reference: Hypothesis, output: Hypothesis) -> bool:
