@@ -135,7 +135,7 @@ def _speech_bonus(rows: Sequence[tuple[float, np.ndarray]]) -> SpeechBonus:
 class NonSpeech(Retry):
     """Empties the transcript of a clip in which the guard finds that nothing is said."""
 
-    def __init__(self, guard: Guard[Any], can_invent: bool = True) -> None:
+    def __init__(self, guard: Guard[Any], can_invent: bool) -> None:
         self.guard, self.can_invent = guard, can_invent
 
     def judge(self, attempt: Attempt) -> Attempt:

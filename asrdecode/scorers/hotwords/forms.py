@@ -33,12 +33,9 @@ def matches_of(
     words, matches = bonus.words or WordFrequencies({}), dict[bytes, Match]()
     prefixes = bonus.of_prefixes(phrases) if bonus.schedule.greedy else {}
 
-    def weight_of(phrase: Phrase) -> float:
-        return weight if phrase.weight is None else phrase.weight
-
     def add(text: bytes, final: float, phrase: Phrase, family: bytes, plural: bytes = b"") -> None:
         letters = bonus.by_letters(text)
-        factor = final / (letters[-1] or 1) if shortlist else weight_of(phrase)
+        factor = final / (letters[-1] or 1) if shortlist else phrase.weight_or(weight)
         along = [factor * earned for earned in letters]
         if prefixes and phrase.weight is None:
             starts = [weight * prefixes.get(prefix, 0) for prefix in first_prefixes(text)]
@@ -51,7 +48,7 @@ def matches_of(
         if shortlist:
             return shortlist[phrase]
         deserved = bonus.deserved(text) if phrase.weight is None else math.inf
-        return weight_of(phrase) * min(bonus.by_letters(text)[-1], deserved)
+        return phrase.weight_or(weight) * min(bonus.by_letters(text)[-1], deserved)
 
     # A spoken form is respelled, which its plural and the words that hold it could not be.
     written = {

@@ -34,6 +34,10 @@ class Phrase:
     def forms(self) -> tuple[str, ...]:
         return (self.written, *self.spoken)
 
+    def weight_or(self, default: float) -> float:
+        """Give its own weight, or else the scorer's."""
+        return default if self.weight is None else self.weight
+
 
 class HotwordLists:
     """The hotwords for all utterances, as the hotword scorers and measures read them.

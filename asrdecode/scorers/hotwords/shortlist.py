@@ -85,12 +85,12 @@ class FirstText:
         for index in self.indices:
             for phrase, span, alike in index.nearest(self.heard, listed):
                 evidence = self._evidence(phrase, alike)
-                if self._weight(phrase) * evidence**2 > alike.least_cost():
+                if phrase.weight_or(self.graph.weight) * evidence**2 > alike.least_cost():
                     candidates.append((evidence, phrase, span))
                     best[span] = np.maximum(best[span], evidence)
         most = _MOST_LETTERS * self.graph._schedule.unit
         return {
-            phrase: self._weight(phrase) * min(evidence**2, most)
+            phrase: phrase.weight_or(self.graph.weight) * min(evidence**2, most)
             for evidence, phrase, span in sorted(candidates, key=itemgetter(0))
             if evidence >= best[span].max() - _MARGIN
         }
@@ -112,7 +112,7 @@ class FirstText:
                     self._evidence(phrase, compare(reading, self.heard, place))
                     for reading, place in [(written, span), *pairs]
                 )
-                if evidence + _SLACK >= math.sqrt(bonus / self._weight(phrase)):
+                if evidence + _SLACK >= math.sqrt(bonus / phrase.weight_or(self.graph.weight)):
                     return True
         return False
 
@@ -121,9 +121,6 @@ class FirstText:
         for before in range(min(len(form), span.start + 1)):
             for after in range(min(len(form) - before, len(self.heard) - span.stop + 1)):
                 yield range(span.start - before, span.stop + after)
-
-    def _weight(self, phrase: Phrase) -> float:
-        return self.graph.weight if phrase.weight is None else phrase.weight
 
     def _evidence(self, phrase: Phrase, alike: SoundAlike) -> float:
         evidence = self.prior + float(alike.evidence())
