@@ -112,7 +112,7 @@ def without_clicks(samples: np.ndarray) -> np.ndarray:
 
 def _sustained(energy: np.ndarray) -> np.ndarray:
     """Give the energy without what is too short for a syllable."""
-    return np.median(sliding_window_view(np.pad(energy, 2, mode="reflect"), 5), 1)
+    return np.sort(sliding_window_view(np.pad(energy, 2, mode="reflect"), 5))[:, 2]  # the median
 
 
 def is_quiet(energy: np.ndarray, decibels: float = _QUIET_DB) -> np.ndarray:

@@ -4,11 +4,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 
-import numpy as np
-
 from asrdecode.core.hypothesis import WordEvidence
-from asrdecode.core.scores import NEG_INF
-from asrdecode.search.backtrace import NO_TOKEN, Trellis
+from asrdecode.decoding.confidence.token_tree import END, TokenTree
+from asrdecode.search.backtrace import Trellis
 from asrdecode.text.frequencies import zipf_frequency
 from asrdecode.text.words import WORD, Spelling, said_words
 
@@ -27,18 +25,8 @@ class Rivals:
         self.trellis, self.slot, self.pieces = trellis, slot, pieces
 
     @cached_property
-    def _steps(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The parents, the tokens and the scores that each step added, by step and slot."""
-        parent, token, log_prob, gains = (field.numpy() for field in self.trellis.pointers[:4])
-        return parent, token, np.where(token == NO_TOKEN, log_prob, log_prob + gains.sum(2))
-
-    @cached_property
-    def _path(self) -> tuple[list[int], list[int], list[float]]:
-        """The path's slot before each step, the steps that wrote, and its score before each."""
-        (_, tokens, scores), slots = self._steps, self.trellis.slots_to(self.slot)
-        path = np.arange(len(tokens)), slots[1:]
-        wrote = np.flatnonzero(tokens[path] != NO_TOKEN).tolist()
-        return slots, wrote, [0.0, *scores[path].cumsum().tolist()]
+    def _tree(self) -> TokenTree:
+        return TokenTree(self.trellis, self.slot)
 
     def of(self, word: Spelling) -> dict[str, float]:
         """Give each other word that was tried in a word's place, with its odds against that word.
@@ -46,8 +34,9 @@ class Rivals:
         They include the scorers' gains. Of the spellings of one word, the best stands for all.
         """
         best: dict[tuple[str, ...], tuple[float, str]] = {}
+        chosen = _said(word.text)
         for text, lead in self._after(word.places.start):
-            if text != word.text and (said := _said(text)) and said != _said(word.text):
+            if text != word.text and (said := _said(text)) and said != chosen:
                 best[said] = max(best.get(said, (0.0, "")), (math.exp(min(lead, 0)), text))
         return {text: odds for odds, text in best.values()}
 
@@ -56,34 +45,23 @@ class Rivals:
 
         It comes with that hypothesis's lead over the path at the step where the word was complete.
         """
-        (parents, tokens, scores), (slots, wrote, totals) = self._steps, self._path
-        first = wrote[count - 1] + 1 if count else 0
-        own = self.pieces[tokens[wrote[count], slots[wrote[count] + 1]]]
+        tree, (start, next_on_path) = self._tree, self._tree.path[count : count + 2]
         # A branch that lacks the word's space only adds to the word before.
-        opening = b" " if count and own.startswith(b" ") else b""
-        branches = {slots[first]: (b"", totals[first])}
-        for step in range(first, len(parents)):
-            before, branches, total = branches, {}, totals[step + 1]
-            for slot, parent in enumerate(parents[step].tolist()):
-                if parent not in before:
+        opens = count and self.pieces[tree.tokens[next_on_path]].startswith(b" ")
+        branches = [(start, b"", 0.0)]
+        while branches:
+            node, before, lead_before = branches.pop()
+            for child in tree.children(node):
+                if not (lead := lead_before + tree.leads[child]) >= -_FARTHEST:
                     continue
-                written, score = before[parent]
-                if (score := score + scores.item(step, slot)) < total - _FARTHEST:
+                token = tree.tokens[child]
+                written = before + (b" " if token == END else self.pieces[token])
+                if opens and written[:1] not in b" ":
                     continue
-                if (token := tokens.item(step, slot)) != NO_TOKEN:
-                    written += self.pieces[token]
-                    if written and not written.startswith(opening):
-                        continue
-                    if word := _complete_word(written):
-                        yield word, score - total
-                        continue
-                branches[slot] = written, score
-            if not branches:
-                return
-        ranks = self.trellis.final.rank.tolist()
-        for slot, (written, score) in branches.items():
-            if slot < len(ranks) and ranks[slot] > NEG_INF:
-                yield _complete_word(written + b" "), score - totals[-1]
+                if word := _complete_word(written):
+                    yield word, lead
+                else:
+                    branches.append((child, written, lead))
 
 
 _said = lru_cache(2**14)(said_words)
