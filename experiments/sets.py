@@ -52,10 +52,9 @@ def write_sets(data: Path, folder: Path, held_out: bool) -> None:
         "foreign": _read(data / "fleurs"),
         "repeats": _read(data / "repeats"),
         "nonspeech": _read(data / "nonspeech"),
-        **{name: _read(data / name) for name in UNFAMILIAR},
         **{
             f"{name}-others": _other_speakers(_read(data / name), held_out)
-            for name in (*UNFAMILIAR[:-1], "librispeech")
+            for name in (*UNFAMILIAR, "librispeech")
         },
         "readers-few": speech[:_FEW] if held_out else speech,
         "chapter": _read(data / "chapters")[-1:],
