@@ -52,6 +52,21 @@ def test_fastconformer_without_padding_gives_the_padded_batchs_frames(
     torch.testing.assert_close(encoded, [clip[mask] for clip, mask in pairs], atol=1e-4, rtol=0)
 
 
+def test_fastconformers_kept_positions_follow_each_clips_length_and_the_weights():
+    config = transformers.ParakeetEncoderConfig(
+        hidden_size=16, num_hidden_layers=2, num_attention_heads=2, intermediate_size=32
+    )
+    network = randomised(transformers.ParakeetEncoder(config))
+    for length in 80, 240, 80, 8, 1700, 160:
+        if length == 160:
+            network.layers[0].self_attn.relative_k_proj.weight.normal_()
+        features = torch.randn(length, config.num_mel_bins)
+        with torch.inference_mode():
+            [frames] = unpadded.encode_unpadded(network, [features])
+        expected = network(features[None]).last_hidden_state[0]
+        torch.testing.assert_close(frames, expected, atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize("norm", ["group", "layer"])
 @pytest.mark.parametrize("samples", [400, 10_320, 10_639, 10_640, 33_000])
 def test_wav2vec2s_convolutions_in_stretches_give_the_whole_clips(products, norm, samples):

@@ -11,8 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, glu, scaled_dot_product_attention
 
+from asrdecode.models.layers.linear import derived
+
 # More frames at once make no product faster, and their activations no longer fit a cache.
 _FRAMES_AT_ONCE, _SUBSAMPLED_AT_ONCE = 768, 32
+_DISTANCES_KEPT = 400  # which serve clips of up to 16 s, and take 40 MB for Parakeet
 
 
 def encode_unpadded(encoder: Any, clips: Sequence[Tensor]) -> list[Tensor]:
@@ -70,7 +73,7 @@ def _attend(attention: Any, hidden: Tensor, positions: Tensor, lengths: list[int
 
     projections = attention.q_proj, attention.k_proj, attention.v_proj
     split = (by_head(project(hidden)).split(lengths, 1) for project in projections)
-    relative, longest, mixed = by_head(attention.relative_k_proj(positions)), max(lengths), []
+    relative, longest, mixed = by_head(_relative_keys(attention, positions)), max(lengths), []
     for length, query, keys, values in zip(lengths, *split, strict=True):
         distances = relative[:, longest - length : longest + length - 1]
         by_distance = ((query + attention.bias_v[:, None]) * attention.scaling) @ distances.mT
@@ -83,6 +86,22 @@ def _attend(attention: Any, hidden: Tensor, positions: Tensor, lengths: list[int
         )
         mixed.append(output[0].transpose(0, 1).flatten(1))
     return attention.o_proj(torch.cat(mixed))
+
+
+def _relative_keys(attention: Any, positions: Tensor) -> Tensor:
+    """Project the relative positions, or take the middle of those of a longer clip before.
+
+    They depend on no audio, and are a twelfth of the arithmetic of a clip that is encoded alone.
+    """
+    project = attention.relative_k_proj
+    sources = attention.bias_u, *project.parameters()
+    is_searching = torch.is_inference_mode_enabled() and not any(map(Tensor.is_inference, sources))
+    if len(positions) > _DISTANCES_KEPT or not is_searching:
+        return project(positions)
+    kept: list[Tensor] = derived(lambda *_: [], *sources)
+    if not kept or len(kept[0]) < len(positions):
+        kept[:] = [project(positions)]
+    return kept[0][(len(kept[0]) - len(positions)) // 2 :][: len(positions)]
 
 
 def _convolve(conv: Any, hidden: Tensor, lengths: list[int]) -> Tensor:

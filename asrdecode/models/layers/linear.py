@@ -6,12 +6,15 @@ no copy, and pays only with AVX-512, which PyTorch's default library leaves idle
 """
 
 from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.utils.weak import WeakIdKeyDictionary
 
 from asrdecode.core.devices import can_sync_with_host
+
+Derived = TypeVar("Derived")
 
 _WORTH_KEEPING = 100_000  # weights
 _TYPICAL_ROWS, _FEW_ROWS = 16, 512
@@ -107,7 +110,7 @@ def pays_to_derive(weight: Tensor) -> bool:
     return searching and can_sync_with_host(weight.device) and weight.numel() >= _WORTH_KEEPING
 
 
-def derived(make: Callable[..., Tensor], *sources: Tensor) -> Tensor:
+def derived(make: Callable[..., Derived], *sources: Tensor) -> Derived:
     """Give `make(*sources)`, which is kept with the first source until any of them changes."""
     stamp = [(source.data_ptr(), source._version) for source in sources]
     known = _derived.get(sources[0])

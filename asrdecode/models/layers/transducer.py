@@ -30,8 +30,8 @@ def lstm_step(
         gates = linear(hidden, on_hidden, biases[0] + biases[1] if biases else None)
         if layers:
             gates += linear(layers[-1][0], on_input, None)
-        elif pays_to_derive(on_input):  # the first layer's input is one of few
-            gates += derived(_for_each_token, embedding.weight, on_input)[tokens]
+        elif pays_to_derive(on_input):
+            gates += _input_gates(embedding, on_input, tokens)
         else:
             gates += linear(embedding(tokens), on_input, None)
         input_gate, forget_gate, _, output_gate = gates.sigmoid().chunk(4, 1)
@@ -40,8 +40,21 @@ def lstm_step(
     return layers[-1][0], tuple(layers)
 
 
-def _for_each_token(embeddings: Tensor, weight: Tensor) -> Tensor:
-    return linear(embeddings, weight, None, may_pack=False)
+def _input_gates(embedding: nn.Embedding, weight: Tensor, tokens: Tensor) -> Tensor:
+    """Give the first layer's product with each token, which is worked out when it is first seen.
+
+    One language uses few of a multilingual model's tokens, and the other rows take no memory.
+    """
+    products, is_known = derived(_empty_table, embedding.weight, weight)
+    if not is_known[tokens].all():
+        new = tokens[~is_known[tokens]].unique()
+        products[new], is_known[new] = linear(embedding(new), weight, None), True
+    return products[tokens]
+
+
+def _empty_table(embeddings: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    tokens = len(embeddings)
+    return weight.new_empty(tokens, len(weight)), torch.zeros(tokens, dtype=torch.bool)
 
 
 def split_joint(logits: Tensor, tokens: int) -> tuple[Tensor, Tensor]:
