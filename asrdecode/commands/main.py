@@ -91,7 +91,7 @@ COMMANDS = {
         "text=corpus.txt output=lm.arpa.gz order=3",
     ),
 }
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_OBJECTS_AT_START, _OBJECTS_BETWEEN_COLLECTIONS = 1_000_000, 200_000
 _GROUPS = (
     "model data search hotwords lm guard fallback long_audio second_pass "
     "joint ensemble memory adapt"
@@ -102,7 +102,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # the process is ours
         # PyTorch and transformers make a million objects that live until the end. Looking through
         # them for garbage, during the imports and at the exit, is a quarter of a short command.
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.set_threshold(_OBJECTS_AT_START)
+        gc.callbacks.append(lambda *_: gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS))
         atexit.register(gc.freeze)
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     for stream in sys.stdout, sys.stderr:  # into a file, Windows would write its own code page
