@@ -20,7 +20,8 @@ import numpy as np
 import peers
 import soundfile
 
-CLIPS, ALONE, RECORDING_SECONDS = 16, 4, 90
+CLIPS, ALONE, RECORDING_SECONDS = 16, 8, 90
+Makers = dict[str, Callable[[], peers.Transcriber]]  # by the name of the side
 _worker: dict[str, peers.Transcriber] = {}
 
 
@@ -46,25 +47,33 @@ def ours(
     return lambda files: [result.text for result in recognizer.transcribe_all(files)]
 
 
-def sides(name: str, checkpoint: str, options: argparse.Namespace) -> dict[str, Callable[[], Any]]:
-    """Give what makes each side's transcriber, and convert the checkpoint if that is due."""
+def own_sides(name: str, options: argparse.Namespace) -> Makers:
+    """Give what makes each of our transcribers."""
     import common
 
-    threads, folder = options.threads, options.converted / name
-    lm = folder / "books.arpa" if name == "wav2vec2" else None
+    lm = options.converted / name / "books.arpa" if name == "wav2vec2" else None
     if lm and not lm.exists():
         common.asrdecode.build_lm(options.data / "text" / "books.txt", lm)
-    own = partial(ours, checkpoint, threads, lm)
+    own = partial(ours, common.MODELS[name], options.threads, lm)
     makers = {"asrdecode": partial(own, None), "speed=fast": partial(own, None, speed="fast")}
     if options.also:
         makers[f"asrdecode in {options.also.name}"] = partial(own, str(options.also))
+    return makers
+
+
+def peer_sides(name: str, options: argparse.Namespace) -> Makers:
+    """Give what makes each peer's transcriber, and convert the checkpoint if that is due."""
+    import common
+
+    checkpoint, threads, folder = common.MODELS[name], options.threads, options.converted / name
     if name == "wav2vec2":
-        return makers | {"transformers": partial(peers.transformers_ctc, checkpoint, threads)}
+        return {"transformers": partial(peers.transformers_ctc, checkpoint, threads)}
     is_parakeet = name == "parakeet"
     if not (folder / "config.json").exists():
         common.apart(
             peers.convert_parakeet if is_parakeet else peers.convert_whisper, checkpoint, folder
         )
+    makers: Makers = {}
     for precision in "float32", "int8":
         if is_parakeet:
             rounded = precision if precision == "int8" else None
@@ -111,21 +120,24 @@ def least_seconds(checkpoint: str, files: Sequence[str], threads: int) -> float:
     return len(files) * counter.get_total_flops() / (2 * rows.numel() * len(weight) / best)
 
 
+def parser(description: str | None, models: Sequence[str]) -> argparse.ArgumentParser:
+    options = argparse.ArgumentParser(description=description)
+    options.add_argument("data", type=Path, help="the folder of sets in docs/reproducing.md")
+    options.add_argument("--models", nargs="+", choices=models, default=models)
+    options.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    options.add_argument("--turns", type=int, default=3)
+    options.add_argument("--converted", type=Path, default=Path("outputs", "peers"))
+    options.add_argument("--also", type=Path, help="another checkout of asrdecode to time")
+    return options
+
+
 def main() -> None:
     import common
 
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of sets that docs/reproducing.md lists")
-    models = ["parakeet", "wav2vec2", "whisper", "whisper-small"]
-    parser.add_argument("--models", nargs="+", choices=models, default=models)
-    parser.add_argument(
-        "--work", nargs="+", choices=["batch", "alone", "long"], default=["batch", "alone", "long"]
-    )
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--turns", type=int, default=3)
-    parser.add_argument("--converted", type=Path, default=Path("outputs", "peers"))
-    parser.add_argument("--also", type=Path, help="another checkout of asrdecode to time")
-    options = parser.parse_args()
+    arguments = parser(__doc__, ["parakeet", "wav2vec2", "whisper", "whisper-small"])
+    workloads = ["batch", "alone", "long"]
+    arguments.add_argument("--work", nargs="+", choices=workloads, default=workloads)
+    options = arguments.parse_args()
 
     clips = common.read(options.data, "librispeech")[::12][:CLIPS]
     files, chapter = [str(clip.audio) for clip in clips], common.read(options.data, "chapters")[0]
@@ -148,7 +160,7 @@ def compare(name: str, calls: dict[str, Any], clips: Sequence[Any], options: Any
     import common
 
     checkpoint, files = common.MODELS[name], [str(clip.audio) for clip in clips]
-    makers = sides(name, checkpoint, options)
+    makers = own_sides(name, options) | peer_sides(name, options)
     limit = common.apart(least_seconds, checkpoint, files, options.threads)
     print(f"\n{name}: at this CPU's float32 peak, the encoder takes {limit:.1f} s for the batch")
     with ExitStack() as stack:

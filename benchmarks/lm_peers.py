@@ -1,8 +1,9 @@
 """CTC search at beam 32 with one word LM: asrdecode, pyctcdecode and flashlight, on one thread.
 
 We use our defaults, with the guard and its voice detector, and each peer the best of its settings
-on the first half of the clips. Needs the `peers` extra, and `pip install --no-deps pyctcdecode`,
-which would otherwise downgrade NumPy.
+on the first half of the clips. Further rows have our weight chosen in the same way, and our search
+with nothing around it, which like a peer gives only the text. Needs the `peers` extra, and
+`pip install --no-deps pyctcdecode`, which would otherwise downgrade NumPy.
 """
 
 import itertools
@@ -24,9 +25,30 @@ BEAM = 32
 Decoder = Callable[[Sequence[common.EncodedBatch]], list[str]]
 
 
-def ours(model: Any, path: Path) -> Decoder:
-    search, scorers = asrdecode.Beam(beam_size=BEAM), {"lm": asrdecode.NgramLM(path)}
-    return partial(common.decode, asrdecode.Recognizer(model, search, scorers=scorers))
+def recognizer(model: Any, path: Path, weight: float | None = None) -> asrdecode.Recognizer:
+    search, scorers = asrdecode.Beam(beam_size=BEAM), {"lm": asrdecode.NgramLM(path, weight)}
+    return asrdecode.Recognizer(model, search, scorers=scorers)
+
+
+def ours(model: Any, path: Path, weight: float | None = None) -> Decoder:
+    return partial(common.decode, recognizer(model, path, weight))
+
+
+def text_only(model: Any, path: Path) -> Decoder:
+    """Our search without the retry policies, word times, confidences and alternatives."""
+    pipeline = recognizer(model, path).pipeline
+
+    @torch.inference_mode()
+    def decode(batches: Sequence[common.EncodedBatch]) -> list[str]:
+        texts, searcher = {}, pipeline.searcher
+        for batch in batches:
+            search = searcher.build(batch.encoded, [*map(pipeline.request, batch.clips)])
+            for index, trellis in zip(batch.indices, searcher.engine.drive(search), strict=True):
+                best = trellis.hypothesis(trellis.best_slots(1)[0])
+                texts[index] = model.vocabulary.decode(best.tokens)
+        return [texts[index] for index in sorted(texts)]
+
+    return decode
 
 
 def clip_by_clip(
@@ -93,6 +115,7 @@ def words(path: Path) -> list[str]:
 
 GRIDS: dict[str, dict[Callable[..., Decoder], list[Sequence[Any]]]] = {
     "wav2vec2": {
+        ours: [(0.5, 0.8, 1.1)],
         pyctcdecode: [(0.7, 0.9, 1.1), (1.5, 3), (-10, -5)],
         flashlight: [(2, 2.5, 3), (-1, 0.5, 2), (False, True)],
     },
@@ -120,6 +143,10 @@ def race(name: str, data: Path) -> None:
     work = {
         name: partial(ours(test_set.model, path), batches),
         "a clip at a time": partial(ours(test_set.model, path), test_set.in_batches(1)),
+        "text only": partial(text_only(test_set.model, path), batches),
+        "text only, a clip at a time": partial(
+            text_only(test_set.model, path), test_set.in_batches(1)
+        ),
         **dict(map(tuned, GRIDS[name])),
     }
     work[name]()  # which loads the compiled search
