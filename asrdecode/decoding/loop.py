@@ -74,7 +74,7 @@ class AttemptLoop:
             )
         if len(attempt.sources) == 1:
             [index] = attempt.sources
-            self.attempts[row][index] = replace(attempt, request=self.attempts[row][index].request)
+            self.attempts[row][index] = _with_request(attempt, self.attempts[row][index].request)
         return attempt
 
     def _result(self, row: int, kept: Attempt) -> Result:
@@ -167,6 +167,10 @@ def _answering(request: Request, attempt: Attempt) -> Attempt:
     """
     if attempt.result.language and attempt.result.language != request.prompt.language:
         request = replace(request, prompt=request.prompt._replace(language=attempt.result.language))
+    return _with_request(attempt, request)
+
+
+def _with_request(attempt: Attempt, request: Request) -> Attempt:
     return attempt if attempt.request is request else replace(attempt, request=request)
 
 

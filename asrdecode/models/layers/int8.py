@@ -18,6 +18,7 @@ from asrdecode.models.layers.linear import EncoderLinear, StepLinear, WindowConv
 _WORTH_ROUNDING = 100_000  # weights
 _ZERO = 128  # inputs are unsigned
 _FEW_ROWS = 8
+_ROUNDED_AT_ONCE = 128  # rows of a weight, whose copy then stays in the cache
 
 
 def round_linears(network: nn.Module) -> None:
@@ -115,7 +116,8 @@ class _Product:
 
     def __init__(self, weight: Tensor, bias: Tensor | None, levels: int) -> None:
         scales = _scales(weight, levels)
-        rounded = (weight / scales).round_().to(torch.int8)
+        parts = zip(weight.split(_ROUNDED_AT_ONCE), scales.split(_ROUNDED_AT_ONCE), strict=True)
+        rounded = torch.cat([(rows / scale).round_().to(torch.int8) for rows, scale in parts])
         zeros = torch.zeros(len(weight), dtype=torch.long)
         self.weights = torch.ops.onednn.qlinear_prepack(rounded, None), scales[:, 0], zeros
         self.bias = bias
