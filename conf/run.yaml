@@ -6,7 +6,7 @@ defaults:
 
 output_dir: outputs/${now:%Y-%m-%d_%H-%M-%S_%f}
 label: null  # the method's name in reports
-normalizer: basic  # none, english, leaderboard or chinese
+normalizer: basic  # none, lowercase, english, leaderboard or chinese
 baseline: null  # another run's folder, to count the names gained and lost against
 diagnose: false  # true tells the search's errors from the model's, by forcing the references
 resume: true  # false decodes again what the same command has finished in output_dir

@@ -112,8 +112,8 @@ class Result:
         duration: The clip's length in seconds.
         error: Why the clip failed, or None.
         flags: What was unusual, out of loop, token_limit, fallback, no_speech, no_text (speech
-            that gave no text), untimed (a model that gives no word times), outside_grammar and
-            not_rescored.
+            that gave no text), untimed (a model that gives no word times), outside_grammar,
+            not_rescored and, in an alignment, not_said.
         attempts: Every search that was made for it, in order.
         language: The language of the speech, as the model was told it or detected it. Of a long
             recording it is that of most words, and `attempts` has each piece's.

@@ -72,7 +72,7 @@ def calibrate(
         grid: Values for attributes of the scorer. By default the weight runs from a quarter of its
             own to twice it. Weight 0 is always tried.
         budget: The false insertions per 100 utterances that are allowed beyond those at weight 0.
-        normalizer: How texts are normalised before they are compared: basic, english or none.
+        normalizer: How texts are normalised before they are compared, as for `run`.
         limit: How many of the first rows to use. None is all.
         progress: A function that is told how many decodings are done, and their total.
 

@@ -39,7 +39,8 @@ class HotwordGraph(Scorer[Walks]):
     `per_utterance` are as for `HotwordLists`.
 
     Args:
-        weight: What every bonus is multiplied by. None is 1, which suits every model.
+        weight: What a bonus is multiplied by, unless its phrase has a weight of its own. None is 1,
+            which suits every model.
         respell: Whether every match is written as the list has it. A spoken form always is.
         frequencies: The language whose word frequencies count. True takes each clip's, or else
             English. With False, a common word counts as any other.
