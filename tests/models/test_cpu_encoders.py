@@ -67,6 +67,20 @@ def test_fastconformers_kept_positions_follow_each_clips_length_and_the_weights(
         torch.testing.assert_close(frames, expected, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("frozen", [True, False])
+def test_gradients_through_onednns_products_are_pytorchs(products, frozen):
+    nn = torch.nn
+    plain = nn.Sequential(nn.Linear(5, 7), nn.ReLU(inplace=True), nn.Conv1d(6, 4, 1))
+    linear.use_onednn(changed := copy.deepcopy(plain.requires_grad_(not frozen)))
+    rows = torch.randn(2, 6, 5, requires_grad=True)
+
+    def gradients(network):
+        wanted = [rows] if frozen else [rows, *network.parameters()]
+        return torch.autograd.grad(network(rows).square().sum() + network(rows).sum(), wanted)
+
+    torch.testing.assert_close(gradients(changed), gradients(plain), atol=1e-4, rtol=1e-4)
+
+
 @pytest.mark.parametrize("norm", ["group", "layer"])
 @pytest.mark.parametrize("samples", [400, 10_320, 10_639, 10_640, 33_000])
 def test_wav2vec2s_convolutions_in_stretches_give_the_whole_clips(products, norm, samples):

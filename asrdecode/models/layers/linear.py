@@ -6,7 +6,7 @@ no copy, and pays only with AVX-512, which PyTorch's default library leaves idle
 """
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -24,6 +24,8 @@ _derived = WeakIdKeyDictionary()  # for a weight: how its sources stood, and wha
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None, may_pack: bool = True) -> Tensor:
     """Compute `nn.functional.linear`, with oneDNN where that is faster."""
+    if _is_frozen_in_tuning(rows, weight, bias):
+        return _FrozenProduct.apply(rows, weight, bias)
     packs = may_pack and rows.numel() <= _FEW_ROWS * weight.shape[1]
     if not ((packs or _HAS_AVX512) and pays_to_derive(weight) and _can_pack(weight.dtype)):
         return nn.functional.linear(rows, weight, bias)
@@ -41,6 +43,28 @@ def onednn_pays(rows: Tensor) -> bool:
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """Have oneDNN compute `nn.functional.linear`."""
     return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+
+class _FrozenProduct(torch.autograd.Function):
+    """oneDNN's product with a gradient for its rows, which is all that adaptation needs."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(weight)
+        return product(rows, weight, bias).detach()  # a view could not be changed in place
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        return _FrozenProduct.apply(gradients[0], context.saved_tensors[0].T, None), None, None
+
+
+def _is_frozen_in_tuning(rows: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
+    """Say whether a gradient is to pass through a large layer that oneDNN is the faster for."""
+    if not (rows.requires_grad and _HAS_AVX512 and can_sync_with_host(rows.device)):
+        return False
+    is_frozen = not weight.requires_grad and not (bias is not None and bias.requires_grad)
+    is_plain = rows.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return is_frozen and is_plain and _can_pack(weight.dtype) and weight.numel() >= _WORTH_KEEPING
 
 
 def _packed(weight: Tensor) -> Tensor:
@@ -68,6 +92,8 @@ class WindowConv(nn.Conv1d):
     """
 
     def forward(self, input: Tensor) -> Tensor:
+        if self.kernel_size == (1,) and _is_frozen_in_tuning(input, self.weight, self.bias):
+            return linear(self.windows(input), self.weight[:, :, 0], self.bias).mT
         if not (onednn_pays(input) and pays_to_derive(self.weight)):
             return super().forward(input)
         weight = self.weight[:, :, 0] if self.kernel_size == (1,) else derived(as_rows, self.weight)
