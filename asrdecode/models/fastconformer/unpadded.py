@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, glu, scaled_dot_product_attention
 
-from asrdecode.models.layers.linear import derived
+from asrdecode.models.layers.linear import can_derive, derived
 
 # More frames at once make no product faster, and their activations no longer fit a cache.
 _FRAMES_AT_ONCE, _SUBSAMPLED_AT_ONCE = 768, 32
@@ -95,8 +95,7 @@ def _relative_keys(attention: Any, positions: Tensor) -> Tensor:
     """
     project = attention.relative_k_proj
     sources = attention.bias_u, *project.parameters()
-    is_searching = torch.is_inference_mode_enabled() and not any(map(Tensor.is_inference, sources))
-    if len(positions) > _DISTANCES_KEPT or not is_searching:
+    if len(positions) > _DISTANCES_KEPT or not can_derive(*sources):
         return project(positions)
     kept: list[Tensor] = derived(lambda *_: [], *sources)
     if not kept or len(kept[0]) < len(positions):

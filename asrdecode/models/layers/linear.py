@@ -128,12 +128,17 @@ def _is_one_product(conv: nn.Conv1d) -> bool:
 
 
 def pays_to_derive(weight: Tensor) -> bool:
-    """Say whether to keep a faster form of a weight: a large one, in a search on a CPU.
+    """Say whether to keep a faster form of a weight: a large one, in a search on a CPU."""
+    is_large = weight.numel() >= _WORTH_KEEPING
+    return is_large and can_derive(weight) and can_sync_with_host(weight.device)
 
-    That is not safe with gradients, or for a weight whose changes PyTorch does not count.
+
+def can_derive(*sources: Tensor) -> bool:
+    """Say whether `derived` is safe for these tensors.
+
+    It is not with gradients, or for a tensor whose changes PyTorch does not count.
     """
-    searching = torch.is_inference_mode_enabled() and not weight.is_inference()
-    return searching and can_sync_with_host(weight.device) and weight.numel() >= _WORTH_KEEPING
+    return torch.is_inference_mode_enabled() and not any(map(Tensor.is_inference, sources))
 
 
 def derived(make: Callable[..., Derived], *sources: Tensor) -> Derived:
