@@ -13,6 +13,7 @@ import asrdecode
 from asrdecode.models import registry
 from asrdecode.models.base import count_weights
 from asrdecode.models.layers import int8, linear
+from asrdecode.models.layers.transducer import lstm_step
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
 
@@ -40,6 +41,19 @@ def test_few_rows_get_nearly_their_product_and_many_get_it_exactly(size, bias):
     int8.round_step_weights(layer)
     torch.testing.assert_close(layer(rows[:3]), expected[:3], atol=0.03, rtol=0)
     assert torch.equal(layer(rows), expected)
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_rounded_lstm_stays_close_over_many_steps(bias):
+    torch.manual_seed(0)
+    lstm = torch.nn.LSTM(200, 200, 2, bias).requires_grad_(False)
+    embedding, tokens = torch.nn.Embedding(9, 200).requires_grad_(False), torch.randint(9, (40, 3))
+    outputs, state = lstm(embedding(tokens))[0], ((torch.zeros(3, 200),) * 2,) * 2
+    int8.round_linears(lstm)
+    for step, expected in zip(tokens, outputs, strict=True):
+        with torch.inference_mode():
+            hidden, state = lstm_step(embedding, lstm, step, state)
+        assert 1e-4 < (hidden - expected).norm() / expected.norm() < 0.03
 
 
 def test_a_cpu_without_vnni_does_not_overflow():

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import conv2d, glu, scaled_dot_product_attention
 
-from asrdecode.models.layers.linear import can_derive, derived
+from asrdecode.models.layers.linear import can_derive, derived, onednn_pays, product
 
 # More frames at once make no product faster, and their activations no longer fit a cache.
 _FRAMES_AT_ONCE, _SUBSAMPLED_AT_ONCE = 768, 32
@@ -35,9 +35,21 @@ def _subsample(encoder: Any, features: Tensor) -> Tensor:
         ]
         hidden = stretch[None, :, :, None].permute(0, 3, 1, 2)  # with the channels last in memory
         for layer in subsampling.layers:
-            hidden = layer(hidden)
+            hidden = _filter(layer, hidden)
         stretches.append(hidden[0, :, before : before + _SUBSAMPLED_AT_ONCE].transpose(0, 1))
     return subsampling.linear(torch.cat(stretches).flatten(1)) * encoder.input_scale
+
+
+def _filter(layer: nn.Module, image: Tensor) -> Tensor:
+    """Apply a layer of the subsampling, and a pointwise convolution as the faster product."""
+    if type(layer) is nn.Conv2d and _is_pointwise(layer) and onednn_pays(image):
+        pixels = image.permute(0, 2, 3, 1)
+        return product(pixels, layer.weight.flatten(1), layer.bias).permute(0, 3, 1, 2)
+    return layer(image)
+
+
+def _is_pointwise(conv: nn.Conv2d) -> bool:
+    return conv.kernel_size == conv.stride == (1, 1) and conv.groups == 1
 
 
 def _groups(clips: Sequence[Tensor]) -> Iterator[list[Tensor]]:

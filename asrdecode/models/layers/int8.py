@@ -13,7 +13,15 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
-from asrdecode.models.layers.linear import EncoderLinear, StepLinear, WindowConv, as_rows
+from asrdecode.models.layers.linear import (
+    EncoderLinear,
+    StepLinear,
+    WindowConv,
+    as_rows,
+    derived,
+    linear,
+    pays_to_derive,
+)
 
 _WORTH_ROUNDING = 100_000  # weights
 _ZERO = 128  # inputs are unsigned
@@ -22,10 +30,15 @@ _ROUNDED_AT_ONCE = 128  # rows of a weight, whose copy then stays in the cache
 
 
 def round_linears(network: nn.Module) -> None:
-    """Give the large linear layers and convolutions 8-bit weights, and free their float ones."""
+    """Give the large linear layers and convolutions 8-bit weights, and free their float ones.
+
+    An LSTM keeps its own, and is marked so that `lstm_step` works with rounded copies.
+    """
     weights = network.named_parameters(remove_duplicate=False)
     owners = Counter(weight.data_ptr() for _, weight in weights)
     for layer in network.modules():
+        if type(layer) is nn.LSTM:
+            layer.__class__ = RoundedLstm
         if type(layer) not in _ROUNDED or layer.weight.numel() < _WORTH_ROUNDING:  # type: ignore
             continue
         weight = layer._parameters.pop("weight").detach()  # type: ignore[union-attr]
@@ -75,6 +88,18 @@ _ROUNDED: dict[type, type] = {
     **dict.fromkeys([nn.Linear, StepLinear, EncoderLinear], _RoundedLinear),
     WindowConv: _RoundedConv,
 }
+
+
+class RoundedLstm(nn.LSTM):
+    """An LSTM whose steps are to use `rounded_linear`."""
+
+
+def rounded_linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Compute `nn.functional.linear` with an 8-bit copy of a large weight."""
+    if not pays_to_derive(weight):
+        return linear(rows, weight, bias)
+    product = derived(lambda weight: _Product(weight, None, _weight_levels()), weight)(rows)
+    return product if bias is None else product.add_(bias)
 
 
 def round_step_weights(*modules: nn.Module) -> None:

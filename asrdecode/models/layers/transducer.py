@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from asrdecode.core.heads import TransducerHead
+from asrdecode.models.layers.int8 import RoundedLstm, rounded_linear
 from asrdecode.models.layers.linear import derived, linear, pays_to_derive
 
 LstmState = tuple[tuple[Tensor, Tensor], ...]  # each layer's hidden and cell state, [rows, size]
@@ -26,10 +27,11 @@ def lstm_step(
     It goes cell by cell, since nn.LSTM wants layers first and prepares its weights on every call.
     """
     layers: list[tuple[Tensor, Tensor]] = []
+    multiply = rounded_linear if isinstance(lstm, RoundedLstm) else linear
     for (hidden, cell), (on_input, on_hidden, *biases) in zip(state, lstm.all_weights, strict=True):
-        gates = linear(hidden, on_hidden, biases[0] + biases[1] if biases else None)
+        gates = multiply(hidden, on_hidden, biases[0] + biases[1] if biases else None)
         if layers:
-            gates += linear(layers[-1][0], on_input, None)
+            gates += multiply(layers[-1][0], on_input, None)
         elif pays_to_derive(on_input):
             gates += _input_gates(embedding, on_input, tokens)
         else:
