@@ -18,7 +18,7 @@ from asrdecode.core.heads import Encoded
 from asrdecode.models import registry
 from asrdecode.models.base import Model, ModelWrapper
 from asrdecode.models.cache import CachedModel
-from asrdecode.models.kept import load_once
+from asrdecode.models.kept import load_checkpoint_once, load_once
 
 
 def check_model_name(key: str, model: object) -> None:
@@ -72,10 +72,12 @@ class Encoders:
 
     def _load_checkpoint(self, checkpoint: str) -> tuple[Model, Model]:
         device, dtype = str(self.first.device), self.first.precision
-        load = partial(registry.load_model, device=device, dtype=dtype, checkpoint=checkpoint)
-        loaded = load_once(
-            checkpoint, (identity_of(checkpoint, device, dtype), load.keywords), load
-        )
+        if target := registry.registered(checkpoint):
+            load = partial(registry.load_model, checkpoint, device=device, dtype=dtype)
+            loaded = load_once(checkpoint, (target, device, dtype), load)
+        else:
+            opened = registry.open_checkpoint(checkpoint, device, dtype)
+            loaded = load_checkpoint_once(opened, dtype, {})
         if isinstance(self.first, CachedModel):
             return loaded.model, self.first.beside(loaded.model, loaded.cache_key)
         return loaded.model, loaded.model

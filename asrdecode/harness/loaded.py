@@ -14,7 +14,7 @@ from asrdecode.decoding.languages import AUTO
 from asrdecode.harness.fingerprint import named_files
 from asrdecode.models import registry
 from asrdecode.models.base import Model
-from asrdecode.models.kept import Loaded, load_once
+from asrdecode.models.kept import Loaded, load_checkpoint_once, load_once
 
 
 class Opened(NamedTuple):
@@ -83,7 +83,8 @@ def open_model(node: Mapping[str, Any], device: str, dtype: str) -> Opened:
         return Opened(loaded.model, (digests, loaded.model.identity()), lambda: loaded)
     if "checkpoint" not in options:
         raise InputError("give model=FAMILY, or a model.checkpoint")
-    opened = registry.open_checkpoint(options["checkpoint"], device, dtype, options.get("revision"))
+    checkpoint, revision = options.pop("checkpoint"), options.pop("revision", None)
+    opened = registry.open_checkpoint(checkpoint, device, dtype, revision)
     adapter = registry.adapter_for(opened, options.get("head"))
     if (
         isinstance(node.get("language"), str)
@@ -92,9 +93,7 @@ def open_model(node: Mapping[str, Any], device: str, dtype: str) -> Opened:
     ):
         options["language"] = node["language"]  # it picks weights, or a tokenizer
     identity = opened.identity(), opened.device.type
-    load = partial(registry.load_model, device=device, dtype=dtype, **options)
-    once = partial(load_once, opened.name, (identity, load.keywords), load)
-    return Opened(adapter, identity, once)
+    return Opened(adapter, identity, partial(load_checkpoint_once, opened, dtype, options))
 
 
 def _build_own(node: Mapping[str, Any]) -> Model:

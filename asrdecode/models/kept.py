@@ -1,15 +1,18 @@
 """Keeping loaded models in memory, for a sweep's later points."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 
 from asrdecode.core.errors import log
 from asrdecode.models.base import Model, weights_of
 from asrdecode.models.cache import identify
+from asrdecode.models.pretrained import Checkpoint
+from asrdecode.models.registry import load_opened
 
 _IDLE_SHARE = 0.25  # of a device's memory, which models may hold while another is in use
 
@@ -38,6 +41,12 @@ def load_once(name: str, key: object, load: Callable[[], Model]) -> Loaded:
         loaded = Loaded(load())
     _models[repr(key)] = loaded
     return loaded
+
+
+def load_checkpoint_once(opened: Checkpoint, dtype: str, options: Mapping[str, Any]) -> Loaded:
+    """Load an opened checkpoint with its adapter's `options`, unless it is kept."""
+    key = opened.name, opened.identity(), opened.device, dtype, dict(options)
+    return load_once(opened.name, key, lambda: load_opened(opened, dtype, **options))
 
 
 def _share_of_memory(loaded: Loaded) -> float:

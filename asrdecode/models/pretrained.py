@@ -78,7 +78,8 @@ class Checkpoint:
         A PEFT adapter is a second step. In one, transformers would report on the adapter alone,
         and look for the adapter's commit in the base's repository.
         """
-        source = self.base or self
+        source, has_adapter = self.base or self, self._has(ADAPTER_CONFIG)
+        lies_beside = self.base._has(ADAPTER_CONFIG) if self.base else has_adapter
         network, report = network_class.from_pretrained(
             source.name,
             revision=source.revision,
@@ -87,10 +88,10 @@ class Checkpoint:
             output_loading_info=True,
             ignore_mismatched_sizes=True,
             # There is no switch for an adapter that lies beside the weights, so it looks elsewhere.
-            adapter_kwargs={"subfolder": "no-adapter"} if source._has(ADAPTER_CONFIG) else None,
+            adapter_kwargs={"subfolder": "no-adapter"} if lies_beside else None,
         )
         missing = report["missing_keys"]
-        if self._has(ADAPTER_CONFIG):
+        if has_adapter:
             replaced = self._apply_adapter(network)
             missing = [key for key in missing if not key.startswith(replaced)]
         _check_weights(f"its base {source.name}" if self.base else "it", missing, report)

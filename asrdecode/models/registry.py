@@ -79,6 +79,11 @@ def load_model(
         factory = pkgutil.resolve_name(target)
         return factory(**placement(factory, device, dtype), **options)
     opened = open_checkpoint(checkpoint, device, dtype, options.pop("revision", None))
+    return load_opened(opened, dtype, **options)
+
+
+def load_opened(opened: Checkpoint, dtype: str, /, **options: Any) -> Model:
+    """Read the weights of the very checkpoint that `open_checkpoint` found."""
     adapter = adapter_for(opened, options.pop("head", None))
     accepted = list(inspect.signature(adapter).parameters)[1:]
     for name in options.keys() - accepted:

@@ -11,6 +11,7 @@ import yaml
 from asrdecode import Beam, Recognizer, load_run
 from asrdecode.commands.arguments import split_arguments
 from asrdecode.commands.main import COMMANDS
+from asrdecode.models import kept, registry
 
 
 def test_run_prints_a_table_and_stores_its_config(cli, wav2vec2, manifest, tmp_path):
@@ -25,6 +26,20 @@ def test_run_decodes_the_demo_clips_by_default(cli, wav2vec2, tmp_path):
     cli("run", *wav2vec2, "search=greedy")
     [folder] = (tmp_path / "outputs").iterdir()
     assert [load_run(folder).metrics[key] for key in ("utterances", "failed")] == [12, 0]
+
+
+def test_the_checkpoint_that_was_identified_is_the_one_that_loads(
+    cli, wav2vec2, manifest, monkeypatch
+):
+    """Opening a name again asks the hub again, whose branch may have moved."""
+    opened, open_once = [], registry._open
+    monkeypatch.setattr(kept, "_models", {})
+    monkeypatch.setattr(
+        registry, "_open", lambda *given: opened.append(open_once(*given)) or opened[-1]
+    )
+    cli("transcribe", "clip0.wav", *wav2vec2)
+    [checkpoint], [loaded] = opened, kept._models.values()
+    assert loaded.model.checkpoint is checkpoint
 
 
 def test_a_sweep_point_equals_the_same_run_alone(cli, wav2vec2, manifest, tmp_path):
