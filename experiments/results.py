@@ -22,6 +22,8 @@ def write_results(question: Question, sweep: Sweep, folder: Path) -> None:
     files, page = {}, [f"# Results of `experiment={question.name}`", _NOTE]
     for name, spec in question.tables.items():
         table = build_table(sweep, spec)
+        floats = table.select_dtypes("float")  # as the CSV has them, so that both round alike
+        table = table.assign(**floats.map(lambda value: float(f"{value:.6g}")))
         files[f"{name}.csv"] = table.to_csv(index=False, float_format="%.6g").encode()
         page += [f"## {name.replace('_', ' ').capitalize()}", as_markdown(table, spec)]
         if "figure" in spec:
