@@ -49,6 +49,8 @@ def test_a_rounded_lstm_stays_close_over_many_steps(bias):
     lstm = torch.nn.LSTM(200, 200, 2, bias).requires_grad_(False)
     embedding, tokens = torch.nn.Embedding(9, 200).requires_grad_(False), torch.randint(9, (40, 3))
     outputs, state = lstm(embedding(tokens))[0], ((torch.zeros(3, 200),) * 2,) * 2
+    with torch.inference_mode():
+        lstm_step(embedding, lstm, tokens[0], state)  # its packed float weights must not stay
     int8.round_linears(lstm)
     for step, expected in zip(tokens, outputs, strict=True):
         with torch.inference_mode():

@@ -142,8 +142,11 @@ def can_derive(*sources: Tensor) -> bool:
 
 
 def derived(make: Callable[..., Derived], *sources: Tensor) -> Derived:
-    """Give `make(*sources)`, which is kept with the first source until any of them changes."""
-    stamp = [(source.data_ptr(), source._version) for source in sources]
+    """Give `make(*sources)`, which is kept with the first source until any of them changes.
+
+    A source keeps one such thing, so that of another function replaces it.
+    """
+    stamp = [make.__code__, *((source.data_ptr(), source._version) for source in sources)]
     known = _derived.get(sources[0])
     if known is None or known[0] != stamp:
         _derived[sources[0]] = known = stamp, make(*sources)
